@@ -1,0 +1,1 @@
+"""A Kubernetes batch scheduler whose memory is PostgreSQL."""
