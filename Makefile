@@ -1,0 +1,36 @@
+# Every target sets up what it needs. Only Python 3.11 or later and make are assumed.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+.PHONY: demo test lint bench install
+
+demo: install
+	$(BIN)/pgsched demo
+
+test: install
+	$(BIN)/pytest $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python -m benchmarks $(or $(ARGS),backlog)
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[sandbox]' --group dev
+	touch $@
+
+# Debian's Python cannot put pip into a new environment unless python3-venv is installed. Its own pip can fill in.
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("pgsched needs Python 3.11 or later: set PYTHON")'
+	$(PYTHON) -m venv --without-pip $(VENV)
+	if $(BIN)/python -m ensurepip >/dev/null 2>&1; then $(BIN)/python -m pip install --quiet uv; \
+	elif $(PYTHON) -m pip --version >/dev/null 2>&1; then $(PYTHON) -m pip --python $(BIN)/python install --quiet uv; \
+	else echo "This Python has no pip. On Debian or Ubuntu, install python3-venv." >&2; exit 1; fi

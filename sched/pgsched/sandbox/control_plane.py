@@ -1,0 +1,139 @@
+"""A real etcd and kube-apiserver on loopback."""
+
+import base64
+import contextlib
+import secrets
+import socket
+from pathlib import Path
+from typing import Self
+
+import yaml
+
+from pgsched.sandbox import objects, programs
+from pgsched.sandbox.certificates import self_signed
+from pgsched.sandbox.client import Client
+from pgsched.sandbox.process import SERVER_ENVIRONMENT, Child, free_port, write_private
+
+
+class ControlPlane:
+    """The API server wants the token in `kubeconfig`; etcd wants a certificate that only the API server is given."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(mode=0o700, parents=True)
+        self.folder = folder.absolute()
+        self.bin = programs.fetch(*programs.KUBERNETES)
+        self.port, self.etcd_port, self.etcd_peer_port = free_port(), free_port(), free_port()
+        self.url = f"https://127.0.0.1:{self.port}"
+        self.token = secrets.token_hex(16)
+        self.certificate, self._key = self_signed(self.folder, "apiserver")
+        self._etcd_certificate, self._etcd_key = self_signed(self.folder, "etcd")
+        _, self._signing_key = self_signed(self.folder, "service-accounts")
+        self._tokens = write_private(self.folder / "tokens.csv", f"{self.token},admin,admin,system:masters\n")
+        self.kubeconfig = self.write_kubeconfig(self.folder / "kubeconfig", self.token)
+        self.client = Client(self.url, self.token, self.certificate)
+        self._etcd: Child | None = None
+        self._apiserver: Child | None = None
+
+    def __enter__(self) -> Self:
+        try:
+            self._start_etcd()
+            self.start_apiserver()
+            self.client.create(objects.namespace(objects.HOME_NAMESPACE))
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.client.close()
+        self.crash_apiserver()
+        if self._etcd:
+            self._etcd.kill()
+
+    def write_kubeconfig(self, path: Path, token: str) -> Path:
+        authority = base64.b64encode(self.certificate.read_bytes()).decode()
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "sandbox", "cluster": {"server": self.url, "certificate-authority-data": authority}}],
+            "users": [{"name": "sandbox", "user": {"token": token}}],
+            "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": "sandbox"}}],
+            "current-context": "sandbox",
+        }
+        return write_private(path, yaml.safe_dump(config))
+
+    @property
+    def running(self) -> bool:
+        return self._apiserver is not None and self._apiserver.running
+
+    def start_apiserver(self) -> None:
+        """Start the API server, or start it again on the same port, and wait until it is ready."""
+        self._apiserver = self._spawn(
+            "kube-apiserver",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            f"--secure-port={self.port}",
+            "--permit-address-sharing",
+            f"--tls-cert-file={self.certificate}",
+            f"--tls-private-key-file={self._key}",
+            f"--etcd-servers=https://127.0.0.1:{self.etcd_port}",
+            f"--etcd-cafile={self._etcd_certificate}",
+            f"--etcd-certfile={self._etcd_certificate}",
+            f"--etcd-keyfile={self._etcd_key}",
+            f"--token-auth-file={self._tokens}",
+            "--anonymous-auth=false",
+            "--authorization-mode=RBAC",
+            "--service-account-issuer=https://localhost",
+            f"--service-account-key-file={self._signing_key}",
+            f"--service-account-signing-key-file={self._signing_key}",
+            "--service-cluster-ip-range=10.96.0.0/24",
+            "--endpoint-reconciler-type=none",
+            "--shutdown-watch-termination-grace-period=1s",
+            "--profiling=false",
+            # Both rely on watch progress notifications, which conda-forge's etcd 3.4 lacks.
+            "--feature-gates=SizeBasedListCostEstimate=false,DetectCacheInconsistency=false",
+            # No controller manager runs, so nobody would make service accounts or untaint new nodes.
+            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+        )
+        self._apiserver.wait_until(self.client.is_ready, "kube-apiserver is ready")
+
+    def stop_apiserver(self) -> None:
+        if self._apiserver:
+            self._apiserver.stop()
+
+    def crash_apiserver(self) -> None:
+        if self._apiserver:
+            self._apiserver.kill()
+
+    def _start_etcd(self) -> None:
+        clients, peers = f"https://127.0.0.1:{self.etcd_port}", f"https://127.0.0.1:{self.etcd_peer_port}"
+        tls = [
+            f"cert-file={self._etcd_certificate}",
+            f"key-file={self._etcd_key}",
+            f"trusted-ca-file={self._etcd_certificate}",
+            "client-cert-auth",
+        ]
+        self._etcd = self._spawn(
+            "etcd",
+            f"--data-dir={self.folder / 'etcd'}",
+            f"--listen-client-urls={clients}",
+            f"--advertise-client-urls={clients}",
+            f"--listen-peer-urls={peers}",
+            f"--initial-advertise-peer-urls={peers}",
+            f"--initial-cluster=default={peers}",
+            # A lone member still sits out one election timeout before it serves.
+            "--heartbeat-interval=40",
+            "--election-timeout=200",
+            *(f"--{side}{flag}" for side in ("", "peer-") for flag in tls),
+        )
+        self._etcd.wait_until(self._etcd_listens, "etcd listens")
+
+    def _etcd_listens(self) -> bool:
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.etcd_port)):
+            return True
+        return False
+
+    def _spawn(self, program: str, *flags: str) -> Child:
+        # Rarer garbage collection trades some memory for processor time, which the scheduler competes for.
+        environment = SERVER_ENVIRONMENT | {"GOGC": "200"}
+        return Child([self.bin / program, *flags], self.folder / f"{program}.log", env=environment)

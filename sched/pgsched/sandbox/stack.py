@@ -1,0 +1,46 @@
+"""A whole throwaway sandbox: control plane and database together."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from pgsched.sandbox.client import Client
+from pgsched.sandbox.control_plane import ControlPlane
+from pgsched.sandbox.postgres import Postgres
+from pgsched.sandbox.replica import Replica
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    folder: Path
+    control_plane: ControlPlane
+    postgres: Postgres
+    _cleanup: contextlib.ExitStack
+
+    @property
+    def client(self) -> Client:
+        return self.control_plane.client
+
+    def start_scheduler(self, *options: str) -> Replica:
+        """Start a replica that lasts no longer than the sandbox."""
+        log_path = self.folder / f"scheduler-{len(list(self.folder.glob('scheduler-*.log'))) + 1}.log"
+        replica = Replica(self.control_plane.kubeconfig, self.postgres.url(), log_path, *options)
+        self._cleanup.callback(replica.kill)
+        return replica
+
+
+@contextlib.contextmanager
+def temporary_sandbox() -> Iterator[Sandbox]:
+    """Start the servers in a private temporary folder, and remove everything afterwards."""
+    with contextlib.ExitStack() as cleanup:
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="pgsched-sandbox-")))
+        postgres, control_plane = Postgres(folder / "postgres"), ControlPlane(folder / "kubernetes")
+        cleanup.callback(postgres.crash)  # the data is about to go, so a checkpoint would be wasted
+        with ThreadPoolExecutor(1) as pool:
+            database_started = pool.submit(postgres.start)
+            cleanup.enter_context(control_plane)
+            database_started.result()
+        yield Sandbox(folder, control_plane, postgres, cleanup)

@@ -1,0 +1,122 @@
+"""Fixtures on one real PostgreSQL and one real control plane, each started when a test first needs it."""
+
+import itertools
+import subprocess
+
+import psycopg
+import pytest
+
+from pgsched.sandbox import volcano
+from pgsched.sandbox.control_plane import ControlPlane
+from pgsched.sandbox.postgres import Postgres
+from pgsched.sandbox.replica import PGSCHED, Replica, environment
+from support.cluster import Cluster
+
+_REPLICAS = pytest.StashKey[list]()
+_database_numbers = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    with Postgres(tmp_path_factory.mktemp("postgres")) as server:
+        yield server
+        server.crash()
+
+
+@pytest.fixture(scope="session")
+def control_plane(tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("sandbox") / "kubernetes") as plane:
+        yield plane
+
+
+@pytest.fixture
+def new_database(postgres):
+    """A function that makes an empty database and returns its URL."""
+    names = []
+
+    def administer(statement):
+        if not postgres.running:
+            postgres.start()
+        with psycopg.connect(postgres.url(), autocommit=True) as connection:
+            connection.execute(statement)
+
+    def create():
+        names.append(f"test_{next(_database_numbers)}")
+        administer(f"CREATE DATABASE {names[-1]}")
+        return postgres.url(names[-1])
+
+    yield create
+    for name in names:
+        administer(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def database_url(new_database):
+    return new_database()
+
+
+@pytest.fixture
+def sql(database_url):
+    """A function that commits one statement and returns its rows, as named tuples."""
+
+    def execute(statement, parameters=None):
+        with psycopg.connect(database_url, autocommit=True, row_factory=psycopg.rows.namedtuple_row) as connection:
+            cursor = connection.execute(statement, parameters)
+            return cursor.fetchall() if cursor.description else []
+
+    return execute
+
+
+@pytest.fixture
+def cluster(control_plane):
+    client = Cluster(control_plane)
+    volcano.install_crds(client)
+    with client.kubelet:
+        yield client
+    if not control_plane.running:
+        control_plane.start_apiserver()
+    client.wipe()
+    client.close()
+
+
+@pytest.fixture
+def scheduler(request, cluster, database_url, tmp_path):
+    """A function that starts `pgsched run` with extra options and returns the Replica, without waiting for it."""
+    replicas = request.node.stash[_REPLICAS] = []
+
+    def start(*options, database_url=database_url, kubeconfig=cluster.kubeconfig, env=None):
+        log_path = tmp_path / f"scheduler-{len(replicas) + 1}.log"
+        replicas.append(Replica(kubeconfig, database_url, log_path, *options, env=env))
+        return replicas[-1]
+
+    yield start
+    for replica in replicas:
+        replica.kill()
+
+
+@pytest.fixture
+def pgsched(database_url):
+    """A function that runs a command on the test's database and returns the CompletedProcess."""
+
+    def run(*arguments, check=True, env=None, input="", timeout_s=60):
+        done = subprocess.run(
+            [*PGSCHED, *map(str, arguments)],
+            env=environment(database_url) | {"COLUMNS": "200"} | (env or {}),
+            input=input,
+            capture_output=True,
+            text=True,
+            timeout=timeout_s,
+        )
+        assert not check or done.returncode == 0, f"exit status {done.returncode}\n{done.stdout}{done.stderr}"
+        return done
+
+    return run
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed:
+        for replica in item.stash.get(_REPLICAS, []):
+            report.sections.append((str(replica.log_path), "\n".join(replica.log.splitlines()[-80:])))
+    return report
