@@ -1,0 +1,1 @@
+"""Kubernetes, Volcano and YuniKorn objects and configuration, to and from the model."""

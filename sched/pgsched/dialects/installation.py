@@ -1,0 +1,18 @@
+"""The options of `pgsched run` that change what objects mean."""
+
+from dataclasses import dataclass
+
+from pgsched.model.constraints import Selector
+
+PLAIN = "plain"
+VOLCANO = "volcano"
+YUNIKORN = "yunikorn"
+
+
+@dataclass(frozen=True)
+class Installation:
+    scheduler_names: tuple[str, ...] = ("pgsched",)
+    namespace: str = "pgsched"
+    namespace_given: bool = False
+    node_selector: Selector = ()
+    ignored_provisioners: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""The pure engine: model, configuration and time in, plan out."""

@@ -1,0 +1,1 @@
+"""The steps of a cycle. A module here is an action if it defines `run(session)`."""

@@ -1,0 +1,1 @@
+"""The built-in plugins. A module here is a plugin if it defines `PLUGIN`."""

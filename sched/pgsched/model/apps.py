@@ -1,0 +1,91 @@
+"""An app in memory: its tasks and their totals."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from pgsched.model.decisions import AppRow
+from pgsched.model.groups import Group
+from pgsched.model.resources import Resources, add
+from pgsched.model.states import AppState
+from pgsched.model.tasks import HAS_ROOM, Charge, Status, Task
+
+if TYPE_CHECKING:
+    from pgsched.model.queues import Queue
+
+_NO_ROLES: Mapping[str, int] = {}
+
+
+class App:
+    """It exists while it has a row, a group or a task. `row` is there for every app that a hook is given."""
+
+    __slots__ = ("_counts", "allocated", "exists", "group", "key", "pending", "queue", "row", "tasks")
+    row: AppRow
+
+    def __init__(self, key: str) -> None:
+        self.key = key
+        self.exists = False
+        """Whether it has a row."""
+        self.group: Group | None = None
+        self.queue: Queue | None = None
+        self.tasks: dict[str, Task] = {}
+        self.pending: dict[str, Task] = {}
+        self.allocated: Resources = {}
+        """Of its tasks that are held, placed or leaving."""
+        self._counts: dict[Status | tuple[Status, str], int] = {}
+
+    def __repr__(self) -> str:
+        return f"<App {self.key}>"
+
+    def count(self, *statuses: Status, role: str = "") -> int:
+        counts, found = self._counts, 0
+        for status in statuses:
+            found += counts.get((status, role) if role else status, 0)
+        return found
+
+    @property
+    def minimum(self) -> int:
+        """How many members must have room before any of them binds."""
+        if self.group:
+            return self.group.min_member
+        if self.row.state is AppState.RESERVING and self.row.gang:
+            return sum(group.size for group in self.row.gang.groups)
+        return 0
+
+    @property
+    def minimum_by_role(self) -> Mapping[str, int]:
+        """Roles that ask for more in all than the gang's minimum are ignored."""
+        group = self.group
+        if group and group.min_by_role and sum(group.min_by_role.values()) <= group.min_member:
+            return group.min_by_role
+        return _NO_ROLES
+
+    @property
+    def floor(self) -> int:
+        """With fewer members than this, the rest are useless."""
+        if gang := self.row.gang:
+            return sum(group.size for group in gang.groups)
+        return self.minimum
+
+    def lacks(self, *statuses: Status) -> tuple[str, int, int] | None:
+        """The first minimum that the members in these statuses miss: its role if it has one, their count, and it."""
+        for role, need in (("", self.minimum), *self.minimum_by_role.items()):
+            if need and (have := self.count(*statuses, role=role)) < need:
+                return role, have, need
+        return None
+
+    def account(self, task: Task, charge: Charge, sign: int) -> None:
+        status, counts = charge.status, self._counts
+        for key in (status, (status, charge.role)) if charge.role else (status,):
+            if count := counts.get(key, 0) + sign:
+                counts[key] = count
+            else:
+                del counts[key]
+        if status is Status.PENDING:
+            if sign > 0:
+                self.pending[task.uid] = task
+            else:
+                del self.pending[task.uid]
+        elif status in HAS_ROOM:
+            add(self.allocated, charge.shape.requests, sign)

@@ -1,0 +1,111 @@
+"""Where a pod may run and would like to run. All of it is hashable, so that equal needs share a shape."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from pgsched.model.records import Value
+
+Labels = dict[str, str]
+Operator = Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
+
+
+class Requirement(Value, frozen=True):
+    key: str
+    operator: Operator
+    values: tuple[str, ...] = ()
+
+    def accepts(self, value: str | None) -> bool:
+        """Whether a label's value, or its absence, satisfies this."""
+        match self.operator:
+            case "In":
+                return value in self.values
+            case "NotIn":
+                return value not in self.values
+            case "Exists":
+                return value is not None
+            case "DoesNotExist":
+                return value is None
+        if value is None or not (value.isascii() and value.isdigit()) or int(value) >= 2**63:
+            return False
+        bound = int(self.values[0])
+        return int(value) > bound if self.operator == "Gt" else int(value) < bound
+
+
+Selector = tuple[Requirement, ...]
+"""All requirements must hold, so the empty selector matches everything."""
+
+NOTHING: Selector = (Requirement("", "In"),)
+"""What a null or malformed selector becomes."""
+
+NODE_NAME = "@name"
+"""The key by which a node selector tests the node's name. No label can have it."""
+
+
+def matches(selector: Selector, labels: Mapping[str, str]) -> bool:
+    return all(requirement.accepts(labels.get(requirement.key)) for requirement in selector)
+
+
+class Taint(Value, frozen=True):
+    key: str
+    effect: str
+    value: str = ""
+
+
+class Toleration(Value, frozen=True):
+    key: str = ""
+    effect: str = ""
+    value: str | None = None
+    """None tolerates any value."""
+
+    def tolerates(self, taint: Taint) -> bool:
+        return self.key in ("", taint.key) and self.effect in ("", taint.effect) and self.value in (None, taint.value)
+
+
+class HostPort(Value, frozen=True):
+    port: int
+    protocol: str = "TCP"
+    address: str = "0.0.0.0"
+
+
+class PodTerm(Value, frozen=True):
+    """Pods to be near to or apart from. `namespaces` already holds the owner's when the term names none."""
+
+    topology_key: str
+    selector: Selector
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: Selector | None = None
+
+
+class Spread(Value, frozen=True):
+    """A topology spread constraint, with matchLabelKeys merged into the selector."""
+
+    topology_key: str
+    selector: Selector
+    namespace: str
+    max_skew: int = 1
+    hard: bool = True
+    min_domains: int = 1
+    honor_affinity: bool = True
+    honor_taints: bool = False
+
+
+class Constraints(Value, frozen=True, cache_hash=True):
+    node_terms: tuple[Selector, ...] | None = None
+    """A node must match one of these. The nodeSelector is part of each. None means any node."""
+    preferred_nodes: tuple[tuple[int, Selector], ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    ports: tuple[HostPort, ...] = ()
+    near: tuple[PodTerm, ...] = ()
+    apart: tuple[PodTerm, ...] = ()
+    preferred_pods: tuple[tuple[int, PodTerm], ...] = ()
+    """Weighted terms. Anti-affinity has a negative weight."""
+    spreads: tuple[Spread, ...] = ()
+    images: tuple[str, ...] = ()
+    disks: tuple[tuple[str, bool], ...] = ()
+    """Inline disks that exclude other users on a node: an identity, and whether readers may share it."""
+    numa_policy: str = ""
+    exclusive_cpus: tuple[int, ...] = ()
+    """Whole CPUs that each container of a Guaranteed pod would have pinned."""
+
+
+UNCONSTRAINED = Constraints()

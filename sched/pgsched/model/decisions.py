@@ -1,0 +1,121 @@
+"""The rows that cycles write. Times are seconds since the epoch."""
+
+from pgsched.model.pods import PlaceholderGang
+from pgsched.model.queue_specs import QueueSpec
+from pgsched.model.records import Record, Ref, Value
+from pgsched.model.resources import Resources
+from pgsched.model.states import AppState, TaskState
+from pgsched.model.waits import Wait
+
+
+class QueueRow(Record, frozen=True):
+    """A queue, by path."""
+
+    spec: QueueSpec
+
+
+class AppRow(Record, frozen=True):
+    """An app, by namespace, a slash and its id."""
+
+    uid: str
+    """Tells apart the apps that have used one id: the UID of its group or first pod."""
+    namespace: str
+    id: str
+    dialect: str
+    state: AppState
+    created_at: float
+    queue: str = ""
+    """Its path. Empty until a queue takes it."""
+    asked_queue: str = ""
+    user: str = ""
+    user_groups: tuple[str, ...] = ()
+    priority: int = 0
+    """Its group's priority or, without one, that of its first pod."""
+    originator: Ref | None = None
+    needs_group: bool = False
+    admitted_at: float | None = None
+    started_at: float | None = None
+    """When it first had room."""
+    idle_since: float | None = None
+    gang: PlaceholderGang | None = None
+    deadline: float | None = None
+    """When its placeholders time out."""
+    wait: Wait | None = None
+    """What holds the app as a whole."""
+    failure: str = ""
+    """Why it is failing, as `Reason: text`."""
+
+
+class TaskRow(Record, frozen=True):
+    """A pod that pgsched schedules, by UID, until it ends."""
+
+    namespace: str
+    name: str
+    app: str
+    state: TaskState
+    created_at: float
+    wait: Wait | None = None
+    wait_since: float | None = None
+    """When the gist of `wait` began."""
+    wait_seen_at: float | None = None
+    """When its figures were taken."""
+    refusals: int = 0
+    """Bindings or evictions refused in a row."""
+    retry_at: float | None = None
+
+
+class VolumePromise(Value, frozen=True):
+    claim: str
+    volume: str = ""
+    """Empty when a provisioner is to make one."""
+
+
+class Promise(Value, frozen=True):
+    """What an allocation holds beside its requests."""
+
+    volumes: tuple[VolumePromise, ...] = ()
+    cpus: tuple[int, ...] = ()
+
+
+class Choice(Value, frozen=True):
+    """Why a node won."""
+
+    by: str
+    """`score`, `preempt`, `reclaim`, `placeholder`, `adopted` (it was found there), or a plugin's name."""
+    score: float | None = None
+    feasible: int | None = None
+    """How many nodes had room and passed every filter."""
+
+
+class Stamp(Value, frozen=True):
+    """Which cycle of which leader is deciding."""
+
+    cycle_id: int
+    epoch: int
+
+
+class Allocation(Record, frozen=True):
+    """A task's hold on a node, by the task's UID. It carries what its history will need."""
+
+    namespace: str
+    pod: str
+    app: str
+    """The app's id."""
+    queue: str
+    node: str
+    requests: Resources
+    decided_at: float
+    cycle_id: int
+    epoch: int
+    choice: Choice
+    user: str = ""
+    config_version: str = ""
+    held_until: float | None = None
+    """Set while its binding must wait: for pods to leave, for volumes, or for the rest of its gang."""
+    after: tuple[str, ...] = ()
+    """UIDs of the pods that must leave first."""
+    promise: Promise | None = None
+    bound_at: float | None = None
+    evicted_for: str = ""
+    """The app that gains from its eviction."""
+    evicted_at: float | None = None

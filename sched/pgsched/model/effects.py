@@ -1,0 +1,104 @@
+"""What the outbox asks of the API server. Every effect is safe to repeat."""
+
+from enum import IntEnum
+from typing import ClassVar
+
+from pgsched.model.pods import TaskGroup
+from pgsched.model.records import Record, Ref, Value
+from pgsched.model.waits import Wait
+
+
+class Urgency(IntEnum):
+    BINDING = 0
+    ACTION = 1
+    STATUS = 2
+    EVENT = 3
+
+
+class Effect(Value, frozen=True):
+    """Its class name is stored with it, so subclasses must have distinct names."""
+
+    urgency: ClassVar[Urgency] = Urgency.ACTION
+    target: Ref
+
+    @property
+    def key(self) -> str:
+        """An effect replaces an unsent one with the same key."""
+        return effect_key(type(self), self.target)
+
+
+def effect_key(kind: type[Effect], target: Ref) -> str:
+    return f"{kind.__name__}/{target.uid or f'{target.namespace}/{target.name}'}"
+
+
+class Bind(Effect, frozen=True):
+    urgency = Urgency.BINDING
+    node: str
+
+
+class Destructive(Effect, frozen=True):
+    """Never sent after `expires_at`, and never to a namesake."""
+
+    expires_at: float
+    note: str
+
+
+class Evict(Destructive, frozen=True):
+    pass
+
+
+class DeletePod(Destructive, frozen=True):
+    pass
+
+
+class FailPod(Destructive, frozen=True):
+    """Puts a pod in phase Failed, if it is still unbound."""
+
+    reason: str
+
+
+class CreatePlaceholder(Effect, frozen=True):
+    app: str
+    """The app's key."""
+    queue: str
+    owner: Ref
+    group: TaskGroup
+    template: dict[str, object]
+    settings: dict[str, str]
+
+
+class ReportWait(Effect, frozen=True):
+    """Sets PodScheduled to false, if the pod is still unbound."""
+
+    urgency = Urgency.STATUS
+    wait: Wait
+    version: str
+    since: float
+
+
+class Notice(Effect, frozen=True):
+    """A Kubernetes event."""
+
+    urgency = Urgency.EVENT
+    reason: str
+    note: str
+    action: str = "Scheduling"
+    warning: bool = False
+
+    @property
+    def key(self) -> str:
+        return f"{effect_key(Notice, self.target)}/{self.reason}/{self.action}"
+
+
+class Refusal(Record, frozen=True):
+    """An effect that surely did not happen and will not be tried again, by the effect's key.
+
+    Written for effects of urgency BINDING and ACTION. The cycle that deals with it deletes it.
+    """
+
+    effect: str
+    """Its class name."""
+    target: Ref
+    answer: str
+    app: str = ""
+    """The effect's `app`, if it has one."""

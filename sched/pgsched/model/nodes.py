@@ -1,0 +1,207 @@
+"""Nodes, as rows of arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgsched.model.constraints import NODE_NAME, Labels, Selector, Taint
+from pgsched.model.records import Record
+from pgsched.model.resources import INT64_MAX, Resources, add
+
+if TYPE_CHECKING:
+    from pgsched.model.tasks import Task
+
+Mask = NDArray[np.bool_]
+Amounts = NDArray[np.int64]
+Scores = NDArray[np.float64]
+Rows = NDArray[np.intp]
+T = TypeVar("T")
+
+_CACHE_SIZE = 2048
+
+
+class Node(Record, frozen=True):
+    """A node, by name."""
+
+    allocatable: Resources
+    uid: str = ""
+    labels: Labels = {}
+    taints: tuple[Taint, ...] = ()
+    cordoned: bool = False
+    ready: bool = True
+    selected: bool = True
+    """False outside `--node-selector`: nothing is placed there, but its pods still attract and repel."""
+    images: dict[str, int] = {}
+    """Sizes by name."""
+
+    def label(self, key: str) -> str | None:
+        return self.key if key == NODE_NAME else self.labels.get(key)
+
+
+class Columns(dict[str, Amounts]):
+    """One array for each resource. A resource that nothing has named yet reads as zeros."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size = size
+
+    def __missing__(self, resource: str) -> Amounts:
+        column = self[resource] = np.zeros(self.size, np.int64)
+        return column
+
+
+class Nodes:
+    """A row belongs to a name for as long as the node exists or a pod stands on it.
+
+    All arrays have `size` entries. Those of rows without a node are to be masked by `present` or `usable`.
+    """
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.row_of: dict[str, int] = {}
+        self.names: list[str] = []
+        self.facts: list[Node | None] = []
+        self.tasks: list[dict[str, Task]] = []
+        self.exact_used: list[Resources] = []
+        self.allocatable = Columns(0)
+        self.used = Columns(0)
+        """Everything that stands on the node, held or leaving too. It saturates rather than wraps."""
+        self.present: Mask = np.zeros(0, np.bool_)
+        self.usable: Mask = np.zeros(0, np.bool_)
+        """Present, and within `--node-selector`."""
+        self.total: Resources = {}
+        """The cluster's size: what the usable and ready nodes offer."""
+        self.total_used: Resources = {}
+        """What stands on those same nodes."""
+        self.version = 0
+        """Moves when a node is added, changed or removed, but not when pods come and go."""
+        self.touched: list[int] = []
+        """Rows whose use changed, in order, for caches to catch up with. A new `version` starts a new list."""
+        self._free_rows: list[int] = []
+        self._cache: dict[Hashable, Any] = {}
+
+    def row(self, name: str) -> int:
+        row = self.row_of.get(name)
+        if row is None:
+            if not self._free_rows:
+                self._grow()
+            row = self.row_of[name] = self._free_rows.pop()
+            self.names[row] = name
+        return row
+
+    def set(self, name: str, node: Node | None) -> None:
+        row = self.row(name)
+        self._count(row, -1)
+        if old := self.facts[row]:
+            for resource in old.allocatable:
+                self.allocatable[resource][row] = 0
+        self.facts[row] = node
+        if node:
+            for resource, amount in node.allocatable.items():
+                self.allocatable[resource][row] = min(max(amount, 0), INT64_MAX)
+        self.present[row] = node is not None
+        self.usable[row] = node is not None and node.selected
+        self._count(row, 1)
+        self._outdate()
+        self._free_if_unused(row)
+
+    def occupy(self, row: int, task: Task, requests: Resources, sign: int) -> None:
+        exact, used = self.exact_used[row], self.used
+        add(exact, requests, sign)
+        for resource in requests:
+            amount = exact.get(resource, 0)
+            used[resource][row] = amount if amount < INT64_MAX else INT64_MAX
+        node = self.facts[row]
+        if node and node.ready and node.selected:
+            add(self.total_used, requests, sign)
+        if len(self.touched) > 65536:
+            self.touched = []
+        self.touched.append(row)
+        if sign > 0:
+            self.tasks[row][task.uid] = task
+        else:
+            del self.tasks[row][task.uid]
+            self._free_if_unused(row)
+
+    def has_room(self, row: int, requests: Resources) -> bool:
+        node, used = self.facts[row], self.exact_used[row]
+        if node is None:
+            return False
+        allocatable = node.allocatable
+        return all(used.get(name, 0) + amount <= allocatable.get(name, 0) for name, amount in requests.items())
+
+    def short_of(self, resource: str, amount: int) -> Mask:
+        if amount > INT64_MAX:
+            return np.ones(self.size, np.bool_)
+        return self.allocatable[resource] - self.used[resource] < amount
+
+    def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Remember something that depends on the nodes alone, until one of them changes. Do not modify it."""
+        try:
+            value: T = self._cache[key]
+        except KeyError:
+            if len(self._cache) >= _CACHE_SIZE:
+                self._cache.clear()
+            value = self._cache[key] = compute()
+        return value
+
+    def domains(self, key: str) -> tuple[Rows, list[str | None]]:
+        """Each row's value of a label, as an index into the list of values. Index 0, None, is for rows without it."""
+
+        def number() -> tuple[Rows, list[str | None]]:
+            found = [node.label(key) if node else None for node in self.facts]
+            values = [None, *sorted({value for value in found if value is not None})]
+            index = {value: i for i, value in enumerate(values)}
+            return np.array([index[value] for value in found], np.intp), values
+
+        return self.cached(("domains", key), number)
+
+    def matching(self, selector: Selector) -> Mask:
+        def match() -> Mask:
+            mask = self.present.copy()
+            for requirement in selector:
+                domain, values = self.domains(requirement.key)
+                mask &= np.array([requirement.accepts(value) for value in values], np.bool_)[domain]
+            return mask
+
+        return self.cached(("matching", selector), match)
+
+    def name_ranks(self) -> Rows:
+        """Ties go by name, so that the order in which nodes arrived decides nothing."""
+        return self.domains(NODE_NAME)[0]
+
+    def _count(self, row: int, sign: int) -> None:
+        node = self.facts[row]
+        if node and node.ready and node.selected:
+            add(self.total, node.allocatable, sign)
+            add(self.total_used, self.exact_used[row], sign)
+
+    def _outdate(self) -> None:
+        self.version += 1
+        self.touched = []
+        self._cache.clear()
+
+    def _free_if_unused(self, row: int) -> None:
+        if self.facts[row] is None and not self.tasks[row]:
+            del self.row_of[self.names[row]]
+            self.names[row] = ""
+            self._free_rows.append(row)
+
+    def _grow(self) -> None:
+        # Every operation on the arrays pays for the spare rows, so they are kept few.
+        more = self.size // 8 + 8
+        self._free_rows += reversed(range(self.size, self.size + more))
+        self.size += more
+        self.names += [""] * more
+        self.facts += [None] * more
+        self.tasks += [{} for _ in range(more)]
+        self.exact_used += [{} for _ in range(more)]
+        self.present, self.usable = np.pad(self.present, (0, more)), np.pad(self.usable, (0, more))
+        for columns in (self.allocatable, self.used):
+            columns.size = self.size
+            columns.update({resource: np.pad(column, (0, more)) for resource, column in columns.items()})
+        self._outdate()

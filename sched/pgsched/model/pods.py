@@ -1,0 +1,117 @@
+"""What is kept of a pod, whatever dialect it was written in."""
+
+from typing import Any, Literal
+
+from pgsched.model.constraints import UNCONSTRAINED, Constraints, Labels
+from pgsched.model.records import Record, Ref, Value
+from pgsched.model.resources import Resources
+
+Phase = Literal["Pending", "Running", "Succeeded", "Failed"]
+
+
+class TaskGroup(Value, frozen=True):
+    name: str
+    size: int
+    requests: Resources
+    template: dict[str, Any] = {}
+    """Whatever else its placeholder pods must carry. The engine passes it on unread."""
+
+
+class PlaceholderGang(Value, frozen=True):
+    """Room that placeholder pods hold until an app's own pods arrive."""
+
+    groups: tuple[TaskGroup, ...]
+    timeout_s: float
+    hard: bool = False
+    template: dict[str, Any] = {}
+    """What all its placeholder pods must carry. The engine passes it on unread."""
+
+
+class Topology(Value, frozen=True):
+    """A node label whose value a gang's members must, or would like to, share."""
+
+    key: str
+    required: bool
+
+
+class Member(Value, frozen=True):
+    """What a pod that pgsched schedules says about itself and its app."""
+
+    dialect: str
+    """Selects the rules in the configuration. The engine reads nothing else into it."""
+    queue: str = ""
+    """The queue asked for, as written. Placement decides."""
+    user: str = ""
+    user_groups: tuple[str, ...] = ()
+    needs_group: bool = False
+    """Its app is a Group object, which may not exist yet."""
+    role: str = ""
+    gang: PlaceholderGang | None = None
+    placeholder: bool = False
+    priority_class: str = ""
+    task_priority: int | None = None
+    """Replaces the pod's priority among the tasks of its app."""
+    may_preempt: bool = True
+    preemptable: bool | None = None
+    """False forbids eviction."""
+    last_choice: bool | None = None
+    """True asks to be evicted last. None defers to the priority class."""
+    cooldown_s: float = 0
+    run_time_s: float | None = None
+    """A declared upper bound."""
+    topology: Topology | None = None
+    unsupported: str = ""
+    """A hard requirement that pgsched cannot evaluate. The pod waits."""
+    invalid: str = ""
+    """A malformed field, with its name, that must not be ignored. The pod waits."""
+    warnings: tuple[str, ...] = ()
+    """Malformed fields that are safe to ignore. Each is reported once."""
+
+
+class ClaimUse(Value, frozen=True):
+    name: str
+    ephemeral: bool = False
+
+
+class Pod(Record, frozen=True):
+    """A pod, by UID. Other schedulers' pods are kept while they hold a node or name a group."""
+
+    namespace: str
+    name: str
+    created_at: float
+    requests: Resources
+    """Effective requests, with one of `pods` and without zeros."""
+    constraints: Constraints = UNCONSTRAINED
+    labels: Labels = {}
+    priority: int = 0
+    app: str = ""
+    """The key of its app: namespace, a slash and the id."""
+    member: Member | None = None
+    """None for another scheduler's pod."""
+    node: str = ""
+    phase: Phase = "Pending"
+    ready: bool = False
+    started_at: float | None = None
+    """When it was bound, if its conditions say."""
+    gone_by: float | None = None
+    """The end of its grace period, once it is terminating."""
+    grace_s: int = 30
+    gated: bool = False
+    critical: bool = False
+    """In kube-system, or of a system priority class."""
+    daemon: bool = False
+    owner_pods: tuple[str, ...] = ()
+    """UIDs of the pods that own it."""
+    rival: bool = False
+    """It runs another scheduler that writes the status of groups and queues."""
+    claims: tuple[ClaimUse, ...] = ()
+    version: str = ""
+    """Its resourceVersion while it is unbound: the precondition for saying that it waits."""
+
+    @property
+    def ended(self) -> bool:
+        return self.phase == "Succeeded" or self.phase == "Failed"
+
+    @property
+    def ref(self) -> Ref:
+        return Ref("Pod", self.namespace, self.name, self.key)

@@ -1,0 +1,81 @@
+"""What can be configured about a queue, and the rules that send apps to one."""
+
+from typing import Literal
+
+from pgsched.model.records import Value
+from pgsched.model.resources import Resources
+
+ROOT = "root"
+
+
+class Acl(Value, frozen=True):
+    """`*` among the users admits everyone."""
+
+    users: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+
+
+class Limit(Value, frozen=True):
+    """A cap on each named user, and on each named group's total, in a queue's subtree."""
+
+    users: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    maximum: Resources = {}
+    max_apps: int = 0
+
+
+class NodeGroups(Value, frozen=True):
+    required: tuple[str, ...] = ()
+    preferred: tuple[str, ...] = ()
+    forbidden: tuple[str, ...] = ()
+    avoided: tuple[str, ...] = ()
+
+
+class QueueSpec(Value, frozen=True):
+    path: str
+    """Dotted, from `root`."""
+    listed: bool = False
+    """The configuration's tree lists it."""
+    dynamic: bool = False
+    """A placement rule made it. It goes with its last app."""
+    object_name: str = ""
+    """The Queue object that declares it. A queue with none of these three origins only stands for a namespace."""
+    created_at: float = 0
+    is_parent: bool = False
+    closed: bool = False
+    draining: bool = False
+    """No longer configured: its apps go on, and no new one enters."""
+    weight: int = 1
+    priority: int = 0
+    maximum: Resources = {}
+    """A resource that is missing is not capped."""
+    guaranteed: Resources = {}
+    deserved: Resources = {}
+    reclaimable: bool = True
+    max_apps: int = 0
+    limits: tuple[Limit, ...] = ()
+    acl: Acl = Acl()
+    node_groups: NodeGroups | None = None
+    hierarchy: tuple[tuple[str, float], ...] = ()
+    """Names and weights of the levels that hierarchical DRF shares by."""
+    app_order: Literal["fifo", "fair"] = "fifo"
+    by_priority: bool = True
+    priority_offset: int = 0
+    priority_fence: bool = False
+    preemption: Literal["default", "fence", "disabled"] = "default"
+    preemption_delay_s: float = 30
+    quota_preemption_delay_s: float = 0
+    properties: dict[str, str] = {}
+    """As written, for display."""
+    template: "QueueSpec | None" = None
+    """What dynamic leaves below it start from."""
+
+
+class PlacementRule(Value, frozen=True):
+    kind: Literal["provided", "user", "fixed", "tag"]
+    value: str = ""
+    create: bool = False
+    parent: "PlacementRule | None" = None
+    deny: bool = False
+    users: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()

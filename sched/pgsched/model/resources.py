@@ -1,0 +1,45 @@
+"""Amounts of resources: millicores for CPU, whole units for the rest. Python's integers never wrap."""
+
+from collections.abc import Iterable, Mapping
+
+Resources = dict[str, int]
+
+CPU = "cpu"
+MEMORY = "memory"
+PODS = "pods"
+INT64_MAX = 2**63 - 1
+
+
+def add(total: Resources, amounts: Mapping[str, int], times: int = 1) -> None:
+    """Add to `total` in place. It keeps no zeros, so equal totals compare equal."""
+    for name, amount in amounts.items():
+        if value := total.get(name, 0) + amount * times:
+            total[name] = value
+        else:
+            total.pop(name, None)
+
+
+def total_of(parts: Iterable[Mapping[str, int]]) -> Resources:
+    total: Resources = {}
+    for part in parts:
+        add(total, part)
+    return total
+
+
+def less(amounts: Mapping[str, int], taken: Mapping[str, int]) -> Resources:
+    """What remains of `amounts`, never below zero."""
+    return {name: left for name, amount in amounts.items() if (left := amount - taken.get(name, 0)) > 0}
+
+
+def dominant_share(used: Mapping[str, int], whole: Mapping[str, int]) -> float:
+    """The largest fraction of any resource that `whole` has. Pod slots are no one's dominant resource."""
+    share = 0.0
+    for name, amount in used.items():
+        if name != PODS and (available := whole.get(name)) and amount > share * available:
+            share = amount / available
+    return share
+
+
+def is_extended(name: str) -> bool:
+    """Whether this is a device or the like, rather than something that every node has."""
+    return "/" in name

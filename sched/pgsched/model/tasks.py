@@ -1,0 +1,102 @@
+"""A pod in memory, with what has been decided about it and what it counts against."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import TYPE_CHECKING, NamedTuple
+
+from pgsched.model.constraints import Labels
+from pgsched.model.decisions import Allocation, Promise, TaskRow
+from pgsched.model.pods import ClaimUse, Member, Pod
+from pgsched.model.shapes import Shape
+
+if TYPE_CHECKING:
+    from pgsched.model.apps import App
+    from pgsched.model.queues import Queue
+
+
+class Status(IntEnum):
+    """What a task is to its app."""
+
+    IDLE = 0
+    """Not to be placed now: gated, failing, or behind its app's placeholders."""
+    PENDING = 1
+    HELD = 2
+    """It has room, but may not bind yet."""
+    PLACED = 3
+    """Binding, bound or running."""
+    LEAVING = 4
+    """Evicted or terminating. It still has its room."""
+    SUCCEEDED = 5
+    FAILED = 6
+    FOREIGN = 7
+    """Another scheduler's member of the group."""
+
+
+HAS_ROOM = frozenset({Status.HELD, Status.PLACED, Status.LEAVING})
+
+
+class Stand(NamedTuple):
+    """A task's presence on a node."""
+
+    row: int
+    shape: Shape
+    namespace: str
+    labels: Labels
+    claims: tuple[ClaimUse, ...]
+    promise: Promise | None
+    terminating: bool
+
+
+class Charge(NamedTuple):
+    """A task's part in the totals of its app and queue."""
+
+    app: App
+    queue: Queue | None
+    status: Status
+    shape: Shape
+    role: str
+    priority: int
+    user: str
+    user_groups: tuple[str, ...]
+
+
+class Task:
+    """Any pod that the model knows, also another scheduler's.
+
+    `pod` and `shape` are there for every task that a hook is given. Only between a pod's deletion and the next cycle,
+    or while rows are being read, can a task's other rows be without them: `exists` says so.
+    """
+
+    __slots__ = ("allocation", "app", "charge", "exists", "lifted", "pod", "row", "shape", "stand", "uid")
+    pod: Pod
+    shape: Shape
+    app: App
+    """Set for every task that has a charge."""
+
+    def __init__(self, uid: str) -> None:
+        self.uid = uid
+        self.exists = False
+        self.row: TaskRow | None = None
+        self.allocation: Allocation | None = None
+        self.stand: Stand | None = None
+        self.charge: Charge | None = None
+        self.lifted = False
+        """A search for victims is pretending that it has gone."""
+
+    def __repr__(self) -> str:
+        return f"<Task {self.pod.namespace}/{self.pod.name}>" if self.exists else f"<Task {self.uid}>"
+
+    @property
+    def member(self) -> Member:
+        assert self.pod.member, "another scheduler's pod"
+        return self.pod.member
+
+    @property
+    def status(self) -> Status | None:
+        return self.charge.status if self.charge else None
+
+    @property
+    def priority(self) -> int:
+        """Its group's priority if it has a group, else its pod's."""
+        return self.charge.priority if self.charge else self.pod.priority

@@ -1,0 +1,92 @@
+"""Why a pod waits: a code and its figures. The dialects put them into words."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+
+from pgsched.model.records import Value
+
+
+class Code(StrEnum):
+    """After each code: what its `subject` is."""
+
+    NO_NODE = "no_node"
+    GANG_NO_ROOM = "gang_no_room"  # the member that found no node
+    GANG_INCOMPLETE = "gang_incomplete"  # the role that lacks pods, if one does
+    TOPOLOGY = "topology"  # the node label of which no value holds the gang
+    CLUSTER_FULL = "cluster_full"  # admission against the cluster's size
+    GUARANTEED_ELSEWHERE = "guaranteed_elsewhere"  # the queue that may not use others' guarantees
+    QUEUE_MAXIMUM = "queue_maximum"  # the queue
+    QUEUE_MAX_APPS = "queue_max_apps"  # the queue
+    USER_LIMIT = "user_limit"  # the queue; `detail` names the user or group
+    NAMESPACE_QUOTA = "namespace_quota"  # the ResourceQuota
+    QUEUE_MISSING = "queue_missing"  # the queue
+    QUEUE_CLOSED = "queue_closed"  # the queue
+    QUEUE_REFUSED = "queue_refused"  # the queue asked for; `detail` says why no queue takes the app
+    GROUP_MISSING = "group_missing"  # the PodGroup
+    CONFIG_MISSING = "config_missing"  # `detail` says what is missing or invalid
+    PLACEHOLDERS = "placeholders"  # the app whose placeholders are not all placed
+    VICTIMS_LEAVING = "victims_leaving"  # the node that is held
+    GANG_HELD = "gang_held"  # the node that is held while other members get ready
+    VOLUME = "volume"  # the claim or class; `detail` says what is wrong with it
+    VOLUMES_BINDING = "volumes_binding"  # the node that is held
+    BIND_REFUSED = "bind_refused"  # the node; `detail` is the API server's answer
+    GATED = "gated"
+    UNSUPPORTED = "unsupported"  # the requirement
+    INVALID = "invalid"  # `detail` names the field
+    PLUGIN_FAILED = "plugin_failed"  # the plugin; `detail` is the error
+    PLUGIN_REFUSED = "plugin_refused"  # the plugin; `detail` is its own sentence
+
+
+CONFIGURED_MAXIMUMS = frozenset({Code.QUEUE_MAXIMUM, Code.QUEUE_MAX_APPS, Code.USER_LIMIT, Code.NAMESPACE_QUOTA})
+LACK_OF_ROOM = frozenset({Code.NO_NODE, Code.GANG_NO_ROOM, Code.TOPOLOGY, Code.CLUSTER_FULL, Code.GUARANTEED_ELSEWHERE})
+"""The waits that more nodes could end."""
+
+INSUFFICIENT = "insufficient"
+"""The code of a cause whose subject is a resource."""
+
+
+class Shortage(Value, frozen=True):
+    resource: str
+    asked: int
+    used: int
+    limit: int
+
+
+class Cause(Value, frozen=True):
+    """What rules out some nodes. A code that has no wording is shown as it is."""
+
+    code: str
+    subject: str
+    nodes: int
+
+
+class Wait(Value, frozen=True):
+    code: Code
+    subject: str = ""
+    detail: str = ""
+    shortages: tuple[Shortage, ...] = ()
+    """Against the limit in the way or, for lack of a node, against the nearest miss."""
+    nodes: int = 0
+    causes: tuple[Cause, ...] = ()
+    nearest: str = ""
+    """The node that came closest to fitting."""
+    have: int = 0
+    need: int = 0
+    """Members of a gang, or apps of a limit."""
+    also: "tuple[Wait, ...]" = ()
+    """Further limits in the way."""
+
+    @property
+    def gist(self) -> object:
+        """What stays the same when only the figures move."""
+        short = () if self.causes else tuple(shortage.resource for shortage in self.shortages)
+        return self.code, self.subject, self.detail, short, tuple((cause.code, cause.subject) for cause in self.causes)
+
+
+def shortages(asked: Mapping[str, int], used: Mapping[str, int], limit: Mapping[str, int]) -> tuple[Shortage, ...]:
+    """Every resource that is asked for, is limited, and does not fit."""
+    return tuple(
+        Shortage(name, amount, used.get(name, 0), cap)
+        for name, cap in limit.items()
+        if (amount := asked.get(name)) and used.get(name, 0) + amount > cap
+    )
