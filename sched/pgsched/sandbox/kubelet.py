@@ -75,7 +75,7 @@ class Kubelet:
         while not self._stopping.wait(_TICK_S):
             now = time.monotonic()
             for uid, (ends_at, pod) in self._timers.copy().items():
-                if ends_at <= now and self._timers.pop(uid, None):
+                if ends_at <= now and self._timers.pop(uid, None) is not None:
                     self._chores.put(pod)
 
     def _work(self) -> None:

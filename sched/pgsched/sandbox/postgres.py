@@ -27,7 +27,7 @@ class Postgres:
         self.folder = folder.absolute()
         self.port = free_port()
         self._data = self.folder / "data"
-        self._bin = programs.fetch(*programs.POSTGRESQL)
+        self.bin = programs.fetch(*programs.POSTGRESQL)
         self._server: Child | None = None
 
     def __enter__(self) -> Self:
@@ -36,6 +36,11 @@ class Postgres:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+    @property
+    def pid(self) -> int:
+        assert self._server
+        return self._server.pid
 
     def url(self, database: str = "postgres") -> str:
         return f"postgresql://{USER}:{(self.folder / 'password').read_text()}@127.0.0.1:{self.port}/{database}"
@@ -107,7 +112,7 @@ class Postgres:
         if nobody := _stand_in_for_root():
             account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
         return Child(
-            [self._bin / program, *arguments],
+            [self.bin / program, *arguments],
             self.folder / "postgres.log",
             orphan_signal="QUIT",
             env=SERVER_ENVIRONMENT,

@@ -82,19 +82,26 @@ class Child:
                 raise self.failure(f"exit status {self.wait()} while waiting until {what}")
             return check()
 
-        wait_until(passes, what, timeout_s)
+        if not _poll(passes, timeout_s):
+            raise self.failure(f"waited {timeout_s:g} s in vain until {what}")
 
     def failure(self, summary: str) -> SandboxError:
         return SandboxError("\n".join([f"{summary}. {self.log_path.name} ends:", *self.log.splitlines()[-10:]]))
 
 
 def wait_until(check: Callable[[], object], what: str, timeout_s: float = 60) -> None:
+    if not _poll(check, timeout_s):
+        raise SandboxError(f"waited {timeout_s:g} s in vain until {what}")
+
+
+def _poll(check: Callable[[], object], timeout_s: float) -> bool:
     started = time.monotonic()
     while not check():
         waited_s = time.monotonic() - started
         if waited_s > timeout_s:
-            raise SandboxError(f"waited {timeout_s:g} s in vain until {what}")
+            return False
         time.sleep(min(0.02 + waited_s / 20, 0.25))
+    return True
 
 
 def free_port() -> int:

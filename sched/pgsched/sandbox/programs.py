@@ -42,10 +42,14 @@ def fetch(*specs: str) -> Path:
     return prefix / "bin"
 
 
+def require_extra(module: str) -> None:
+    if importlib.util.find_spec(module) is None:
+        raise SandboxError("local servers need the `sandbox` extra. In a checkout, run: pip install '.[sandbox]'")
+
+
 def _download(specs: tuple[str, ...], prefix: Path, lock_fd: int) -> None:
     names = " and ".join(specs)
-    if importlib.util.find_spec("rattler") is None:
-        raise SandboxError(f"fetching {names} needs py-rattler. Install pgsched with its `sandbox` extra.")
+    require_extra("rattler")
     print(f"Fetching {names} from conda-forge into {prefix.parent} (first use only)", file=sys.stderr)
     shutil.rmtree(prefix, ignore_errors=True)
     if os.geteuid() == 0:

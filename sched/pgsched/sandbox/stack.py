@@ -2,11 +2,13 @@
 
 import contextlib
 import tempfile
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from pgsched.sandbox import SandboxError
 from pgsched.sandbox.client import Client
 from pgsched.sandbox.control_plane import ControlPlane
 from pgsched.sandbox.postgres import Postgres
@@ -30,6 +32,11 @@ class Sandbox:
         replica = Replica(self.control_plane.kubeconfig, self.postgres.url(), log_path, *options)
         self._cleanup.callback(replica.kill)
         return replica
+
+    def wait_for_failure(self) -> None:
+        while self.control_plane.running and self.postgres.running:
+            time.sleep(0.5)
+        raise SandboxError(f"{'kube-apiserver' if self.postgres.running else 'PostgreSQL'} has stopped")
 
 
 @contextlib.contextmanager
