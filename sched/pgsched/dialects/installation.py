@@ -16,3 +16,5 @@ class Installation:
     namespace_given: bool = False
     node_selector: Selector = ()
     ignored_provisioners: tuple[str, ...] = ()
+    instance: str = "pgsched"
+    """The replica, as events name it."""

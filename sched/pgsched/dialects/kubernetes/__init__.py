@@ -1,0 +1,1 @@
+"""Kubernetes' own objects, to and from the model."""
