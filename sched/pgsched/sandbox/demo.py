@@ -75,7 +75,7 @@ class Demo:
 
         with BoundPodWatch(self._client, count, metadata_only=True):
             self._scheduler = self._sandbox.start_scheduler()
-            self._scheduler.wait_until(lambda: half_way.wait(0.5), "half of the pods are bound", _PATIENCE_S)
+            self._scheduler.wait_until(lambda: half_way.wait(5), "half of the pods are bound", _PATIENCE_S)
             self._scheduler.kill()
         self._say(f"Killed it with {len(self._client.placements())} pods bound.")
         self._client.create(*latecomers, k.pod("too-big", 64, namespace="shop"))
