@@ -24,7 +24,7 @@ REFUSED = {
     "too large": ("#" + "é" * 600_000, "larger than 1 MiB"),
     "runaway aliases": (LAUGHS, "aliases expand"),
     "alias in a loop": ("a: &a [*a]", "names no anchor"),
-    "deep": ("[" * 500_000, "nested more than"),
+    "deep": ("[" * 500_000, "nested more than|nesting depth"),
     "deep through aliases": (LADDER, "nested more than"),
     "two documents": ("a: 1\n---\nb: 1\n", "line 3: a second document"),
 }

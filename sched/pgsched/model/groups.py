@@ -2,10 +2,16 @@
 
 from typing import Literal
 
+from pgsched.model.effects import Effect, Urgency
 from pgsched.model.pods import Topology
 from pgsched.model.queue_specs import QueueSpec
 from pgsched.model.records import Record, Value
 from pgsched.model.resources import Resources
+from pgsched.model.waits import Wait
+
+DEFAULT_QUEUE = "default"
+SCHEDULED = "Scheduled"
+UNSCHEDULABLE = "Unschedulable"
 
 GroupPhase = Literal["", "Pending", "Inqueue", "Running", "Unknown", "Completed"]
 
@@ -15,6 +21,15 @@ class GroupStatus(Value, frozen=True):
     running: int = 0
     succeeded: int = 0
     failed: int = 0
+    conditions: tuple[tuple[str, str], ...] = ()
+    """The type of each, and an id that stands for what it says."""
+
+
+class QueueStatus(Value, frozen=True):
+    state: str = ""
+    allocated: Resources = {}
+    groups: dict[str, int] = {}
+    """How many are in each phase, without zeros."""
 
 
 class Group(Record, frozen=True):
@@ -47,3 +62,29 @@ class QueueObject(Record, frozen=True):
     uid: str
     spec: QueueSpec
     parent: str = ""
+    invalid: str = ""
+    """A field, with its name, that can be neither obeyed nor ignored. The queue's apps wait."""
+    status: QueueStatus = QueueStatus()
+    version: str = ""
+    """Its resourceVersion while its state is one that pgsched moves on: the precondition for doing so."""
+
+
+class ReportGroup(Effect, frozen=True):
+    urgency = Urgency.STATUS
+    status: GroupStatus
+    since: float
+    wait: Wait | None = None
+    """What its Unschedulable condition says."""
+
+
+class ReportQueue(Effect, frozen=True):
+    urgency = Urgency.STATUS
+    status: QueueStatus
+    dropped: tuple[str, ...] = ()
+    """Resources that its status lists and that it no longer uses."""
+    version: str = ""
+    """Set when its state is to change, which must not undo someone's closing or opening it."""
+
+
+class CreateQueue(Effect, frozen=True):
+    urgency = Urgency.STATUS

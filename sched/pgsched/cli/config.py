@@ -1,0 +1,68 @@
+"""`pgsched config`: check a configuration without a cluster or a database."""
+
+from collections.abc import Iterator
+from typing import Annotated, NoReturn
+
+import typer
+
+from pgsched.dialects.installation import VOLCANO, YUNIKORN, Installation
+from pgsched.dialects.yaml_text import MAX_BYTES, ConfigError
+from pgsched.model.config import Config
+
+app = typer.Typer(help="Work with Volcano's and YuniKorn's configuration.", no_args_is_help=True)
+
+
+@app.command()
+def check(
+    file: Annotated[
+        typer.FileText,
+        typer.Argument(
+            encoding="utf-8-sig",
+            help="A volcano-scheduler.conf, a queues.yaml, or manifests that hold their ConfigMaps. - reads stdin.",
+        ),
+    ],
+) -> None:
+    """Say whether pgsched would accept a configuration, and what it would do. Exits with 1 if it would not."""
+    # Imported here so that other commands start quickly.
+    from pgsched.dialects.config import configure
+    from pgsched.dialects.config_files import config_maps
+    from pgsched.dialects.yunikorn.drawing import draw
+    from pgsched.engine.registry import catalog
+
+    installation = Installation()
+    try:
+        maps = config_maps(file.read(MAX_BYTES + 1), installation.namespace)
+    except UnicodeDecodeError:
+        _refuse(file.name, "it is not UTF-8 text: save it as UTF-8")
+    except ConfigError as error:
+        _refuse(file.name, str(error))
+    config, _ = configure(None, maps, installation, catalog())
+    for source in config.sources.values():
+        for warning in source.warnings:
+            typer.echo(f"warning: {warning}", err=True)
+    if errors := [source.error.partition(": ")[2] for source in config.sources.values() if source.error]:
+        _refuse(file.name, *errors)
+    if VOLCANO in config.sources:
+        typer.echo("\n".join(("Valid Volcano configuration.", *_policy(config))))
+    if YUNIKORN in config.sources:
+        typer.echo("\n".join(("Valid YuniKorn configuration.", *draw(config))))
+
+
+def _policy(config: Config) -> Iterator[str]:
+    rules = config.rules[VOLCANO]
+    yield f"actions: {', '.join(config.actions)}"
+    for number, tier in enumerate(config.tiers, 1):
+        names = (f"{plugin.name} (not {', '.join(plugin.off)})" if plugin.off else plugin.name for plugin in tier)
+        yield f"tier {number}: {', '.join(names)}"
+    causes = {
+        "for a higher priority": rules.preempt,
+        "to restore a queue's share": rules.reclaim != "never",
+        "whole gangs too": rules.whole_gangs and (rules.preempt or rules.reclaim != "never"),
+    }
+    yield f"evicts: {', '.join(cause for cause, holds in causes.items() if holds) or 'nothing'}"
+
+
+def _refuse(name: str, *errors: str) -> NoReturn:
+    for error in errors:
+        typer.echo(f"error: {name}: {error}", err=True)
+    raise typer.Exit(1)

@@ -1,0 +1,1 @@
+"""Volcano's PodGroups, Queues, pod metadata and scheduler configuration."""

@@ -1,0 +1,73 @@
+"""What a pod says in Volcano's annotations and labels."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from pgsched.dialects.kubernetes import wire
+from pgsched.dialects.kubernetes.quantity import duration_s
+from pgsched.dialects.yaml_text import quote
+from pgsched.model.pods import Member
+
+GROUP = "scheduling.k8s.io/group-name"
+GROUP_ALIAS = "scheduling.volcano.sh/group-name"
+QUEUE = "scheduling.volcano.sh/queue-name"
+ROLE = "volcano.sh/task-spec"
+TASK_PRIORITY = "volcano.sh/task-priority"
+PREEMPTABLE = "volcano.sh/preemptable"
+COOLDOWN = "volcano.sh/cooldown-time"
+
+_SHARED_DEVICES = ("volcano.sh/vgpu-", "volcano.sh/gpu-")
+_TRUE, _FALSE = ("true", "t", "1"), ("false", "f", "0")
+_MAX_NAME = 253
+
+
+def group_name(meta: wire.ObjectMeta) -> str:
+    """Cut just past the longest name that a PodGroup can have, so that it matches none and still fits a key."""
+    return (meta.annotations.get(GROUP) or meta.annotations.get(GROUP_ALIAS, "")).strip()[: _MAX_NAME + 1]
+
+
+def recognises(meta: wire.ObjectMeta) -> bool:
+    return bool(group_name(meta) or meta.annotations.get(QUEUE))
+
+
+def member(pod: wire.Pod, base: Member) -> tuple[str, Member]:
+    """The id of the pod's app, if it names a group, and its part in it."""
+    meta, group = pod.metadata, group_name(pod.metadata)
+    fields: dict[str, Any] = {"needs_group": bool(group), "role": setting(meta, ROLE)[:_MAX_NAME]}
+    if not group:
+        fields["queue"] = meta.annotations.get(QUEUE, "").strip()[: _MAX_NAME + 1]
+    if priority := meta.annotations.get(TASK_PRIORITY):
+        try:
+            fields["task_priority"] = max(-(2**31), min(int(priority), 2**31 - 1))
+        except ValueError:
+            fields["warnings"] = (*base.warnings, f"{TASK_PRIORITY}: {quote(priority)} is not a whole number")
+    for container in pod.spec.containers:
+        for resource in container.resources.limits:
+            if resource.startswith(_SHARED_DEVICES):
+                fields["unsupported"] = f"a share of a device ({resource})"
+    return group, protected(meta, replace(base, **fields))
+
+
+def protected(meta: wire.ObjectMeta, member: Member) -> Member:
+    """With the protections from eviction that the pod asks for."""
+    if text := setting(meta, PREEMPTABLE):
+        member = replace(member, preemptable=is_true(text))
+        if text.lower() not in (*_TRUE, *_FALSE):
+            warning = f"{PREEMPTABLE}: {quote(text)} is neither true nor false, and is taken as false"
+            member = replace(member, warnings=(*member.warnings, warning))
+    if text := setting(meta, COOLDOWN):
+        try:
+            member = replace(member, cooldown_s=duration_s(text))
+        except ValueError as error:
+            member = replace(member, warnings=(*member.warnings, f"{COOLDOWN}: {error}"))
+    return member
+
+
+def setting(meta: wire.ObjectMeta, key: str) -> str:
+    """The annotation or, without it, the label."""
+    return (meta.annotations.get(key) or meta.labels.get(key, "")).strip()
+
+
+def is_true(text: str) -> bool:
+    return text.lower() in _TRUE
