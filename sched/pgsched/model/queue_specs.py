@@ -1,11 +1,29 @@
 """What can be configured about a queue, and the rules that send apps to one."""
 
+import re
 from typing import Literal
 
 from pgsched.model.records import Value
 from pgsched.model.resources import Resources
 
 ROOT = "root"
+MAX_DEPTH = 32
+"""How many levels there may be below the root."""
+QUEUE_NAME = re.compile(r"[a-zA-Z0-9_:#/@-]{1,64}")
+EVERYONE = "*"
+ANONYMOUS = "nobody"
+"""The user of an app that names none."""
+
+RuleKind = Literal["provided", "user", "fixed", "tag"]
+
+
+def is_absolute(name: str) -> bool:
+    return name == ROOT or name.startswith("root.")
+
+
+def tighter(first: Resources, second: Resources) -> Resources:
+    """The limit that keeps within both. A resource that a limit does not name is not capped by it."""
+    return second | {name: min(amount, second.get(name, amount)) for name, amount in first.items()}
 
 
 class Acl(Value, frozen=True):
@@ -72,10 +90,12 @@ class QueueSpec(Value, frozen=True):
 
 
 class PlacementRule(Value, frozen=True):
-    kind: Literal["provided", "user", "fixed", "tag"]
+    kind: RuleKind
     value: str = ""
     create: bool = False
     parent: "PlacementRule | None" = None
     deny: bool = False
-    users: tuple[str, ...] = ()
-    groups: tuple[str, ...] = ()
+    """The rule is for those whom `users` and `groups` do not match."""
+    users: str = ""
+    """With `groups`: regular expressions to search names for. If both are empty, everyone matches."""
+    groups: str = ""

@@ -1,0 +1,1 @@
+"""YuniKorn's labels, annotations, placeholder pods and configuration."""
