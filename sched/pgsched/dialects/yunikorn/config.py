@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from pgsched.dialects.installation import PLAIN, YUNIKORN
 from pgsched.dialects.yaml_text import ConfigError, quote
 from pgsched.dialects.yunikorn.queues_yaml import Partition, read_queues
-from pgsched.dialects.yunikorn.values import duration_s
+from pgsched.dialects.yunikorn.values import duration_s, truth
 from pgsched.model.config import Config, PluginConfig, Rules
 
 CONFIG_MAPS = ("yunikorn-defaults", "yunikorn-configs")
@@ -26,7 +26,6 @@ _PLACEHOLDER_IDS = {
     "service.placeholderFsGroup": "fsGroup",
 }
 _KEYS = frozenset({_POLICY_GROUP, _HOT_REFRESH, _NO_GANGS, _VOLUME_TIMEOUT, _PLACEHOLDER_IMAGE, *_PLACEHOLDER_IDS})
-_TRUTHS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
 _OWN_POLICY = Rules(fail_refused=True, linger_s=30)
 _ITS_POLICY = replace(_OWN_POLICY, preempt=False, reclaim="laws", whole_gangs=False, before_admission=False)
@@ -109,7 +108,7 @@ def _placeholder_settings(data: Mapping[str, str]) -> dict[str, str]:
 
 def _flag(data: Mapping[str, str], key: str, default: bool) -> bool:
     text = data.get(key, "").strip()
-    value = _TRUTHS.get(text.lower()) if text else default
+    value = truth(text) if text else default
     if value is None:
         raise ConfigError(f"{key}: expected true or false, found {quote(text)}")
     return value

@@ -1,0 +1,20 @@
+"""YuniKorn's labels and annotations."""
+
+PREFIX = "yunikorn.apache.org/"
+
+APP_ID = PREFIX + "app-id"
+QUEUE = PREFIX + "queue"
+USER_INFO = PREFIX + "user.info"
+USERNAME = PREFIX + "username"
+ALLOW_PREEMPTION = PREFIX + "allow-preemption"
+TASK_GROUP_NAME = PREFIX + "task-group-name"
+TASK_GROUPS = PREFIX + "task-groups"
+GANG_OPTIONS = PREFIX + "schedulingPolicyParameters"
+PLACEHOLDER = f"internal.{PREFIX}placeholder"
+OLD_PLACEHOLDER = PREFIX + "placeholder"
+
+QUOTA = PREFIX + "namespace.quota"
+GUARANTEED = PREFIX + "namespace.guaranteed"
+MAX_APPS = PREFIX + "namespace.maxApps"
+OLD_MAXIMUM = PREFIX + "namespace.max."
+PARENT_QUEUE = PREFIX + "parentqueue"

@@ -1,0 +1,88 @@
+"""The annotations that declare a gang."""
+
+import re
+from functools import lru_cache
+from typing import Annotated, Any
+
+import msgspec
+
+from pgsched.dialects.kubernetes import quantity, wire
+from pgsched.dialects.yaml_text import quote, unknown
+from pgsched.dialects.yunikorn.names import GANG_OPTIONS, TASK_GROUPS
+from pgsched.model.pods import TaskGroup
+from pgsched.model.resources import PODS
+
+DEFAULT_TIMEOUT_S = 15 * 60
+_TIMEOUT, _STYLE = "placeholderTimeoutInSeconds", "gangSchedulingStyle"
+
+
+class _Group(wire.Wire):
+    name: Annotated[str, msgspec.Meta(min_length=1, max_length=253)]
+    min_member: Annotated[int, msgspec.Meta(gt=0, lt=2**31)]
+    min_resource: wire.Quantities
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+    node_selector: dict[str, str] | None = None
+    tolerations: list[dict[str, Any]] | None = None
+    affinity: dict[str, Any] | None = None
+    topology_spread_constraints: list[dict[str, Any]] | None = None
+
+
+# YuniKorn matches these keys whatever their case.
+_KEYS = {field.encode_name.lower(): field.encode_name for field in msgspec.structs.fields(_Group)}
+
+
+@lru_cache(maxsize=256)
+def read_groups(text: str) -> tuple[tuple[TaskGroup, ...], tuple[str, ...]]:
+    """The groups, and warnings. Raises ValueError, which names the field."""
+    try:
+        entries = wire.decode(text, list[dict[str, Any]])
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{TASK_GROUPS} is not a JSON list of task groups: {error}") from None
+    groups: dict[str, TaskGroup] = {}
+    warnings = []
+    for number, entry in enumerate(entries):
+        where = f"{TASK_GROUPS}[{number}]"
+        strays = [unknown("key", key, _KEYS.values()) for key in entry if key.lower() not in _KEYS][:3]
+        try:
+            group = _group({_KEYS.get(key.lower(), key): value for key, value in entry.items()})
+            if group.name in groups:
+                raise ValueError(f"name: there are two groups named {quote(group.name)}")
+        except ValueError as error:
+            raise ValueError("; ".join((f"{where}: {error}", *strays))) from None
+        groups[group.name] = group
+        warnings += [f"{where}: {stray}" for stray in strays]
+    return tuple(groups.values()), tuple(warnings[:10])
+
+
+def _group(entry: dict[str, Any]) -> TaskGroup:
+    given = msgspec.convert(entry, _Group)
+    for name, amount in given.min_resource.items():
+        try:
+            if name == PODS:
+                raise ValueError("minMember gives the number of pods")
+            if quantity.nanos(amount) < 0:
+                raise ValueError("it may not be negative")
+        except ValueError as error:
+            raise ValueError(f"minResource {quote(name)}: {error}") from None
+    amounts = {name: str(amount).strip() for name, amount in given.min_resource.items() if name}
+    template = {key: value for key, value in msgspec.to_builtins(given).items() if value}
+    del template["name"], template["minMember"]
+    requests = quantity.resources(amounts) | {PODS: 1}
+    return TaskGroup(given.name, given.min_member, requests, template | {"minResource": amounts})
+
+
+def read_options(text: str) -> tuple[int, bool, tuple[str, ...]]:
+    """The timeout in seconds, whether the gang fails at it, and warnings."""
+    timeout_s, hard, warnings = DEFAULT_TIMEOUT_S, False, []
+    for option in text.split():
+        key, _, value = option.partition("=")
+        if key == _TIMEOUT and re.fullmatch(r"[+-]?[0-9]{1,10}", value):
+            timeout_s = int(value) if int(value) > 0 else DEFAULT_TIMEOUT_S
+        elif key == _STYLE and value in ("Soft", "Hard"):
+            hard = value == "Hard"
+        else:
+            warnings.append(
+                f"{GANG_OPTIONS}: {quote(option)} is ignored: write {_TIMEOUT}=60 or {_STYLE}=Hard (or Soft)"
+            )
+    return timeout_s, hard, tuple(warnings[:3])
