@@ -7,6 +7,8 @@ from pgsched.model.records import Value
 from pgsched.model.resources import Resources
 
 ROOT = "root"
+RECOVERY = "root.@recovery@"
+"""The queue of apps that are found running and that no queue takes."""
 MAX_DEPTH = 32
 """How many levels there may be below the root."""
 QUEUE_NAME = re.compile(r"[a-zA-Z0-9_:#/@-]{1,64}")
@@ -21,6 +23,15 @@ def is_absolute(name: str) -> bool:
     return name == ROOT or name.startswith("root.")
 
 
+def parent_of(path: str) -> str:
+    """Empty for the root."""
+    return path.rpartition(".")[0]
+
+
+def below(parent: str, name: str) -> str:
+    return f"{parent}.{name.replace('.', '_dot_')}"
+
+
 def tighter(first: Resources, second: Resources) -> Resources:
     """The limit that keeps within both. A resource that a limit does not name is not capped by it."""
     return second | {name: min(amount, second.get(name, amount)) for name, amount in first.items()}
@@ -31,6 +42,9 @@ class Acl(Value, frozen=True):
 
     users: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
+
+    def admits(self, user: str, groups: tuple[str, ...]) -> bool:
+        return EVERYONE in self.users or user in self.users or any(group in self.groups for group in groups)
 
 
 class Limit(Value, frozen=True):
@@ -58,6 +72,8 @@ class QueueSpec(Value, frozen=True):
     """A placement rule made it. It goes with its last app."""
     object_name: str = ""
     """The Queue object that declares it. A queue with none of these three origins only stands for a namespace."""
+    namespace: str = ""
+    """The namespace whose annotations limit it."""
     created_at: float = 0
     is_parent: bool = False
     closed: bool = False
