@@ -1,0 +1,99 @@
+"""Connections that notice a dead peer, and errors that name their cause without the password."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from pgsched.store import Unusable
+
+Connection = psycopg.Connection[tuple[Any, ...]]
+
+# Advisory locks: "pgsched" in ASCII, then a number.
+LEADER_LOCK = 0x7067736368656401
+MIGRATION_LOCK = 0x7067736368656402
+PARTITION_LOCK = 0x7067736368656403
+
+_OLDEST_SERVER = 14
+_UNLESS_GIVEN = {
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 10_000,
+}
+_FORM = "write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with any @ / ? # % in the password percent-encoded"
+
+
+def connect(url: str, name: str = "pgsched") -> Connection:
+    """An autocommit connection. `name` is what pg_stat_activity shows."""
+    options = _UNLESS_GIVEN | _parse(url) | {"application_name": name, "client_encoding": "UTF8"}
+    return psycopg.connect(autocommit=True, **options)
+
+
+def _parse(url: str) -> dict[str, Any]:
+    # The parser's own messages quote the URL, and a password with a bare @ or / would end up in the host or port.
+    try:
+        options = conninfo_to_dict(url.strip())
+    except (psycopg.ProgrammingError, UnicodeError):
+        raise Unusable(f"the database URL is malformed: {_FORM}") from None
+    strays = "@" in f"{options.get('host')}{options.get('dbname')}"
+    if strays or str(options.get("port", "")).strip("0123456789,"):
+        raise Unusable(f"the database URL is malformed: {_FORM}")
+    return options
+
+
+def one(connection: Connection, query: str, parameters: Sequence[Any] | Mapping[str, Any] | None = None) -> Any:
+    """The first column of the first row, or None without a row."""
+    row = connection.execute(query, parameters).fetchone()
+    return row[0] if row else None
+
+
+def describe(error: psycopg.Error) -> str:
+    """One line, without the statement or the row that the server quotes."""
+    return error.diag.message_primary or " ".join(str(error).partition("\n")[0].split())
+
+
+def is_misconfigured(error: psycopg.Error) -> bool:
+    """Whether the server turned these credentials away. libpq gives no code for a failure to connect."""
+    refusals = ("authentication failed", "no password supplied", "does not exist", "pg_hba.conf", "permission denied")
+    return isinstance(error, psycopg.errors.InsufficientPrivilege) or (
+        error.sqlstate is None and any(refusal in str(error) for refusal in refusals)
+    )
+
+
+class ReadOnly(Unusable):
+    """Unlike its kind, it may pass by itself, when a replica is promoted."""
+
+
+def require_fit_to_lead(url: str) -> None:
+    """Raise Unusable for a server on which the scheduler could not keep its promises."""
+    with connect(url) as connection:
+        connection.prepare_threshold = None
+        if connection.info.server_version < _OLDEST_SERVER * 10_000:
+            raise Unusable(f"this PostgreSQL is too old: pgsched needs version {_OLDEST_SERVER} or later")
+        if (encoding := one(connection, "SHOW server_encoding")) not in ("UTF8", "SQL_ASCII"):
+            raise Unusable(f"the database's encoding is {encoding}: create it with ENCODING 'UTF8'")
+        if one(connection, "SHOW transaction_read_only") == "on":
+            raise ReadOnly(
+                "the database is read-only, as a replica is: give the primary's URL, "
+                "or list every host and add target_session_attrs=read-write"
+            )
+        if _backend(connection) != connection.info.backend_pid and _shares_backends(url, connection):
+            raise Unusable(
+                "the database URL leads to a pooler in transaction mode, which cannot hold the leader's lock: "
+                "connect to PostgreSQL directly, or use session mode"
+            )
+
+
+def _backend(connection: Connection) -> int:
+    return int(one(connection, "SELECT pg_backend_pid()"))
+
+
+def _shares_backends(url: str, first: Connection) -> bool:
+    """A pooler in session mode gives each client one backend of its own."""
+    with connect(url) as second:
+        second.prepare_threshold = None
+        seen = {(client is first, _backend(client)) for client in (first, first, second, second, first)}
+    return len(seen) != 2 or len({backend for _, backend in seen}) != 2

@@ -1,0 +1,78 @@
+"""The change feed: every row written or deleted since a position."""
+
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from pgsched.model.cluster import Model
+from pgsched.model.kinds import KINDS
+from pgsched.model.records import Changes
+from pgsched.store import records
+from pgsched.store.connection import Connection
+
+
+class Position(NamedTuple):
+    """A revision alone is not enough: after a restore or a lossy failover, another leader uses its number again."""
+
+    holder: str
+    revision: int
+
+
+class _Head(NamedTuple):
+    holder: str = ""
+    revision: int = 0
+    horizon: int = 0
+    previous_holder: str = ""
+    first_revision: int = 0
+
+    def continues(self, position: Position) -> bool:
+        """Whether all that a reader saw is still part of this database's past, and all that followed is on record."""
+        last = {self.previous_holder: self.first_revision, self.holder: self.revision}.get(position.holder, -1)
+        return self.horizon <= position.revision <= last
+
+
+def _head(connection: Connection) -> _Head:
+    return _Head(*connection.execute(f"SELECT {', '.join(_Head._fields)} FROM sched.leader").fetchone() or ())
+
+
+@contextmanager
+def snapshot(connection: Connection) -> Iterator[None]:
+    with connection.transaction():
+        connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        yield
+
+
+class Follower:
+    """A model that holds exactly the rows that the database held at `position`."""
+
+    def __init__(self) -> None:
+        self.model = Model()
+        self.position: Position | None = None
+        """None while the model may hold anything else, so that the next read starts afresh."""
+
+    def catch_up(self, connection: Connection) -> Generator[None]:
+        """Read up to the present, yielding after each chunk so that a caller can tell slow from stuck."""
+        if _head(connection)[:2] == self.position:
+            return
+        with snapshot(connection):
+            head, position = _head(connection), self.position
+            self.position = None
+            if position and head.continues(position):
+                since = position.revision
+                # Deletes go first: a row that exists in this snapshot was written after any tombstone that it has.
+                gone = connection.execute("SELECT kind, key FROM sched.tombstones WHERE revision > %s", [since])
+                self.model.apply(Changes(drops=[(KINDS[kind], key) for kind, key in gone if kind in KINDS]))
+            else:
+                since, self.model = -1, Model()
+            for chunk in records.read(connection, since):
+                self.model.apply(Changes(chunk))
+                yield
+        self.position = Position(head.holder, head.revision)
+
+
+def load(connection: Connection) -> Model:
+    """The whole scheduling state, as of one moment."""
+    follower = Follower()
+    for _ in follower.catch_up(connection):
+        pass
+    return follower.model

@@ -1,0 +1,136 @@
+"""Appends a plan's entries to history, with one statement for each kind of entry."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from pgsched.model.config import Config
+from pgsched.model.decisions import Stamp
+from pgsched.model.history import AppEnd, Arrival, NodeChange, Preemption, Release, Reprieve, Transitions, WaitEnd
+from pgsched.model.plan import Plan
+from pgsched.model.vitals import Timing
+from pgsched.store.connection import Connection
+from pgsched.store.records import to_json
+
+# For each table, the columns that an entry fills, in order. Those that are not text have their type after a colon.
+_POD = "pod_uid namespace pod app"
+_COLUMNS = {
+    "placement": f"""{_POD} queue user_name node requests:jsonb decided_at:time bound_at:time cycle_id:bigint
+        epoch:bigint config_version chosen_by score:float8 feasible:integer reason""",
+    "task": f"{_POD} states events cycle_id:bigint",
+    "app_step": "app_uid namespace app states events cycle_id:bigint",
+    "wait": f"{_POD} queue wait:jsonb since:time",
+    "arrival": f"{_POD} created_at:time rest:json",
+    "preemption": """rule node victim_uid victim_namespace victim_pod victim_app victim_queue victim_priority:bigint
+        requests:jsonb whole_gang:boolean preemptor_uid preemptor_namespace preemptor_pod preemptor_app
+        preemptor_queue preemptor_priority:bigint cycle_id:bigint config_version""",
+    "reprieve": "victim_uid evicted_at:time answer",
+    "app": """app_uid namespace app queue user_name dialect state priority:bigint created_at:time admitted_at:time
+        started_at:time failure pod_group:jsonb""",
+    "node": "node body:jsonb cycle_id:bigint",
+    "config": "version body:jsonb cycle_id:bigint",
+    "repair": "kind name difference cycle_id:bigint",
+    "cycle": """cycle_id:bigint epoch:bigint config_version rows_read:integer rows_written:integer placed:integer
+        evicted:integer effects:integer read_ms:real decide_ms:real write_ms:real""",
+}
+
+Row = tuple[str, tuple[object, ...]]
+"""A table, and values for its columns."""
+
+
+def append(connection: Connection, plan: Plan, stamp: Stamp, config_version: str) -> None:
+    rows = [_ROWS[type(entry)](entry, stamp.cycle_id, config_version) for entry in plan.history]
+    rows += [("config", (put.version, put, stamp.cycle_id)) for put in plan.changes.puts if type(put) is Config]
+    _insert(connection, plan.now, rows)
+
+
+def append_cycle(
+    connection: Connection, plan: Plan, stamp: Stamp, config_version: str, rows_read: int, timing: Timing
+) -> None:
+    counts = rows_read, len(plan.changes.puts) + len(plan.changes.drops), plan.placed, plan.evicted, len(plan.effects)
+    spent_ms = (round(1000 * seconds, 2) for seconds in (timing.read_s, timing.decide_s, timing.write_s))
+    _insert(connection, plan.now, [("cycle", (stamp.cycle_id, stamp.epoch, config_version, *counts, *spent_ms))])
+
+
+def append_repairs(connection: Connection, now: float, stamp: Stamp, found: Iterable[tuple[str, str, str]]) -> None:
+    _insert(connection, now, [("repair", (*difference, stamp.cycle_id)) for difference in found])
+
+
+def _insert(connection: Connection, now: float, rows: Iterable[Row]) -> None:
+    by_table = defaultdict(list)
+    for table, values in rows:
+        by_table[table].append(values)
+    for table, batch in by_table.items():
+        connection.execute(_statement(table), [now, to_json(batch)])
+
+
+@cache
+def _statement(table: str) -> str:
+    columns = [column.partition(":")[::2] for column in _COLUMNS[table].split()]
+    forms = {"time": "to_timestamp((e ->> {})::float8)", "jsonb": "nullif(e -> {}, 'null')"}
+    values = [forms.get(kind, f"(e ->> {{}})::{kind or 'text'}").format(i) for i, (_, kind) in enumerate(columns)]
+    return f"""INSERT INTO sched.{table}_history (at, {", ".join(name for name, _ in columns)})
+               SELECT to_timestamp(%s), {", ".join(values)} FROM jsonb_array_elements(%s::jsonb) AS e"""
+
+
+def _release(entry: Release, *_: object) -> Row:
+    held, choice = entry.allocation, entry.allocation.choice
+    return "placement", (
+        held.key, held.namespace, held.pod, held.app, held.queue, held.user, held.node, held.requests, held.decided_at,
+        held.bound_at, held.cycle_id, held.epoch, held.config_version, choice.by, choice.score, choice.feasible,
+        entry.reason,
+    )  # fmt: skip
+
+
+def _transitions(entry: Transitions, cycle_id: int, _: str) -> Row:
+    steps = " ".join(entry.states), " ".join(entry.events), cycle_id
+    if entry.of == "app":
+        return "app_step", (entry.uid, entry.namespace, entry.app, *steps)
+    return "task", (entry.uid, entry.namespace, entry.name, entry.app, *steps)
+
+
+def _wait(entry: WaitEnd, *_: object) -> Row:
+    return "wait", msgspec.structs.astuple(entry)
+
+
+def _arrival(entry: Arrival, *_: object) -> Row:
+    """What has a column is left out of the rest, and the view puts it back."""
+    pod, rest = entry.pod, msgspec.to_builtins(entry.pod)
+    for field in ("key", "namespace", "name", "app", "created_at", "version"):
+        rest.pop(field, None)
+    return "arrival", (pod.key, pod.namespace, pod.name, pod.app.partition("/")[2], pod.created_at, to_json(rest))
+
+
+def _preemption(entry: Preemption, cycle_id: int, config_version: str) -> Row:
+    return "preemption", (*msgspec.structs.astuple(entry), cycle_id, config_version)
+
+
+def _reprieve(entry: Reprieve, *_: object) -> Row:
+    return "reprieve", msgspec.structs.astuple(entry)
+
+
+def _app_end(entry: AppEnd, *_: object) -> Row:
+    app = entry.app
+    return "app", (
+        app.uid, app.namespace, app.id, app.queue, app.user, app.dialect, app.state, app.priority, app.created_at,
+        app.admitted_at, app.started_at, app.failure or None, entry.group,
+    )  # fmt: skip
+
+
+def _node_change(entry: NodeChange, cycle_id: int, _: str) -> Row:
+    return "node", (entry.name, entry.node, cycle_id)
+
+
+_ROWS: dict[type, Callable[[Any, int, str], Row]] = {
+    Release: _release,
+    Transitions: _transitions,
+    WaitEnd: _wait,
+    Arrival: _arrival,
+    Preemption: _preemption,
+    Reprieve: _reprieve,
+    AppEnd: _app_end,
+    NodeChange: _node_change,
+}

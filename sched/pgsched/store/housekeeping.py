@@ -1,0 +1,74 @@
+"""Sums usage and drops old history, on a connection of its own and with no lock that a cycle needs."""
+
+import contextlib
+from datetime import UTC, datetime, timedelta
+
+import psycopg
+
+from pgsched.store import partitions
+from pgsched.store.connection import Connection, one
+from pgsched.store.partitions import WEEK, Partition, Partitions
+
+_SETTLED = timedelta(minutes=10)
+"""How long after an hour's end no cycle that began within it can still commit."""
+
+_LIVE_POD = "EXISTS (SELECT FROM sched.tasks t WHERE t.key = h.{})"
+_NEEDED = {
+    **dict.fromkeys(
+        ("placement_history", "task_history", "wait_history", "arrival_history"), _LIVE_POD.format("pod_uid")
+    ),
+    "preemption_history": f"{_LIVE_POD.format('victim_uid')} OR {_LIVE_POD.format('preemptor_uid')}",
+    "reprieve_history": _LIVE_POD.format("victim_uid"),
+    "app_step_history": """EXISTS (
+        SELECT FROM sched.apps a WHERE a.key = h.namespace || '/' || h.app AND a.body ->> 'uid' = h.app_uid)""",
+    "cycle_history": "cycle_id IN (SELECT (body -> 'cycle_id')::bigint FROM sched.allocations)",
+    "node_history": """body IS NOT NULL AND NOT EXISTS (
+        SELECT FROM sched.node_history n WHERE n.node = h.node AND n.at > h.at AND n.at < %(horizon)s)""",
+}
+"""The rows that outlive their week: those about live pods and apps, and each node as it was at the horizon."""
+
+
+def keep_house(connection: Connection, now: float, retention: timedelta) -> list[str]:
+    """Do whatever is due, and return the names of the partitions that went. The leader calls it, once caught up."""
+    # Giving way to readers, and trying again later, keeps other readers from queueing up behind this.
+    connection.execute("SET lock_timeout = '2s'; SET statement_timeout = 0; SET jit = off")
+    Partitions(connection).cover(now + WEEK.total_seconds())
+    # One clock that jumps ahead must not take history with it.
+    present = min(datetime.fromtimestamp(now, UTC), one(connection, "SELECT now()"))
+    horizon = min(present - retention, _sum_usage(connection, present - _SETTLED))
+    dropped = []
+    for partition in sorted(partitions.existing(connection)):
+        with contextlib.suppress(psycopg.errors.LockNotAvailable):
+            if partition.end <= horizon and _expire(connection, partition, horizon):
+                dropped.append(partition.name)
+    return dropped
+
+
+def _sum_usage(connection: Connection, until: datetime) -> datetime:
+    """Add the whole hours before `until` to the totals, and return how far those now reach."""
+    with connection.transaction():
+        connection.execute("INSERT INTO sched.usage_mark VALUES (true, 'epoch') ON CONFLICT DO NOTHING")
+        since: datetime = one(connection, "SELECT summed_until FROM sched.usage_mark FOR UPDATE")
+        until = until.astimezone(UTC).replace(minute=0, second=0, microsecond=0)
+        if until > since:
+            connection.execute("INSERT INTO sched.usage SELECT * FROM audit.usage_between(%s, %s)", [since, until])
+            connection.execute("UPDATE sched.usage_mark SET summed_until = %s", [until])
+    return max(since, until)
+
+
+def _expire(connection: Connection, partition: Partition, horizon: datetime) -> bool:
+    """Drop a partition or, if some of its rows are needed, shrink it to those. True if it was dropped."""
+    table, bounds = f"sched.{partition.name}", {"horizon": horizon}
+    needed = f"SELECT * FROM {table} h WHERE {_NEEDED.get(partition.parent, 'false')}"
+    detaching = one(connection, "SELECT inhdetachpending FROM pg_inherits WHERE inhrelid = %s::regclass", [table])
+    if detaching is False and (kept := one(connection, f"SELECT count(*) FROM ({needed}) n", bounds)):
+        if one(connection, f"SELECT count(*) FROM {table}") > kept:
+            with connection.transaction():
+                connection.execute(f"CREATE TEMPORARY TABLE kept ON COMMIT DROP AS {needed}", bounds)
+                connection.execute(f"TRUNCATE {table}; INSERT INTO {table} TABLE kept")
+        return False
+    if detaching is not None:
+        how = "FINALIZE" if detaching else "CONCURRENTLY"
+        connection.execute(f"ALTER TABLE sched.{partition.parent} DETACH PARTITION {table} {how}")
+    connection.execute(f"DROP TABLE {table}")
+    return True

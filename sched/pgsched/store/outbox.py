@@ -1,0 +1,41 @@
+"""Effects that are committed and not yet known to be over."""
+
+from collections.abc import Iterator
+
+from pgsched.model.effects import Effect
+from pgsched.model.kinds import KINDS  # noqa: F401 (it imports every module that defines an effect)
+from pgsched.store.connection import Connection
+from pgsched.store.records import decoder, to_json
+
+
+def add(connection: Connection, revision: int, effects: list[Effect]) -> None:
+    if effects:
+        connection.execute(
+            """INSERT INTO sched.outbox (revision, place, key, kind, body)
+               SELECT %s, place, e ->> 0, e ->> 1, e -> 2
+               FROM jsonb_array_elements(%s::jsonb) WITH ORDINALITY AS effects (e, place)
+               ON CONFLICT (key) DO UPDATE
+               SET revision = excluded.revision, place = excluded.place, body = excluded.body""",
+            [revision, to_json([(effect.key, type(effect).__name__, effect) for effect in effects])],
+        )
+
+
+def remove(connection: Connection, keys: list[str]) -> None:
+    if keys:
+        connection.execute(
+            "DELETE FROM sched.outbox WHERE key = ANY (ARRAY (SELECT jsonb_array_elements_text(%s::jsonb)))",
+            [to_json(keys)],
+        )
+
+
+def read(connection: Connection) -> list[Effect]:
+    """In the order in which they were decided."""
+    kinds = {kind.__name__: kind for kind in _descendants(Effect)}
+    rows = connection.execute("SELECT kind, body::text FROM sched.outbox ORDER BY revision, place")
+    return [decoder(kinds[kind]).decode(body) for kind, body in rows if kind in kinds]
+
+
+def _descendants(kind: type[Effect]) -> Iterator[type[Effect]]:
+    for child in kind.__subclasses__():
+        yield child
+        yield from _descendants(child)

@@ -1,0 +1,104 @@
+"""The schema's version, and migrations. Alembic is imported only when there is one to run."""
+
+from pathlib import Path
+
+import psycopg
+
+from pgsched.store import Unusable
+from pgsched.store.connection import MIGRATION_LOCK, Connection, connect, one
+
+HEAD = "0002"
+AUDIT_ROLE = "pgsched_audit"
+
+_PACKAGE = Path(__file__).parent.parent
+MIGRATIONS = _PACKAGE / "migrations" if (_PACKAGE / "migrations").is_dir() else _PACKAGE.parent.parent / "migrations"
+
+
+class SchemaTooNew(Unusable):
+    def __init__(self, found: str) -> None:
+        super().__init__(f"the database's schema ({found}) is newer than this pgsched knows ({HEAD}): upgrade pgsched")
+
+
+def version(connection: Connection) -> str | None:
+    """None for an empty database. Raises SchemaTooNew."""
+    if one(connection, "SELECT to_regclass('sched.alembic_version')") is None:
+        return None
+    found: str | None = one(connection, "SELECT max(version_num) FROM sched.alembic_version")
+    refuse_newer(found)
+    return found
+
+
+def refuse_newer(found: str | None) -> None:
+    if found and found > HEAD:
+        raise SchemaTooNew(found)
+
+
+def require_current(connection: Connection) -> None:
+    """For commands that read the database and must not change its schema."""
+    found = version(connection)
+    if found is None:
+        raise Unusable("this database has no pgsched schema: check the URL, or run `pgsched migrate`")
+    if found != HEAD:
+        raise Unusable(f"the database's schema ({found}) is older than this pgsched's ({HEAD}): run `pgsched migrate`")
+
+
+def migrate(url: str, target: str = HEAD) -> str | None:
+    """Bring the schema up to date, in one transaction, and return the version that it had."""
+    with connect(url) as connection:
+        if (found := version(connection)) == target:
+            return found
+        try:
+            return _upgrade(connection, target)
+        except psycopg.errors.InsufficientPrivilege as error:
+            user, database = connection.info.user, connection.info.dbname
+            raise Unusable(
+                f"role {user} may not migrate the schema ({error.diag.message_primary}): "
+                f"run `GRANT CREATE ON DATABASE {database} TO {user}`, or connect as the schema's owner"
+            ) from None
+        except (psycopg.errors.DuplicateTable, psycopg.errors.DuplicateFunction) as error:
+            raise Unusable(
+                f"the schema sched does not match its recorded version ({error.diag.message_primary}): "
+                "restore a whole backup, or drop the schemas sched and audit to start afresh"
+            ) from None
+
+
+def _upgrade(connection: Connection, target: str) -> str | None:
+    import sqlalchemy
+    from alembic import command
+    from alembic.config import Config
+
+    # A replica that freezes while it migrates must not keep the others out for ever.
+    connection.execute("SET statement_timeout = 0; SET idle_in_transaction_session_timeout = '30s'")
+    connection.autocommit = False
+    engine = sqlalchemy.create_engine("postgresql+psycopg://", creator=lambda: connection, use_native_hstore=False)
+    try:
+        with engine.begin() as transaction:
+            connection.execute("SELECT pg_advisory_xact_lock(%s)", [MIGRATION_LOCK])
+            if (found := version(connection)) != target:
+                if one(connection, "SELECT to_regnamespace('sched')") is None:
+                    connection.execute("CREATE SCHEMA sched")
+                config = Config(attributes={"connection": transaction})
+                config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+                command.upgrade(config, target)
+                if target == HEAD:
+                    grant_audit(connection)
+            return found
+    except sqlalchemy.exc.DBAPIError as error:
+        raise error.orig or error from None
+
+
+def grant_audit(connection: Connection) -> bool:
+    """Let the read-only role see `audit`. False if there is no such role, and this one may not create it."""
+    exists = f"SELECT to_regrole('{AUDIT_ROLE}') IS NOT NULL"
+    if not one(connection, exists):
+        try:
+            with connection.transaction():
+                connection.execute(f"CREATE ROLE {AUDIT_ROLE} NOLOGIN")
+        except psycopg.errors.InsufficientPrivilege:
+            return False
+        except (psycopg.errors.DuplicateObject, psycopg.errors.UniqueViolation):
+            pass  # Roles belong to the whole server, and another database's migration was quicker.
+    connection.execute(
+        f"GRANT USAGE ON SCHEMA audit TO {AUDIT_ROLE}; GRANT SELECT ON ALL TABLES IN SCHEMA audit TO {AUDIT_ROLE}"
+    )
+    return True
