@@ -1,0 +1,75 @@
+"""What has happened in one collection since its last batch was taken."""
+
+import asyncio
+from collections.abc import Callable
+
+import msgspec
+
+from pgsched.model.api import Batch, Watched
+from pgsched.model.records import Changes, Record
+
+CAPACITY = 5000
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class Buffer:
+    """Keeps the last word on each key, and passes on nothing that it has already said."""
+
+    def __init__(self, watched: Watched, wake: Callable[[], None]) -> None:
+        self._watched = watched
+        self._wake = wake
+        self._digests: dict[str, int] = {}
+        self._records: dict[str, Record | None] = {}
+        self._batch: Batch | None = None
+        self._version = ""
+        self._taken = asyncio.Event()
+
+    @property
+    def is_milestone(self) -> bool:
+        return self._batch is not None and self._batch.caught_up
+
+    def put(self, key: str, record: Record | None) -> None:
+        # Most updates, such as a node's heartbeat, change nothing that scheduling reads.
+        digest = hash(_encode(record))
+        if self._digests.get(key) != digest:
+            self._digests[key] = digest
+            self._records[key] = record
+
+    def drop(self, key: str) -> None:
+        self._digests.pop(key, None)
+        self._records[key] = None
+
+    def keep_only(self, keys: set[str]) -> None:
+        """End a relist."""
+        self._digests = {key: digest for key, digest in self._digests.items() if key in keys}
+        self._records = {key: record for key, record in self._records.items() if key in keys}
+        self._open().listed = keys
+
+    def advance(self, version: str, *, caught_up: bool = False, bookmark: bool = False) -> None:
+        """Everything up to this version has been put. That alone is worth a batch only at a bookmark."""
+        self._version = version
+        if self._records or caught_up or bookmark:
+            self._open().caught_up |= caught_up
+            self._wake()
+
+    async def room(self) -> None:
+        while len(self._records) >= CAPACITY:
+            self._taken.clear()
+            await self._taken.wait()
+
+    def take(self) -> Batch | None:
+        batch, self._batch = self._batch, None
+        if batch:
+            records, self._records = self._records, {}
+            batch.version = self._version
+            batch.changes.puts = [record for record in records.values() if record is not None]
+            batch.changes.drops = [(self._watched.kind, key) for key, record in records.items() if record is None]
+            if batch.listed is not None:
+                batch.listed.update(record.key for record in batch.changes.puts)
+            self._taken.set()
+        return batch
+
+    def _open(self) -> Batch:
+        self._batch = self._batch or Batch(self._watched, Changes(), "")
+        return self._batch

@@ -1,0 +1,195 @@
+"""Follows one collection: lists it, watches it, and lists it again when the thread is lost."""
+
+import asyncio
+import random
+import time
+from contextlib import aclosing
+
+import aiohttp
+import msgspec
+import structlog
+
+from pgsched.kube.backoff import backoff_s
+from pgsched.kube.buffer import Buffer
+from pgsched.kube.client import TRANSPORT_ERRORS, Client, unanswered
+from pgsched.kube.errors import KubeError, explained
+from pgsched.kube.listing import Absent, Expired, address, decoded, failure, metadata, page, pages
+from pgsched.model.api import Response, Watched
+
+log = structlog.get_logger()
+
+WATCH_S = 15
+"""The least that the server is asked to keep a watch open. Short watches expose a silent connection soon."""
+SILENCE_MARGIN_S = 5
+_QUIET_S = 0.1
+_ABSENT_POLL_S = 2
+_LONGEST_BACKOFF_S = 4
+
+
+class _Event(msgspec.Struct, gc=False):
+    type: str
+    object: msgspec.Raw
+
+
+class _Status(msgspec.Struct):
+    code: int = 500
+
+
+_decode_events = msgspec.json.Decoder(_Event).decode_lines
+
+
+class Informer:
+    def __init__(self, client: Client, watched: Watched, buffer: Buffer, version: str = "") -> None:
+        self._client = client
+        self._watched = watched
+        self._buffer = buffer
+        self._version = version
+        self._present: str | None = None
+        """While a resumed watch catches up: the version that the cluster had reached when it began."""
+        self._in_step = False
+        """Nothing has gone wrong since the last list, or the last look at the cluster's version."""
+        self._absent = False
+        self._has_worked = False
+        self._failures = 0
+        self.live = False
+        self.problem = ""
+
+    async def run(self) -> None:
+        """Until cancelled. Raises KubeError if it is denied before it has ever worked, since then no wait will help."""
+        while True:
+            try:
+                if self._version and not self._in_step:
+                    await self._resume()
+                if not self._version:
+                    await self._list()
+                await self._watch()
+            except Absent:
+                await self._note_absence()
+            except Expired as error:
+                log.info("listing again", collection=self._watched.name, cause=str(error))
+                self._version = ""
+                await self._back_off()
+            except KubeError as error:
+                if not (error.transient or self._has_worked):
+                    raise
+                if not self.problem:
+                    log.warning("lost touch with the cluster", collection=self._watched.name, error=str(error))
+                self.problem = str(error)
+                await self._back_off(error.retry_after_s)
+
+    async def _back_off(self, at_least_s: float = 0) -> None:
+        self._in_step = False
+        self._failures += 1
+        await asyncio.sleep(max(backoff_s(self._failures, _LONGEST_BACKOFF_S), at_least_s))
+
+    async def _note_absence(self) -> None:
+        # After a watch, only a list that also finds nothing is believed: emptying the mirror is drastic.
+        if not self._version and not self._absent:
+            self._absent = self._has_worked = True
+            self._buffer.keep_only(set())
+            self._buffer.advance("", caught_up=True)
+        self._version = self.problem = ""
+        await asyncio.sleep(_ABSENT_POLL_S)
+
+    async def _resume(self) -> None:
+        present = (await page(self._client, self._watched, 1)).metadata.resource_version
+        if _is_before(present, self._version):
+            # The server would accept this version, and then say nothing until it got there.
+            log.warning("the cluster has gone back in time; listing again", collection=self._watched.name)
+            self._version = ""
+        self._present, self._in_step = present, True
+
+    async def _list(self) -> None:
+        keys: set[str] = set()
+        async with aclosing(pages(self._client, self._watched)) as snapshot:
+            async for each in snapshot:
+                await self._buffer.room()
+                self._absent = False
+                for raw in each.items or ():
+                    found = decoded(self._watched, raw)
+                    if found and found[1] is not None:
+                        keys.add(found[0])
+                        self._buffer.put(*found)
+                self._buffer.advance("")
+        self._version, self._present, self._in_step = each.metadata.resource_version, None, True
+        self._buffer.keep_only(keys)
+        self._buffer.advance(self._version, caught_up=True)
+
+    async def _watch(self) -> None:
+        seconds = random.randint(WATCH_S, WATCH_S * 3 // 2)
+        path = address(
+            self._watched,
+            watch="true",
+            allowWatchBookmarks="true",
+            resourceVersion=self._version,
+            timeoutSeconds=seconds,
+        )
+        started = time.monotonic()
+        try:
+            async with self._client.stream(path, seconds + SILENCE_MARGIN_S) as body:
+                if isinstance(body, Response):
+                    raise await failure(self._client, self._watched, "watch", body)
+                if self.problem:
+                    log.info("in touch with the cluster again", collection=self._watched.name)
+                self._has_worked, self.problem, self.live = True, "", self._present is None
+                await self._follow(body)
+        except (*TRANSPORT_ERRORS, msgspec.DecodeError) as error:
+            raise explained(unanswered(error), self._client.server, "watch") from None
+        finally:
+            self.live = False
+            if time.monotonic() - started > _LONGEST_BACKOFF_S:
+                self._failures = 0
+        if time.monotonic() - started < seconds - 1:
+            await self._back_off()
+
+    async def _follow(self, body: aiohttp.StreamReader) -> None:
+        unfinished = b""
+        while chunk := await self._read(body):
+            lines, _, unfinished = (unfinished + chunk).rpartition(b"\n")
+            if events := _decode_events(lines):
+                await self._apply(events)
+            if self._present is not None and not _is_before(self._version, self._present):
+                self._catch_up()
+            await self._buffer.room()
+
+    async def _read(self, body: aiohttp.StreamReader) -> bytes:
+        if self._present is not None:
+            # Twice, because a busy event loop can run out one timer with the data already there.
+            for _ in range(2):
+                try:
+                    return await asyncio.wait_for(body.readany(), _QUIET_S)
+                except TimeoutError:
+                    continue
+            self._catch_up()
+        return await body.readany()
+
+    def _catch_up(self) -> None:
+        self._present, self.live = None, True
+        self._buffer.advance(self._version, caught_up=True)
+
+    async def _apply(self, events: list[_Event]) -> None:
+        error = events.pop().object if events[-1].type == "ERROR" else None
+        lost_a_delete = False
+        for event in events:
+            if event.type == "BOOKMARK":
+                continue
+            if (found := decoded(self._watched, event.object)) is None:
+                lost_a_delete |= event.type == "DELETED"
+            elif event.type == "DELETED":
+                self._buffer.drop(found[0])
+            else:
+                self._buffer.put(*found)
+        if lost_a_delete:
+            self._buffer.advance("", bookmark=True)
+            raise Expired("an object that cannot be read was deleted")
+        if events:
+            self._version = metadata(events[-1].object).resource_version
+            self._buffer.advance(self._version, bookmark=events[-1].type == "BOOKMARK")
+        if error is not None:
+            status = msgspec.json.decode(error, type=_Status).code
+            raise await failure(self._client, self._watched, "watch", Response(status, bytes(error)))
+
+
+def _is_before(version: str, other: str) -> bool:
+    """Versions are decimal numbers without leading zeros wherever etcd is behind them."""
+    return (len(version), version) < (len(other), other)

@@ -1,0 +1,61 @@
+"""Follows every collection, and hands over what changed in batches."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Mapping, Sequence
+
+from pgsched.kube.buffer import Buffer
+from pgsched.kube.client import Client
+from pgsched.kube.informer import Informer
+from pgsched.model.api import Batch, Watched
+
+_TRICKLE = 4
+_LINGER_PER_CHANGE_S = 0.004
+_LONGEST_LINGER_S = 0.1
+
+
+class Mirror:
+    def __init__(self, client: Client, watched: Sequence[Watched], checkpoints: Mapping[str, str]) -> None:
+        """A collection without a checkpoint is listed."""
+        self._changed = asyncio.Event()
+        self._buffers = [Buffer(each, self._changed.set) for each in watched]
+        self._informers = {
+            each.name: Informer(client, each, buffer, checkpoints.get(each.name, ""))
+            for each, buffer in zip(watched, self._buffers, strict=True)
+        }
+        self._linger_until = 0.0
+
+    async def run(self) -> None:
+        """Until cancelled. Raises KubeError if a collection is denied from the start."""
+        tasks = [asyncio.create_task(informer.run()) for informer in self._informers.values()]
+        try:
+            await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+            with contextlib.suppress(asyncio.CancelledError):
+                await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def take(self) -> list[Batch]:
+        """Wait for changes and return them all, at most one batch for each collection.
+
+        The informers stop reading when too much is left untaken.
+        """
+        await self._changed.wait()
+        # A trickle is passed on at once. In a flood, a transaction for every few events would cost more than they do.
+        linger_s = self._linger_until - time.monotonic()
+        if linger_s > 0 and not any(buffer.is_milestone for buffer in self._buffers):
+            await asyncio.sleep(linger_s)
+        self._changed.clear()
+        batches = [batch for buffer in self._buffers if (batch := buffer.take())]
+        count = sum(len(batch.changes.puts) + len(batch.changes.drops) for batch in batches)
+        self._linger_until = time.monotonic() + min((count - _TRICKLE) * _LINGER_PER_CHANGE_S, _LONGEST_LINGER_S)
+        return batches
+
+    def live(self) -> set[str]:
+        """The collections whose watch is open and has caught up."""
+        return {name for name, informer in self._informers.items() if informer.live}
+
+    def problems(self) -> dict[str, str]:
+        return {name: informer.problem for name, informer in self._informers.items() if informer.problem}

@@ -1,0 +1,53 @@
+"""How many requests may be in flight, and of which urgency."""
+
+import time
+
+from pgsched.kube.backoff import backoff_s
+from pgsched.model.api import Response
+from pgsched.model.effects import Urgency
+
+WIDEST = 32
+_BACKGROUND_WIDTH = 8
+_RUSH_S = 0.5
+_BACKGROUND_GAP_IN_A_RUSH_S = 0.2
+_LONGEST_PAUSE_S = 2
+
+
+class Pace:
+    """The window halves when the server objects and grows back as it answers. Status and events yield to bindings."""
+
+    def __init__(self) -> None:
+        self._window = float(WIDEST)
+        self._setbacks = 0
+        self._rush_until = 0.0
+        self._background_at = 0.0
+        self.paused_until = 0.0
+
+    def admits(self, urgency: Urgency, in_flight: int) -> bool:
+        """Whether to start such a call now. If so, the caller must."""
+        now = time.monotonic()
+        if urgency <= Urgency.ACTION:
+            if in_flight >= _BACKGROUND_WIDTH and urgency is Urgency.BINDING:
+                self._rush_until = now + _RUSH_S
+            return in_flight < int(self._window)
+        if in_flight >= min(int(self._window), _BACKGROUND_WIDTH):
+            return False
+        # An event costs the server as much as a binding, so it must not slip in between two batches of a backlog.
+        if now < self._rush_until and now - self._background_at < _BACKGROUND_GAP_IN_A_RUSH_S:
+            return False
+        self._background_at = now
+        return True
+
+    def answered(self) -> None:
+        self._setbacks = 0
+        self._window = min(self._window + 0.25, WIDEST)
+
+    def set_back(self, response: Response) -> bool:
+        """Pause. False if that was already so: the requests that were in flight together count once."""
+        now = time.monotonic()
+        if now < self.paused_until:
+            return False
+        self._setbacks += 1
+        self._window = max(self._window / 2, 2)
+        self.paused_until = now + (response.retry_after_s or backoff_s(self._setbacks, _LONGEST_PAUSE_S))
+        return True
