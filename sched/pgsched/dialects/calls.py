@@ -1,0 +1,9 @@
+"""How each effect is carried out. Importing a dialect's calls registers them."""
+
+import pgsched.dialects.kubernetes.calls
+import pgsched.dialects.kubernetes.events
+import pgsched.dialects.volcano.calls
+import pgsched.dialects.yunikorn.calls  # noqa: F401
+from pgsched.dialects.kubernetes.answers import call
+
+__all__ = ["call"]

@@ -1,0 +1,90 @@
+"""What a pod that pgsched schedules says about itself and its app, in whichever dialect."""
+
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from pgsched.dialects.installation import PLAIN, VOLCANO, YUNIKORN
+from pgsched.dialects.kubernetes import constraints, wire
+from pgsched.dialects.kubernetes.affinity import Placement
+from pgsched.dialects.kubernetes.hints import hints
+from pgsched.dialects.volcano import pods as volcano
+from pgsched.dialects.yunikorn import pods as yunikorn
+from pgsched.model.pods import Member
+
+_MAX_OWNER_ID = 320
+
+
+def dialect_of(pod: wire.Pod) -> str:
+    if pod.spec.scheduler_name in (VOLCANO, YUNIKORN):
+        return pod.spec.scheduler_name
+    if volcano.recognises(pod.metadata):
+        return VOLCANO
+    return YUNIKORN if yunikorn.recognises(pod.metadata) else PLAIN
+
+
+def membership(pod: wire.Pod, placement: Placement) -> tuple[str, Member]:
+    """The id of the pod's app, and its part in it."""
+    meta, spec, dialect = pod.metadata, pod.spec, dialect_of(pod)
+    member = _from_spec(
+        dialect,
+        spec.priority_class_name,
+        spec.preemption_policy,
+        spec.active_deadline_seconds,
+        bool(spec.resource_claims),
+        placement.invalid,
+        placement.warnings,
+    )
+    if meta.annotations:
+        member = _annotated(pod, member)
+    app = ""
+    # Each dialect's protections from eviction are honoured in the others too.
+    if dialect == VOLCANO:
+        app, member = volcano.member(pod, member)
+    else:
+        member = volcano.protected(meta, member)
+    if dialect == YUNIKORN:
+        app, member = yunikorn.member(pod, member)
+    else:
+        member = yunikorn.protected(meta, yunikorn.identified(meta, member) if dialect == PLAIN else member)
+    return app or _own_app(meta), member
+
+
+def _own_app(meta: wire.ObjectMeta) -> str:
+    owner = meta.controller
+    return f"{owner.kind.lower()}:{owner.name}"[:_MAX_OWNER_ID] if owner else f"pod:{meta.name}"
+
+
+@lru_cache(maxsize=1024)
+def _from_spec(
+    dialect: str,
+    priority_class: str,
+    preemption_policy: str,
+    deadline_s: int | None,
+    claims_devices: bool,
+    invalid: str,
+    warnings: tuple[str, ...],
+) -> Member:
+    return Member(
+        dialect,
+        priority_class=priority_class,
+        may_preempt=preemption_policy != "Never",
+        run_time_s=None if deadline_s is None else float(deadline_s),
+        unsupported="dynamic resource allocation (spec.resourceClaims)" if claims_devices else "",
+        invalid=invalid,
+        warnings=warnings,
+    )
+
+
+def _annotated(pod: wire.Pod, member: Member) -> Member:
+    hinted, policy = hints(pod.metadata.annotations), constraints.numa_policy(pod)
+    invalid = member.invalid or hinted.invalid
+    if policy and policy not in constraints.NUMA_POLICIES:
+        invalid = f"{constraints.NUMA_POLICY}: {policy!r} is none of {', '.join(constraints.NUMA_POLICIES)}"
+    return replace(
+        member,
+        run_time_s=min(filter(None, (hinted.run_time_s, member.run_time_s)), default=None),
+        topology=hinted.topology,
+        invalid=invalid,
+        warnings=member.warnings + hinted.warnings,
+    )

@@ -1,0 +1,90 @@
+"""What a pod takes of a node, by Kubernetes' own arithmetic."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+from pgsched.dialects.kubernetes import wire
+from pgsched.dialects.kubernetes.quantity import Quantity, nanos, rounded
+from pgsched.model.resources import CPU, MEMORY, PODS, Resources, add
+
+_Exact = dict[str, int]
+"""Amounts in billionths. Kubernetes rounds only the total."""
+
+
+def effective(pod: wire.Pod) -> Resources:
+    """With one of `pods` and without zeros. Equal results may be one object. Raises ValueError."""
+    spec = pod.spec
+    if len(spec.containers) == 1 and not (spec.init_containers or spec.resources or spec.overhead):
+        requests = spec.containers[0].resources.requests
+        if all(not each.resources or each.resources.requests == requests for each in pod.status.container_statuses):
+            allocated = (each.allocated_resources for each in pod.status.container_statuses)
+            if all(not each or each == requests for each in allocated):
+                return _single(tuple(requests.items()))
+    total = _of_containers(pod)
+    if spec.resources:
+        shared = _exact(spec.resources.requests)
+        total |= {name: n for name, n in shared.items() if name in (CPU, MEMORY) or name.startswith("hugepages-")}
+    add(total, _exact(spec.overhead or {}))
+    return _finished(total)
+
+
+def exclusive_cpus(pod: wire.Pod) -> tuple[int, ...]:
+    """The whole CPUs that a kubelet with the static policy would pin for each lasting container."""
+    if pod.status.qos_class != "Guaranteed" or pod.spec.resources:
+        return ()
+    asked = (rounded(CPU, nanos(each.resources.requests.get(CPU, 0))) for each in lasting_containers(pod.spec))
+    return tuple(milli // 1000 for milli in asked if milli and milli % 1000 == 0)
+
+
+def lasting_containers(spec: wire.PodSpec) -> tuple[wire.Container, ...]:
+    """Sidecars and containers."""
+    return (*filter(_is_sidecar, spec.init_containers), *spec.containers) if spec.init_containers else spec.containers
+
+
+def _is_sidecar(container: wire.Container) -> bool:
+    return container.restart_policy == "Always"
+
+
+@lru_cache(maxsize=4096)
+def _single(requests: tuple[tuple[str, Quantity], ...]) -> Resources:
+    return _finished(_exact(dict(requests)))
+
+
+def _of_containers(pod: wire.Pod) -> _Exact:
+    statuses = {each.name: each for each in (*pod.status.container_statuses, *pod.status.init_container_statuses)}
+    infeasible = any(each.type == "PodResizePending" and each.reason == "Infeasible" for each in pod.status.conditions)
+
+    def lasting(container: wire.Container) -> _Exact:
+        status = statuses.get(container.name)
+        if not status or not status.resources:
+            return _exact(container.resources.requests)
+        asked = {} if infeasible else container.resources.requests
+        return _largest(map(_exact, (asked, status.resources.requests, status.allocated_resources or {})))
+
+    running: _Exact = {}
+    peaks = []
+    for container in pod.spec.init_containers:
+        if _is_sidecar(container):
+            add(running, lasting(container))
+        else:
+            peaks.append(_exact(container.resources.requests))
+            add(peaks[-1], running)
+    for container in pod.spec.containers:
+        add(running, lasting(container))
+    return _largest((running, *peaks))
+
+
+def _exact(quantities: Mapping[str, Quantity]) -> _Exact:
+    return {name: nanos(quantity) for name, quantity in quantities.items()}
+
+
+def _largest(choices: Iterable[_Exact]) -> _Exact:
+    largest: _Exact = {}
+    for choice in choices:
+        for name, amount in choice.items():
+            largest[name] = max(amount, largest.get(name, 0))
+    return largest
+
+
+def _finished(total: _Exact) -> Resources:
+    return {name: amount for name in sorted(total) if (amount := rounded(name, total[name]))} | {PODS: 1}

@@ -1,0 +1,31 @@
+"""Every collection that pgsched mirrors."""
+
+from functools import partial
+
+from pgsched.dialects.installation import Installation
+from pgsched.dialects.kubernetes import policies
+from pgsched.dialects.kubernetes.answers import path
+from pgsched.dialects.kubernetes.nodes import decode_node
+from pgsched.dialects.kubernetes.pods import decode_pod
+from pgsched.dialects.volcano import objects as volcano
+from pgsched.dialects.yunikorn import objects as yunikorn
+from pgsched.model.api import Watched
+from pgsched.model.nodes import Node
+from pgsched.model.objects import DisruptionBudget, Namespace, PriorityClass, Quota
+from pgsched.model.pods import Pod
+
+
+def watched(installation: Installation) -> list[Watched]:
+    classes = path("priorityclasses", api="/apis/scheduling.k8s.io/v1")
+    budgets = path("poddisruptionbudgets", api="/apis/policy/v1")
+    return [
+        # With no selector on the phase: under one, success, failure and deletion look alike.
+        Watched("pods", path("pods"), Pod, partial(decode_pod, frozenset(installation.scheduler_names))),
+        Watched("nodes", path("nodes"), Node, partial(decode_node, installation.node_selector)),
+        Watched("namespaces", path("namespaces"), Namespace, policies.decode_namespace),
+        Watched("priorityclasses", classes, PriorityClass, policies.decode_priority_class),
+        Watched("resourcequotas", path("resourcequotas"), Quota, policies.decode_quota),
+        Watched("poddisruptionbudgets", budgets, DisruptionBudget, policies.decode_budget),
+        *volcano.watched(installation),
+        *yunikorn.watched(installation),
+    ]

@@ -1,0 +1,152 @@
+"""Puts the reasons for waiting into words."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from pgsched.dialects.kubernetes.quantity import written
+from pgsched.model.resources import PODS
+from pgsched.model.waits import CONFIGURED_MAXIMUMS, INSUFFICIENT, LACK_OF_ROOM, Cause, Code, Shortage, Wait
+
+CAUSES: dict[str, str] = {
+    INSUFFICIENT: "Insufficient {}",
+    "taint": "node(s) had untolerated taint {{{}}}",
+    "cordoned": "node(s) were unschedulable",
+    "not_selected": "node(s) didn't match the scheduler's node selector",
+    "node_affinity": "node(s) didn't match Pod's node affinity/selector",
+    "ports": "node(s) didn't have free ports for the requested pod ports",
+    "pod_affinity": "node(s) didn't match pod affinity rules",
+    "pod_anti_affinity": "node(s) didn't match pod anti-affinity rules",
+    "existing_anti_affinity": "node(s) didn't satisfy existing pods anti-affinity rules",
+    "spread": "node(s) didn't match pod topology spread constraints",
+    "spread_label": "node(s) didn't match pod topology spread constraints (missing required label)",
+    "node_group": "node(s) were outside the queue's node groups",
+    "reserved": "node(s) were reserved for {}",
+    "topology": "node(s) were outside the gang's topology domain",
+    "volume_node_affinity": "node(s) didn't match PersistentVolume's node affinity",
+    "volume_zone": "node(s) had no available volume zone",
+    "no_volume": "node(s) didn't find available persistent volumes to bind",
+    "storage_capacity": "node(s) did not have enough free storage",
+    "attach_limit": "node(s) exceed max volume count",
+    "disk_conflict": "node(s) had no available disk",
+    "claim_in_use": "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode "
+    "already in-use by another pod",
+    "numa": "node(s) couldn't satisfy the pod's NUMA policy",
+}
+"""By a cause's code; `{}` is its subject. Where kube-scheduler has a phrase, tools match on it, so it is the same."""
+
+ROUTINE = frozenset({Code.GATED, Code.PLACEHOLDERS, Code.VICTIMS_LEAVING, Code.GANG_HELD, Code.VOLUMES_BINDING})
+"""The waits that are a normal step, and worth no warning."""
+
+_REASONS = {
+    **dict.fromkeys((*LACK_OF_ROOM, Code.VOLUME, Code.VICTIMS_LEAVING), "Unschedulable"),
+    **dict.fromkeys(CONFIGURED_MAXIMUMS, "SchedulingSkipped"),
+    **dict.fromkeys((Code.BIND_REFUSED, Code.PLUGIN_FAILED), "SchedulerError"),
+    Code.GATED: "SchedulingGated",
+    Code.PLACEHOLDERS: "WaitingForPlaceholders",
+}
+
+
+def reason(wait: Wait) -> str:
+    """That of the PodScheduled condition. Autoscalers add nodes for `Unschedulable` alone."""
+    return _REASONS.get(wait.code) or wait.code.title().replace("_", "")
+
+
+def sentence(wait: Wait) -> str:
+    """The wait and the further limits in the way, ending with a full stop."""
+    return " ".join(f"{SENTENCES[each.code](each).rstrip('.')}." for each in (wait, *wait.also))
+
+
+def cause_phrase(cause: Cause) -> str:
+    """What follows the number of nodes."""
+    if cause.code == INSUFFICIENT and cause.subject == PODS:
+        return "Too many pods"
+    if cause.code == "reserved" and not cause.subject:
+        return CAUSES[cause.code].format("a gang")
+    if cause.code in CAUSES:
+        return CAUSES[cause.code].format(cause.subject)
+    return f"{cause.code} ({cause.subject})" if cause.subject else cause.code
+
+
+def shortage_phrase(shortage: Shortage) -> str:
+    asked, used, limit = (written(shortage.resource, n) for n in (shortage.asked, shortage.used, shortage.limit))
+    return f"{shortage.resource} (needs {asked}, with {used} of {limit} in use)"
+
+
+def _nodes(wait: Wait) -> str:
+    if not wait.nodes:
+        return "no nodes available to schedule pods"
+    counts: Counter[str] = Counter()
+    for cause in wait.causes:
+        counts[cause_phrase(cause)] += cause.nodes
+    causes = ", ".join(sorted(f"{count} {phrase}" for phrase, count in counts.items()))
+    return _joined(f"0/{wait.nodes} nodes are available", causes)
+
+
+def _short(wait: Wait) -> str:
+    return ", ".join(map(shortage_phrase, wait.shortages))
+
+
+def _count(wait: Wait) -> str:
+    return f"{wait.have} of {wait.need} apps are running" if wait.need else ""
+
+
+def _joined(*parts: str) -> str:
+    return ": ".join(filter(None, parts))
+
+
+def _gang_no_room(wait: Wait) -> str:
+    fit = f"only {wait.have} of the {wait.need} pods that it needs fit" if wait.need else ""
+    member = f"For {wait.subject}, " if wait.subject else ""
+    return f"{_joined('The gang lacks room', fit)}. {member}{_nodes(wait)}"
+
+
+def _gang_incomplete(wait: Wait) -> str:
+    role = f" of the role {wait.subject}" if wait.subject else ""
+    return f"The gang has {wait.have} of the {wait.need} pods{role} that it needs"
+
+
+def _topology(wait: Wait) -> str:
+    best = f"the best has room for {wait.have} of {wait.need} pods" if wait.need else ""
+    return _joined(f"No single value of the node label {wait.subject} has room for the gang", best)
+
+
+def _listed(parts: Iterable[str]) -> str:
+    return ", ".join(filter(None, parts))
+
+
+SENTENCES: dict[Code, Callable[[Wait], str]] = {
+    Code.NO_NODE: _nodes,
+    Code.GANG_NO_ROOM: _gang_no_room,
+    Code.GANG_INCOMPLETE: _gang_incomplete,
+    Code.TOPOLOGY: _topology,
+    Code.CLUSTER_FULL: lambda w: _joined("The cluster has too little room to admit the app", _short(w)),
+    Code.GUARANTEED_ELSEWHERE: lambda w: _joined(
+        f"Queue {w.subject} may not use what is guaranteed to other queues", _short(w)
+    ),
+    Code.QUEUE_MAXIMUM: lambda w: _joined(f"Queue {w.subject} would exceed its maximum", _short(w)),
+    Code.QUEUE_MAX_APPS: lambda w: _joined(f"Queue {w.subject} runs as many apps as it may", _count(w)),
+    Code.USER_LIMIT: lambda w: _joined(
+        f"The limit for {w.detail} in queue {w.subject} is reached", _listed((_short(w), _count(w)))
+    ),
+    Code.NAMESPACE_QUOTA: lambda w: _joined(f"The ResourceQuota {w.subject} would be exceeded", _short(w)),
+    Code.QUEUE_MISSING: lambda w: _joined(f"Queue {w.subject} does not exist", w.detail),
+    Code.QUEUE_CLOSED: lambda w: _joined(f"Queue {w.subject} is not open", w.detail),
+    Code.QUEUE_REFUSED: lambda w: _joined(
+        f"No queue takes the app, which asked for {w.subject}" if w.subject else "No queue takes the app", w.detail
+    ),
+    Code.GROUP_MISSING: lambda w: f"PodGroup {w.subject} does not exist",
+    Code.CONFIG_MISSING: lambda w: _joined("The scheduler has no valid configuration for this pod", w.detail),
+    Code.PLACEHOLDERS: lambda w: _joined(
+        f"Waiting for the placeholders of {w.subject}", f"{w.have} of {w.need} are placed" if w.need else ""
+    ),
+    Code.VICTIMS_LEAVING: lambda w: f"Waiting for pods to leave node {w.subject}",
+    Code.GANG_HELD: lambda w: f"Holding room on node {w.subject} until the rest of the gang is ready",
+    Code.VOLUME: lambda w: w.detail if w.subject in w.detail else _joined(f"Volume {w.subject}", w.detail),
+    Code.VOLUMES_BINDING: lambda w: f"Holding room on node {w.subject} until the pod's claims are bound",
+    Code.BIND_REFUSED: lambda w: _joined(f"The API server refused the binding to node {w.subject}", w.detail),
+    Code.GATED: lambda w: "Scheduling is blocked due to non-empty scheduling gates",
+    Code.UNSUPPORTED: lambda w: _joined(f"pgsched cannot evaluate a hard requirement: {w.subject}", w.detail),
+    Code.INVALID: lambda w: _joined("A setting is invalid", w.subject, w.detail),
+    Code.PLUGIN_FAILED: lambda w: _joined(f"The plugin {w.subject} failed", w.detail),
+    Code.PLUGIN_REFUSED: lambda w: _joined(f"The plugin {w.subject} refused", w.detail),
+}
