@@ -20,7 +20,7 @@ from pgsched.model.queue_specs import (
     PlacementRule,
     QueueSpec,
     below,
-    parent_of,
+    lineage,
 )
 from pgsched.model.waits import Code, Wait
 
@@ -148,20 +148,16 @@ class _Rules:
         return bool(matches) != rule.deny
 
     def _usable(self, path: str) -> str:
-        if f"{path}.".startswith(f"{RECOVERY}."):
+        if RECOVERY in lineage(path):
             raise _PassedOver(f"queue {RECOVERY} takes no new apps")
-        lineage, step = [], path
-        while step:
-            if spec := self._spec(step):
-                lineage.append(spec)
-            step = parent_of(step)
-        for spec in lineage:
+        specs = [spec for step in lineage(path) if (spec := self._spec(step))]
+        for spec in specs:
             if spec.draining:
                 raise _PassedOver(f"queue {spec.path} is no longer configured, and takes no new apps")
             if spec.path == path and spec.is_parent:
                 raise _PassedOver(f"queue {path} is a parent, and apps run only in leaves")
             if spec.path != path and not spec.is_parent:
                 raise _PassedOver(f"queue {path} would be below a leaf, {spec.path}")
-        if not any(spec.acl.admits(self.user, self.row.user_groups) for spec in lineage):
+        if not any(spec.acl.admits(self.user, self.row.user_groups) for spec in specs):
             raise _PassedOver(f"user {self.user[:200]} may not submit to queue {path}")
         return path

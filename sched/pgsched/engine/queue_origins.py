@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from pgsched.model.cluster import Index, Model
+from pgsched.model.cluster import QUOTA, Index, Model
 from pgsched.model.config import Config
 from pgsched.model.decisions import QueueRow
 from pgsched.model.groups import DEFAULT_QUEUE, QueueObject
@@ -137,6 +137,7 @@ def put_queue(session: Session, spec: QueueSpec) -> None:
     row = QueueRow(spec.path, spec)
     if session.model.all(QueueRow).get(spec.path) != row:
         session.put(row)
+        session.model.signal((QUOTA, spec.path))
 
 
 def composed(model: Model, old: QueueSpec) -> QueueSpec:

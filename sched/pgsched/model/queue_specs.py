@@ -1,6 +1,7 @@
 """What can be configured about a queue, and the rules that send apps to one."""
 
 import re
+from collections.abc import Iterator
 from typing import Literal
 
 from pgsched.model.records import Value
@@ -26,6 +27,13 @@ def is_absolute(name: str) -> bool:
 def parent_of(path: str) -> str:
     """Empty for the root."""
     return path.rpartition(".")[0]
+
+
+def lineage(path: str) -> Iterator[str]:
+    """A path, then those of its ancestors."""
+    while path:
+        yield path
+        path = parent_of(path)
 
 
 def below(parent: str, name: str) -> str:
