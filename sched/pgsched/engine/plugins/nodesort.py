@@ -1,15 +1,19 @@
 """YuniKorn's choice of node: the least used or, when packing, the most used."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pgsched.engine.plugin import Plugin
-from pgsched.engine.session import Session
 from pgsched.model.nodes import Scores
 from pgsched.model.resources import CPU, MEMORY
 from pgsched.model.tasks import Task
+
+if TYPE_CHECKING:
+    from pgsched.engine.session import Session
 
 _WEIGHT = "weight."
 
