@@ -131,6 +131,8 @@ class Client:
 def unanswered(error: Exception) -> Response:
     if isinstance(error, TimeoutError):
         return Response(0, b"no answer in time")
+    if isinstance(error, aiohttp.ClientPayloadError):
+        return Response(0, b"the connection broke")
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         return Response(0, str(error.certificate_error).encode())
     cause = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else error

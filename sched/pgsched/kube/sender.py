@@ -104,6 +104,10 @@ class Sender:
         return not self._in_flight and any(self._ready.values())
 
     def _add(self, job: _Job) -> None:
+        if isinstance(job.effect, Notice) and not self._limiter.admits(job.effect, time.monotonic()):
+            if job.reported:
+                asyncio.get_running_loop().call_soon(self._settled, job.effect, DONE)
+            return
         if replaced := self._remove(job.key):
             job.doubt_until = max(job.doubt_until, replaced.doubt_until)
         self._jobs[job.key] = job
@@ -164,8 +168,6 @@ class Sender:
 
     async def _outcome(self, job: _Job) -> Outcome:
         effect = job.effect
-        if isinstance(effect, Notice) and not job.attempts and not self._limiter.admits(effect, time.monotonic()):
-            return DONE
         try:
             outcome = await self._drive(job)
         except _Abandoned:

@@ -1,0 +1,110 @@
+"""Credentials, their rotation, and what is said when they are wrong."""
+
+import json
+import sys
+
+import pytest
+import yaml
+
+from pgsched.kube import access
+from pgsched.kube.client import Client, KubeError
+from pgsched.model.api import Request
+from pgsched.sandbox.certificates import self_signed
+from pgsched.sandbox.process import free_port
+from support import eventually
+from support.accounts import account
+
+SECRET = "s3cret-token"
+WHO_AM_I = Request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", b"{}")
+
+
+def kubeconfig(path, server, user, **cluster):
+    config = {
+        "clusters": [{"name": "c", "cluster": {"server": server, **cluster}}],
+        "users": [{"name": "u", "user": user}],
+        "contexts": [{"name": "x", "context": {"cluster": "c", "user": "u"}}],
+        "current-context": "x",
+    }
+    path.write_text(yaml.safe_dump(config))
+    return path
+
+
+@pytest.fixture
+def connect_as(loop, control_plane, tmp_path):
+    def connect(user, server=control_plane.url, authority=control_plane.certificate):
+        trust = {"certificate-authority": str(authority)}
+        return loop.connect(kubeconfig(tmp_path / "config", server, user, **trust))
+
+    return connect
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (None, "there is no kubeconfig at"),
+        ("", "file is empty"),
+        (f"users:\n- user: {{token: {SECRET}\n- b", "line 3 is not valid YAML"),
+        ("just some text", "does not have the clusters, users and contexts"),
+        (f"users: [{{name: u, user: {{token: {SECRET}}}}}]", "current-context"),
+        (f"current-context: x\ncontexts: [{{name: x, token: {SECRET}}}]", "Expected key context"),
+    ],
+)
+def test_a_wrong_kubeconfig_gives_one_line_without_its_secrets(tmp_path, text, cause):
+    path = tmp_path / "config"
+    if text is not None:
+        path.write_text(text)
+    with pytest.raises(KubeError) as raised:
+        Client(path)
+    message = str(raised.value)
+    assert cause in message and str(path) in message
+    assert SECRET not in message and "\n" not in message
+
+
+def test_a_wrong_server_or_token_is_named(loop, connect_as, control_plane, tmp_path):
+    def complaint(client):
+        with pytest.raises(KubeError) as raised:
+            loop.wait(client.check())
+        return str(raised.value), raised.value.transient
+
+    admin = {"token": control_plane.token}
+    loop.wait(connect_as(admin).check())
+    message, transient = complaint(connect_as({"token": SECRET}))
+    assert "does not accept the credentials" in message and not transient
+    message, transient = complaint(connect_as(admin, authority=self_signed(tmp_path, "stranger")[0]))
+    assert "cannot trust" in message and not transient
+    message, transient = complaint(connect_as(admin, server=f"https://127.0.0.1:{free_port()}"))
+    assert "cannot reach the API server" in message and transient
+
+
+def test_a_rotated_token_is_taken_up(loop, connect_as, cluster, tmp_path):
+    def user(client):
+        response = loop.wait(client.request(WHO_AM_I))
+        return response.ok and json.loads(response.body)["status"]["userInfo"]["username"].rpartition(":")[2]
+
+    token_file = tmp_path / "token"
+    plugin = {
+        "apiVersion": "client.authentication.k8s.io/v1",
+        "command": sys.executable,
+        "args": [
+            "-c",
+            "import json, sys; print(json.dumps({'apiVersion': 'client.authentication.k8s.io/v1', "
+            "'kind': 'ExecCredential', 'status': {'token': open(sys.argv[1]).read().strip()}}))",
+            str(token_file),
+        ],
+    }
+    fresh = account(cluster, "fresh")
+    for source in ({"tokenFile": str(token_file)}, {"exec": plugin}):
+        token_file.write_text("expired\n")
+        client = connect_as(source)
+        token_file.write_text(f"{fresh}\n")
+        assert eventually(lambda client=client: user(client)) == "fresh"
+
+
+def test_the_api_server_says_who_holds_a_token_and_what_they_may_do(loop, client, cluster):
+    token = account(cluster, "viewer", ("", ["pods"], ["list"]))
+    identity = loop.wait(access.authenticate(client, token))
+    assert identity.username == "system:serviceaccount:default:viewer"
+    assert loop.wait(access.allowed(client, identity, "list", "pods"))
+    assert not loop.wait(access.allowed(client, identity, "list", "secrets", "default"))
+    assert loop.wait(access.authenticate(client, "nonsense")) is None
+    assert loop.wait(access.authenticate(client, "")) is None

@@ -1,0 +1,218 @@
+"""The sender with the calls on pods, against a real API server."""
+
+import ssl
+import time
+from contextlib import closing
+from http.client import HTTPSConnection
+
+import pytest
+
+from pgsched.dialects.calls import call
+from pgsched.dialects.installation import Installation
+from pgsched.kube import sender as sender_module
+from pgsched.kube.events import BURST, REFILL_S, EventLimiter
+from pgsched.kube.sender import Sender
+from pgsched.model.api import Done, Refused, Request
+from pgsched.model.effects import Bind, DeletePod, Evict, FailPod, Notice, ReportWait, Urgency
+from pgsched.model.records import Ref
+from pgsched.model.waits import Cause, Code, Wait
+from pgsched.sandbox import objects as k
+from support import consistently, eventually
+from support.accounts import account
+
+NO_CPU = Wait(Code.NO_NODE, nodes=3, causes=(Cause("insufficient", "cpu", 3),))
+SEAT_TAKEN = b'apiserver_flowcontrol_current_executing_requests{flow_schema="slow",priority_level="slow"} 1'
+
+
+class Outbox:
+    def __init__(self, loop, client):
+        self.open, self.outcomes, self.started, self._loop = True, [], [], loop
+        self.sender = Sender(client, self._call, lambda: self.open, lambda *settled: self.outcomes.append(settled))
+        loop.start(self.sender.run())
+
+    def _call(self, effect):
+        self.started.append(effect)
+        return call(effect, Installation())
+
+    def submit(self, *effects, **options):
+        self._loop.do(self.sender.submit, effects, **options)
+
+    def outcome(self, effect):
+        return eventually(lambda: [outcome for each, outcome in self.outcomes if each is effect], "it is settled")[0]
+
+    def send(self, effect):
+        self.submit(effect)
+        return self.outcome(effect)
+
+    def succeeds(self, effect):
+        outcome = self.send(effect)
+        assert isinstance(outcome, Done), outcome
+
+
+@pytest.fixture
+def outbox(loop, client):
+    return Outbox(loop, client)
+
+
+def created(cluster, *pods):
+    return [Ref("Pod", "default", pod["metadata"]["name"], pod["metadata"]["uid"]) for pod in cluster.create(*pods)]
+
+
+def soon():
+    return time.time() + 60
+
+
+def events(cluster, name):
+    found = cluster.list("Event", "default", fields=f"involvedObject.name={name}")
+    return sorted((event["reason"], event["message"]) for event in found)
+
+
+def test_a_binding_is_safe_to_repeat_and_never_reaches_a_namesake(outbox, cluster):
+    pod, reused, gated = created(cluster, k.pod("p"), k.pod("reused"), k.pod("gated", schedulingGates=[{"name": "g"}]))
+    outbox.succeeds(Bind(pod, "n1"))
+    outbox.succeeds(Bind(pod, "n1"))
+    assert outbox.send(Bind(pod, "n2")) == Refused("the pod is already bound to n1", final=True)
+    cluster.delete("Pod", "reused")
+    cluster.create(k.pod("reused"))
+    assert outbox.send(Bind(reused, "n1")) == Refused("the pod is gone", final=True)
+    assert "schedulingGates" in outbox.send(Bind(gated, "n1")).answer
+    assert cluster.placements() == {"p": "n1"}
+    eventually(lambda: events(cluster, "p"), equals=[("Scheduled", "Successfully assigned default/p to n1")])
+
+
+def test_a_refusal_settles_an_inherited_binding_only_once_the_doubt_is_over(outbox, cluster, monkeypatch):
+    monkeypatch.setattr(sender_module, "DOUBT_S", 1)
+    (gated,) = created(cluster, k.pod("gated", schedulingGates=[{"name": "g"}]))
+    binding, submitted_at = Bind(gated, "n"), time.monotonic()
+    outbox.submit(binding, inherited=True)
+    assert isinstance(outbox.outcome(binding), Refused)
+    assert time.monotonic() - submitted_at >= 1
+
+
+def test_a_wait_is_reported_only_on_an_unbound_pod(outbox, cluster):
+    pod, bound = created(cluster, k.pod("p"), k.pod("bound"))
+    stale = cluster.get("Pod", "bound")["metadata"]["resourceVersion"]
+    message = "0/3 nodes are available: 3 Insufficient cpu."
+    outbox.succeeds(ReportWait(pod, Wait(Code.VICTIMS_LEAVING, "n"), "1", 0))
+    assert cluster.get("Pod", "p")["status"]["nominatedNodeName"] == "n"
+    outbox.succeeds(ReportWait(pod, NO_CPU, cluster.get("Pod", "p")["metadata"]["resourceVersion"], 0))
+    condition = cluster.condition("p")
+    assert (condition["status"], condition["reason"], condition["message"]) == ("False", "Unschedulable", message)
+    assert "nominatedNodeName" not in cluster.get("Pod", "p")["status"]
+    eventually(lambda: events(cluster, "p"), equals=[("FailedScheduling", message)])
+
+    outbox.succeeds(Bind(bound, "n"))
+    outbox.succeeds(ReportWait(bound, NO_CPU, stale, 0))
+    assert cluster.condition("bound")["status"] == "True"
+
+
+def test_an_eviction_respects_budgets_namesakes_and_its_deadline(outbox, cluster):
+    guarded = {"app": "guarded"}
+    victim, protected = created(cluster, k.pod("victim", nodeName="n"), k.pod("safe", nodeName="n", labels=guarded))
+    spec = {"selector": {"matchLabels": guarded}, "minAvailable": 1}
+    cluster.create(k.manifest("policy/v1", "PodDisruptionBudget", "b", "default", spec=spec))
+    status = {"observedGeneration": 1, "disruptionsAllowed": 0, "currentHealthy": 1, "desiredHealthy": 1}
+    cluster.patch("PodDisruptionBudget", "b", {"status": status}, status=True)
+    eventually(lambda: cluster.phase("safe") == cluster.phase("victim") == "Running")
+
+    assert "disruption budget" in outbox.send(Evict(protected, soon(), "")).answer
+    assert "expired" in outbox.send(Evict(victim, time.time() - 1, "")).answer
+    predecessor = Ref("Pod", "default", "victim", "an-earlier-uid")
+    outbox.succeeds(Evict(predecessor, soon(), ""))
+    outbox.succeeds(DeletePod(predecessor, soon(), ""))
+    assert not any("deletionTimestamp" in pod["metadata"] for pod in cluster.list("Pod"))
+
+    with cluster.kubelet.paused():
+        outbox.succeeds(Evict(victim, soon(), "Preempted by default/urgent"))
+        outbox.succeeds(Evict(victim, soon(), "Preempted by default/urgent"))
+        assert cluster.condition("victim", "DisruptionTarget")["status"] == "True"
+    outbox.succeeds(DeletePod(protected, soon(), ""))
+    eventually(lambda: cluster.list("Pod"), equals=[])
+    eventually(lambda: events(cluster, "victim"), equals=[("Preempted", "Preempted by default/urgent")])
+
+
+def test_only_an_unbound_pod_is_failed(outbox, cluster):
+    for pod in created(cluster, k.pod("waiting"), k.pod("bound", nodeName="n")):
+        outbox.succeeds(FailPod(pod, soon(), "no such queue", "ApplicationRejected"))
+    status = cluster.get("Pod", "waiting")["status"]
+    assert (status["phase"], status["reason"], status["message"]) == ("Failed", "ApplicationRejected", "no such queue")
+    assert cluster.phase("bound") != "Failed"
+
+
+def test_nothing_goes_while_the_guard_is_false_and_then_only_what_is_still_wanted(loop, outbox, cluster):
+    kept, replaced, withdrawn = created(cluster, k.pod("kept"), k.pod("replaced"), k.pod("withdrawn"))
+    outbox.open = False
+    notice = Notice(Ref("Node", "", "n"), "Odd", "\u20ac" * 1000)
+    outbox.submit(notice, Bind(kept, "n"), Bind(replaced, "old"), Bind(withdrawn, "n"))
+    consistently(lambda: not cluster.placements(), for_s=0.3)
+    assert [effect.urgency for effect in outbox.started] == [Urgency.BINDING] * 3 + [Urgency.EVENT]
+    outbox.submit(Bind(replaced, "new"))
+    loop.do(outbox.sender.withdraw, [Bind(withdrawn, "n").key])
+    outbox.open = True
+    loop.wait(outbox.sender.drain(30))
+    assert cluster.placements() == {"kept": "n", "replaced": "new"}
+    assert {effect for effect, _ in outbox.outcomes} == {notice, Bind(kept, "n"), Bind(replaced, "new")}
+    assert not any(outbox.sender.pending().values())
+    assert events(cluster, "n") == [("Odd", "\u20ac" * 340 + "...")]
+
+
+def test_bindings_outlast_a_crash_of_the_api_server(outbox, cluster, control_plane):
+    pods = created(cluster, *k.pods("p", 40))
+    outbox.submit(*(Bind(pod, "n") for pod in pods))
+    control_plane.crash_apiserver()
+    control_plane.start_apiserver()
+    eventually(lambda: len(outbox.outcomes), equals=40)
+    assert all(isinstance(outcome, Done) for _, outcome in outbox.outcomes)
+    assert len(cluster.placements()) == 40
+
+
+def test_a_throttled_binding_waits_and_arrives(loop, cluster, control_plane, tmp_path):
+    token = account(cluster, "slow", ("", ["pods/binding"], ["create"]))
+    api = "flowcontrol.apiserver.k8s.io/v1"
+    one_seat = {"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}}
+    rule = {
+        "subjects": [{"kind": "ServiceAccount", "serviceAccount": {"name": "slow", "namespace": "default"}}],
+        "resourceRules": [{"verbs": ["*"], "apiGroups": [""], "resources": ["*"], "namespaces": ["*"]}],
+    }
+    schema = {"priorityLevelConfiguration": {"name": "slow"}, "matchingPrecedence": 2, "rules": [rule]}
+    cluster.create(
+        k.manifest(api, "PriorityLevelConfiguration", "slow", spec={"type": "Limited", "limited": one_seat}),
+        k.manifest(api, "FlowSchema", "slow", spec=schema),
+    )
+    try:
+        eventually(lambda: cluster.get("FlowSchema", "slow")["status"].get("conditions"))
+        client = loop.connect(control_plane.write_kubeconfig(tmp_path / "config", token))
+        admin, statuses, answered_at, send = loop.connect(cluster.kubeconfig), [], [], client.send
+
+        async def recording(request):
+            response = await send(request)
+            statuses.append(response.status)
+            answered_at.append(time.monotonic())
+            return response
+
+        client.send = recording
+        outbox = Outbox(loop, client)
+        (pod,) = created(cluster, k.pod("p"))
+        # A request whose body never comes holds the only seat.
+        tls = ssl.create_default_context(cafile=control_plane.certificate)
+        with closing(HTTPSConnection("127.0.0.1", control_plane.port, context=tls)) as hog:
+            headers = {"Authorization": f"Bearer {token}", "Content-Length": "9"}
+            hog.request("POST", f"{cluster.path('Pod', 'p')}/binding", headers=headers)
+            eventually(lambda: SEAT_TAKEN in loop.wait(admin.request(Request("GET", "/metrics"))).body)
+            outbox.submit(binding := Bind(pod, "n"))
+            eventually(lambda: statuses)
+            assert set(statuses) == {429}
+        assert isinstance(outbox.outcome(binding), Done)
+        assert cluster.placements() == {"p": "n"}
+        assert answered_at[1] - answered_at[0] >= 1, "it waits for as long as it was told"
+    finally:
+        cluster.delete("FlowSchema", "slow")
+
+
+def test_events_are_deduplicated_and_limited_for_each_object():
+    limiter, pod, other = EventLimiter(), Ref("Pod", "default", "p", "1"), Ref("Pod", "default", "q", "2")
+    assert limiter.admits(Notice(pod, "Reason", "same"), 0)
+    assert not limiter.admits(Notice(pod, "Reason", "same"), 1)
+    assert sum(limiter.admits(Notice(pod, "Reason", str(n)), 2) for n in range(100)) == BURST - 1
+    assert limiter.admits(Notice(other, "Reason", "same"), 2)
+    assert sum(limiter.admits(Notice(pod, "Reason", f"later {n}"), 2 + REFILL_S) for n in range(100)) == 1
