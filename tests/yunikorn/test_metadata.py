@@ -72,10 +72,10 @@ def test_allow_preemption(text, last_choice):
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ("", (900, False, 0)),
+        ("", (0, False, 0)),
         (" placeholderTimeoutInSeconds=30  gangSchedulingStyle=Hard\n", (30, True, 0)),
-        ("placeholderTimeoutInSeconds=-1", (900, False, 0)),
-        ("placeholderTimeoutInSeconds=1m gangSchedulingStyle=hard", (900, False, 2)),
+        ("placeholderTimeoutInSeconds=-1", (0, False, 0)),
+        ("placeholderTimeoutInSeconds=1m gangSchedulingStyle=hard", (0, False, 2)),
     ],
 )
 def test_gang_options(options, expected):

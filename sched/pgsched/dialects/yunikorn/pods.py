@@ -107,11 +107,10 @@ def _in_gang(meta: wire.ObjectMeta) -> bool:
 
 def _is_placeholder(meta: wire.ObjectMeta) -> bool:
     annotations = meta.annotations
+    if not annotations.get(names.TASK_GROUP_NAME):
+        return False
     text = annotations.get(names.PLACEHOLDER) or annotations.get(names.OLD_PLACEHOLDER)
-    if not text and names.TASK_GROUP_NAME in annotations:
-        # Placeholders get deleted, and anyone might use this label for something else.
-        text = meta.labels.get("placeholder")
-    return bool(text and truth(text))
+    return bool(truth(text or meta.labels.get("placeholder", "")))
 
 
 def _with_gang(pod: wire.Pod, member: Member) -> Member:

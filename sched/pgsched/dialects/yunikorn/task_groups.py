@@ -12,7 +12,6 @@ from pgsched.dialects.yunikorn.names import GANG_OPTIONS, TASK_GROUPS
 from pgsched.model.pods import TaskGroup
 from pgsched.model.resources import PODS
 
-DEFAULT_TIMEOUT_S = 15 * 60
 _TIMEOUT, _STYLE = "placeholderTimeoutInSeconds", "gangSchedulingStyle"
 
 
@@ -73,12 +72,12 @@ def _group(entry: dict[str, Any]) -> TaskGroup:
 
 
 def read_options(text: str) -> tuple[int, bool, tuple[str, ...]]:
-    """The timeout in seconds, whether the gang fails at it, and warnings."""
-    timeout_s, hard, warnings = DEFAULT_TIMEOUT_S, False, []
+    """The timeout in seconds (0 for the default), whether the gang fails at it, and warnings."""
+    timeout_s, hard, warnings = 0, False, []
     for option in text.split():
         key, _, value = option.partition("=")
         if key == _TIMEOUT and re.fullmatch(r"[+-]?[0-9]{1,10}", value):
-            timeout_s = int(value) if int(value) > 0 else DEFAULT_TIMEOUT_S
+            timeout_s = max(int(value), 0)
         elif key == _STYLE and value in ("Soft", "Hard"):
             hard = value == "Hard"
         else:
