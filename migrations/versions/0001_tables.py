@@ -160,4 +160,5 @@ def _history() -> list[str]:
         "CREATE INDEX usage_hour ON sched.usage (hour)",
         """CREATE TABLE sched.usage_mark (
             only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row), summed_until timestamptz NOT NULL)""",
+        "INSERT INTO sched.usage_mark VALUES (true, now())",
     ]

@@ -311,27 +311,27 @@ def _scheduler() -> None:
 
 
 def _usage() -> None:
-    # A pod that was found running counts from when pgsched first knew of it, so that summed hours never change.
     _run(
         """CREATE OR REPLACE FUNCTION audit.usage_between(since timestamptz, until timestamptz)
            RETURNS TABLE (
                hour timestamptz, queue text, namespace text, user_name text, resource text, resource_seconds numeric)
            LANGUAGE sql STABLE PARALLEL SAFE AS $$
                WITH spans AS (
-                   SELECT queue, namespace, user_name, requests, greatest(bound_at, decided_at, since) AS began,
-                       least(coalesce(released_at, now()), until) AS ended
+                   SELECT queue, namespace, user_name, requests, greatest(bound_at, since) AS began,
+                       least(coalesce(released_at, now()), until) AS ended, count(*) AS pods
                    FROM (SELECT * FROM audit.placements WHERE released_at IS NULL AND bound_at < until
                          UNION ALL
                          SELECT * FROM audit.placements WHERE released_at > since AND bound_at < until) p
+                   GROUP BY 1, 2, 3, 4, 5, 6
                ), hours AS (
                    SELECT hour, queue, namespace, user_name, requests,
-                       sum(least(ended, hour + interval '1 hour') - greatest(began, hour)) AS held
+                       sum(pods * extract(epoch FROM least(ended, hour + '1 hour') - greatest(began, hour))) AS seconds
                    FROM spans, generate_series(date_trunc('hour', began, 'UTC'), ended, interval '1 hour') AS hour
                    WHERE began < ended AND hour < ended
                    GROUP BY 1, 2, 3, 4, 5
                )
                SELECT hour, queue, namespace, user_name, key,
-                   round(sum(extract(epoch FROM held) * value::numeric / CASE key WHEN 'cpu' THEN 1000 ELSE 1 END), 6)
+                   round(sum(seconds * value::numeric / CASE key WHEN 'cpu' THEN 1000 ELSE 1 END), 6)
                FROM hours, jsonb_each(requests)
                GROUP BY 1, 2, 3, 4, 5
            $$"""
@@ -339,13 +339,13 @@ def _usage() -> None:
     _comment("FUNCTION audit.usage_between", "audit.usage cut exactly at two moments, as far as placements are kept.")
     _view(
         "usage",
-        "What bound pods requested, by hour, up to now. It is kept when older history is dropped.",
+        "What bound pods requested, by hour, from this database's first day until now. It outlives other history.",
         "hour queue namespace user_name resource resource_seconds",
         """SELECT hour, queue, namespace, user_name, resource, resource_seconds FROM sched.usage
            UNION ALL
            SELECT hour, queue COLLATE "C", namespace COLLATE "C", user_name COLLATE "C", resource COLLATE "C",
                resource_seconds
-           FROM audit.usage_between(coalesce((SELECT summed_until FROM sched.usage_mark), '-infinity'), now())""",
+           FROM audit.usage_between((SELECT summed_until FROM sched.usage_mark), now())""",
         hour="The start of the hour.",
         resource="cpu, memory, pods, nvidia.com/gpu, ...",
         resource_seconds="The amount times the seconds for which it was held: core-seconds, byte-seconds, and so on.",

@@ -25,10 +25,8 @@ class Vitals:
     """Set while it leads."""
     missing: Callable[[], list[str]] = lambda: ["starting"]
     """What keeps it from scheduling or, as a standby, from being able to. Empty when it is ready."""
-    alive: Callable[[], bool] = lambda: True
-    """False only when a restart would help, so never for an outage of something else."""
     unsent: Callable[[], dict[Urgency, int]] = dict
     on_cycle: list[Callable[[Plan, Timing], None]] = field(default_factory=list)
-    """Called on the cycle's thread after each commit of a plan, so they must be quick."""
+    """Called on the event loop after each commit of a plan, even an empty one. They must be quick."""
     on_settled: list[Callable[[Effect, Done | Refused], None]] = field(default_factory=list)
     """Called on the event loop as each effect ends."""

@@ -28,7 +28,7 @@ _FORM = "write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with any @ /
 
 def connect(url: str, name: str = "pgsched") -> Connection:
     """An autocommit connection. `name` is what pg_stat_activity shows."""
-    options = _UNLESS_GIVEN | _parse(url) | {"application_name": name, "client_encoding": "UTF8"}
+    options: dict[str, Any] = _UNLESS_GIVEN | _parse(url) | {"application_name": name, "client_encoding": "UTF8"}
     return psycopg.connect(autocommit=True, **options)
 
 
@@ -50,16 +50,31 @@ def one(connection: Connection, query: str, parameters: Sequence[Any] | Mapping[
     return row[0] if row else None
 
 
-def describe(error: psycopg.Error) -> str:
+def describe(error: Exception) -> str:
     """One line, without the statement or the row that the server quotes."""
-    return error.diag.message_primary or " ".join(str(error).partition("\n")[0].split())
+    primary = error.diag.message_primary if isinstance(error, psycopg.Error) else None
+    return primary or " ".join(str(error).partition("\n")[0].split())
 
 
-def is_misconfigured(error: psycopg.Error) -> bool:
-    """Whether the server turned these credentials away. libpq gives no code for a failure to connect."""
+def remedied(error: Exception) -> str:
+    if isinstance(error, Unusable):
+        return str(error)
+    if isinstance(error, psycopg.errors.InsufficientPrivilege):
+        remedy = "connect as the role that owns the schema sched, or as a member of it"
+    elif isinstance(error, psycopg.errors.DiskFull):
+        remedy = "give it more disk, and lower --retention-days"
+    elif is_misconfigured(error):
+        remedy = "check the user, password and database in --database-url"
+    else:
+        remedy = "check that PostgreSQL is up, and that --database-url leads to its primary"
+    return f"cannot use the database ({describe(error)}): {remedy}"
+
+
+def is_misconfigured(error: Exception) -> bool:
+    """Whether the server turned this role away. libpq gives no code for a failure to connect."""
     refusals = ("authentication failed", "no password supplied", "does not exist", "pg_hba.conf", "permission denied")
     return isinstance(error, psycopg.errors.InsufficientPrivilege) or (
-        error.sqlstate is None and any(refusal in str(error) for refusal in refusals)
+        isinstance(error, psycopg.OperationalError) and any(refusal in str(error) for refusal in refusals)
     )
 
 
@@ -67,33 +82,31 @@ class ReadOnly(Unusable):
     """Unlike its kind, it may pass by itself, when a replica is promoted."""
 
 
-def require_fit_to_lead(url: str) -> None:
+def require_fit_to_lead(connection: Connection, url: str) -> None:
     """Raise Unusable for a server on which the scheduler could not keep its promises."""
-    with connect(url) as connection:
-        connection.prepare_threshold = None
-        if connection.info.server_version < _OLDEST_SERVER * 10_000:
-            raise Unusable(f"this PostgreSQL is too old: pgsched needs version {_OLDEST_SERVER} or later")
-        if (encoding := one(connection, "SHOW server_encoding")) not in ("UTF8", "SQL_ASCII"):
-            raise Unusable(f"the database's encoding is {encoding}: create it with ENCODING 'UTF8'")
-        if one(connection, "SHOW transaction_read_only") == "on":
-            raise ReadOnly(
-                "the database is read-only, as a replica is: give the primary's URL, "
-                "or list every host and add target_session_attrs=read-write"
-            )
-        if _backend(connection) != connection.info.backend_pid and _shares_backends(url, connection):
-            raise Unusable(
-                "the database URL leads to a pooler in transaction mode, which cannot hold the leader's lock: "
-                "connect to PostgreSQL directly, or use session mode"
-            )
+    if connection.info.server_version < _OLDEST_SERVER * 10_000:
+        raise Unusable(f"this PostgreSQL is too old: pgsched needs version {_OLDEST_SERVER} or later")
+    if (encoding := one(connection, "SHOW server_encoding")) != "UTF8":
+        raise Unusable(f"the database's encoding is {encoding}: create it with ENCODING 'UTF8' TEMPLATE template0")
+    if one(connection, "SHOW transaction_read_only") == "on":
+        raise ReadOnly(
+            "the database is read-only, as a replica is: give the primary's URL, "
+            "or list every host and add target_session_attrs=read-write"
+        )
+    if _backend(connection) != connection.info.backend_pid and _shares_backends(url, connection):
+        raise Unusable(
+            "the database URL leads to a pooler in transaction mode, which cannot hold the leader's lock: "
+            "connect to PostgreSQL directly, or use session mode"
+        )
 
 
 def _backend(connection: Connection) -> int:
-    return int(one(connection, "SELECT pg_backend_pid()"))
+    [(pid,)] = connection.execute("SELECT pg_backend_pid()", prepare=False)
+    return int(pid)
 
 
 def _shares_backends(url: str, first: Connection) -> bool:
     """A pooler in session mode gives each client one backend of its own."""
     with connect(url) as second:
-        second.prepare_threshold = None
         seen = {(client is first, _backend(client)) for client in (first, first, second, second, first)}
     return len(seen) != 2 or len({backend for _, backend in seen}) != 2

@@ -47,7 +47,7 @@ def keep_house(connection: Connection, now: float, retention: timedelta) -> list
 def _sum_usage(connection: Connection, until: datetime) -> datetime:
     """Add the whole hours before `until` to the totals, and return how far those now reach."""
     with connection.transaction():
-        connection.execute("INSERT INTO sched.usage_mark VALUES (true, 'epoch') ON CONFLICT DO NOTHING")
+        connection.execute("INSERT INTO sched.usage_mark VALUES (true, now()) ON CONFLICT DO NOTHING")
         since: datetime = one(connection, "SELECT summed_until FROM sched.usage_mark FOR UPDATE")
         until = until.astimezone(UTC).replace(minute=0, second=0, microsecond=0)
         if until > since:

@@ -30,6 +30,15 @@ def backend_name(holder: str) -> str:
     return f"pgsched {holder}"
 
 
+def connected(connection: Connection) -> set[str]:
+    """The holder ids of the replicas that are connected to this database."""
+    names = connection.execute(
+        "SELECT application_name FROM pg_stat_activity WHERE datname = current_database() AND application_name ~ %s",
+        [backend_name("[0-9a-f]{32}")],
+    )
+    return {name.removeprefix(backend_name("")) for (name,) in names}
+
+
 def database_id(connection: Connection) -> str:
     """The same after a failover to a physical replica, and different for a copy restored from a dump."""
     query = """SELECT system_identifier || '-' || oid FROM pg_control_system(), pg_database

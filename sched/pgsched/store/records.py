@@ -42,6 +42,11 @@ def _without_nul(encoded: bytes) -> bytes:
     return _NUL.sub(rb"\1\\ufffd", encoded) if rb"\u0000" in encoded else encoded
 
 
+def as_stored(record: Record) -> Record:
+    stored: Record = decoder(type(record)).decode(to_json(record))
+    return stored
+
+
 @cache
 def decoder(kind: Any) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(kind)

@@ -21,7 +21,8 @@ class SchemaTooNew(Unusable):
 
 def version(connection: Connection) -> str | None:
     """None for an empty database. Raises SchemaTooNew."""
-    if one(connection, "SELECT to_regclass('sched.alembic_version')") is None:
+    # Not to_regclass, whose cache may miss a migration that committed while this transaction waited for it.
+    if not one(connection, "SELECT true FROM pg_tables WHERE (schemaname, tablename) = ('sched', 'alembic_version')"):
         return None
     found: str | None = one(connection, "SELECT max(version_num) FROM sched.alembic_version")
     refuse_newer(found)
@@ -75,7 +76,7 @@ def _upgrade(connection: Connection, target: str) -> str | None:
         with engine.begin() as transaction:
             connection.execute("SELECT pg_advisory_xact_lock(%s)", [MIGRATION_LOCK])
             if (found := version(connection)) != target:
-                if one(connection, "SELECT to_regnamespace('sched')") is None:
+                if not one(connection, "SELECT true FROM pg_namespace WHERE nspname = 'sched'"):
                     connection.execute("CREATE SCHEMA sched")
                 config = Config(attributes={"connection": transaction})
                 config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
@@ -99,6 +100,7 @@ def grant_audit(connection: Connection) -> bool:
         except (psycopg.errors.DuplicateObject, psycopg.errors.UniqueViolation):
             pass  # Roles belong to the whole server, and another database's migration was quicker.
     connection.execute(
-        f"GRANT USAGE ON SCHEMA audit TO {AUDIT_ROLE}; GRANT SELECT ON ALL TABLES IN SCHEMA audit TO {AUDIT_ROLE}"
+        f"""SELECT pg_advisory_xact_lock({MIGRATION_LOCK});
+            GRANT USAGE ON SCHEMA audit TO {AUDIT_ROLE}; GRANT SELECT ON ALL TABLES IN SCHEMA audit TO {AUDIT_ROLE}"""
     )
     return True

@@ -4,12 +4,14 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from pgsched.model.decisions import Stamp
+from pgsched.model.effects import Effect
 from pgsched.model.plan import Plan
 from pgsched.model.records import Changes, Record
 from pgsched.model.vitals import Timing
 from pgsched.store import Deposed, history, outbox, records, schema
 from pgsched.store.connection import Connection
 from pgsched.store.feed import Follower, Position
+from pgsched.store.invariants import Difference
 from pgsched.store.partitions import Partitions
 
 
@@ -53,10 +55,17 @@ class Writer:
             if row is None:
                 raise Deposed("another replica has taken over, or the database has lost what it committed")
             schema.refuse_newer(row[1])
-            transaction = Transaction(self._connection, self._follower, self._partitions, Stamp(row[0], self._epoch))
-            yield transaction
-        if not transaction.voids_models:
-            self._follower.position = Position(self._holder, row[0])
+            yield Transaction(self._connection, self._follower, self._partitions, Stamp(row[0], self._epoch))
+        self._follower.position = Position(self._holder, row[0])
+
+    def start_afresh(self, now: float, differences: Iterable[Difference]) -> None:
+        """Record what was wrong, and make every replica reload its model and the next leader list the cluster."""
+        with self.transaction() as transaction:
+            self._partitions.cover(now)
+            history.append_repairs(self._connection, now, transaction.stamp, differences)
+            self._connection.execute("DELETE FROM sched.checkpoints")
+            transaction.forget_tombstones(transaction.stamp.cycle_id)
+        self._follower.position = None
 
 
 class Transaction:
@@ -65,7 +74,6 @@ class Transaction:
         self._model = follower.model
         self._partitions = partitions
         self.stamp = stamp
-        self.voids_models = False
 
     def store(self, changes: Changes) -> None:
         """Write rows that the model does not have yet, and give them to it."""
@@ -84,6 +92,9 @@ class Transaction:
 
     def record_cycle(self, plan: Plan, rows_read: int, timing: Timing) -> None:
         history.append_cycle(self._connection, plan, self.stamp, self._model.config.version, rows_read, timing)
+
+    def unsettled(self) -> list[Effect]:
+        return outbox.read(self._connection)
 
     def settle(self, keys: list[str]) -> None:
         outbox.remove(self._connection, keys)
@@ -108,14 +119,6 @@ class Transaction:
                UPDATE sched.leader SET horizon = greatest(horizon, %(through)s)""",
             {"through": through},
         )
-
-    def start_afresh(self, now: float, differences: Iterable[tuple[str, str, str]]) -> None:
-        """Record what was wrong, and make every replica reload its model and the next leader list the cluster."""
-        self._partitions.cover(now)
-        history.append_repairs(self._connection, now, self.stamp, differences)
-        self._connection.execute("DELETE FROM sched.checkpoints")
-        self.forget_tombstones(self.stamp.cycle_id)
-        self.voids_models = True
 
 
 def checkpoints(connection: Connection, names: Collection[str], scope: str) -> dict[str, str]:

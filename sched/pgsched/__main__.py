@@ -1,0 +1,3 @@
+from pgsched.cli.main import main
+
+main()

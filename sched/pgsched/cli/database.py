@@ -1,0 +1,79 @@
+"""How every command finds its database, and reports what is wrong with it."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from pgsched.sandbox import SandboxError
+from pgsched.store import Unusable
+
+if TYPE_CHECKING:
+    from pgsched.store.connection import Connection
+
+DatabaseUrl = Annotated[
+    str | None,
+    typer.Option(
+        envvar="PGSCHED_DATABASE_URL",
+        metavar="URL",
+        show_default=False,
+        help="postgresql://USER:PASSWORD@HOST/DATABASE. Without it, the embedded database in your data folder is used.",
+    ),
+]
+
+
+def fail(message: object) -> NoReturn:
+    sys.exit(f"error: {printable(message)}")
+
+
+def printable(text: object) -> str:
+    """Tenants write some of what is shown, and must not be able to steer a terminal."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in str(text))
+
+
+def in_a_pod() -> bool:
+    return "KUBERNETES_SERVICE_HOST" in os.environ
+
+
+@contextlib.contextmanager
+def located(url: str | None, *, create: bool = False) -> Iterator[str]:
+    """The URL given, or that of the embedded database, which is started if need be. Errors end with one line."""
+    import psycopg
+
+    from pgsched.store.connection import remedied
+
+    try:
+        with contextlib.nullcontext(url) if url else _embedded(create) as found:
+            yield found
+    except SandboxError as error:
+        fail(error)
+    except (Unusable, psycopg.Error) as error:
+        fail(remedied(error))
+
+
+@contextlib.contextmanager
+def connected(url: str | None) -> Iterator["Connection"]:
+    """An autocommit connection to a database whose schema is this version's."""
+    from pgsched.store import schema
+    from pgsched.store.connection import connect
+
+    with located(url) as found, connect(found) as connection:
+        schema.require_current(connection)
+        yield connection
+
+
+def _embedded(create: bool) -> contextlib.AbstractContextManager[str]:
+    if in_a_pod():
+        fail("inside a pod, an embedded database would vanish with it: set PGSCHED_DATABASE_URL or --database-url")
+    from pgsched.sandbox import postgres
+
+    folder = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "pgsched"
+    if running := postgres.running_url(folder):
+        return contextlib.nullcontext(running)
+    if not (create or (folder / "data").exists()):
+        fail(f"there is no embedded database in {folder}: give --database-url, or set PGSCHED_DATABASE_URL")
+    return postgres.embedded(folder)

@@ -1,0 +1,142 @@
+"""`pgsched run`: one replica of the scheduler."""
+
+import contextlib
+import math
+import os
+import signal
+import socket
+import sys
+from datetime import timedelta
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from pgsched.cli.database import DatabaseUrl, fail, in_a_pod, located
+
+_PATIENCE_S = 15
+
+
+class LogLevel(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+def _option(name: str, help: str, **settings: Any) -> Any:
+    return typer.Option(f"--{name}", envvar=f"PGSCHED_{name.upper().replace('-', '_')}", help=help, **settings)
+
+
+Kubeconfig = Annotated[
+    Path | None,
+    _option("kubeconfig", "Without it: $KUBECONFIG, ~/.kube/config, or the pod's service account.", metavar="FILE"),
+]
+
+
+def run(
+    kubeconfig: Kubeconfig = None,
+    database_url: DatabaseUrl = None,
+    scheduler_name: Annotated[
+        list[str] | None,
+        _option(
+            "scheduler-name",
+            "Schedule the pods that have this schedulerName. Repeat it, or use commas, for several.",
+            metavar="NAME",
+            show_default="pgsched",
+        ),
+    ] = None,
+    namespace: Annotated[
+        str | None, _option("namespace", "The namespace of the ConfigMaps.", metavar="NAME", show_default="pgsched")
+    ] = None,
+    listen: Annotated[str, _option("listen", "Where all HTTP is served.", metavar="HOST:PORT")] = "127.0.0.1:9080",
+    probe_listen: Annotated[
+        str | None, _option("probe-listen", "A second listener, for health and metrics only.", metavar="HOST:PORT")
+    ] = None,
+    node_selector: Annotated[
+        str, _option("node-selector", "Place pods only on nodes with these labels.", metavar="SELECTOR")
+    ] = "",
+    ignored_provisioners: Annotated[
+        list[str] | None,
+        _option("ignored-provisioners", "Provisioners whose volumes have no attach limit.", metavar="NAME,..."),
+    ] = None,
+    retention_days: Annotated[int, _option("retention-days", "How long history is kept.", min=1, max=36_500)] = 90,
+    check_interval: Annotated[
+        int,
+        _option("check-interval", "Seconds between the leader's self-checks. 0 turns them off.", min=0, max=10**7),
+    ] = 900,
+    log_level: Annotated[LogLevel, _option("log-level", "The least that is logged.", case_sensitive=False)] = (
+        LogLevel.INFO
+    ),
+) -> None:
+    """Run the scheduler. Replicas that share a database elect a leader, and the others stand by."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    # Nothing here multiplies matrices, and OpenBLAS would start a thread for each core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    import asyncio
+    from importlib.metadata import version
+
+    import structlog
+
+    from pgsched.dialects.installation import Installation
+    from pgsched.dialects.kubernetes import selectors
+    from pgsched.kube.client import Client, KubeError
+    from pgsched.model.vitals import Vitals
+    from pgsched.service import logs
+    from pgsched.service.options import Options
+    from pgsched.service.replica import Replica
+    from pgsched.web.server import Site, serve
+
+    try:
+        selector = selectors.parse(node_selector)
+    except ValueError as error:
+        fail(f"--node-selector: {error}")
+    vitals = Vitals(f"{socket.gethostname()}-{os.getpid()}")
+    installation = Installation(
+        scheduler_names=_names(scheduler_name) or Installation.scheduler_names,
+        namespace=namespace or Installation.namespace,
+        namespace_given=bool(namespace),
+        node_selector=selector,
+        ignored_provisioners=_names(ignored_provisioners),
+        instance=vitals.instance,
+    )
+    logs.configure(log_level)
+    with contextlib.ExitStack() as stack:
+        try:
+            client = Client(kubeconfig)
+            main = stack.enter_context(_listener("--listen", listen))
+            probes = stack.enter_context(_listener("--probe-listen", probe_listen)) if probe_listen else None
+            url = stack.enter_context(located(database_url, create=True))
+            # A pod that exits is restarted ever more slowly, so it waits out an outage however long.
+            patience_s = math.inf if in_a_pod() else _PATIENCE_S
+            options = Options(
+                url, installation, version("pgsched"), timedelta(retention_days), check_interval, patience_s
+            )
+            site = Site(vitals, client, main.getsockname()[0], url)
+            servers = [serve(main, site), *([serve(probes, site, probes_only=True)] if probes else [])]
+            structlog.get_logger().info(
+                "starting",
+                version=options.version,
+                scheduler_names=",".join(installation.scheduler_names),
+                cluster=client.server,
+                listen=listen,
+            )
+            asyncio.run(Replica(options, client, vitals).run(*servers))
+        except KubeError as error:
+            fail(error)
+
+
+def _names(given: list[str] | None) -> tuple[str, ...]:
+    return tuple(sorted(set(" ".join(given or ()).replace(",", " ").split())))
+
+
+def _listener(option: str, address: str) -> socket.socket:
+    from pgsched.web.server import listen
+
+    try:
+        return listen(address)
+    except ValueError as error:
+        fail(f"{option} {address}: {error}")
+    except OSError as error:
+        fail(f"cannot listen on {address}: {error.strerror}. Give another {option}")

@@ -1,0 +1,1 @@
+"""Wires ingest, the cycle and effects together, under one leader."""

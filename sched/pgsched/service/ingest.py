@@ -1,0 +1,77 @@
+"""Collects what the informers saw, and works out which rows that changes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from pgsched.model.api import Batch, Watched
+from pgsched.model.cluster import Model
+from pgsched.model.pods import Pod
+from pgsched.model.records import Changes, Record, RecordId
+
+
+@dataclass
+class Facts:
+    """Any number of batches, to be stored in one transaction. The last word on each row counts."""
+
+    rows: dict[RecordId, Record | None] = field(default_factory=dict)
+    listed: dict[Watched, set[str]] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+    caught_up: set[str] = field(default_factory=set)
+
+    def __bool__(self) -> bool:
+        return bool(self.versions)
+
+    def add(self, batch: Batch) -> None:
+        watched = batch.watched
+        for record in batch.changes.puts:
+            self.rows[watched.kind, record.key] = record
+        self.rows.update(dict.fromkeys(batch.changes.drops))
+        if batch.listed is not None:
+            self.listed[watched] = batch.listed
+            self.rows.update(dict.fromkeys(_strays(watched, batch.listed, self._keys(watched.kind))))
+        self.versions[watched.name] = batch.version
+        if batch.caught_up:
+            self.caught_up.add(watched.name)
+
+    def _keys(self, kind: type[Record]) -> list[str]:
+        return [key for of, key in self.rows if of is kind]
+
+    def changes(self, model: Model) -> Changes:
+        """Only what differs from the model, so that a relist of an unchanged cluster writes nothing."""
+        rows: dict[RecordId, Record | None] = {}
+        for watched, keys in self.listed.items():
+            rows.update(dict.fromkeys(_strays(watched, keys, model.all(watched.kind))))
+        rows.update(self.rows)
+        changes = Changes()
+        for (kind, key), record in rows.items():
+            if record != model.all(kind).get(key):
+                if record is None:
+                    changes.drops.append((kind, key))
+                else:
+                    changes.puts.append(record)
+        return changes
+
+
+def _strays(watched: Watched, listed: set[str], keys: Iterable[str]) -> list[RecordId]:
+    return [(watched.kind, key) for key in keys if key not in listed and key.startswith(watched.key_prefix)]
+
+
+def unwatched(model: Model, collections: Sequence[Watched]) -> Changes:
+    """Drops the mirrored rows that no relist would: a leader with other options left them."""
+    changes = Changes()
+    for kind in dict.fromkeys(each.kind for each in collections):
+        prefixes = tuple(each.key_prefix for each in collections if each.kind is kind)
+        if "" not in prefixes:
+            changes.drops += [(kind, key) for key in model.all(kind) if not key.startswith(prefixes)]
+    return changes
+
+
+def is_urgent(batch: Batch) -> bool:
+    """That a pod is bound or running seldom lets another be placed, so such news can share a later transaction."""
+    changes = batch.changes
+    return (
+        batch.caught_up
+        or batch.listed is not None
+        or bool(changes.drops)
+        or any(not (isinstance(put, Pod) and put.node and not put.ended) for put in changes.puts)
+    )

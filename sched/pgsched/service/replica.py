@@ -1,0 +1,147 @@
+"""A replica's life: connect, stand by, lead, and after any failure begin again with nothing remembered."""
+
+import asyncio
+import contextlib
+import gc
+import signal
+import time
+from collections.abc import Coroutine
+from typing import Any
+
+import psycopg
+import structlog
+
+from pgsched.engine.registry import catalog
+from pgsched.kube.client import Client
+from pgsched.kube.errors import KubeError
+from pgsched.model.vitals import Vitals
+from pgsched.service.link import Silent
+from pgsched.service.options import Options
+from pgsched.service.seat import Seat, seated
+from pgsched.service.tasks import until_one_ends
+from pgsched.service.term import Term
+from pgsched.store import Deposed, Unusable
+from pgsched.store.connection import ReadOnly, is_misconfigured, remedied
+
+log = structlog.get_logger()
+
+_POLL_S = 0.1
+_POLLS_PER_FOLLOW = 3
+_API_CHECK_S = 5
+_FIRST_RETRY_S, _LONGEST_RETRY_S = 0.25, 2
+
+
+class Replica:
+    def __init__(self, options: Options, client: Client, vitals: Vitals) -> None:
+        self._options = options
+        self._client = client
+        self._vitals = vitals
+        self._catalog = catalog()
+        self._term: Term | None = None
+        self._database_problem = "connecting to the database"
+        self._api_problem = "connecting to the API server"
+        self._has_stood_by = False
+        self._began_at = time.monotonic()
+        vitals.missing = self._missing
+
+    async def run(self, *beside: Coroutine[Any, Any, None]) -> None:
+        """Until SIGTERM or SIGINT. Raises Unusable or KubeError for what only an operator can put right."""
+        # Collecting is paid for by the size of the model, nearly all of which lives on. The rest never dies.
+        gc.freeze()
+        gc.set_threshold(50_000, 20, 20)
+        async with self._client:
+            await until_one_ends(self._stay_seated(), self._watch_api_server(), self._until_told_to_stop(), *beside)
+
+    def _missing(self) -> list[str]:
+        if term := self._term:
+            return term.missing()
+        return [problem for problem in (self._database_problem, self._api_problem) if problem]
+
+    async def _until_told_to_stop(self) -> None:
+        told = asyncio.Event()
+        for ending in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(ending, told.set)
+        await told.wait()
+        log.info("stopping")
+        if self._term:
+            await self._term.finish()
+
+    @property
+    def _is_patient(self) -> bool:
+        return time.monotonic() - self._began_at < self._options.patience_s
+
+    async def _watch_api_server(self) -> None:
+        has_answered = False
+        while True:
+            try:
+                await self._client.check()
+                has_answered, self._api_problem = True, ""
+            except KubeError as error:
+                if not (has_answered or (error.transient and self._is_patient)):
+                    raise
+                if str(error) != self._api_problem:
+                    log.warning("waiting for the API server", reason=str(error))
+                self._api_problem = str(error)
+            await asyncio.sleep(1 if self._api_problem else _API_CHECK_S)
+
+    async def _stay_seated(self) -> None:
+        pause_s = _FIRST_RETRY_S / 2
+        while True:
+            began_at = time.monotonic()
+            try:
+                await self._take_a_seat()
+            except Deposed as error:
+                log.warning("no longer leading", reason=str(error))
+            except (psycopg.Error, Silent, ReadOnly) as error:
+                self._wait_for_database(error)
+            except (Unusable, KubeError):
+                raise
+            except Exception as error:
+                self._database_problem = f"starting again after an internal error: {type(error).__name__}"
+                log.exception("starting again after an internal error")
+            pause_s = _FIRST_RETRY_S if time.monotonic() - began_at > 10 else min(pause_s * 2, _LONGEST_RETRY_S)
+            await asyncio.sleep(pause_s)
+
+    def _wait_for_database(self, error: Exception) -> None:
+        problem = remedied(error)
+        # Credentials that have worked may work again, as when a database is being restored.
+        if not self._has_stood_by and (is_misconfigured(error) or not self._is_patient):
+            raise Unusable(problem) from None
+        if problem != self._database_problem:
+            log.warning("waiting for the database", reason=problem)
+        self._database_problem = problem
+
+    async def _take_a_seat(self) -> None:
+        async with seated(self._options.database_url) as seat:
+            if self._has_stood_by:
+                gc.collect()  # The last model is full of cycles, and there should not be two.
+            self._database_problem = "reading the database"
+            await self._stand_by(seat)
+            self._term = term = Term(self._options, self._client, self._catalog, seat, self._vitals)
+            try:
+                await until_one_ends(term.run(), self._while_of_use(term))
+            except (asyncio.CancelledError, Deposed):
+                with contextlib.suppress(psycopg.Error, TimeoutError):
+                    await asyncio.wait_for(seat.lock.start(seat.candidate.release), 0.5)
+                raise
+            finally:
+                self._term, self._database_problem = None, "connecting to the database"
+
+    async def _stand_by(self, seat: Seat) -> None:
+        """Keep the model warm until the lock is won."""
+        polls = 0
+        while True:
+            if polls % _POLLS_PER_FOLLOW == 0:
+                await seat.follow()
+                self._has_stood_by, self._database_problem = True, ""
+            if not self._api_problem and await seat.lock.call(seat.candidate.try_lock):
+                return
+            if (polls := polls + 1) == _POLLS_PER_FOLLOW:
+                log.info("standing by")
+            await asyncio.sleep(_POLL_S)
+
+    async def _while_of_use(self, term: Term) -> None:
+        """A leader that cannot reach the API server makes way for one that may."""
+        while term.is_in_charge or not self._api_problem:
+            await asyncio.sleep(1)
+        raise Deposed(self._api_problem)

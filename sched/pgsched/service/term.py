@@ -1,0 +1,224 @@
+"""One leadership: the heartbeat, ingest, the cycle and effects. Whatever goes wrong in one of them ends it."""
+
+import asyncio
+import hashlib
+import time
+from dataclasses import replace
+
+import psycopg
+import structlog
+
+from pgsched.dialects.calls import call
+from pgsched.dialects.watched import watched
+from pgsched.kube.client import Client
+from pgsched.kube.errors import KubeError
+from pgsched.kube.lease import Leases
+from pgsched.kube.mirror import Mirror
+from pgsched.kube.sender import Sender
+from pgsched.model.api import Done, Refused
+from pgsched.model.catalog import Catalog
+from pgsched.model.effects import Effect, Urgency
+from pgsched.model.vitals import Vitals
+from pgsched.service import check
+from pgsched.service.cycle import Committed, Cycles, Inbox
+from pgsched.service.ingest import is_urgent
+from pgsched.service.link import Silent, linked
+from pgsched.service.options import Options
+from pgsched.service.seat import Seat
+from pgsched.service.tasks import until_one_ends
+from pgsched.service.timers import Timers
+from pgsched.store import Deposed, housekeeping, leadership, writer
+from pgsched.store.connection import describe
+from pgsched.store.records import to_json
+
+log = structlog.get_logger()
+
+_TICK_S = 1
+_UNHURRIED_S = 0.1
+_INBOX_ROWS = 5000
+_FLOOD_BINDINGS, _FLOOD_PAUSE_S = 200, 0.2
+"""With this many bindings unsent, a new one would wait anyway, so cycles can be fewer and larger."""
+_LONGEST_WRITE_S, _LONGEST_DECISION_S = 30, 120
+_HOUSEKEEPING_S, _FIRST_HOUSEKEEPING_S = 600, 60
+_DRAIN_S = 0.2
+
+
+class Term:
+    def __init__(self, options: Options, client: Client, catalog: Catalog, seat: Seat, vitals: Vitals) -> None:
+        self._options = options
+        self._client = client
+        self._catalog = catalog
+        self._seat = seat
+        self._vitals = vitals
+        installation = options.installation
+        self._watched = watched(installation)
+        self._leases = Leases(client, installation.scheduler_names, seat.database_id)
+        self._sender = Sender(client, lambda effect: call(effect, installation), self._may_act, self._settled)
+        self._mirror = Mirror(client, (), {})
+        self._timers = Timers()
+        self._cycle = self._timers.every(_TICK_S, self._run_cycle)
+        self._housekeeping = self._timers.every(_HOUSEKEEPING_S, self._keep_house)
+        if options.check_interval_s:
+            self._timers.every(options.check_interval_s, self._check)
+        self._inbox = Inbox()
+        self._inbox_taken = asyncio.Event()
+        self._behind = {each.name for each in self._watched}
+        self._has_decided = False
+        self._due_at: float | None = 0.0
+        self._last_cycle_at = 0.0
+        self._revision = 0
+
+    async def run(self) -> None:
+        """Until cancelled, or until it raises. The seat must hold the lock."""
+        options, seat = self._options, self._seat
+        shared = to_json(replace(options.installation, instance=""))
+        won = await seat.lock.call(seat.candidate.take_over, self._vitals.instance, options.version, shared)
+        log.info("leading", epoch=won.epoch, cause=won.cause)
+        self._vitals.epoch, self._vitals.unsent = won.epoch, self._sender.pending
+        scope = hashlib.sha256(f"{options.version} {shared}".encode()).hexdigest()[:16]
+        try:
+            await until_one_ends(self._beat(), self._leases.run(), self._sender.run(), self._work(won, scope))
+        finally:
+            self._vitals.epoch, self._vitals.unsent = None, dict
+
+    async def finish(self) -> None:
+        """Before a clean stop, so that the next leader has little to send again."""
+        await self._sender.drain(_DRAIN_S)
+
+    def missing(self) -> list[str]:
+        problems = [self._leases.reason, *dict.fromkeys(self._mirror.problems().values())]
+        if not self._has_decided and not any(problems):
+            return [f"catching up with the cluster's {', '.join(sorted(self._behind)) or 'state'}"]
+        return [problem for problem in problems if problem]
+
+    @property
+    def is_in_charge(self) -> bool:
+        return self._leases.held
+
+    def _may_act(self) -> bool:
+        return self._leases.held and self._seat.candidate.leads()
+
+    async def _beat(self) -> None:
+        seat = self._seat
+        while True:
+            await asyncio.sleep(leadership.HEARTBEAT_S)
+            live, waiting_for = self._mirror.live(), "; ".join(self.missing())
+            if await seat.lock.call(seat.candidate.renew, live, waiting_for, self._revision):
+                self._inbox.has_requests = True
+                self._cycle.wake()
+
+    async def _work(self, won: leadership.Takeover, scope: str) -> None:
+        seat, installation = self._seat, self._options.installation
+        await seat.follow()
+        # Another database may be binding pods until then, so only what is read afterwards counts as caught up.
+        await self._leases.wait()
+        checkpoints = await seat.feed.call(writer.checkpoints, seat.feed.connection, won.vouched, scope)
+        self._mirror = Mirror(self._client, self._watched, checkpoints)
+        self._writer = writer.Writer(seat.feed.connection, seat.follower, seat.holder, won.epoch)
+        self._cycles = Cycles(self._writer, seat.follower.model, installation, self._catalog, self._watched, scope)
+        await until_one_ends(self._timers.run(), self._mirror.run(), self._ingest(), self._while_in_charge())
+
+    async def _while_in_charge(self) -> None:
+        """Once the Leases have lapsed, anyone may have placed pods, and a standby may reach the API server."""
+        while self._leases.held:
+            await asyncio.sleep(0.5)
+        raise Deposed(self._leases.reason)
+
+    async def _ingest(self) -> None:
+        while True:
+            batches = await self._mirror.take()
+            for batch in batches:
+                self._inbox.facts.add(batch)
+            is_full = len(self._inbox.facts.rows) >= _INBOX_ROWS
+            if is_full or any(map(is_urgent, batches)):
+                self._cycle.wake()
+            elif self._inbox.facts.rows:
+                self._cycle.wake(_UNHURRIED_S)
+            if is_full:
+                self._inbox_taken.clear()
+                await self._inbox_taken.wait()
+
+    def _settled(self, effect: Effect, outcome: Done | Refused) -> None:
+        self._inbox.outcomes.append((effect, outcome))
+        if isinstance(outcome, Refused) and effect.urgency <= Urgency.ACTION:
+            self._cycle.wake()
+        for observe in self._vitals.on_settled:
+            observe(effect, outcome)
+
+    async def _run_cycle(self) -> None:
+        unsent = self._sender.pending()[Urgency.BINDING]
+        if unsent >= _FLOOD_BINDINGS and (pause_s := self._last_cycle_at + _FLOOD_PAUSE_S - time.monotonic()) > 0:
+            self._cycle.wake(pause_s)
+            return
+        self._behind -= self._inbox.facts.caught_up
+        decide = not self._behind
+        if not (self._inbox or (decide and self._due_at is not None and self._due_at <= time.time())):
+            self._wake_when_due()
+            return
+        inbox, self._inbox = self._inbox, Inbox()
+        self._inbox_taken.set()
+        self._act_on(await self._supervised(inbox, decide))
+        self._last_cycle_at = time.monotonic()
+        self._wake_when_due()
+
+    def _wake_when_due(self) -> None:
+        if self._has_decided and self._due_at is not None and (wait_s := self._due_at - time.time()) < _TICK_S:
+            self._cycle.wake(wait_s)
+
+    async def _supervised(self, inbox: Inbox, decide: bool) -> Committed:
+        """The heartbeat goes on during a long cycle, so a stuck one has to be noticed here."""
+        running, writing_s = self._seat.feed.start(self._cycles.run, inbox, decide), 0
+        try:
+            for _ in range(_LONGEST_DECISION_S):
+                if (await asyncio.wait([running], timeout=1))[0]:
+                    return running.result()
+                writing_s += not self._cycles.deciding
+                if writing_s >= _LONGEST_WRITE_S:
+                    raise Silent(f"no answer to a cycle within {_LONGEST_WRITE_S} s")
+            raise Deposed(f"a cycle has run for {_LONGEST_DECISION_S} s")
+        finally:
+            running.cancel()
+
+    def _act_on(self, committed: Committed) -> None:
+        self._revision = committed.revision
+        plan, timing = committed.plan, committed.timing
+        if plan is None or timing is None:
+            return
+        self._due_at = plan.due_at
+        self._sender.withdraw(plan.withdrawn)
+        self._sender.submit(committed.inherited, inherited=True)
+        self._sender.submit(plan.effects)
+        if not self._has_decided:
+            self._has_decided = True
+            self._housekeeping.wake(_FIRST_HOUSEKEEPING_S)
+            log.info("scheduling", inherited_effects=len(committed.inherited))
+        if plan:
+            log.debug("cycle", id=committed.revision, placed=plan.placed, ms=round(1000 * sum(timing), 1))
+        for observe in self._vitals.on_cycle:
+            observe(plan, timing)
+
+    async def _keep_house(self) -> None:
+        if not self._has_decided:
+            return
+        try:
+            async with linked(self._options.database_url, self._seat.backend_name, _HOUSEKEEPING_S) as link:
+                retention = self._options.retention
+                if dropped := await link.call(housekeeping.keep_house, link.connection, time.time(), retention):
+                    log.info("dropped old history", partitions=len(dropped))
+        except (psycopg.Error, Silent) as error:
+            log.warning("housekeeping failed", reason=describe(error))
+
+    async def _check(self) -> None:
+        if self.missing():
+            return
+        options, seat = self._options, self._seat
+        try:
+            async with linked(options.database_url, seat.backend_name, check.TIMEOUT_S) as link:
+                found = await check.differences(self._client, self._watched, link, min(options.check_interval_s, 15))
+        except (psycopg.Error, Silent, KubeError) as error:
+            log.warning("the self-check failed", reason=describe(error))
+            return
+        if found and not self.missing():
+            log.error("the self-check found differences", count=len(found), first=" ".join(found[0]))
+            await seat.feed.start(self._writer.start_afresh, time.time(), found)
+            raise Deposed("it is repairing what the self-check found, by reading everything afresh")

@@ -1,0 +1,96 @@
+"""What commands ask of the database: how the scheduler is doing, and for an app to be killed."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ClauseElement, Column, func, literal, select
+from sqlalchemy.dialects import postgresql
+
+from pgsched.model.config import ACTIVE, DEFAULT_CONFIG, Config
+from pgsched.model.objects import Kill
+from pgsched.store import feed, leadership, records, schema, tables
+from pgsched.store.connection import Connection
+
+
+@dataclass(frozen=True)
+class Leader:
+    instance: str
+    version: str
+    epoch: int
+    since: datetime
+    active: bool
+    silent_s: float
+    waiting_for: str
+    installation: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Status:
+    leader: Leader | None
+    """The latest, which need not be active."""
+    standbys: int
+    schema: str
+    config_version: str
+    config_errors: list[str]
+    nodes: int
+    apps: dict[str, int]
+    pods: dict[str, int]
+    effects: dict[str, int]
+
+
+def _rows(connection: Connection, statement: ClauseElement) -> list[tuple[Any, ...]]:
+    compiled = statement.compile(dialect=postgresql.psycopg.dialect())  # type: ignore[no-untyped-call]
+    return connection.execute(str(compiled), compiled.params).fetchall()
+
+
+def read_leader(connection: Connection) -> Leader | None:
+    past, lease = tables.leader_history.c, tables.lease.c
+    query = select(past.instance, past.version, past.epoch, past.at, func.now() - lease.renewed_at)
+    query = query.add_columns(lease.state, lease.holder, lease.waiting_for, lease.installation)
+    for instance, version, epoch, since, silence, state, holder, waiting_for, installation in _rows(
+        connection, query.order_by(past.epoch.desc()).limit(1)
+    ):
+        silent_s = silence.total_seconds()
+        active = state == "held" and silent_s < leadership.LEASE_S and holder in leadership.connected(connection)
+        return Leader(instance, version, epoch, since, active, silent_s, waiting_for, installation)
+    return None
+
+
+def read_status(connection: Connection) -> Status:
+    def tally(column: Column[Any]) -> dict[str, int]:
+        return dict(_rows(connection, select(column, func.count()).group_by(column).order_by(func.count().desc())))
+
+    with feed.snapshot(connection):
+        leader = read_leader(connection)
+        stored = {row.key: row for chunk in records.read(connection, kinds=[Config]) for row in chunk}
+        config = stored.get(ACTIVE, DEFAULT_CONFIG)
+        assert isinstance(config, Config)
+        [(nodes,)] = _rows(connection, select(func.count()).select_from(tables.nodes))
+        return Status(
+            leader=leader,
+            standbys=len(leadership.connected(connection)) - bool(leader and leader.active),
+            schema=schema.HEAD,
+            config_version=config.version,
+            config_errors=[f"{name}: {source.error}" for name, source in config.sources.items() if source.error],
+            nodes=nodes,
+            apps=tally(tables.apps.c.state),
+            pods=tally(tables.tasks.c.state),
+            effects=tally(tables.outbox.c.kind),
+        )
+
+
+def request_kill(connection: Connection, key: str, by: str) -> bool:
+    """False if there is no such app. The request names its UID, so it cannot hit a later app of the same id."""
+    apps, requests = tables.apps.c, tables.requests
+    kill = func.jsonb_build_object("key", apps.key, "app_uid", apps.body["uid"], "by", by)
+    insert = postgresql.insert(requests).from_select(
+        ["kind", "key", "body"], select(literal(Kill.__name__), apps.key, kill).where(apps.key == key)
+    )
+    upsert = insert.on_conflict_do_update(index_elements=["kind", "key"], set_={"body": insert.excluded.body})
+    return bool(_rows(connection, upsert.returning(requests.c.key)))
+
+
+def app_ids(connection: Connection, namespace: str) -> list[str]:
+    apps = tables.apps.c
+    return [app_id for (app_id,) in _rows(connection, select(apps.id).where(apps.namespace == namespace).limit(5000))]

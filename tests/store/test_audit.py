@@ -1,0 +1,143 @@
+"""The views, usage totals and retention, on history written as cycles write it."""
+
+import random
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+import psycopg
+import pytest
+
+from pgsched.model.config import ACTIVE, Config
+from pgsched.model.decisions import Allocation, TaskRow
+from pgsched.model.history import AppEnd, Arrival, NodeChange, Preemption, Release, Reprieve, Transitions, WaitEnd
+from pgsched.model.plan import Plan
+from pgsched.model.pods import Pod
+from pgsched.model.records import Changes
+from pgsched.model.states import AppState, TaskState
+from pgsched.model.waits import Code, Wait
+from pgsched.store import partitions
+from pgsched.store.connection import connect
+from pgsched.store.housekeeping import keep_house
+from store.rows import DAY, HOUR, MONDAY, allocation, app, node, pod, task
+
+LONG_AGO = MONDAY - 364 * DAY
+
+
+def at(seconds):
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def ending(held, when):
+    return Plan(when, Changes(drops=[(Allocation, held.key), (TaskRow, held.key)]), history=[Release(held, "deleted")])
+
+
+def test_every_kind_of_entry_shows_in_its_view(seat, sql):
+    leader, full = seat().lead(), Wait(Code.QUEUE_MAXIMUM, "root.ns")
+    arrived = pod("p", labels={"a": "'\\"}, priority=5)
+    waiting = task("w", TaskState.SCHEDULING, wait=Wait(Code.GATED), wait_since=MONDAY + 1)
+    history = [
+        Arrival(arrived),
+        Transitions("task", "uid-p", "ns", "p", "a", ["New", "Pending", "Scheduling"], ["InitTask", "SubmitTask"]),
+        Transitions("app", "uid-a", "ns", "a", "a", ["New", "Submitted"], ["SubmitApplication"]),
+        WaitEnd("uid-w", "ns", "w", "a", "root.ns", full, MONDAY),
+        Preemption("reclaim", "n", "uid-v", "ns", "v", "b", "root.b", 1, {"cpu": 1}, preemptor_pod="p"),
+        AppEnd(app("b", AppState.FAILED, failure="Because: reasons")),
+        NodeChange("n", node("n", cordoned=True)),
+        NodeChange("m", None),
+    ]
+    live = [app(queue="root.ns"), waiting, task("p"), allocation("p", user="ann"), Config(ACTIVE, version="v1")]
+    leader.save(Plan(MONDAY + 1.25, Changes(live), history=history))
+    leader.save(Plan(MONDAY + 2, history=[Reprieve("uid-v", MONDAY + 1.25, "a budget forbids it")]))
+
+    assert msgspec.convert(sql("SELECT record FROM audit.arrivals")[0].record, Pod) == arrived
+    assert sql("SELECT step, from_state, event, to_state FROM audit.task_transitions WHERE pod = 'p' ORDER BY 1") == [
+        (1, "New", "InitTask", "Pending"),
+        (2, "Pending", "SubmitTask", "Scheduling"),
+    ]
+    assert sql("SELECT app, to_state FROM audit.app_transitions") == [("a", "Submitted")]
+    assert sql("SELECT reason, subject, queue, started_at, ended_at FROM audit.waits ORDER BY started_at") == [
+        ("queue_maximum", "root.ns", "root.ns", at(MONDAY), at(MONDAY + 1.25)),
+        ("gated", None, "root.ns", at(MONDAY + 1), None),
+    ]
+    assert sql("SELECT victim_pod, preemptor_pod, rule, config_version, reprieve FROM audit.preemptions") == [
+        ("v", "p", "reclaim", "v1", "a budget forbids it")
+    ]
+    assert sql("SELECT app, state, failure, ended_at FROM audit.apps ORDER BY 1") == [
+        ("a", "Running", None, None),
+        ("b", "Failed", "Because: reasons", at(MONDAY + 1.25)),
+    ]
+    assert sql("SELECT node, deleted, cordoned FROM audit.node_changes ORDER BY 1") == [
+        ("m", True, None),
+        ("n", False, True),
+    ]
+    assert sql("SELECT version, started_at FROM audit.configurations") == [("v1", at(MONDAY + 1.25))]
+    assert sql("SELECT pod, state, node FROM audit.pods ORDER BY 1") == [("p", "Bound", "n"), ("w", "Scheduling", None)]
+
+    [held] = sql("SELECT * FROM audit.placements")
+    assert (held.chosen_by, held.score, held.feasible_nodes, held.user_name) == ("score", 7.5, 3, "ann")
+    leader.save(ending(allocation("p", user="ann"), MONDAY + 3))
+    assert sql("SELECT * FROM audit.placements") == [
+        held._replace(released_at=at(MONDAY + 3), release_reason="deleted")
+    ]
+    for statement in ("DELETE FROM sched.placement_history", "UPDATE sched.wait_history SET pod = ''"):
+        with pytest.raises(psycopg.Error, match="append-only"):
+            sql(statement)
+
+
+def test_cluster_at_and_usage_match_a_record_kept_apart_and_totals_outlive_the_detail(seat, sql, database_url):
+    rng, leader, spans = random.Random(2), seat().lead(), {}
+    sql("UPDATE sched.usage_mark SET summed_until = %s", [at(LONG_AGO)])
+    for index in range(40):
+        start, queue = LONG_AGO + rng.randrange(20 * DAY), rng.choice(["root.a", "root.b"])
+        held = allocation(f"p{index}", start, queue=queue, cpu=rng.randrange(1, 9) * 250)
+        spans[held.pod] = held, start + rng.choice([1, HOUR, rng.randrange(9 * DAY)])
+        leader.save(ending(*spans[held.pod]))
+    leader.save(ending(allocation("never-bound", LONG_AGO, bound_at=None), LONG_AGO + DAY))
+    for moment in [LONG_AGO + day * DAY for day in range(0, 30, 3)] + [spans["p0"][0].bound_at, spans["p0"][1]]:
+        running = {name for name, (held, end) in spans.items() if held.bound_at <= moment < end}
+        assert {row.pod for row in sql("SELECT pod FROM audit.cluster_at(%s)", [at(moment)])} == running
+
+    expected = {"root.a": 0, "root.b": 0}
+    for held, end in spans.values():
+        expected[held.queue] += held.requests["cpu"] / 1000 * (end - held.bound_at)
+    totals = "SELECT queue, sum(resource_seconds)::float8 FROM audit.usage WHERE resource = 'cpu' GROUP BY 1"
+    assert dict(sql(totals)) == expected
+    with connect(database_url) as connection:
+        for now in (LONG_AGO + 10.3 * DAY, LONG_AGO + 10.3 * DAY, LONG_AGO + 80 * DAY):
+            assert keep_house(connection, now, timedelta(90)) == []
+            assert dict(sql(totals)) == expected
+        assert keep_house(connection, LONG_AGO + 130 * DAY, timedelta(90))
+    assert sql("SELECT FROM audit.placements") == []
+    assert dict(sql(totals)) == expected
+
+
+def test_retention_keeps_what_live_pods_need_and_holds_up_no_cycle(seat, sql, database_url):
+    leader = seat().lead()
+    old = [Arrival(pod("live")), Arrival(pod("gone")), NodeChange("n", node("n")), NodeChange("m", node("m"))]
+    leader.save(Plan(LONG_AGO, Changes([task("live"), allocation("live", LONG_AGO)]), history=old))
+    leader.save(Plan(LONG_AGO + 1, history=[NodeChange("m", None), Release(allocation("gone", LONG_AGO), "failed")]))
+    now = LONG_AGO + 100 * DAY
+    leader.save(Plan(now, history=[Arrival(pod("new"))]))
+
+    with connect(database_url) as connection, connect(database_url) as reader:
+        with reader.transaction():
+            reader.execute("TABLE audit.placements")
+            assert not any(name.startswith("placement") for name in keep_house(connection, now, timedelta(90)))
+            leader.connection.execute("SET lock_timeout = '1ms'")
+            leader.save(Plan(now + 30 * DAY, history=[Release(allocation("recent", now), "failed")]))
+        assert keep_house(connection, now, timedelta(90)) == [f"placement_history_{at(LONG_AGO):%Y%m%d}"]
+        assert sql("SELECT pod FROM audit.arrivals ORDER BY 1") == [("live",), ("new",)]
+        assert sql("SELECT pod FROM audit.placements ORDER BY 1") == [("live",), ("recent",)]
+        assert sql("SELECT node FROM audit.node_changes") == [("n",)]
+
+        leader.save(ending(allocation("live", LONG_AGO), now))
+        keep_house(connection, now, timedelta(90))
+        left = [each.parent for each in partitions.existing(connection) if each.monday == at(LONG_AGO).date()]
+        assert left == ["node_history"]
+
+
+def test_a_clock_that_jumps_ahead_drops_nothing(seat, sql, database_url):
+    [(now,)] = sql("SELECT extract(epoch FROM now())::float8")
+    seat().lead().save(Plan(now, history=[Arrival(pod("p"))]))
+    with connect(database_url) as connection:
+        assert keep_house(connection, now + 3650 * DAY, timedelta(90)) == []

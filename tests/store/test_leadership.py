@@ -1,0 +1,110 @@
+import psycopg
+import pytest
+
+from pgsched.model.records import Changes
+from pgsched.store import Deposed, leadership, schema, writer
+from store.rows import node
+from support import eventually
+
+
+def elected(seat):
+    eventually(seat.candidate.try_lock, "the lock is won")
+    return seat.lead()
+
+
+def test_the_lock_passes_as_soon_as_its_connection_drops(seat, sql):
+    first, second, third = elected(seat()), seat(), seat()
+    assert first.candidate.leads()
+    assert not second.candidate.try_lock()
+    sql("SELECT pg_terminate_backend(%s)", [first.lock.info.backend_pid])
+    eventually(lambda: not first.candidate.leads(), "it notices without a heartbeat", 2)
+    elected(second).candidate.release()
+    assert not second.candidate.leads()
+    second.close()
+    elected(third)
+    assert sql("SELECT epoch, cause, ended_at IS NULL FROM audit.leaders ORDER BY epoch") == [
+        (1, "first", False),
+        (2, "disconnected", False),
+        (3, "released", True),
+    ]
+
+
+def test_a_leader_frozen_inside_a_transaction_is_ended_and_commits_nothing(seat, sql, monkeypatch):
+    monkeypatch.setattr(leadership, "LEASE_S", 0.3)
+    frozen, standby = elected(seat()), seat()
+    with pytest.raises(psycopg.OperationalError), frozen.writer.transaction() as transaction:
+        transaction.store(Changes([node("never")]))
+        elected(standby).store(Changes([node("new")]))
+    assert standby.won.cause == "expired"
+    assert not frozen.candidate.leads()
+    assert sql("SELECT key FROM sched.nodes") == [("new",)]
+
+
+def test_a_leader_that_beats_is_not_deposed_however_long_its_cycle(seat, monkeypatch):
+    monkeypatch.setattr(leadership, "LEASE_S", 0)
+    busy, standby = elected(seat()), seat()
+    with busy.writer.transaction():
+        for _ in range(5):
+            busy.candidate.renew([], "", 0)
+            assert not standby.candidate.try_lock()
+    assert busy.candidate.leads()
+
+
+def test_trust_runs_out_without_a_heartbeat(seat, monkeypatch):
+    leader = elected(seat())
+    monkeypatch.setattr(leadership, "TRUSTED_S", 0)
+    leader.candidate.renew([], "", 0)
+    assert not leader.candidate.leads()
+
+
+def test_the_fence_holds_even_if_the_old_backends_survive(seat, sql):
+    old = seat().lead()
+    for connection in (old.lock, old.connection):
+        connection.execute("SET application_name = 'out of reach'")
+    seat().lead()
+    with pytest.raises(Deposed):
+        old.store(Changes([node("n")]))
+    with pytest.raises(Deposed):
+        old.candidate.renew([], "", 0)
+    assert sql("SELECT FROM sched.nodes") == []
+
+
+def test_a_leader_notices_that_its_own_commits_are_lost(seat, sql):
+    leader = seat().lead()
+    leader.store(Changes([node("n")]))
+    sql("UPDATE sched.leader SET revision = 0")
+    with pytest.raises(Deposed):
+        leader.candidate.renew([], "", 1)
+    with pytest.raises(Deposed):
+        leader.store(Changes([node("m")]))
+
+
+def test_a_failed_transaction_voids_the_model(seat):
+    leader = seat().lead()
+    with pytest.raises(ZeroDivisionError), leader.writer.transaction() as transaction:
+        transaction.store(Changes([node("n")]))
+        raise ZeroDivisionError
+    with pytest.raises(Deposed):
+        leader.store(Changes())
+    assert not leader.follow().nodes.row_of
+
+
+def test_only_checkpoints_that_a_recent_heartbeat_vouched_for_are_resumed(seat, sql):
+    first = seat().lead()
+    with first.writer.transaction() as transaction:
+        transaction.checkpoint({"pods": "7", "nodes": "8", "relisting": ""}, "scope")
+    first.candidate.renew(["pods", "relisting"], "", 0)
+    second = seat().lead()
+    assert writer.checkpoints(second.connection, second.won.vouched, "scope") == {"pods": "7"}
+    assert writer.checkpoints(second.connection, second.won.vouched, "other options") == {}
+    second.candidate.renew(["pods"], "", 0)
+    sql("UPDATE sched.lease SET renewed_at = now() - interval '31 s'")
+    assert seat().lead().won.vouched == []
+
+
+def test_a_newer_schema_stops_leader_and_standby(seat, sql):
+    leader, standby = elected(seat()), seat()
+    sql("UPDATE sched.alembic_version SET version_num = '9999'")
+    for act in (standby.candidate.try_lock, lambda: leader.candidate.renew([], "", 0), lambda: leader.store(Changes())):
+        with pytest.raises(schema.SchemaTooNew):
+            act()

@@ -1,0 +1,104 @@
+import re
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
+import psycopg
+import pytest
+import sqlalchemy
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+
+from pgsched.model.history import Release
+from pgsched.model.plan import Plan
+from pgsched.model.records import Changes
+from pgsched.model.states import AppState, TaskState
+from pgsched.store import Unusable, feed, schema, tables
+from pgsched.store.connection import connect
+from store.rows import MONDAY, allocation, app, contents, node, pod, task
+
+REVISIONS = [script.revision for script in ScriptDirectory(str(schema.MIGRATIONS)).walk_revisions()][::-1]
+
+
+def test_replicas_that_start_together_migrate_once(pgsched, sql):
+    with ThreadPoolExecutor(3) as pool:
+        said = sorted(done.stdout.split()[0] for done in pool.map(pgsched, ["migrate"] * 3))
+    assert said == ["Migrated", "The", "The"]
+    assert sql("SELECT * FROM sched.alembic_version") == [(schema.HEAD,)] == [(REVISIONS[-1],)]
+
+
+def test_the_tables_and_the_migrations_agree(database_url, sql):
+    schema.migrate(database_url)
+    engine = sqlalchemy.create_engine("postgresql+psycopg://", creator=lambda: psycopg.connect(database_url))
+    with engine.connect() as connection:
+        options = {"include_schemas": True, "version_table_schema": "sched"}
+        assert compare_metadata(MigrationContext.configure(connection, opts=options), tables.metadata) == []
+    engine.dispose()
+    for name, states in {"app_state": AppState, "task_state": TaskState}.items():
+        [(check,)] = sql("SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conname = %s", [name])
+        assert set(re.findall(r"\b[A-Z][a-z]+", check)) == set(states)
+    uncommented = """SELECT attrelid::regclass, attname FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
+                     WHERE relnamespace = 'audit'::regnamespace AND col_description(attrelid, attnum) IS NULL"""
+    assert sql(uncommented) == []
+
+
+def test_a_populated_database_goes_through_every_migration(database_url, seat, sql):
+    schema.migrate(database_url, REVISIONS[0])
+    leader = seat(database_url).lead()
+    live = Changes([node("n"), pod("p", node="n"), app(), task("p"), allocation("p")])
+    leader.save(Plan(MONDAY + 9, live, history=[Release(allocation("old"), "succeeded")]))
+    with pytest.raises(Unusable, match=r"older .* run `pgsched migrate`"):
+        schema.require_current(leader.connection)
+    for before, revision in pairwise(REVISIONS):
+        assert schema.migrate(database_url, revision) == before
+    assert contents(feed.load(leader.connection)) == contents(leader.follower.model)
+    assert sql("SELECT pod, release_reason FROM audit.placements ORDER BY 1") == [("old", "succeeded"), ("p", None)]
+
+
+def test_the_audit_role_sees_audit_and_nothing_else(database_url, seat, sql):
+    seat().lead().save(Plan(MONDAY, Changes([task("p"), allocation("p")])))
+    with connect(database_url) as reader:
+        reader.execute(f"SET ROLE {schema.AUDIT_ROLE}")
+        for (view,) in sql("SELECT viewname FROM pg_views WHERE schemaname = 'audit'"):
+            reader.execute(f"SELECT * FROM audit.{view}")
+        assert reader.execute("SELECT pod FROM audit.cluster_at(now())").fetchall() == [("p",)]
+        for statement in ("TABLE sched.pods", "TABLE sched.placement_history", "DELETE FROM audit.nodes"):
+            with pytest.raises(psycopg.errors.InsufficientPrivilege):
+                reader.execute(statement)
+
+
+def test_a_role_needs_no_more_than_to_create_in_its_database(database_url, sql):
+    [(database,)] = sql("SELECT current_database()")
+    role = f"humble_{database}"
+    sql(f"CREATE ROLE {role} LOGIN PASSWORD 'secret'")
+    url = re.sub("//.*@", f"//{role}:secret@", database_url)
+    with pytest.raises(Unusable, match=f"GRANT CREATE ON DATABASE {database} TO {role}"):
+        schema.migrate(url)
+    sql(f"GRANT CREATE ON DATABASE {database} TO {role}")
+    hidden = sql(f"SELECT to_regrole('{schema.AUDIT_ROLE}')") != [(None,)]
+    if hidden:
+        sql(f"ALTER ROLE {schema.AUDIT_ROLE} RENAME TO {role}_hidden")
+    try:
+        schema.migrate(url)
+        with connect(url) as connection:
+            assert not schema.grant_audit(connection)
+    finally:
+        if hidden:
+            sql(f"ALTER ROLE {role}_hidden RENAME TO {schema.AUDIT_ROLE}")
+    assert sql("SELECT FROM audit.placements") == []
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://me:hunter2@x@127.0.0.1:1/db",
+        "postgresql://me:hunter2/x@127.0.0.1:1/db",
+        "postgresql://me:hunter2%zz@127.0.0.1:1/db",
+        "postgresql+psycopg://me:hunter2@127.0.0.1:1/db",
+        "hunter2",
+    ],
+)
+def test_a_malformed_url_is_not_echoed(url):
+    with pytest.raises(Unusable, match="malformed") as caught:
+        connect(url)
+    assert "hunter2" not in str(caught.value)
