@@ -75,6 +75,25 @@ class App:
                 return role, have, need
         return None
 
+    @property
+    def counting(self) -> tuple[Status, ...]:
+        """The statuses, beside held, in which members count towards the minimum."""
+        return (Status.PLACED, Status.SUCCEEDED) if self.group else (Status.PLACED,)
+
+    def lacks_room(self) -> tuple[str, int, int] | None:
+        """The first minimum that the members with room miss."""
+        return self.lacks(Status.HELD, *self.counting) if self.group or self.row.gang else None
+
+    def surplus(self, role: str = "") -> int:
+        """How many members, or members of a role, it could lose and still be of use."""
+        needed = self.minimum_by_role.get(role, 0) if role else self.floor
+        return self.count(Status.HELD, *self.counting, role=role) - needed
+
+    @property
+    def live(self) -> int:
+        """How many of its tasks have not ended."""
+        return len(self.tasks) - self.count(Status.SUCCEEDED, Status.FAILED, Status.FOREIGN)
+
     def account(self, task: Task, charge: Charge, sign: int) -> None:
         status, counts = charge.status, self._counts
         for key in (status, (status, charge.role)) if charge.role else (status,):

@@ -87,6 +87,11 @@ class Model:
     def signal(self, topic: Topic) -> None:
         self.signals[topic] = None
 
+    def unsignal(self, keep: int) -> None:
+        """Take back all signals but the first `keep`."""
+        while len(self.signals) > keep:
+            self.signals.popitem()
+
     def index(self, kind: type[Kept]) -> Kept:
         """The model's one index of this class, built on first use."""
         index: Kept | None = self._indexes.get(kind)

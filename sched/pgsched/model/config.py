@@ -33,6 +33,8 @@ class Rules(Value, frozen=True):
     """They may take a whole gang, and be taken whole."""
     before_admission: bool = True
     """A group may be admitted on the strength of what it can evict."""
+    announce: bool = False
+    """Each step of their pods is told in an event."""
     linger_s: float = 0
     """How long an app without pods waits for more before it completes."""
 
@@ -50,9 +52,10 @@ class Source(Value, frozen=True):
 DEFAULT_ACTIONS = ("enqueue", "allocate", "backfill", "preempt", "reclaim")
 DEFAULT_TIERS = (
     tuple(PluginConfig(name) for name in ("priority", "gang", "conformance", "pdb", "cdp")),
-    tuple(
-        PluginConfig(name)
-        for name in ("fairshare", "overcommit", "drf", "predicates", "capacity", "nodegroup", "nodeorder")
+    (
+        *(PluginConfig(name) for name in ("fairshare", "overcommit")),
+        PluginConfig("drf", off=("preemptable",)),  # It would evict for an equal priority.
+        *(PluginConfig(name) for name in ("predicates", "capacity", "nodegroup", "nodeorder")),
     ),
 )
 

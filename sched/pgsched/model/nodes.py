@@ -205,3 +205,31 @@ class Nodes:
             columns.size = self.size
             columns.update({resource: np.pad(column, (0, more)) for resource, column in columns.items()})
         self._outdate()
+
+
+class NodeView:
+    """Some rows of the nodes, to be scored. A row may recur, as it would be with more and more pods of one shape."""
+
+    def __init__(
+        self, nodes: Nodes, rows: Rows | slice, size: int, requests: Resources, landed: Amounts | None
+    ) -> None:
+        self.rows = rows
+        """An array of one entry for each node, indexed by this, gives one for each row of the view."""
+        self.size = size
+        self._nodes, self._requests, self._landed = nodes, requests, landed
+        self._allocatable: dict[str, Scores] = {}
+        self._used: dict[str, Scores] = {}
+
+    def allocatable(self, resource: str) -> Scores:
+        """As floats, which cannot wrap. Do not modify them."""
+        if resource not in self._allocatable:
+            self._allocatable[resource] = self._nodes.allocatable[resource][self.rows].astype(np.float64)
+        return self._allocatable[resource]
+
+    def used(self, resource: str) -> Scores:
+        """Without the task that is being placed."""
+        if resource not in self._used:
+            used = self._used[resource] = self._nodes.used[resource][self.rows].astype(np.float64)
+            if self._landed is not None and resource in self._requests:
+                used += self._landed * float(self._requests[resource])
+        return self._used[resource]

@@ -22,6 +22,7 @@ class PlaceholderGang(Value, frozen=True):
 
     groups: tuple[TaskGroup, ...]
     timeout_s: float
+    """Zero if none was given."""
     hard: bool = False
     template: dict[str, Any] = {}
     """What all its placeholder pods must carry. The engine passes it on unread."""

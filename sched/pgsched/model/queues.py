@@ -36,7 +36,7 @@ class Queue:
         self.leaving: Resources = {}
         self.pending: Resources = {}
         self.priorities: dict[int, int] = {}
-        """How many of its own placed tasks have each priority."""
+        """How many of its own held and placed tasks have each priority."""
 
     def __repr__(self) -> str:
         return f"<Queue {self.path}>"
@@ -56,7 +56,7 @@ class Queue:
                 add(queue.allocated, requests, sign)
                 if status is Status.LEAVING:
                     add(queue.leaving, requests, sign)
-            if status is Status.PLACED:
+            if status is not Status.LEAVING:
                 if count := self.priorities.get(charge.priority, 0) + sign:
                     self.priorities[charge.priority] = count
                 else:

@@ -1,0 +1,41 @@
+"""Evicts within a queue, for a higher priority or whatever else the plugins allow."""
+
+from pgsched.engine.claims import Contest
+from pgsched.engine.plugin import PREEMPT, Claim, Vote
+from pgsched.engine.session import Session
+from pgsched.engine.victims import STANDING, evictable
+from pgsched.model.tasks import Task
+
+
+def run(session: Session) -> None:
+    hooks, rules = session.hooks, session.model.rules
+
+    def entitled(claim: Claim) -> bool:
+        return hooks.job_starving(claim.app)
+
+    def candidates(claim: Claim) -> list[Task]:
+        claimant, queue, priority = claim.app, claim.app.queue, claim.priority
+        assert queue
+        if min(queue.priorities, default=priority + 1) > priority or hooks.gives_way(claim, queue) is Vote.REJECT:
+            return []
+        own = rules(claimant.row.dialect).preempt_within_app and claimant.lacks_room() is None
+        weightless = all(task.shape.requestless for task in claim.tasks)
+        return [
+            task
+            for app in queue.apps.values()
+            if app.allocated and (own or app is not claimant)
+            if (its := rules(app.row.dialect)).preempt and not its.on_hold
+            for task in app.tasks.values()
+            if task.status in STANDING and task.priority <= priority and evictable(task)
+            if task.shape.requestless or not weightless
+        ]
+
+    contest = Contest(session, PREEMPT, entitled, candidates)
+    wanting = session.wanting()
+    contest.run(
+        [
+            each
+            for each in wanting
+            if each.app.queue and each.app.queue.priorities and rules(each.app.row.dialect).preempt
+        ]
+    )

@@ -1,0 +1,217 @@
+"""The life of an app, from its first pod or its group to its place in history."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from pgsched.engine import placement, tasks, tree
+from pgsched.engine.binding import settle_holds
+from pgsched.engine.transitions import app_id, move_app, step_app, update_app
+from pgsched.model.apps import App
+from pgsched.model.cluster import Model
+from pgsched.model.decisions import AppRow, QueueRow
+from pgsched.model.groups import Group, QueueObject
+from pgsched.model.history import AppEnd
+from pgsched.model.objects import Namespace, PriorityClass
+from pgsched.model.states import APP_ACTIVE, APP_UNDECIDED, AppEvent, AppState
+from pgsched.model.tasks import Status, Task
+from pgsched.model.waits import Code, Wait
+
+if TYPE_CHECKING:
+    from pgsched.engine.session import Session
+
+REJECTED = "ApplicationRejected"
+
+
+def advance(session: Session, key: str, changed: Iterable[Task] | None) -> None:
+    """Bring an app's rows up to date with its group and these tasks (None: all), and give it another try."""
+    model = session.model
+    app = model.apps.get(key)
+    live = []
+    for task in list(app.tasks.values() if app else ()) if changed is None else changed:
+        if not tasks.is_live(task):
+            tasks.end(session, task)
+        elif task.app is app:
+            live.append(task)
+    if app is None:
+        return
+    session.app_alarms.cancel(key)
+    session.changed_apps[key] = app
+    if app.exists and not app.live and _retire_if_over(session, app):
+        session.wake(app)
+        return
+    if not (app.exists or app.live or _awaits_pods(app)):
+        return
+    before = (app.row.state, app.row.wait, app.row.queue) if app.exists else None
+    _follow(session, app)
+    if changed is not None and before != (app.row.state, app.row.wait, app.row.queue):
+        live = [task for task in app.tasks.values() if tasks.is_live(task)]
+    for task in live:
+        tasks.follow(session, task)
+    row = app.row
+    if row.started_at is None and app.count(Status.PLACED):
+        update_app(session, app, started_at=session.now, admitted_at=row.admitted_at or session.now)
+    session.hooks.notify("advance", app)
+    if app.count(Status.HELD):
+        settle_holds(session, app)
+    if app.row.wait and app.queue and app.row.admitted_at is not None and not app.pending:
+        update_app(session, app, wait=None)
+    if not app.live:
+        _retire_if_over(session, app)
+    session.wake(app)
+
+
+def admit(session: Session, app: App) -> None:
+    """Let a group's pods be placed."""
+    update_app(session, app, admitted_at=session.now, wait=None)
+    session.hooks.notify("job_enqueued", app)
+    session.attempts.pop(app.key, None)
+    session.waitlist.passed(app)
+    session.wake(app)
+
+
+def obstacle(session: Session, app: App) -> Wait | None:
+    """Why nothing of an app that has a queue may be admitted or placed."""
+    row, group = app.row, app.group
+    if why := session.model.rules(row.dialect).on_hold:
+        return Wait(Code.CONFIG_MISSING, detail=why)
+    if row.needs_group and group is None:
+        return Wait(Code.GROUP_MISSING, row.id)
+    if group and group.invalid:
+        return Wait(Code.INVALID, detail=group.invalid)
+    if group and group.unsupported:
+        return Wait(Code.UNSUPPORTED, group.unsupported)
+    return session.hooks.job_valid(app)
+
+
+def fail(session: Session, app: App, reason: str, text: str) -> None:
+    """Its unbound pods fail with this reason, and its placeholders are deleted. Its bound pods run on."""
+    move_app(session, app, AppEvent.FAIL, failure=f"{reason}: {text}")
+
+
+def kill(session: Session, app: App, by: str) -> None:
+    if app.row.state in APP_ACTIVE or app.row.state in APP_UNDECIDED:
+        move_app(session, app, AppEvent.KILL, failure=f"Killed: by {by or 'request'}")
+    elif app.row.state is not AppState.KILLING:
+        for task in [task for task in app.tasks.values() if task.row and tasks.is_live(task)]:
+            tasks.delete(session, task, f"Killed: by {by or 'request'}")
+
+
+def _awaits_pods(app: App) -> bool:
+    """Whether this is a group of ours that has yet to run, or to finish."""
+    group = app.group
+    if group is None or app.count(Status.FOREIGN) or group.status.phase == "Completed":
+        return False
+    return app.count(Status.SUCCEEDED) < max(group.min_member, 1)
+
+
+def _follow(session: Session, app: App) -> None:
+    if not app.exists:
+        _seek_queue(session, app, _describe(session.model, app), first=True)
+        return
+    row, group = app.row, app.group
+    if row.state in APP_UNDECIDED:
+        fresh = _describe(session.model, app) if group or app.live else row
+        _seek_queue(session, app, replace(fresh, uid=row.uid, state=row.state, started_at=row.started_at))
+        return
+    if row.idle_since is not None and app.live:
+        if (fresh := _describe(session.model, app)).gang or fresh.wait:  # A new run under the old id.
+            _retire(session, app, AppEvent.COMPLETE)
+            _seek_queue(session, app, _describe(session.model, app), first=True)
+            return
+        update_app(session, app, idle_since=None)
+    if group:
+        priority = _group_priority(session.model, group)
+        if priority != row.priority:
+            update_app(session, app, priority=priority)
+        if group.queue != row.asked_queue and not app.allocated and row.state in APP_ACTIVE:
+            _retire(session, app, AppEvent.COMPLETE)
+            _seek_queue(session, app, _describe(session.model, app), first=True)
+
+
+def _describe(model: Model, app: App) -> AppRow:
+    """An app's group says what it is. Without one, its oldest pod does."""
+    if group := app.group:
+        return AppRow(
+            app.key, group.uid, group.namespace, app_id(app.key), group.dialect, AppState.NEW, group.created_at,
+            asked_queue=group.queue, priority=_group_priority(model, group), needs_group=True,
+        )  # fmt: skip
+    live = [task for task in app.tasks.values() if tasks.is_live(task)]
+    first = live[0] if len(live) == 1 else min(live, key=_seniority)
+    pod, member = first.pod, first.member
+    return AppRow(
+        app.key, pod.key, pod.namespace, app_id(app.key), member.dialect, AppState.NEW, pod.created_at,
+        asked_queue=member.queue, user=member.user, user_groups=member.user_groups, priority=pod.priority,
+        originator=pod.ref, needs_group=member.needs_group, gang=member.gang if model.config.placeholders else None,
+        wait=Wait(Code.INVALID, detail=member.invalid) if member.invalid and not pod.node else None,
+    )  # fmt: skip
+
+
+def _seniority(task: Task) -> tuple[object, ...]:
+    """Times are in whole seconds, so among pods of one second the one that declares a gang or has no owner leads."""
+    pod, member = task.pod, task.member
+    return member.placeholder, pod.created_at, not (member.gang or member.invalid), bool(pod.owner_pods), pod.name
+
+
+def _group_priority(model: Model, group: Group) -> int:
+    classes = model.all(PriorityClass)
+    if named := classes.get(group.priority_class):
+        return named.value
+    return min((each.value for each in classes.values() if each.is_default), default=0)
+
+
+def _seek_queue(session: Session, app: App, row: AppRow, first: bool = False) -> None:
+    recovering = bool(app.allocated)
+    events = [AppEvent.RECOVER if recovering else AppEvent.SUBMIT] if first else []
+    answer = row.wait if row.wait and not recovering else placement.place(session, row, recovering)
+    if isinstance(answer, str) and not recovering:
+        queue = session.model.queues[answer]
+        if refusal := session.hooks.job_acceptable(row, queue):
+            tree.sweep(session, queue)
+            answer = refusal
+    if isinstance(answer, str):
+        events += (AppEvent.ACCEPT,) if row.gang else (AppEvent.ACCEPT, AppEvent.RUN)
+        was_admitted = app.group and app.group.status.phase in ("Inqueue", "Running", "Unknown")
+        admitted_at = session.now if recovering or was_admitted or not row.needs_group else None
+        step_app(session, replace(row, queue=answer, wait=None, admitted_at=admitted_at), *events)
+    elif answer.code is Code.QUEUE_REFUSED and session.model.rules(row.dialect).fail_refused and not recovering:
+        failure = f"{REJECTED}: {answer.detail}"
+        step_app(session, replace(row, wait=answer, failure=failure), *events, AppEvent.REJECT, AppEvent.FAIL)
+    else:
+        step_app(session, replace(row, wait=answer), *events)
+        for topic in (QueueRow, QueueObject, (Namespace, row.namespace)):
+            session.revisit_on(topic, app)
+
+
+def _retire_if_over(session: Session, app: App) -> bool:
+    """For an app without a live task."""
+    row = app.row
+    if row.state in APP_ACTIVE or row.state in APP_UNDECIDED:
+        if _awaits_pods(app):
+            return False
+        linger_s = 0 if row.needs_group else session.model.rules(row.dialect).linger_s
+        if linger_s and row.state is AppState.RUNNING:
+            if row.idle_since is None:
+                update_app(session, app, idle_since=session.now)
+            assert app.row.idle_since is not None
+            if app.row.idle_since + linger_s > session.now:
+                session.wake_at(app.row.idle_since + linger_s, app)
+                return False
+        _retire(session, app, AppEvent.COMPLETE)
+    else:
+        last = {AppState.FAILING: AppEvent.FAIL, AppState.REJECTED: AppEvent.FAIL, AppState.KILLING: AppEvent.KILLED}
+        _retire(session, app, *([last[row.state]] if row.state in last else []))
+    return True
+
+
+def _retire(session: Session, app: App, *events: AppEvent) -> None:
+    queue = app.queue
+    step_app(session, app.row, *events)
+    session.log(AppEnd(app.row, app.group))
+    session.drop(AppRow, app.key)
+    session.app_alarms.cancel(app.key)
+    if queue:
+        tree.sweep(session, queue)

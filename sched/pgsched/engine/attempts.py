@@ -1,0 +1,81 @@
+"""What one cycle found out about an app that it tried to place."""
+
+from math import inf
+from typing import NamedTuple
+
+from pgsched.engine.backlog import Cursor
+from pgsched.model.apps import App
+from pgsched.model.cluster import QUOTA, Topic
+from pgsched.model.nodes import Node
+from pgsched.model.objects import Quota
+from pgsched.model.queue_specs import ROOT
+from pgsched.model.shapes import Shape
+from pgsched.model.waits import LACK_OF_ROOM, Code, Wait
+
+ANY_ROOM = "any room"
+"""Signalled when any pod leaves any node."""
+
+_QUEUE_LIMITS = frozenset({Code.QUEUE_MAXIMUM, Code.QUEUE_MAX_APPS, Code.USER_LIMIT})
+_EVICTION_MAY_END = (LACK_OF_ROOM | _QUEUE_LIMITS) - {Code.QUEUE_MAX_APPS}
+
+
+class Miss(NamedTuple):
+    """Why a task got no room."""
+
+    wait: Wait
+    topics: tuple[Topic, ...] = ()
+    personal: bool = False
+    """Another task of the same shape, queue, priority, user and run time might fare better."""
+
+
+class Attempt:
+    __slots__ = (
+        "again", "app", "cursor", "cursors", "personal", "retry_at", "search_cost_s", "shapes", "topics", "wait",
+        "wants_room",
+    )  # fmt: skip
+
+    def __init__(self, app: App) -> None:
+        self.app = app
+        self.wait: Wait | None = None
+        """What holds the app as a whole."""
+        self.cursor: Cursor | None = None
+        self.cursors: list[Cursor] = []
+        """They know what holds each task."""
+        self.wants_room = False
+        """Free room or quota could end its wait."""
+        self.again = False
+        """It is not finished with, and stays on the agenda."""
+        self.personal = False
+        """Its outcome says nothing about other apps like it."""
+        self.shapes: set[Shape] = set()
+        """It is tried again when a node gets room for one of these."""
+        self.topics: set[Topic] = set()
+        self.retry_at = inf
+        self.search_cost_s: float | None = None
+        """Set if there were victims to consider, though too few: how long to wait before looking again."""
+
+    def hold(self, wait: Wait, personal: bool = True) -> None:
+        """Hold back the whole app, until something happens that bears on the wait's code or was asked for."""
+        self.wait = wait
+        self.personal |= personal
+        self._listen(wait)
+
+    def note(self, miss: Miss, shape: Shape) -> None:
+        self.personal |= miss.personal
+        self.topics.update(miss.topics)
+        self.wants_room |= miss.wait.code in _EVICTION_MAY_END
+        if miss.wait.code in LACK_OF_ROOM:
+            self.shapes.add(shape)
+        self._listen(miss.wait)
+
+    def _listen(self, wait: Wait) -> None:
+        if wait.code in _QUEUE_LIMITS:
+            self.topics.add((QUOTA, wait.subject))
+        elif wait.code in (Code.CLUSTER_FULL, Code.GUARANTEED_ELSEWHERE, Code.PLUGIN_REFUSED):
+            self.topics |= {Node, ANY_ROOM, (QUOTA, ROOT)}
+        elif wait.code in LACK_OF_ROOM:
+            self.topics.add(Node)
+        elif wait.code is Code.NAMESPACE_QUOTA:
+            self.topics.add(Quota)
+        for further in wait.also:
+            self._listen(further)

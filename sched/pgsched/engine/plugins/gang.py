@@ -1,0 +1,40 @@
+"""Serves incomplete gangs first, and offers only their surplus as victims.
+
+That a gang binds whole and is never left in part is the engine's own rule, with this plugin or without.
+"""
+
+from collections.abc import Sequence
+
+from pgsched.engine.plugin import Claim, Plugin, SortKey, Vote
+from pgsched.model.apps import App
+from pgsched.model.tasks import Task
+
+
+class Gang(Plugin):
+    def job_order(self, app: App) -> SortKey:
+        # A gang that has no room yet is ordered by age among ordinary pods, rather than ahead of them all.
+        return bool(app.allocated) and app.minimum > 0 and app.lacks_room() is None
+
+    def job_ready(self, app: App) -> bool:
+        return app.lacks_room() is None
+
+    def job_pipelined(self, app: App) -> Vote:
+        return Vote.REJECT if app.lacks_room() else Vote.PERMIT
+
+    def job_starving(self, app: App) -> bool | None:
+        """Under Volcano's rules only a gang's minimum preempts. Under pgsched's, any pod may."""
+        if not app.minimum or self.model.rules(app.row.dialect).whole_gangs:
+            return None
+        return app.lacks_room() is not None
+
+    def preemptable(self, claim: Claim, candidates: Sequence[Task]) -> Sequence[Task]:
+        if claim.whole_gangs:
+            return candidates
+        ample = {app for app in {task.app for task in candidates} if app.surplus() > 0}
+        return [task for task in candidates if task.app in ample]
+
+    def reclaimable(self, claim: Claim, candidates: Sequence[Task]) -> Sequence[Task]:
+        return self.preemptable(claim, candidates)
+
+
+PLUGIN = Gang

@@ -1,0 +1,44 @@
+"""Higher priority goes first, and may evict lower."""
+
+from collections.abc import Sequence
+
+from pgsched.engine.plugin import PREEMPT, Claim, Plugin, SortKey, Vote
+from pgsched.model.apps import App
+from pgsched.model.queues import Queue
+from pgsched.model.tasks import Task
+
+
+def _own_priority(task: Task) -> int:
+    given = task.member.task_priority
+    return task.pod.priority if given is None else given
+
+
+class Priority(Plugin):
+    def job_order(self, app: App) -> SortKey:
+        return -self.session.priority(app)
+
+    def task_order(self, task: Task) -> SortKey:
+        return -_own_priority(task)
+
+    def job_starving(self, app: App) -> bool:
+        return bool(app.pending)
+
+    def gives_way(self, claim: Claim, queue: Queue) -> Vote:
+        """Saves looking at a queue's every task when none is lower and no other tier could choose an equal."""
+        if claim.rule != PREEMPT or min(queue.priorities, default=claim.priority) < claim.priority:
+            return Vote.ABSTAIN
+        tiers = self.session.hooks.tiers["preemptable"]
+        decisive = all(any(each.plugin is self for each in tier) for tier in tiers)
+        within = claim.app.allocated and self.model.rules(claim.app.row.dialect).preempt_within_app
+        return Vote.REJECT if decisive and not within else Vote.ABSTAIN
+
+    def preemptable(self, claim: Claim, candidates: Sequence[Task]) -> list[Task]:
+        priority, own = claim.priority, min(map(_own_priority, claim.tasks))
+        return [
+            task
+            for task in candidates
+            if (_own_priority(task) < own if task.app is claim.app else task.priority < priority)
+        ]
+
+
+PLUGIN = Priority

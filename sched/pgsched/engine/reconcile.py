@@ -1,0 +1,93 @@
+"""Works out which apps the changed rows concern, and undoes what an earlier leader decided and events overtook."""
+
+from msgspec.structs import replace
+
+from pgsched.engine import apps, tasks
+from pgsched.engine.binding import release
+from pgsched.engine.eviction import reprieve
+from pgsched.engine.session import Session
+from pgsched.model.decisions import Allocation, AppRow, TaskRow
+from pgsched.model.effects import Bind, DeletePod, Evict, FailPod, Refusal
+from pgsched.model.groups import Group
+from pgsched.model.objects import Kill, PriorityClass
+from pgsched.model.pods import Pod
+from pgsched.model.states import TaskState
+from pgsched.model.tasks import Status, Task
+
+
+def take_in(session: Session) -> None:
+    model = session.model
+    unseen, model.unseen = model.unseen, {}
+    for (kind, key), old in unseen.items():
+        new = model.all(kind).get(key)
+        if isinstance(old, Pod):
+            if isinstance(new, Pod) and replace(old, version=new.version) == new:
+                continue
+            model.signal((Pod, key))
+            if old.app:
+                session.touch(old.app)
+        elif old == new:
+            continue
+        if kind is Pod or kind is TaskRow or kind is Allocation:
+            if task := model.tasks.get(key):
+                _touch(session, task)
+            continue
+        if kind is AppRow or kind is Group:
+            session.touch(key)
+        else:
+            model.signal(kind)
+            model.signal((kind, key))
+    if PriorityClass in model.signals:
+        for key in model.all(Group):
+            session.touch(key)
+    for refusal in list(model.all(Refusal).values()):
+        session.drop(Refusal, refusal.key)
+        session.guard(_refused, session, refusal)
+    for kill in list(model.all(Kill).values()):
+        session.drop(Kill, kill.key)
+        if (app := model.apps.get(kill.key)) and app.exists and app.row.uid == kill.app_uid:
+            apps.kill(session, app, kill.by)
+
+
+def take_over(session: Session) -> None:
+    """Committed bindings are finished rather than decided again, unless the database is older than the cluster."""
+    model = session.model
+    nodes = model.nodes
+    for task in list(model.tasks.values()):
+        _touch(session, task)
+        allocation, stand = task.allocation, task.stand
+        if not (allocation and stand and task.row):
+            continue
+        if task.status is Status.PLACED and not task.pod.node:
+            node = nodes.facts[stand.row]
+            firm = [other for other in nodes.tasks[stand.row].values() if other.status is not Status.HELD]
+            if node is None or any(
+                sum(other.shape.requests.get(name, 0) for other in firm) > node.allocatable.get(name, 0)
+                for name in task.shape.requests
+            ):
+                release(session, task, "superseded")
+        elif task.row.state is TaskState.EVICTING and task.pod.gone_by is None and allocation.evicted_for:
+            gainer = model.apps.get(allocation.evicted_for)
+            if not (gainer and gainer.count(Status.HELD)):
+                reprieve(session, task, "its room is no longer needed")
+
+
+def _touch(session: Session, task: Task) -> None:
+    if task.exists and task.pod.app:
+        session.touch(task.pod.app, task)
+    elif task.row:
+        session.touch(task.row.app, task)
+    elif task.allocation:
+        tasks.end(session, task)
+
+
+def _refused(session: Session, refusal: Refusal) -> None:
+    task = session.model.tasks.get(refusal.target.uid)
+    if refusal.effect == Bind.__name__:
+        if task:
+            tasks.binding_refused(session, task, refusal)
+    elif refusal.effect == Evict.__name__:
+        if task and task.row and task.row.state is TaskState.EVICTING and task.stand and task.pod.gone_by is None:
+            reprieve(session, task, refusal.answer)
+    elif refusal.effect not in (DeletePod.__name__, FailPod.__name__):  # These are made again when they expire.
+        session.hooks.notify("refused", refusal)

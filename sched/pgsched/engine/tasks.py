@@ -1,0 +1,181 @@
+"""The life of a task: keeps its rows in step with its pod and its app."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from pgsched.engine.binding import EFFECT_LIFE_S, LEAVING_SLACK_S, allocation_for, release
+from pgsched.engine.eviction import reprieve
+from pgsched.engine.reports import tell
+from pgsched.engine.transitions import move_task, step_task
+from pgsched.model.decisions import Choice, TaskRow
+from pgsched.model.effects import DeletePod, FailPod, Notice, Refusal
+from pgsched.model.history import Arrival
+from pgsched.model.pods import Pod
+from pgsched.model.states import TASK_ENDED, TASK_UNPLACED, AppState, TaskEvent, TaskState
+from pgsched.model.tasks import Status, Task
+from pgsched.model.waits import Code, Wait
+
+if TYPE_CHECKING:
+    from pgsched.engine.session import Session
+
+_FAILING = frozenset({AppState.REJECTED, AppState.FAILING, AppState.FAILED})
+_DYING = frozenset({AppState.KILLING, AppState.KILLED})
+_MOST_BACKOFF_S = 300
+
+
+def is_live(task: Task) -> bool:
+    return task.exists and task.pod.member is not None and not task.pod.ended
+
+
+def end(session: Session, task: Task) -> None:
+    """Its pod has ended or gone, so its rows go to history."""
+    row, pod = task.row, getattr(task, "pod", None)
+    state = row.state if row else None
+    if allocation := task.allocation:
+        if allocation.bound_at is None and pod and pod.node == allocation.node:
+            session.put(replace(allocation, bound_at=_bound_at(session, pod, allocation.decided_at)))
+        outcome = pod.phase.lower() if pod and pod.ended else "deleted"
+        release(
+            session, task, "evicted" if allocation.evicted_at else "killed" if state is TaskState.KILLING else outcome
+        )
+    if task.row:
+        if state not in TASK_ENDED:
+            move_task(session, task, TaskEvent.KILLED if state is TaskState.KILLING else TaskEvent.COMPLETE)
+        session.drop(TaskRow, task.uid)
+    session.task_alarms.cancel(task.uid)
+
+
+def follow(session: Session, task: Task) -> None:
+    """For a live task whose app has a row."""
+    pod, app, row = task.pod, task.app, task.row
+    if row is None:
+        row = TaskRow(task.uid, pod.namespace, pod.name, app.key, TaskState.NEW, pod.created_at)
+        session.log(Arrival(pod))
+        if warnings := task.member.warnings:
+            session.emit(Notice(pod.ref, "InvalidField", "; ".join(warnings), warning=True))
+    elif row.app != app.key:
+        session.put(row := replace(row, app=app.key))
+    if pod.node:
+        _follow_bound(session, task, row)
+    elif (held := task.allocation) and (held.bound_at is not None or (held.held_until is not None and pod.gone_by)):
+        release(session, task, "withdrawn")
+    if not (pod.node or task.allocation):
+        _follow_unplaced(session, task, task.row or row)
+    elif task.row is None:
+        session.put(row)
+    assert task.row
+    state = app.row.state
+    if task.row.state is TaskState.KILLING or state in _DYING or (state in _FAILING and task.member.placeholder):
+        delete(session, task, "" if task.member.placeholder else app.row.failure)
+    elif state in _FAILING and not pod.node and task.status is not Status.PLACED:
+        fail(session, task, app.row.failure)
+
+
+def _follow_bound(session: Session, task: Task, row: TaskRow) -> None:
+    pod, app, allocation = task.pod, task.app.row, task.allocation
+    if allocation and allocation.node != pod.node:
+        release(session, task, "superseded")
+        allocation = None
+    if allocation is None:
+        since = min(pod.started_at or session.now, session.now)
+        session.put(
+            replace(allocation_for(session, task, pod.node, Choice("adopted")), decided_at=since, bound_at=since)
+        )
+    elif allocation.bound_at is None:
+        bound_at = _bound_at(session, pod, allocation.decided_at)
+        session.put(replace(allocation, bound_at=bound_at, held_until=None, after=(), requests=pod.requests))
+    elif (allocation.requests, allocation.app, allocation.queue) != (pod.requests, app.id, app.queue):
+        session.put(replace(allocation, requests=pod.requests, app=app.id, queue=app.queue))
+    if row.state is TaskState.ALLOCATED:
+        step_task(session, replace(row, refusals=0, retry_at=None) if row.refusals else row, TaskEvent.BIND)
+    elif row.state in TASK_UNPLACED:
+        step_task(session, row, TaskEvent.RECOVER)
+    elif row.state is TaskState.EVICTING and pod.gone_by is None:
+        assert task.allocation
+        overdue = (task.allocation.evicted_at or 0) + EFFECT_LIFE_S + LEAVING_SLACK_S
+        if overdue <= session.now:
+            reprieve(session, task, "the eviction could not be sent in time")
+        else:
+            session.task_alarms.at(task.uid, overdue)
+
+
+def _bound_at(session: Session, pod: Pod, decided_at: float) -> float:
+    """The pod's own time is in whole seconds, so it is better than ours only if we saw the binding late."""
+    late = pod.started_at is not None and pod.started_at < session.now - 2
+    return max(decided_at, pod.started_at or 0) if late else max(decided_at, session.now)
+
+
+def _follow_unplaced(session: Session, task: Task, row: TaskRow) -> None:
+    pod, app = task.pod, task.app.row
+    events = []
+    if row.state is TaskState.NEW and not pod.gated:
+        events.append(TaskEvent.INIT)
+    turn = AppState.RESERVING if task.member.placeholder else AppState.RUNNING
+    if (events or row.state is TaskState.PENDING) and app.state is turn:
+        events.append(TaskEvent.SUBMIT)
+    if events:
+        step_task(session, row, *events)
+    elif task.row is None:
+        session.put(row)
+    assert task.row
+    if task.row.state is TaskState.NEW:
+        tell(session, task, Wait(Code.GATED))
+    elif task.row.state is TaskState.PENDING and pod.gone_by is None:
+        if not app.queue and app.wait and app.state not in _FAILING:
+            tell(session, task, app.wait)
+        elif app.state is AppState.RESERVING and not (task.row.wait and task.row.wait.code is Code.PLACEHOLDERS):
+            tell(session, task, Wait(Code.PLACEHOLDERS, app.id))
+
+
+def _due(session: Session, task: Task) -> bool:
+    """An effect that has expired unsent is made again, for as long as its pod is there."""
+    assert task.row
+    if task.pod.gone_by is not None:
+        return False
+    if task.row.retry_at is not None and task.row.retry_at > session.now:
+        session.task_alarms.at(task.uid, task.row.retry_at)
+        return False
+    session.put(replace(task.row, retry_at=session.now + EFFECT_LIFE_S))
+    session.task_alarms.at(task.uid, session.now + EFFECT_LIFE_S)
+    return True
+
+
+def delete(session: Session, task: Task, note: str = "") -> None:
+    """Delete a task's pod. It keeps its room until it has gone."""
+    assert task.row
+    if task.status is Status.HELD:
+        release(session, task, "killed")
+    if task.row.state is not TaskState.KILLING and task.row.state not in TASK_ENDED:
+        move_task(session, task, TaskEvent.KILL, retry_at=None)
+        session.changed_apps[task.app.key] = task.app
+    if _due(session, task):
+        session.emit(DeletePod(task.pod.ref, session.now + EFFECT_LIFE_S, note))
+
+
+def fail(session: Session, task: Task, failure: str) -> None:
+    """Put an unbound pod in phase Failed, for a failure written `Reason: text`."""
+    assert task.row
+    if task.allocation:
+        release(session, task, "withdrawn")
+    if task.row.state not in TASK_ENDED:
+        rejected = (TaskEvent.REJECT,) if failure.startswith("ApplicationRejected") else ()
+        move_task(session, task, *rejected, TaskEvent.FAIL, retry_at=None)
+    if _due(session, task):
+        reason, _, text = failure.partition(": ")
+        session.emit(FailPod(task.pod.ref, session.now + EFFECT_LIFE_S, text, reason))
+
+
+def binding_refused(session: Session, task: Task, refusal: Refusal) -> None:
+    """The first time it is placed again at once, so that its gang keeps the room. After that it backs off."""
+    allocation = task.allocation
+    if not (task.row and allocation and is_live(task)) or task.pod.node or allocation.held_until is not None:
+        return
+    release(session, task, "refused")
+    if task.status is Status.PENDING:
+        refusals = task.row.refusals
+        pause = min(2.0 ** min(refusals - 1, 16), _MOST_BACKOFF_S) if refusals else 0
+        session.put(replace(task.row, refusals=refusals + 1, retry_at=session.now + pause))
+        tell(session, task, Wait(Code.BIND_REFUSED, allocation.node, refusal.answer))
