@@ -16,10 +16,8 @@ def effective(pod: wire.Pod) -> Resources:
     spec = pod.spec
     if len(spec.containers) == 1 and not (spec.init_containers or spec.resources or spec.overhead):
         requests = spec.containers[0].resources.requests
-        if all(not each.resources or each.resources.requests == requests for each in pod.status.container_statuses):
-            allocated = (each.allocated_resources for each in pod.status.container_statuses)
-            if all(not each or each == requests for each in allocated):
-                return _single(tuple(requests.items()))
+        if not (pod.status.container_statuses and _is_resizing(requests, pod.status.container_statuses[0])):
+            return _single(tuple(requests.items()))
     total = _of_containers(pod)
     if spec.resources:
         shared = _exact(spec.resources.requests)
@@ -43,6 +41,12 @@ def lasting_containers(spec: wire.PodSpec) -> tuple[wire.Container, ...]:
 
 def _is_sidecar(container: wire.Container) -> bool:
     return container.restart_policy == "Always"
+
+
+def _is_resizing(requests: wire.Quantities, status: wire.ContainerStatus) -> bool:
+    if not status.resources:
+        return False
+    return status.resources.requests != requests or (status.allocated_resources or requests) != requests
 
 
 @lru_cache(maxsize=4096)
