@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal
 
-from pgsched.model.records import Value
+from pgsched.model.records import Record, Value
 from pgsched.model.resources import Resources
 
 ROOT = "root"
@@ -112,6 +112,10 @@ class QueueSpec(Value, frozen=True):
     template: "QueueSpec | None" = None
     """What dynamic leaves below it start from."""
 
+    def shown_priority(self, priority: int) -> int:
+        """What a priority inside the queue counts as among the queue's siblings."""
+        return self.priority_offset + (0 if self.priority_fence else priority)
+
 
 class PlacementRule(Value, frozen=True):
     kind: RuleKind
@@ -123,3 +127,9 @@ class PlacementRule(Value, frozen=True):
     users: str = ""
     """With `groups`: regular expressions to search names for. If both are empty, everyone matches."""
     groups: str = ""
+
+
+class Overrun(Record, frozen=True):
+    """A queue, by path, that uses more than its maximum and is to be brought back within it."""
+
+    since: float

@@ -27,7 +27,7 @@ _PLACEHOLDER_IDS = {
 }
 _KEYS = frozenset({_POLICY_GROUP, _HOT_REFRESH, _NO_GANGS, _VOLUME_TIMEOUT, _PLACEHOLDER_IMAGE, *_PLACEHOLDER_IDS})
 
-_OWN_POLICY = Rules(fail_refused=True, linger_s=30)
+_OWN_POLICY = Rules(fail_refused=True, linger_s=30, announce=True)
 _ITS_POLICY = replace(_OWN_POLICY, preempt=False, reclaim="laws", whole_gangs=False, before_admission=False)
 
 
@@ -74,7 +74,12 @@ def configure(config: Config, data: Mapping[str, str] | None, named: bool) -> tu
             placement_rules=partition.rules,
             quota_preemption=partition.quota_preemption,
         )
-    config = replace(config, rules=config.rules | rules, tiers=(_plugins(partition, list(rules)), *config.tiers))
+    config = replace(
+        config,
+        rules=config.rules | rules,
+        actions=tuple(dict.fromkeys((*config.actions, "guarantees", "quotas"))),
+        tiers=(_plugins(partition, list(rules)), *config.tiers),
+    )
     return config, tuple(f"{key}, {warning}" for warning in warnings)
 
 
@@ -84,7 +89,7 @@ def _rules(partition: Partition | None, key: str) -> dict[str, Rules]:
         rules = replace(rules, on_hold=f"{key} has no partition named default")
     elif not partition.preemption:
         rules = replace(rules, reclaim="never")
-    return {YUNIKORN: rules, PLAIN: replace(rules, fail_refused=False, linger_s=0)}
+    return {YUNIKORN: rules, PLAIN: replace(rules, fail_refused=False, linger_s=0, announce=False)}
 
 
 def _plugins(partition: Partition | None, dialects: list[str]) -> tuple[PluginConfig, ...]:

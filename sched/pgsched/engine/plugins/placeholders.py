@@ -73,7 +73,7 @@ class PlaceholderGangs(Plugin):
         elif app.queue:
             self._release(app)
         if row.state is AppState.RESUMING and not self.placeholders.live(app):
-            move_app(self.session, app, AppEvent.TASK_COMPLETED, AppEvent.RUN)
+            move_app(self.session, app, AppEvent.TASK_COMPLETED, AppEvent.RUN, gang=None)
 
     def open(self) -> None:
         """Pods take over their placeholders before any action can give them, or that room, to someone else."""

@@ -1,0 +1,59 @@
+"""Evicts as YuniKorn does: for a queue that is under its guarantee, and for a DaemonSet's pod on its node."""
+
+import numpy as np
+
+from pgsched.engine import laws
+from pgsched.engine.claims import Contest
+from pgsched.engine.plugin import Claim
+from pgsched.engine.session import Session
+from pgsched.model.tasks import Task
+from pgsched.model.waits import Code
+
+DAEMON_SET = "daemonset"
+_RETRY_S = 15
+"""Guarantees come into reach without any room being freed for the claimant, so nothing would wake it."""
+
+
+def run(session: Session) -> None:
+    model = session.model
+
+    def has_quota(claim: Claim) -> bool:
+        return claim.tasks[0].pod.daemon and session.hooks.allocatable(claim.app, claim.requests) is None
+
+    def on_its_node(claim: Claim) -> list[Task]:
+        session.retry_at(session.now + _RETRY_S)
+        rows = np.flatnonzero(session.fit.allowed(claim.tasks[0].shape))
+        standing = (task for row in rows for task in model.nodes.tasks[row].values())
+        return [task for task in standing if laws.subject(model, task) and task.priority <= claim.priority]
+
+    def is_owed(claim: Claim) -> bool:
+        queue = claim.app.queue
+        assert queue
+        if claim.tasks[0].pod.daemon:
+            return False
+        due = max(task.pod.created_at for task in claim.tasks) + queue.spec.preemption_delay_s
+        session.retry_at(due if due > session.now else session.now + _RETRY_S)
+        if due > session.now or not laws.within_guarantee(queue, claim.requests):
+            return False
+        limit = session.hooks.allocatable(claim.app, claim.requests)
+        return limit is None or all(each.code is Code.QUEUE_MAXIMUM for each in (limit, *limit.also))
+
+    def over_theirs(claim: Claim) -> list[Task]:
+        own = claim.app.queue
+        assert own
+        found: list[Task] = []
+        for queue in laws.givers(laws.fence(own, claim.requests)):
+            above = laws.apart(queue, own)
+            if queue is own or not laws.can_spare(above, dict.fromkeys(claim.requests, 1), claim.requests):
+                continue
+            highest = laws.priority_beyond(laws.apart(own, queue), claim.priority)
+            lower = {each for each in queue.priorities if laws.priority_beyond(above, each) <= highest}
+            tasks = (task for app in queue.apps.values() for task in app.tasks.values()) if lower else ()
+            found += (task for task in tasks if task.priority in lower and laws.subject(model, task))
+        return found
+
+    wanting = [each for each in session.wanting() if laws.governs(model, each.app.row.dialect)]
+    daemons = [each for each in wanting if any(task.pod.daemon for task in each.app.pending.values())]
+    Contest(session, DAEMON_SET, has_quota, on_its_node).run(daemons)
+    owed = [each for each in wanting if each.app.queue and any(up.spec.guaranteed for up in each.app.queue.lineage)]
+    Contest(session, laws.GUARANTEE, is_owed, over_theirs).run(owed)

@@ -1,0 +1,48 @@
+"""Brings a queue back within a maximum that was lowered, where the configuration asks for that."""
+
+from pgsched.engine import laws
+from pgsched.engine.eviction import evict
+from pgsched.engine.plugin import Claim
+from pgsched.engine.session import Session
+from pgsched.engine.victims import Pool, may_shed
+from pgsched.model.queue_specs import Overrun
+from pgsched.model.queues import Queue
+
+QUOTA = "quota"
+_RETRY_S = 15
+
+
+def run(session: Session) -> None:
+    model = session.model
+    watched = model.queues.values() if model.config.quota_preemption else ()
+    over = {queue.path: queue for queue in watched if queue.spec.quota_preemption_delay_s and _excess(queue)}
+    overruns = model.all(Overrun)
+    for path in [path for path in overruns if path not in over]:
+        session.drop(Overrun, path)
+    for path, queue in sorted(over.items()):
+        if path not in overruns:
+            session.put(Overrun(path, session.now))
+        due = overruns[path].since + queue.spec.quota_preemption_delay_s
+        if due > session.now:
+            session.wake_at(due)
+        elif session.every(f"{QUOTA} {path}", _RETRY_S):
+            session.guard(_shed, session, queue)
+
+
+def _excess(queue: Queue) -> list[str]:
+    used = queue.staying
+    return [name for name, most in queue.spec.maximum.items() if used.get(name, 0) > most]
+
+
+def _shed(session: Session, top: Queue) -> None:
+    apps = [app for queue in laws.givers(top) for app in queue.apps.values()]
+    running = [task for app in apps for task in app.tasks.values() if laws.subject(session.model, task)]
+    for task in Pool(session, Claim(QUOTA, apps[0], (), {}), running).rank if running else ():
+        requests = task.shape.requests
+        assert task.app.queue
+        if not (excess := _excess(top)):
+            return
+        guarded = [*laws.apart(task.app.queue, top), top]
+        helps = any(name in requests for name in excess)
+        if helps and laws.can_spare(guarded, requests, requests) and may_shed(session, task, QUOTA):
+            evict(session, task, QUOTA)

@@ -1,0 +1,78 @@
+"""YuniKorn's laws of preemption: who may take from whom to reach a guarantee."""
+
+from collections.abc import Iterable, Iterator
+
+from pgsched.engine.victims import STANDING, evictable
+from pgsched.model.cluster import Model
+from pgsched.model.queues import Queue
+from pgsched.model.resources import Resources
+from pgsched.model.tasks import Task
+from pgsched.model.waits import shortages
+
+GUARANTEE = "guarantee"
+"""The name of the rule that evicts under these laws."""
+
+
+def governs(model: Model, dialect: str) -> bool:
+    rules = model.rules(dialect)
+    return rules.reclaim == "laws" and not rules.on_hold
+
+
+def subject(model: Model, task: Task) -> bool:
+    """Whether a task is of a kind that these laws can evict."""
+    return task.status in STANDING and governs(model, task.app.row.dialect) and evictable(task)
+
+
+def within_guarantee(queue: Queue, requests: Resources) -> bool:
+    """Whether it is guaranteed this much more. For each resource, the nearest guarantee above it counts."""
+    guaranteed = False
+    for name, amount in requests.items():
+        if holder := next((each for each in queue.lineage if name in each.spec.guaranteed), None):
+            if holder.staying.get(name, 0) + amount > holder.spec.guaranteed[name]:
+                return False
+            guaranteed = True
+    return guaranteed
+
+
+def fence(queue: Queue, requests: Resources) -> Queue:
+    """The subtree in which victims may be sought. Room from outside a queue that is at its maximum would not help."""
+    for each in queue.lineage:
+        if each.spec.preemption == "fence" or shortages(requests, each.staying, each.spec.maximum):
+            return each
+    return queue.lineage[-1]
+
+
+def givers(top: Queue) -> Iterator[Queue]:
+    """The queues of a subtree whose own apps have room and may lose it."""
+    if top.allocated and top.spec.reclaimable:
+        if top.priorities and top.spec.preemption != "disabled":
+            yield top
+        for child in top.children.values():
+            yield from givers(child)
+
+
+def apart(queue: Queue, other: Queue) -> list[Queue]:
+    """The queue and its ancestors, up to but without those that it shares with the other."""
+    return [each for each in queue.lineage if each not in other.lineage]
+
+
+def priority_beyond(queues: Iterable[Queue], priority: int) -> int:
+    """A priority as it looks from above these queues, given from the lowest up."""
+    for queue in queues:
+        priority = queue.spec.shown_priority(priority)
+    return priority
+
+
+def can_spare(queues: Iterable[Queue], taken: Resources, wanted: Iterable[str]) -> bool:
+    """Whether each would still have its whole guarantee of at least one of the wanted resources.
+
+    Pods seldom have the proportions of a guarantee, so a queue far above it in one resource is often below in another.
+    """
+    return all(
+        any(
+            name in taken and name in guaranteed and queue.staying.get(name, 0) - taken[name] >= guaranteed[name]
+            for name in wanted
+        )
+        for queue in queues
+        if (guaranteed := queue.spec.guaranteed)
+    )
