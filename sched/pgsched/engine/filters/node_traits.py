@@ -1,0 +1,103 @@
+"""Cordons, taints and node affinity. Each answer is kept under what it depends on, so shapes share the work."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from pgsched.engine.plugin import Ruling
+from pgsched.model.constraints import Constraints, Selector, Taint, Toleration
+from pgsched.model.nodes import Mask, Nodes, Scores
+
+_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+_NAMED_TAINTS = 8
+"""An autoscaler gives each node a taint value of its own. A message could not name them all."""
+
+Tolerations = tuple[Toleration, ...]
+
+
+def rulings(nodes: Nodes, constraints: Constraints) -> list[Ruling]:
+    """In the order of kube-scheduler's filters."""
+    tolerations, terms = constraints.tolerations, constraints.node_terms
+    found = [*_cordoned(nodes, tolerations), *tainted(nodes, tolerations)]
+    if terms is not None:
+        found.append(Ruling("node_affinity", ~selected(nodes, terms)))
+    return found
+
+
+def selected(nodes: Nodes, terms: tuple[Selector, ...]) -> Mask:
+    def match() -> Mask:
+        mask = np.zeros(nodes.size, np.bool_)
+        for term in terms:
+            mask |= nodes.matching(term)
+        return mask
+
+    return nodes.cached(("selected", terms), match)
+
+
+def tainted(nodes: Nodes, tolerations: Tolerations) -> list[Ruling]:
+    """A node counts under its first untolerated taint."""
+
+    def rule() -> list[Ruling]:
+        by_subject: defaultdict[str, list[int]] = defaultdict(list)
+        for taints, rows in _by_taints(nodes).items():
+            for taint in taints:
+                if taint.effect in ("NoSchedule", "NoExecute") and not _tolerated(taint, tolerations):
+                    by_subject[f"{taint.key}: {taint.value}"] += rows
+                    break
+        commonest = sorted(by_subject.items(), key=lambda item: (-len(item[1]), item[0]))
+        if rest := commonest[_NAMED_TAINTS:]:
+            commonest[_NAMED_TAINTS:] = [("others", [row for _, rows in rest for row in rows])]
+        return [Ruling("taint", _mask(nodes, rows), subject) for subject, rows in commonest]
+
+    return nodes.cached(("tainted", tolerations), rule)
+
+
+def discouragements(nodes: Nodes, tolerations: Tolerations) -> Scores | None:
+    """How many untolerated PreferNoSchedule taints each node has. None if no node has any."""
+
+    def count() -> Scores | None:
+        counts = np.zeros(nodes.size)
+        for taints, rows in _by_taints(nodes).items():
+            counts[rows] = sum(t.effect == "PreferNoSchedule" and not _tolerated(t, tolerations) for t in taints)
+        return counts if counts.any() else None
+
+    return nodes.cached(("discouragements", tolerations), count)
+
+
+def preference(nodes: Nodes, preferred: tuple[tuple[int, Selector], ...]) -> Scores:
+    """The summed weights of the terms that each node matches."""
+
+    def weigh() -> Scores:
+        return sum((weight * nodes.matching(term) for weight, term in preferred), np.zeros(nodes.size))
+
+    return nodes.cached(("preference", preferred), weigh)
+
+
+def _cordoned(nodes: Nodes, tolerations: Tolerations) -> list[Ruling]:
+    def rule() -> list[Ruling]:
+        rows = [row for row, node in enumerate(nodes.facts) if node and node.cordoned]
+        return [Ruling("cordoned", _mask(nodes, rows))] if rows else []
+
+    cordoned = nodes.cached("cordoned", rule)
+    return [] if cordoned and _tolerated(_CORDON, tolerations) else cordoned
+
+
+def _by_taints(nodes: Nodes) -> dict[tuple[Taint, ...], list[int]]:
+    def group() -> dict[tuple[Taint, ...], list[int]]:
+        rows: dict[tuple[Taint, ...], list[int]] = {}
+        for row, node in enumerate(nodes.facts):
+            if node and node.taints:
+                rows.setdefault(node.taints, []).append(row)
+        return rows
+
+    return nodes.cached("by taints", group)
+
+
+def _tolerated(taint: Taint, tolerations: Tolerations) -> bool:
+    return any(toleration.tolerates(taint) for toleration in tolerations)
+
+
+def _mask(nodes: Nodes, rows: list[int]) -> Mask:
+    mask = np.zeros(nodes.size, np.bool_)
+    mask[rows] = True
+    return mask

@@ -1,0 +1,79 @@
+"""Topology spread constraints."""
+
+from collections.abc import Iterator
+from math import log
+
+import numpy as np
+
+from pgsched.engine.filters import node_traits
+from pgsched.engine.filters.census import ARRIVED, LEFT, Census, Count
+from pgsched.engine.plugin import Ruling
+from pgsched.model.cluster import Model
+from pgsched.model.constraints import Constraints, PodTerm, Spread, matches
+from pgsched.model.nodes import Mask, Nodes, Rows, Scores
+from pgsched.model.pods import Pod
+
+_HOSTNAME = "kubernetes.io/hostname"
+
+
+def labelled(nodes: Nodes, constraints: Constraints, hard: bool) -> Mask:
+    """The nodes that have the key of every hard constraint, or of every soft one."""
+    mask = nodes.present.copy()
+    for spread in constraints.spreads:
+        if spread.hard == hard:
+            mask &= nodes.domains(spread.topology_key)[0] > 0
+    return mask
+
+
+def skewed(model: Model, pod: Pod) -> Iterator[Ruling]:
+    nodes = model.nodes
+    for spread in pod.constraints.spreads:
+        if spread.hard:
+            count, (among, domains) = _count(model, spread), _eligible(nodes, pod.constraints, spread)
+            sums = count.by_domain(nodes, spread.topology_key, among)
+            least = sums[domains].min() if len(domains) >= max(spread.min_domains, 1) else 0
+            full = sums > least + spread.max_skew - matches(spread.selector, pod.labels)
+            excluded = full[nodes.domains(spread.topology_key)[0]]
+            yield Ruling("spread", excluded, topics=count.topics(ARRIVED, LEFT), curable=True)
+
+
+def evenness(model: Model, pod: Pod, feasible: Mask) -> Scores | None:
+    """From 0 to 100, by kube-scheduler's formula. A node that lacks one of the keys gets 0."""
+    nodes, constraints = model.nodes, pod.constraints
+    rated = feasible & labelled(nodes, constraints, hard=False)
+    if not rated.any():
+        return None
+    crowding = np.zeros(nodes.size)
+    for spread in constraints.spreads:
+        if not spread.hard:
+            count, key = _count(model, spread), spread.topology_key
+            if key == _HOSTNAME:
+                peers, choices = count.by_row(nodes), np.count_nonzero(rated)
+            else:
+                peers = count.around(nodes, key, _eligible(nodes, constraints, spread)[0])
+                choices = np.count_nonzero(np.bincount(nodes.domains(key)[0][rated]))
+            crowding += peers * log(choices + 2) + (spread.max_skew - 1)
+    crowding = crowding.round()
+    least, most = crowding[rated].min(), crowding[rated].max()
+    return np.where(rated, 100 * (most + least - crowding) / most if most else 100.0, 0.0)
+
+
+def _count(model: Model, spread: Spread) -> Count:
+    return model.index(Census).count((PodTerm("", spread.selector, (spread.namespace,)),), terminating=False)
+
+
+def _eligible(nodes: Nodes, constraints: Constraints, spread: Spread) -> tuple[Mask, Rows]:
+    """The nodes whose pods count for a constraint, and the domains that those nodes are in."""
+    terms = constraints.node_terms if spread.honor_affinity else None
+    tolerations = constraints.tolerations if spread.honor_taints else None
+    keys = tuple([each.topology_key for each in constraints.spreads if each.hard == spread.hard])
+
+    def find() -> tuple[Mask, Rows]:
+        mask = labelled(nodes, constraints, spread.hard)
+        if terms is not None:
+            mask &= node_traits.selected(nodes, terms)
+        for ruling in () if tolerations is None else node_traits.tainted(nodes, tolerations):
+            mask &= ~ruling.excluded
+        return mask, np.flatnonzero(np.bincount(nodes.domains(spread.topology_key)[0][mask]))
+
+    return nodes.cached(("spread over", spread.topology_key, keys, terms, tolerations), find)

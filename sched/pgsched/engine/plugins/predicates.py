@@ -1,0 +1,58 @@
+"""Kubernetes' own filters, apart from those for resources and volumes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from pgsched.engine.filters import node_traits, pod_affinity, spread
+from pgsched.engine.filters.ports import Ports
+from pgsched.engine.filters.terms import Repellers
+from pgsched.engine.plugin import Plugin, Ruling
+from pgsched.model.shapes import Shape
+from pgsched.model.tasks import Task
+
+if TYPE_CHECKING:
+    from pgsched.engine.session import Session
+
+_SWITCHES = (
+    "Cache", "DynamicResourceAllocation", "NodeAffinity", "NodePorts", "NodeVolumeLimits", "PodAffinity",
+    "PodTopologySpread", "TaintToleration", "VolumeBinding", "VolumeZone",
+)  # fmt: skip
+
+
+class Predicates(Plugin):
+    """Volcano's switches are accepted and change nothing: a pod's hard constraint is never ignored."""
+
+    ALWAYS = True
+    ARGUMENTS = {f"predicate.{name}Enable": bool for name in _SWITCHES}
+
+    def __init__(self, session: Session, arguments: Mapping[str, Any]) -> None:
+        super().__init__(session, arguments)
+        self.repellers = self.model.index(Repellers)
+
+    def fixed_predicate(self, shape: Shape) -> Iterable[Ruling]:
+        nodes, constraints = self.model.nodes, shape.constraints
+        rulings = node_traits.rulings(nodes, constraints)
+        if any(each.hard for each in constraints.spreads):
+            rulings.append(Ruling("spread_label", ~spread.labelled(nodes, constraints, hard=True)))
+        return rulings
+
+    def predicate(self, task: Task) -> Iterable[Ruling]:
+        model, pod = self.model, task.pod
+        constraints = pod.constraints
+        rulings: list[Ruling] = []
+        if constraints.ports:
+            rulings += model.index(Ports).rulings(constraints.ports)
+        if constraints.spreads:
+            rulings += spread.skewed(model, pod)
+        if constraints.near:
+            rulings.append(pod_affinity.near(model, pod))
+        if constraints.apart:
+            rulings += pod_affinity.apart(model, pod)
+        if self.repellers.holders:
+            rulings += [pod_affinity.repelled(model, holders) for holders in self.repellers.covering(pod)]
+        return rulings
+
+
+PLUGIN = Predicates
