@@ -52,23 +52,26 @@ def tainted(nodes: Nodes, tolerations: Tolerations) -> list[Ruling]:
     return nodes.cached(("tainted", tolerations), rule)
 
 
-def discouragements(nodes: Nodes, tolerations: Tolerations) -> Scores | None:
-    """How many untolerated PreferNoSchedule taints each node has. None if no node has any."""
+def discouragement(nodes: Nodes, tolerations: Tolerations) -> Scores | None:
+    """Each node's untolerated PreferNoSchedule taints, as a part of the most that any has. None if none has any."""
 
     def count() -> Scores | None:
         counts = np.zeros(nodes.size)
         for taints, rows in _by_taints(nodes).items():
             counts[rows] = sum(t.effect == "PreferNoSchedule" and not _tolerated(t, tolerations) for t in taints)
-        return counts if counts.any() else None
+        return counts / counts.max() if counts.any() else None
 
-    return nodes.cached(("discouragements", tolerations), count)
+    return nodes.cached(("discouragement", tolerations), count)
 
 
 def preference(nodes: Nodes, preferred: tuple[tuple[int, Selector], ...]) -> Scores:
     """The summed weights of the terms that each node matches."""
 
     def weigh() -> Scores:
-        return sum((weight * nodes.matching(term) for weight, term in preferred), np.zeros(nodes.size))
+        total = np.zeros(nodes.size)
+        for weight, term in preferred:
+            total[nodes.matching(term)] += weight
+        return total
 
     return nodes.cached(("preference", preferred), weigh)
 

@@ -40,19 +40,18 @@ def skewed(model: Model, pod: Pod) -> Iterator[Ruling]:
 def evenness(model: Model, pod: Pod, feasible: Mask) -> Scores | None:
     """From 0 to 100, by kube-scheduler's formula. A node that lacks one of the keys gets 0."""
     nodes, constraints = model.nodes, pod.constraints
-    rated = feasible & labelled(nodes, constraints, hard=False)
-    if not rated.any():
+    soft = [spread for spread in constraints.spreads if not spread.hard]
+    if not (soft and (rated := feasible & labelled(nodes, constraints, hard=False)).any()):
         return None
     crowding = np.zeros(nodes.size)
-    for spread in constraints.spreads:
-        if not spread.hard:
-            count, key = _count(model, spread), spread.topology_key
-            if key == _HOSTNAME:
-                peers, choices = count.by_row(nodes), np.count_nonzero(rated)
-            else:
-                peers = count.around(nodes, key, _eligible(nodes, constraints, spread)[0])
-                choices = np.count_nonzero(np.bincount(nodes.domains(key)[0][rated]))
-            crowding += peers * log(choices + 2) + (spread.max_skew - 1)
+    for spread in soft:
+        count, key = _count(model, spread), spread.topology_key
+        if key == _HOSTNAME:
+            peers, choices = count.by_row(nodes), np.count_nonzero(rated)
+        else:
+            peers = count.around(nodes, key, _eligible(nodes, constraints, spread)[0])
+            choices = np.count_nonzero(np.bincount(nodes.domains(key)[0][rated]))
+        crowding += peers * log(choices + 2) + (spread.max_skew - 1)
     crowding = crowding.round()
     least, most = crowding[rated].min(), crowding[rated].max()
     return np.where(rated, 100 * (most + least - crowding) / most if most else 100.0, 0.0)
