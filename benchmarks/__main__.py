@@ -5,6 +5,7 @@ import sys
 
 from benchmarks.churn import churn
 from benchmarks.harness import CEILING, KUBE_SCHEDULER, PGSCHED, fresh_bench, report
+from benchmarks.reload import reload
 from benchmarks.response import failover, latency
 from benchmarks.throughput import backlog, constrained
 from pgsched.sandbox import SandboxError
@@ -28,6 +29,12 @@ WORKLOADS = {
         "idle_s": (10, "seconds over which to measure idle use"),
     },
     failover: _BUSY,
+    reload: _BUSY
+    | {
+        "queues": (1000, "leaf queues"),
+        "apps": (10_000, "apps that the pods belong to"),
+        "samples": (5, "reloads to time"),
+    },
     churn: {
         "nodes": (200, "nodes, of 32 CPUs each"),
         "minutes": (10.0, "length of the run"),
@@ -35,6 +42,7 @@ WORKLOADS = {
         "reports": (10, "results to print over the run"),
     },
 }
+_CONTENDERS = {backlog: [PGSCHED, KUBE_SCHEDULER, CEILING], reload: [PGSCHED]}
 
 
 def parse_arguments() -> dict:
@@ -43,7 +51,7 @@ def parse_arguments() -> dict:
     for workload, options in WORKLOADS.items():
         command = commands.add_parser(workload.__name__, help=workload.__doc__, description=workload.__doc__)
         command.set_defaults(workload=workload)
-        contenders = [PGSCHED, KUBE_SCHEDULER, *([CEILING] if workload is backlog else [])]
+        contenders = _CONTENDERS.get(workload, [PGSCHED, KUBE_SCHEDULER])
         command.add_argument("--schedulers", nargs="+", choices=contenders, default=contenders)
         for name, (default, meaning) in options.items():
             kind = {"action": "store_true"} if default is False else {"type": type(default), "default": default}

@@ -137,7 +137,7 @@ SENTENCES: dict[Code, Callable[[Wait], str]] = {
     Code.GROUP_MISSING: lambda w: f"PodGroup {w.subject} does not exist",
     Code.CONFIG_MISSING: lambda w: _joined("The scheduler has no valid configuration for this pod", w.detail),
     Code.PLACEHOLDERS: lambda w: _joined(
-        f"Waiting for the placeholders of {w.subject}", f"{w.have} of {w.need} are placed" if w.need else ""
+        f"Waiting for the placeholders of {w.subject}", f"{w.have} of {w.need} are placed" if w.need else "", w.detail
     ),
     Code.VICTIMS_LEAVING: lambda w: f"Waiting for pods to leave node {w.subject}",
     Code.GANG_HELD: lambda w: f"Holding room on node {w.subject} until the rest of the gang is ready",

@@ -3,6 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 import psycopg
@@ -43,6 +44,12 @@ def _latecomers() -> list[k.Json]:
         *k.pods("spark", 30, "500m", namespace="analytics", labels=spark, topologySpreadConstraints=spread),
         *k.pods("report", 3, "250m", namespace="shop", labels={"applicationId": "report"}, run_s=1),
     ]
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, datetime):
+        return value.time().isoformat("milliseconds")
+    return "" if value is None else str(value)
 
 
 class Demo:
@@ -110,7 +117,7 @@ class Demo:
             "FROM audit.placements GROUP BY 1, 2, 3 ORDER BY 1, 2, 3"
         )
         self._show(
-            "SELECT pod, node, bound_at::time(2), released_at::time(2), release_reason\n"
+            "SELECT pod, node, bound_at, released_at, release_reason\n"
             "FROM audit.placements WHERE released_at IS NOT NULL ORDER BY pod"
         )
 
@@ -146,7 +153,7 @@ class Demo:
         evicted = sorted((f"sweep-{index}",) for index in range(16) if f"sweep-{index}" not in survivors)
         victims = "SELECT victim_pod FROM audit.preemptions"
         self._expect("every eviction is on record, and no other", lambda: sorted(self._rows(victims)) == evicted)
-        self._show("SELECT at::time(2), node, victim_pod, preemptor_pod FROM audit.preemptions ORDER BY 4, 3")
+        self._show("SELECT at, node, victim_pod, preemptor_pod FROM audit.preemptions ORDER BY 4, 3")
 
     def _placed(self, prefix: str = "") -> dict[str, str]:
         return self._client.placements(prefix)
@@ -169,7 +176,7 @@ class Demo:
         columns, rows = self._query(query)
         table = Table(*columns, box=box.SIMPLE_HEAD)
         for row in rows:
-            table.add_row(*("" if value is None else str(value) for value in row))
+            table.add_row(*map(_cell, row))
         self._console.print(f"\n{query};", style="cyan", soft_wrap=True)
         self._console.print(table)
 
