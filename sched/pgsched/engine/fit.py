@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 _KEPT_SHAPES = 512
 _TIE_BREAK = 1e-9
+_WORST = -1e300
+"""What a plugin's NaN or minus infinity becomes, so that no score can rule a node in or out."""
 _STREAK = 4
 _LADDER_ROWS, _LADDER_RUNGS = 64, 8
 
@@ -87,7 +89,7 @@ class Fit:
                 return self._diagnose(task.shape, table, rulings)
         more = hooks.batch_node_order(task, feasible) if hooks.scores_each_placement and count > 1 else ()
         if rulings or more:
-            scores = np.where(feasible, np.nan_to_num(sum(more, scores)) if more else scores, -np.inf)
+            scores = np.where(feasible, np.fmax(sum(more, scores), _WORST) if more else scores, -np.inf)
         row, by = hooks.best_node(task, scores)
         table.chosen = task, row
         return row, Choice(by, round(scores.item(row), 3), count)
@@ -171,8 +173,7 @@ class Fit:
         if not feasible.any():
             return np.full(len(feasible), -np.inf)
         scores = self.session.hooks.node_order(shape, NodeView(nodes, rows, len(feasible), shape.requests, landed))
-        if not np.isfinite(scores).all():
-            scores = np.nan_to_num(scores, posinf=1e6, neginf=-1e6)
+        np.fmax(scores, _WORST, out=scores)
         scores -= nodes.name_ranks()[rows] * _TIE_BREAK
         scores[~feasible] = -np.inf
         return scores

@@ -202,7 +202,8 @@ class Hooks:
         return [plugin for _, plugin, off in self._serving(hook) if plugin.ALWAYS or flag not in off]
 
     def nominees(self, claim: Claim, candidates: Sequence[Task]) -> Sequence[Task]:
-        hook = NOMINATING[claim.rule]
+        if (hook := NOMINATING.get(claim.rule)) is None:
+            return candidates
         for tier in self.tiers[hook]:
             agreed: Sequence[Task] | None = None
             for _, plugin, _ in tier:

@@ -102,8 +102,8 @@ def may_shed(session: Session, task: Task, rule: str) -> bool:
 
 def takes_whole_gangs(session: Session, rule: str, dialect: str) -> bool:
     """Without the gang plugin's vote Volcano would break a gang. pgsched takes it whole instead."""
-    voters = session.hooks.tiers[NOMINATING[rule]] if rule in NOMINATING else ()
-    guarded = any(each.name == "gang" for tier in voters for each in tier)
+    hook = NOMINATING.get(rule)
+    guarded = hook is None or any(each.name == "gang" for tier in session.hooks.tiers[hook] for each in tier)
     return session.model.rules(dialect).whole_gangs or not guarded
 
 

@@ -15,25 +15,23 @@ def run(session: Session) -> None:
 
     def entitled(claim: Claim) -> bool:
         assert claim.app.queue
-        by_shares = rules(claim.app.row.dialect).reclaim == "shares"
-        if (by_shares and hooks.overused(claim.app.queue)) or not hooks.preemptive(claim):
+        if hooks.overused(claim.app.queue) or not hooks.preemptive(claim):
             return False
         session.retry_at(session.now + _RETRY_S)
         return True
 
     def candidates(claim: Claim) -> list[Task]:
-        daemon = claim.tasks[0].pod.daemon  # It has only one node to go to, whoever is on it.
         return [
             task
             for queue in model.queues.values()
             if queue.priorities
-            if daemon or (queue is not claim.app.queue and all(each.spec.reclaimable for each in queue.lineage))
+            if queue is not claim.app.queue and all(each.spec.reclaimable for each in queue.lineage)
             if hooks.gives_way(claim, queue) is Vote.PERMIT
             for app in queue.apps.values()
-            if app.allocated and (its := rules(app.row.dialect)).reclaim != "never" and not its.on_hold
+            if app.allocated and (its := rules(app.row.dialect)).reclaim == "shares" and not its.on_hold
             for task in app.tasks.values()
             if task.status in STANDING and evictable(task)
         ]
 
     contest = Contest(session, RECLAIM, entitled, candidates)
-    contest.run([each for each in session.wanting() if rules(each.app.row.dialect).reclaim != "never"])
+    contest.run([each for each in session.wanting() if rules(each.app.row.dialect).reclaim == "shares"])
