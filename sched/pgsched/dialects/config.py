@@ -52,11 +52,7 @@ def configure(
         return volcano.configure(config, {volcano.KEY: volcano.VOLCANOS_DEFAULT} if data is None else data, catalog)
 
     def apply_yunikorn(config: Config, data: Mapping[str, str] | None) -> tuple[Config, tuple[str, ...]]:
-        config, warnings = yunikorn.configure(config, data, YUNIKORN in names)
-        if "reclaim" not in config.actions and config.rules[YUNIKORN].reclaim == "laws":
-            # Volcano's actions have replaced the defaults. Its own apps' rules keep them out of this one.
-            config = replace(config, actions=(*config.actions, "reclaim"))
-        return config, warnings
+        return yunikorn.configure(config, data, YUNIKORN in names)
 
     present = {(found.namespace, found.name): found for found in maps}
     config = replace(UNCONFIGURED, ignored_provisioners=installation.ignored_provisioners)

@@ -5,10 +5,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from pgsched.dialects.volcano.tiers import Tiers, read_arguments, read_tiers
+from pgsched.dialects.volcano.tiers import read_arguments, read_tiers
 from pgsched.dialects.yaml_text import ConfigError, Item, read, unknown
 from pgsched.model.catalog import Catalog
-from pgsched.model.config import DEFAULT_ACTIONS, Config, PluginConfig
+from pgsched.model.config import DEFAULT_ACTIONS, Config
 
 CONFIG_MAP = "volcano-scheduler-configmap"
 KEY = "volcano-scheduler.conf"
@@ -50,7 +50,7 @@ def configure(config: Config, data: Mapping[str, str], catalog: Catalog) -> tupl
     except ConfigError as error:
         raise ConfigError(f"{KEY}: {error}") from None
     if arguments.get(("reserve", "enable"), True):
-        actions, tiers = _with_reservations(actions, tiers, catalog)
+        actions = _with_reservations(actions)
     else:
         actions = tuple(action for action in actions if action != "reserve")
     rules = {
@@ -84,7 +84,7 @@ def _actions(listed: Item, catalog: Catalog, warnings: list[str]) -> tuple[str, 
 
 
 def _arguments(listed: Item, catalog: Catalog, warnings: list[str]) -> dict[tuple[str, str], Any]:
-    found = {}
+    found: dict[tuple[str, str], Any] = {}
     known = {*catalog.actions, *_ARGUMENTS, *_RUNS_AS}
     for entry in listed.sequence():
         warnings += entry.unknown_keys({"name", "arguments"})
@@ -97,12 +97,10 @@ def _arguments(listed: Item, catalog: Catalog, warnings: list[str]) -> dict[tupl
     return found
 
 
-def _with_reservations(actions: tuple[str, ...], tiers: Tiers, catalog: Catalog) -> tuple[tuple[str, ...], Tiers]:
+def _with_reservations(actions: tuple[str, ...]) -> tuple[str, ...]:
     """A configuration written for Volcano cannot know of them, so leaving them out does not turn them off."""
     if "reserve" in DEFAULT_ACTIONS and "reserve" not in actions:
         earlier = DEFAULT_ACTIONS[: DEFAULT_ACTIONS.index("reserve")]
         at = max((i + 1 for i, action in enumerate(actions) if action in earlier), default=0)
         actions = (*actions[:at], "reserve", *actions[at:])
-    if "reservations" in catalog.plugins and all(plugin.name != "reservations" for tier in tiers for plugin in tier):
-        tiers = (*tiers, (PluginConfig("reservations"),))
-    return actions, tiers
+    return actions

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
+from pgsched.dialects.kubernetes.quantity import duration_s
+from pgsched.dialects.volcano.groups import MAX_WAIT
 from pgsched.dialects.yaml_text import Item, quote, unknown
 from pgsched.model.catalog import Catalog
 from pgsched.model.config import PluginConfig
@@ -39,6 +41,8 @@ HOOKS_BY_FLAG: dict[str, tuple[str, ...]] = {
     "enabledSubJobOrder": (),
 }
 HIERARCHY = "enableHierarchy"
+# Arguments whose own defaults would evict what Volcano leaves alone.
+_AS_IN_VOLCANO = {"strictGuarantees": True, "ancestorReclaimLevel": 0}
 
 # What would go wrong without each of the plugins that pgsched lacks.
 _NEEDED = {
@@ -90,8 +94,15 @@ def read_arguments(given: Item, types: Mapping[str, type], warnings: list[str]) 
                 raise item.error("pgsched lacks this filter, and ignoring it could place a pod wrongly")
             warnings.append(item.say(f"{unknown('argument', name, types)}, ignored"))
         elif item:
-            arguments[name] = _typed(item, kind)
+            arguments[name] = _seconds(item) if name == MAX_WAIT else _typed(item, kind)
     return arguments
+
+
+def _seconds(item: Item) -> float:
+    try:
+        return duration_s(item.text())
+    except ValueError as error:
+        raise item.error(str(error)) from None
 
 
 def _typed(item: Item, kind: type) -> Any:
@@ -104,7 +115,8 @@ def _typed(item: Item, kind: type) -> Any:
 
 def _plugin(entry: Item, name: str, types: Mapping[str, type], warnings: list[str]) -> PluginConfig:
     warnings += entry.unknown_keys({"name", "arguments", HIERARCHY, *HOOKS_BY_FLAG})
-    arguments = read_arguments(entry["arguments"], types, warnings)
+    arguments = {key: value for key, value in _AS_IN_VOLCANO.items() if key in types}
+    arguments |= read_arguments(entry["arguments"], types, warnings)
     if entry[HIERARCHY].boolean() and HIERARCHY in types:
         arguments[HIERARCHY] = True
     off = {hook for flag, hooks in HOOKS_BY_FLAG.items() if not entry[flag].boolean(True) for hook in hooks}

@@ -1,0 +1,40 @@
+"""Admits groups, in queue and job order. Operators make no pods for a group until it is admitted."""
+
+from pgsched.engine import apps
+from pgsched.engine.agenda import Agenda
+from pgsched.engine.attempts import Attempt
+from pgsched.engine.bookings import Intake
+from pgsched.engine.plugins.groups import Census
+from pgsched.engine.session import Session
+from pgsched.model.resources import add
+
+
+def run(session: Session) -> None:
+    """Not in batches: the queues whose groups came later would find the cluster taken."""
+    agenda = Agenda(session)
+    while session.unadmitted or agenda:
+        # Each admission may wake the next group of its kind.
+        for woken in session.unadmitted.values():
+            agenda.add(woken)
+        session.unadmitted.clear()
+        if app := agenda.pop():
+            session.serve(app, _consider)
+    session.model.index(Intake).admitted.clear()
+
+
+def _consider(session: Session, attempt: Attempt) -> None:
+    app, model = attempt.app, session.model
+    assert app.queue
+    if not model.index(Census).is_ours(app) and not app.live:
+        session.revisit_on(Census, app)
+        return
+    asked = app.group.min_resources if app.group else {}
+    if wait := apps.obstacle(session, app):
+        attempt.hold(wait)
+    elif asked and (wait := session.hooks.job_enqueueable(app)):
+        attempt.hold(wait, personal=False)
+    else:
+        apps.admit(session, app)
+        intake = model.index(Intake).admitted
+        for queue in app.queue.lineage if asked else ():
+            add(intake.setdefault(queue, {}), asked)

@@ -1,0 +1,32 @@
+"""Each queue's share is what its Queue object deserves or is guaranteed."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from pgsched.engine.plugin import SortKey
+from pgsched.engine.session import Session
+from pgsched.engine.shares import Shares, configured_share, fullness
+from pgsched.model.queue_specs import MAX_DEPTH
+from pgsched.model.queues import Queue
+from pgsched.model.resources import Resources, dominant_share
+
+
+class Capacity(Shares):
+    # Parents' limits and shares always count, so enableHierarchy changes nothing.
+    ARGUMENTS: ClassVar[Mapping[str, type]] = {**Shares.ARGUMENTS, "enableHierarchy": bool, "ancestorReclaimLevel": int}
+
+    def __init__(self, session: Session, arguments: Mapping[str, Any]) -> None:
+        super().__init__(session, arguments)
+        self.levels = max(arguments.get("ancestorReclaimLevel", MAX_DEPTH), 0)
+
+    def share(self, queue: Queue) -> Resources:
+        return configured_share(queue, self.guarantees)
+
+    def queue_order(self, queue: Queue) -> SortKey:
+        """A queue without a share counts as one that has just filled it."""
+        used, share = self.intake.use_of(queue), self.share(queue)
+        full = fullness(used, share) if any(share.values()) else 1
+        return -queue.spec.priority, full, dominant_share(used, self.model.nodes.total)
+
+
+PLUGIN = Capacity

@@ -1,0 +1,89 @@
+"""Each queue's share follows from its weight: every resource is divided among the queues that want it."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from pgsched.engine.admission import covers
+from pgsched.engine.plugin import SortKey
+from pgsched.engine.session import Session
+from pgsched.engine.shares import Shares, fullness
+from pgsched.model.queues import Queue
+from pgsched.model.resources import PODS, Resources, dominant_share, total_of
+
+Key = TypeVar("Key")
+
+
+class Bid(NamedTuple):
+    weight: int
+    least: int
+    most: int
+
+
+def divide(room: int, bids: Mapping[Key, Bid]) -> dict[Key, int]:
+    """By weight, within each bid's bounds. What one cannot take goes to the others."""
+    given: dict[Key, int] = {}
+    undecided = dict(bids)
+    while undecided:
+        weights = sum(bid.weight for bid in undecided.values())
+        fair = {key: max(room, 0) * bid.weight // weights for key, bid in undecided.items()}
+        raised = {key: bid.least for key, bid in undecided.items() if fair[key] < bid.least}
+        lowered = {key: bid.most for key, bid in undecided.items() if fair[key] > bid.most}
+        # Whichever side moves more can only be pushed further the same way by the next round, so it is final.
+        moved = sum(amount - fair[key] for key, amount in (raised | lowered).items())
+        for key, amount in ((raised if moved > 0 else lowered) or fair).items():
+            given[key], room = amount, room - amount
+            del undecided[key]
+    return given
+
+
+class Proportion(Shares):
+    def __init__(self, session: Session, arguments: Mapping[str, Any]) -> None:
+        super().__init__(session, arguments)
+        self._deserved: dict[Queue, Resources] | None = None
+
+    def open(self) -> None:
+        self._deserved = None
+
+    def share(self, queue: Queue) -> Resources:
+        """Placing a pod changes no queue's demand, so one division serves a whole cycle."""
+        if self._deserved is None:
+            self._deserved = self._divided({})
+        return self._deserved.get(queue, {})
+
+    def entitled(self, queue: Queue, requests: Resources) -> Queue | None:
+        if all(amount <= queue.pending.get(name, 0) for name, amount in requests.items()):
+            return super().entitled(queue, requests)
+        # The pods do not exist yet, so the cycle's division does not know of them.
+        share = self._divided(dict.fromkeys(queue.lineage, requests))[queue]
+        return queue if covers(share, queue.staying, requests, 1) else None
+
+    def queue_order(self, queue: Queue) -> SortKey:
+        used = self.intake.use_of(queue)
+        by_weight = dominant_share(used, self.model.nodes.total) / queue.spec.weight
+        return -queue.spec.priority, fullness(used, self.share(queue)), by_weight
+
+    def _divided(self, expected: Mapping[Queue, Resources]) -> dict[Queue, Resources]:
+        deserved = {self.model.root: self.model.nodes.total}
+        parents = [self.model.root]
+        for parent in parents:
+            demands = {
+                child: demand
+                for child in parent.children.values()
+                if (demand := total_of((child.staying, child.pending, expected.get(child, {}))))
+            }
+            deserved |= {child: {} for child in demands}
+            for name in sorted({name for demand in demands.values() for name in demand} - {PODS}):
+                bids = {
+                    child: self._bid(child, name, demand[name]) for child, demand in demands.items() if name in demand
+                }
+                for child, amount in divide(deserved[parent].get(name, 0), bids).items():
+                    deserved[child][name] = amount
+            parents += (child for child in demands if child.children)
+        return deserved
+
+    def _bid(self, queue: Queue, resource: str, demand: int) -> Bid:
+        most = min(demand, queue.spec.maximum.get(resource, demand))
+        return Bid(queue.spec.weight, min(self.guarantees.of(queue).get(resource, 0), most), most)
+
+
+PLUGIN = Proportion

@@ -1,0 +1,139 @@
+"""Writes the state, use and counts of groups of each Queue object when they change, and creates `default`."""
+
+from collections import Counter
+from collections.abc import Mapping
+from math import inf
+from typing import Any
+
+from pgsched.engine.plugin import Plugin
+from pgsched.engine.plugins.groups import RESEND_S, Census
+from pgsched.engine.session import Session
+from pgsched.model.cluster import Index, Model
+from pgsched.model.decisions import QueueRow
+from pgsched.model.groups import DEFAULT_QUEUE, CreateQueue, Group, QueueObject, QueueStatus, ReportQueue
+from pgsched.model.objects import Namespace
+from pgsched.model.queues import Queue
+from pgsched.model.records import Ref
+from pgsched.model.tasks import HAS_ROOM, Charge, Task
+
+_PAUSE_S = 1
+"""A busy queue's use changes in every cycle. It is written no more often than this."""
+
+
+class Activity(Index):
+    """Groups are counted as Volcano's controller counts them, by what their objects say, so the two agree."""
+
+    kinds = (Group, QueueObject, QueueRow)
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.phases: dict[str, Counter[str]] = {}
+        self.queues: dict[str, Queue] = {}
+        """By the name of their object."""
+        self.changed_names: set[str] = set()
+        self.changed_queues: set[Queue] = set()
+        self._counted: dict[str, tuple[str, str]] = {}
+
+    def record_changed(self, old: Any, new: Any) -> None:
+        if isinstance(old or new, QueueObject):
+            self.changed_names.add((old or new).key)
+        elif isinstance(old or new, QueueRow):
+            self._queue_changed(old, new)
+        else:
+            self._group_changed(old, new)
+
+    def _queue_changed(self, old: QueueRow | None, new: QueueRow | None) -> None:
+        if old and (known := self.queues.get(old.spec.object_name)) and known.path == old.key:
+            del self.queues[old.spec.object_name]
+        if new and new.spec.object_name and not new.spec.draining:
+            self.queues[new.spec.object_name] = self.model.queues[new.key]
+            self.changed_names.add(new.spec.object_name)
+
+    def _group_changed(self, old: Group | None, new: Group | None) -> None:
+        if old:
+            self._count(*self._counted.pop(old.key), -1)
+        if new:
+            namespace = self.model.all(Namespace).get(new.namespace)
+            name = new.queue or (namespace and namespace.default_queue) or DEFAULT_QUEUE
+            self._counted[new.key] = name, new.status.phase
+            self._count(name, new.status.phase, 1)
+
+    def charge_changed(self, task: Task, charge: Charge, sign: int) -> None:
+        if charge.queue and charge.status in HAS_ROOM:
+            self.changed_queues.add(charge.queue)
+
+    def _count(self, name: str, phase: str, sign: int) -> None:
+        self.changed_names.add(name)
+        phases = self.phases.setdefault(name, Counter())
+        phases[phase] += sign
+        if not phases.total():
+            del self.phases[name]
+
+
+class QueueStatuses(Plugin):
+    ALWAYS = True
+
+    def __init__(self, session: Session, arguments: Mapping[str, Any]) -> None:
+        super().__init__(session, arguments)
+        self._sent: dict[str, tuple[ReportQueue, float]] = {}
+        self._unsettled: set[str] = set(self.model.all(QueueObject))
+        self._created: tuple[bool, float] | None = None
+        """The last attempt to create `default`: whether Volcano's kinds were known to be served, and when."""
+
+    def close(self) -> None:
+        model, objects = self.model, self.model.all(QueueObject)
+        if model.index(Census).rivals:
+            self._hold_back()
+            return
+        if DEFAULT_QUEUE in objects:
+            self._created = None
+        else:
+            self._create_default(served=bool(objects or model.all(Group)))
+        if objects or self._unsettled:
+            activity = model.index(Activity)
+            names = self._unsettled | activity.changed_names
+            names.update(each.spec.object_name for queue in activity.changed_queues for each in queue.lineage)
+            activity.changed_names.clear()
+            activity.changed_queues.clear()
+            self._unsettled = {name for name in sorted(names) if not self._settle(name, activity)}
+
+    def _hold_back(self) -> None:
+        for report, _ in self._sent.values():
+            self.session.withdraw(report.key)
+        self._sent.clear()
+
+    def _create_default(self, served: bool) -> None:
+        """Without the CRD it fails quietly, so it is tried once, and again when some object shows that there is one."""
+        now = self.session.now
+        if self._created is None or (served and (not self._created[0] or self._created[1] + RESEND_S <= now)):
+            self.session.emit(CreateQueue(Ref("Queue", "", DEFAULT_QUEUE)))
+            self._created = served, now
+
+    def _settle(self, name: str, activity: Activity) -> bool:
+        """Returns whether the object says what it should, or is gone."""
+        session, found = self.session, self.model.all(QueueObject).get(name)
+        last, sent_at = self._sent.get(name, (None, -inf))
+        if found is None or (report := self._report(found, activity)).status == found.status:
+            if last and sent_at + _PAUSE_S > session.now and found:
+                return False  # Only so that the pause is remembered.
+            self._sent.pop(name, None)
+            return True
+        due = sent_at + (RESEND_S if report == last else _PAUSE_S)
+        if due <= session.now:
+            session.emit(report)
+            self._sent[name], due = (report, session.now), session.now + RESEND_S
+        session.wake_at(due)
+        return False
+
+    def _report(self, found: QueueObject, activity: Activity) -> ReportQueue:
+        name, before = found.key, found.status
+        queue, phases = activity.queues.get(name), activity.phases.get(name, Counter())
+        allocated = dict(queue.staying) if queue else {}
+        state = "Closed" if before.state == "Closing" and not phases else before.state or "Open"
+        status = QueueStatus(state, allocated, {phase: count for phase, count in phases.items() if phase and count})
+        dropped = tuple(sorted(before.allocated.keys() - allocated.keys()))
+        version = found.version if state != before.state else ""
+        return ReportQueue(Ref("Queue", "", name, found.uid), status, dropped, version)
+
+
+PLUGIN = QueueStatuses

@@ -1,0 +1,44 @@
+"""Admits a group only if its namespace's ResourceQuotas would let all its pods be created."""
+
+from pgsched.engine.admission import Admission
+from pgsched.engine.plugin import Plugin, Vote
+from pgsched.model.apps import App
+from pgsched.model.cluster import Index, Model
+from pgsched.model.objects import Quota
+from pgsched.model.resources import less, total_of
+from pgsched.model.waits import Code, Wait, shortages
+
+
+class Quotas(Index):
+    kinds = (Quota,)
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.by_namespace: dict[str, dict[str, Quota]] = {}
+
+    def record_changed(self, old: Quota | None, new: Quota | None) -> None:
+        if old:
+            namespace, _, name = old.key.partition("/")
+            del self.by_namespace[namespace][name]
+            if not self.by_namespace[namespace]:
+                del self.by_namespace[namespace]
+        if new:
+            namespace, _, name = new.key.partition("/")
+            self.by_namespace.setdefault(namespace, {})[name] = new
+
+
+class ResourceQuota(Plugin):
+    def job_enqueueable(self, app: App) -> Vote | Wait:
+        namespace = app.row.namespace
+        if quotas := self.model.index(Quotas).by_namespace.get(namespace):
+            admission = Admission(self.session, app)
+            # The quota has already counted the pods that exist.
+            created = total_of(task.shape.requests for task in app.tasks.values() if not task.pod.ended)
+            asked, coming = less(admission.asked, created), admission.bookings.uncreated.total(namespace)
+            for name, quota in sorted(quotas.items()):
+                if short := shortages(asked, total_of((quota.used, coming)), quota.hard):
+                    return Wait(Code.NAMESPACE_QUOTA, name, shortages=short)
+        return Vote.PERMIT
+
+
+PLUGIN = ResourceQuota
