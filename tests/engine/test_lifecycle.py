@@ -33,7 +33,7 @@ def test_a_pods_whole_life_goes_to_history_and_leaves_no_row():
     assert len(world.entries(Arrival)) == len(world.entries(AppEnd)) == 1
     assert not [kind for kind, _ in world.rows if kind in (AppRow, TaskRow, Allocation)]
     world.restart()
-    assert not world.cycle()
+    assert not world.cycle().history
 
 
 def test_a_restart_changes_nothing():

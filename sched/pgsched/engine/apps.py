@@ -127,7 +127,12 @@ def _follow(session: Session, app: App) -> None:
         priority = _group_priority(session.model, group)
         if priority != row.priority:
             update_app(session, app, priority=priority)
-        if group.queue != row.asked_queue and not app.allocated and row.state in APP_ACTIVE:
+        # It was moved to another queue, or deleted and made again.
+        if (
+            (group.queue, group.created_at) != (row.asked_queue, row.created_at)
+            and not app.allocated
+            and row.state in APP_ACTIVE
+        ):
             _retire(session, app, AppEvent.COMPLETE)
             _seek_queue(session, app, _describe(session.model, app), first=True)
 

@@ -1,10 +1,12 @@
 """Combines the answers of the configured plugins, tier by tier."""
 
+import operator
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import astuple
 
 from pgsched.engine.plugin import PREEMPT, RECLAIM, Claim, Plugin, Ruling, SortKey, Vote
 from pgsched.model.apps import App
@@ -181,7 +183,7 @@ class Hooks:
         whole = None
         for call in self.all["promise"]:
             if (part := call(task, row)) is not None:
-                whole = Promise(whole.volumes + part.volumes, whole.cpus + part.cpus) if whole else part
+                whole = Promise(*map(operator.add, astuple(whole), astuple(part))) if whole else part
         return whole
 
     def bind_ready(self, task: Task) -> Wait | None:

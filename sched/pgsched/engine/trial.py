@@ -116,6 +116,7 @@ class Trial:
         closed, contested = np.zeros(nodes.size, np.bool_), np.zeros(nodes.size, np.bool_)
         for ruling in session.fit.rulings(task):
             (contested if ruling.curable else closed)[ruling.excluded] = True
+            session.retry_on(*ruling.topics)
             self._contested = True
         offers, names, shut = pool.offers(task.shape, self.whole), nodes.names, closed.tolist()
         heap = [(offer.cost, names[row], row) for row, offer in offers.items() if not shut[row]]

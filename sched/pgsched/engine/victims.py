@@ -27,11 +27,24 @@ Unit = tuple[Task, ...]
 Cost = tuple[float, ...]
 
 STANDING = (Status.HELD, Status.PLACED)
+_FREE: Cost = 0, 0, -inf, 0, 0, 0
 
 
 class Offer(NamedTuple):
     cost: Cost
     units: list[Unit]
+
+
+class _Stake:
+    """What is known of one app's victims, until one of them is taken."""
+
+    __slots__ = ("cost", "gang", "surplus")
+
+    def __init__(self, surplus: float) -> None:
+        self.surplus = surplus
+        self.gang: Unit | None = None
+        """Empty if it may not be taken whole."""
+        self.cost: Cost | None = None
 
 
 class Leaving(Index):
@@ -133,7 +146,7 @@ class Pool:
         self._leaving_by_row: dict[int, list[Task]] = {}
         self.barred: set[Task] = set()
         """Vetoed, given the victims chosen so far."""
-        self._gangs: dict[App, Unit | None] = {}
+        self._stakes: dict[App, _Stake] = {}
         self._offers: dict[tuple[Shape, bool], tuple[dict[int, Offer], list[int], int]] = {}
 
     def begin(self) -> None:
@@ -143,7 +156,7 @@ class Pool:
         for task in self.leaving:
             assert task.stand
             self._leaving_by_row.setdefault(task.stand.row, []).append(task)
-        self._gangs.clear()
+        self._stakes.clear()
 
     def forget(self) -> None:
         """After a trial was undone, which may have made any offer better."""
@@ -151,7 +164,7 @@ class Pool:
         self._offers.clear()
 
     def changed(self, app: App) -> None:
-        self._gangs.pop(app, None)
+        self._stakes.pop(app, None)
 
     def available(self, task: Task) -> bool:
         return task.stand is not None and task not in self.barred and (task in self.leaving or task.status in STANDING)
@@ -185,65 +198,82 @@ class Pool:
         }
         here = self.on(row)
 
-        def largest_first(task: Task) -> tuple[object, ...]:
-            helps = sum(min(task.shape.requests.get(name, 0) / over, 1) for name, over in lack.items())
+        def fewest_first(task: Task) -> tuple[object, ...]:
             if task in self.leaving:
                 return (False,)
-            return True, bool(task.pod.node), self._last_choice(task), task.priority, -helps
+            helps = sum(min(task.shape.requests.get(name, 0) / over, 1) for name, over in lack.items())
+            size = len(self.unit(task, whole) or ())
+            return True, bool(task.pod.node), size > 1, self._last_choice(task), task.priority, size, -helps
 
-        for with_gangs in (False, True) if whole else (False,):
-            if (units := self._cover(row, lack, forced, here, with_gangs)) is not None:
-                best = Offer(self.cost(units), units)
-                if len(units) > 1 and len({task.shape for task in here}) > 1:
-                    other = self._cover(row, lack, forced, sorted(here, key=largest_first), with_gangs)
-                    if other is not None and (cost := self.cost(other)) < best.cost:
-                        best = Offer(cost, other)
-                return best
-        return None
+        units = self._cover(row, lack, forced, here, whole)
+        if units is None:
+            return None
+        best = Offer(self.cost(units), units)
+        if whole or (len(units) > 1 and len({task.shape for task in here}) > 1):
+            order = sorted(here, key=fewest_first)
+            other = self._cover(row, lack, forced, order, whole) if order != here else None
+            if other is not None and (cost := self.cost(other)) < best.cost:
+                return Offer(cost, other)
+        return best
 
     def unit(self, task: Task, whole: bool, taken: Collection[Unit] = ()) -> Unit | None:
         """What must go if this task does, given others that would."""
         if task in self.leaving:
             return (task,)
         app = task.app
-        spare = task.uid not in self._owners
-        if spare and (app.group or app.row.gang):
+        stake = self._stake(app)
+        if stake.surplus > 0 and task.uid not in self._owners:
+            if stake.surplus == inf:
+                return (task,)
             role = task.member.role
-            kin = [other for unit in taken for other in unit if other not in self.leaving and other.app is app]
-            spare = app.surplus() > len(kin) and (
-                role not in app.minimum_by_role or app.surplus(role) > sum(other.member.role == role for other in kin)
-            )
-        if spare:
-            return (task,)
-        if app not in self._gangs:
-            self._gangs[app] = self.gang(app)
-        gang = self._gangs[app]
-        return gang if gang and (whole or len(gang) == 1 or not any(each.pod.node for each in gang)) else None
+            kin = [unit[0].member.role for unit in taken if unit[0] not in self.leaving and unit[0].app is app]
+            if stake.surplus > len(kin) and (role not in app.minimum_by_role or app.surplus(role) > kin.count(role)):
+                return (task,)
+        gang = self.gang(app)
+        return gang if gang and (whole or len(gang) == 1 or not (gang[0].pod.node or self.cost([gang])[0])) else None
 
-    def gang(self, app: App) -> Unit | None:
+    def gang(self, app: App) -> Unit:
         """All that stands of an app, if all of it may be taken."""
-        if not (self.whole_gangs and takes_whole_gangs(self.session, self.rule, app.row.dialect)):
-            return None
-        members = tuple(task for task in app.tasks.values() if task.status in STANDING)
-        return members if all(task in self.rank and task not in self.barred for task in members) else None
+        stake = self._stake(app)
+        if stake.gang is None:
+            stake.gang = ()
+            if self.whole_gangs and takes_whole_gangs(self.session, self.rule, app.row.dialect):
+                members = tuple(task for task in app.tasks.values() if task.status in STANDING)
+                if all(task in self.rank and task not in self.barred for task in members):
+                    stake.gang = members
+        return stake.gang
 
     def cost(self, units: Iterable[Unit]) -> Cost:
         """Whole gangs, pods that asked to go last, the highest priority, the number, the priorities, the order."""
-        gangs = last = count = priorities = ranks = 0
-        highest = -inf
-        for unit in units:
-            if unit[0] in self.leaving:
-                continue
-            before = count
-            for task in unit:
-                ranks += self.rank[task] + 1
-                if task.pod.node:
-                    count += 1
-                    last += self._last_choice(task)
-                    priorities += task.priority
-                    highest = max(highest, task.priority)
-            gangs += count - before > 1
-        return gangs, last, highest, count, priorities, ranks
+        costs = [self._cost(unit) for unit in units if unit[0] not in self.leaving]
+        if len(costs) < 2:
+            return costs[0] if costs else _FREE
+        gangs, last, highest, *rest = zip(*costs, strict=True)
+        return sum(gangs), sum(last), max(highest), *map(sum, rest)
+
+    def _cost(self, unit: Unit) -> Cost:
+        if len(unit) == 1:
+            (task,) = unit
+            if not task.pod.node:
+                return *_FREE[:-1], self.rank[task] + 1
+            return 0, self._last_choice(task), task.priority, 1, task.priority, self.rank[task] + 1
+        app = unit[0].app
+        stake = self._stake(app)
+        if unit is stake.gang and stake.cost:
+            return stake.cost
+        # Its surplus may have been taken already, but would not have to be if another gang went instead.
+        members = {*unit, *(task for task in app.tasks.values() if task.lifted and task in self.rank)}
+        _, *rest = self.cost((task,) for task in members)
+        cost = rest[2] > 1, *rest
+        if unit is stake.gang:
+            stake.cost = cost
+        return cost
+
+    def _stake(self, app: App) -> _Stake:
+        stake = self._stakes.get(app)
+        if stake is None:
+            stake = self._stakes[app] = _Stake(app.surplus() if app.floor else inf)
+        return stake
 
     def _cover(
         self, row: int, lack: Resources, forced: Sequence[Task], order: Sequence[Task], whole: bool
@@ -272,7 +302,11 @@ class Pool:
             if len(unit) > 1:
                 for part in [part for part in freed if part[0] in unit]:
                     give_back(part)
-            here = [each.shape.requests for each in unit if each.stand and each.stand.row == row]
+            here = (
+                [each.shape.requests for each in order if each not in self.leaving and each.app is task.app]
+                if len(unit) > 1
+                else [task.shape.requests]
+            )
             freed[unit] = [sum(requests.get(name, 0) for requests in here) for name in lack]
             for name, amount in zip(lack, freed[unit], strict=True):
                 left[name] -= amount

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import Any, ClassVar, TypeVar
 
-from msgspec.structs import force_setattr
+from msgspec.structs import astuple, force_setattr
 
 from pgsched.model.apps import App
 from pgsched.model.config import ACTIVE, DEFAULT_CONFIG, DEFAULT_RULES, Config, Rules
@@ -173,18 +173,21 @@ class Model:
 
     def _follow_task_row(self, uid: str, row: TaskRow | None) -> None:
         task = self._task(uid)
-        old, task.row = task.row, row
-        if not (old and row and old.state is row.state):
+        task.row = row
+        if not (task.exists and task.charge):
             self._refresh(task)
+        elif task.charge.status is not _status(task):
+            self._recharge(task)
 
     def _follow_allocation(self, uid: str, allocation: Allocation | None) -> None:
         task = self._task(uid)
-        task.allocation = allocation
+        old, task.allocation = task.allocation, allocation
         if allocation and allocation.held_until is not None:
             self.held[uid] = task
         else:
             self.held.pop(uid, None)
-        self._refresh(task)
+        if not (old and allocation and _footing(old) == _footing(allocation)):
+            self._refresh(task)
 
     def _follow_app_row(self, key: str, row: AppRow | None) -> None:
         app = self._app(key)
@@ -239,7 +242,7 @@ class Model:
             pod.gone_by is not None,
         )  # fmt: skip
         if old:
-            if node == nodes.names[old.row] and rest == old[1:]:
+            if node == nodes.names[old.row] and rest == astuple(old)[1:]:
                 return
             task.stand = None
             for index in self._by_stand:
@@ -302,6 +305,11 @@ def _billing(app: App) -> object:
         return None
     row = app.row
     return row.queue, row.priority, row.needs_group, row.user, row.user_groups
+
+
+def _footing(allocation: Allocation) -> object:
+    """The parts of an allocation that its task's stand and charge depend on."""
+    return allocation.node, allocation.promise, allocation.held_until
 
 
 def _holds_the_same(old: Charge, new: Charge) -> bool:

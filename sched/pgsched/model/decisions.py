@@ -68,6 +68,10 @@ class VolumePromise(Value, frozen=True):
     claim: str
     volume: str = ""
     """Empty when a provisioner is to make one."""
+    node: str = ""
+    """The node that is named to the provisioner."""
+    version: str = ""
+    """Of the volume, or else the claim, when this was decided. The write applies to no other version."""
 
 
 class Promise(Value, frozen=True):
@@ -75,6 +79,8 @@ class Promise(Value, frozen=True):
 
     volumes: tuple[VolumePromise, ...] = ()
     cpus: tuple[int, ...] = ()
+    cpus_taken_before: tuple[int, ...] = ()
+    """Those that the node then reported as taken, which therefore cannot be this pod's."""
 
 
 class Choice(Value, frozen=True):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from enum import IntEnum
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from pgsched.model.constraints import Labels
 from pgsched.model.decisions import Allocation, Promise, TaskRow
@@ -36,7 +38,7 @@ class Status(IntEnum):
 HAS_ROOM = frozenset({Status.HELD, Status.PLACED, Status.LEAVING})
 
 
-class Stand(NamedTuple):
+class Stand(Struct, frozen=True):
     """A task's presence on a node."""
 
     row: int
@@ -48,7 +50,7 @@ class Stand(NamedTuple):
     terminating: bool
 
 
-class Charge(NamedTuple):
+class Charge(Struct, frozen=True):
     """A task's part in the totals of its app and queue."""
 
     app: App
