@@ -255,6 +255,7 @@ def test_membership(name):
         ({"annotations": {TOPOLOGY.format("preferred"): "not a key"}}, "warnings", "podset-preferred-topology"),
         ({"annotations": {"volcano.sh/numa-topology-policy": "strict"}}, "invalid", "numa-topology-policy"),
         ({"affinity": node_affinity(expression("gpus", "Gt", "many"))}, "warnings", "nodeAffinity: term 1"),
+        ({"annotations": {"volcano.sh/numa-topology-policy": "restricted"}}, "warnings", "only Guaranteed pods"),
         ({"cpu": "1" * 300}, "invalid", "resources.requests"),
         (
             {"affinity": {"podAntiAffinity": {REQUIRED: [term(labelSelector=expression("app", "In", "a b"))]}}},

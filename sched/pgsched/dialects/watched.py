@@ -3,10 +3,11 @@
 from functools import partial
 
 from pgsched.dialects.installation import Installation
-from pgsched.dialects.kubernetes import policies
+from pgsched.dialects.kubernetes import policies, volumes
 from pgsched.dialects.kubernetes.answers import path
 from pgsched.dialects.kubernetes.nodes import decode_node
 from pgsched.dialects.kubernetes.pods import decode_pod
+from pgsched.dialects.volcano import numa
 from pgsched.dialects.volcano import objects as volcano
 from pgsched.dialects.yunikorn import objects as yunikorn
 from pgsched.model.api import Watched
@@ -26,6 +27,8 @@ def watched(installation: Installation) -> list[Watched]:
         Watched("priorityclasses", classes, PriorityClass, policies.decode_priority_class),
         Watched("resourcequotas", path("resourcequotas"), Quota, policies.decode_quota),
         Watched("poddisruptionbudgets", budgets, DisruptionBudget, policies.decode_budget),
+        *volumes.watched(),
+        *numa.watched(),
         *volcano.watched(installation),
         *yunikorn.watched(installation),
     ]

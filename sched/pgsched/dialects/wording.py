@@ -1,7 +1,7 @@
 """Puts the reasons for waiting into words."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from pgsched.dialects.kubernetes.quantity import written
 from pgsched.model.resources import PODS
@@ -110,7 +110,7 @@ def _topology(wait: Wait) -> str:
     return _joined(f"No single value of the node label {wait.subject} has room for the gang", best)
 
 
-def _listed(parts: Iterable[str]) -> str:
+def _listed(*parts: str) -> str:
     return ", ".join(filter(None, parts))
 
 
@@ -123,10 +123,10 @@ SENTENCES: dict[Code, Callable[[Wait], str]] = {
     Code.GUARANTEED_ELSEWHERE: lambda w: _joined(
         f"Queue {w.subject} may not use what is guaranteed to other queues", _short(w)
     ),
-    Code.QUEUE_MAXIMUM: lambda w: _joined(f"Queue {w.subject} would exceed its maximum", _short(w)),
+    Code.QUEUE_MAXIMUM: lambda w: _joined(_listed(f"Queue {w.subject} would exceed its maximum", w.detail), _short(w)),
     Code.QUEUE_MAX_APPS: lambda w: _joined(f"Queue {w.subject} runs as many apps as it may", _count(w)),
     Code.USER_LIMIT: lambda w: _joined(
-        f"The limit for {w.detail} in queue {w.subject} is reached", _listed((_short(w), _count(w)))
+        f"The limit for {w.detail} in queue {w.subject} is reached", _listed(_short(w), _count(w))
     ),
     Code.NAMESPACE_QUOTA: lambda w: _joined(f"The ResourceQuota {w.subject} would be exceeded", _short(w)),
     Code.QUEUE_MISSING: lambda w: _joined(f"Queue {w.subject} does not exist", w.detail),

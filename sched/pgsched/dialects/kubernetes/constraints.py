@@ -26,7 +26,7 @@ def of_member(pod: wire.Pod, placement: Constraints) -> Constraints:
 
 def of_bystander(pod: wire.Pod, placement: Constraints) -> Constraints:
     """Only what bears on other pods, so that the pods of a DaemonSet, say, have one shape."""
-    return _of_bystander(placement, _ports(pod.spec), _disks(pod.spec))
+    return _of_bystander(placement, _ports(pod.spec), _disks(pod.spec), exclusive_cpus(pod))
 
 
 def numa_policy(pod: wire.Pod) -> str:
@@ -54,9 +54,14 @@ def _of_member(
 
 
 @lru_cache(maxsize=1024)
-def _of_bystander(placement: Constraints, ports: _Ports, disks: _Disks) -> Constraints:
+def _of_bystander(placement: Constraints, ports: _Ports, disks: _Disks, cpus: tuple[int, ...]) -> Constraints:
     return Constraints(
-        near=placement.near, apart=placement.apart, preferred_pods=placement.preferred_pods, ports=ports, disks=disks
+        near=placement.near,
+        apart=placement.apart,
+        preferred_pods=placement.preferred_pods,
+        ports=ports,
+        disks=disks,
+        exclusive_cpus=cpus,
     )
 
 

@@ -78,13 +78,15 @@ def _from_spec(
 
 def _annotated(pod: wire.Pod, member: Member) -> Member:
     hinted, policy = hints(pod.metadata.annotations), constraints.numa_policy(pod)
-    invalid = member.invalid or hinted.invalid
+    invalid, warnings = member.invalid or hinted.invalid, member.warnings + hinted.warnings
     if policy and policy not in constraints.NUMA_POLICIES:
         invalid = f"{constraints.NUMA_POLICY}: {policy!r} is none of {', '.join(constraints.NUMA_POLICIES)}"
+    elif policy and pod.status.qos_class != "Guaranteed":
+        warnings += (f"{constraints.NUMA_POLICY} has no effect: the kubelet aligns only Guaranteed pods",)
     return replace(
         member,
         run_time_s=min(filter(None, (hinted.run_time_s, member.run_time_s)), default=None),
         topology=hinted.topology,
         invalid=invalid,
-        warnings=member.warnings + hinted.warnings,
+        warnings=warnings,
     )
