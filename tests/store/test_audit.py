@@ -107,7 +107,7 @@ def test_cluster_at_and_usage_match_a_record_kept_apart_and_totals_outlive_the_d
             assert keep_house(connection, now, timedelta(90)) == []
             assert dict(sql(totals)) == expected
         assert keep_house(connection, LONG_AGO + 130 * DAY, timedelta(90))
-    assert sql("SELECT FROM audit.placements") == []
+    assert sql("SELECT 1 FROM audit.placements") == []
     assert dict(sql(totals)) == expected
 
 

@@ -105,7 +105,7 @@ def test_bad_states_cannot_be_stored(seat, sql):
     ]:
         with pytest.raises(psycopg.IntegrityError, match=constraint):
             seat().lead().save(plan)
-    assert sql("SELECT FROM sched.tasks UNION ALL SELECT FROM sched.nodes") == []
+    assert sql("SELECT 1 FROM sched.tasks UNION ALL SELECT 1 FROM sched.nodes") == []
     seat().lead().store(Changes([task("p"), allocation("p")]))
     with pytest.raises(psycopg.errors.UniqueViolation):
         sql("INSERT INTO sched.allocations (revision, key, body) SELECT revision, key, body FROM sched.allocations")

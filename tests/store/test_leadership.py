@@ -66,7 +66,7 @@ def test_the_fence_holds_even_if_the_old_backends_survive(seat, sql):
         old.store(Changes([node("n")]))
     with pytest.raises(Deposed):
         old.candidate.renew([], "", 0)
-    assert sql("SELECT FROM sched.nodes") == []
+    assert sql("SELECT 1 FROM sched.nodes") == []
 
 
 def test_a_leader_notices_that_its_own_commits_are_lost(seat, sql):

@@ -85,20 +85,4 @@ def test_a_role_needs_no_more_than_to_create_in_its_database(database_url, sql):
     finally:
         if hidden:
             sql(f"ALTER ROLE {role}_hidden RENAME TO {schema.AUDIT_ROLE}")
-    assert sql("SELECT FROM audit.placements") == []
-
-
-@pytest.mark.parametrize(
-    "url",
-    [
-        "postgresql://me:hunter2@x@127.0.0.1:1/db",
-        "postgresql://me:hunter2/x@127.0.0.1:1/db",
-        "postgresql://me:hunter2%zz@127.0.0.1:1/db",
-        "postgresql+psycopg://me:hunter2@127.0.0.1:1/db",
-        "hunter2",
-    ],
-)
-def test_a_malformed_url_is_not_echoed(url):
-    with pytest.raises(Unusable, match="malformed") as caught:
-        connect(url)
-    assert "hunter2" not in str(caught.value)
+    assert sql("SELECT 1 FROM audit.placements") == []

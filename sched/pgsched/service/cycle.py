@@ -19,7 +19,7 @@ from pgsched.model.objects import ConfigMap
 from pgsched.model.plan import Plan
 from pgsched.model.tasks import Status
 from pgsched.model.vitals import Timing
-from pgsched.service.ingest import Facts, unwatched
+from pgsched.service.ingest import Facts, node_history, unwatched
 from pgsched.store.writer import Transaction, Writer
 
 log = structlog.get_logger()
@@ -111,6 +111,8 @@ class Cycles:
                 if isinstance(outcome, Refused) and effect.urgency <= Urgency.ACTION:
                     app = getattr(effect, "app", "")
                     changes.puts.append(Refusal(key, type(effect).__name__, effect.target, outcome.answer, app))
+        if entries := node_history(self._model, changes):
+            transaction.save(Plan(time.time(), history=entries))
         transaction.store(changes)
         transaction.settle(settled)
         transaction.checkpoint(inbox.facts.versions, self._scope)

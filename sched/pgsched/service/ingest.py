@@ -3,8 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from pgsched.model.api import Batch, Watched
 from pgsched.model.cluster import Model
+from pgsched.model.history import Entry, NodeChange
+from pgsched.model.nodes import Node
 from pgsched.model.pods import Pod
 from pgsched.model.records import Changes, Record, RecordId
 
@@ -64,6 +68,17 @@ def unwatched(model: Model, collections: Sequence[Watched]) -> Changes:
         if "" not in prefixes:
             changes.drops += [(kind, key) for key in model.all(kind) if not key.startswith(prefixes)]
     return changes
+
+
+def node_history(model: Model, changes: Changes) -> list[Entry]:
+    """For changes that the model does not have yet. Images come and go all day, and are left out."""
+    nodes, entries = model.all(Node), list[Entry]()
+    for put in changes.puts:
+        if isinstance(put, Node):
+            old, new = nodes.get(put.key), replace(put, images={})
+            if old is None or replace(old, images={}) != new:
+                entries.append(NodeChange(put.key, new))
+    return entries + [NodeChange(key, None) for kind, key in changes.drops if kind is Node]
 
 
 def is_urgent(batch: Batch) -> bool:

@@ -63,6 +63,8 @@ def remedied(error: Exception) -> str:
         remedy = "connect as the role that owns the schema sched, or as a member of it"
     elif isinstance(error, psycopg.errors.DiskFull):
         remedy = "give it more disk, and lower --retention-days"
+    elif isinstance(error, psycopg.errors.UndefinedTable):
+        remedy = "if it is not being emptied or restored, drop the schemas sched and audit, and start pgsched"
     elif is_misconfigured(error):
         remedy = "check the user, password and database in --database-url"
     else:

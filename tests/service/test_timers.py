@@ -1,0 +1,52 @@
+import asyncio
+import random
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from pgsched.service.timers import Timers
+
+
+def test_no_wake_up_is_lost_and_runs_never_overlap():
+    """The interval is an hour, so a lost wake-up would hang."""
+
+    async def scenario():
+        rng, timers, began, running = random.Random(3), Timers(), asyncio.Event(), 0
+
+        async def dawdle():
+            for _ in range(rng.randrange(5)):
+                await asyncio.sleep(0)
+
+        async def work():
+            nonlocal running
+            running += 1
+            began.set()
+            await dawdle()
+            assert running == 1
+            running -= 1
+
+        job, ticking = timers.every(3600, work), asyncio.create_task(timers.run())
+        for _ in range(500):
+            await dawdle()
+            began.clear()
+            job.wake(rng.choice([0, 0, 0, 0.0001]))
+            await asyncio.wait_for(began.wait(), 20)
+        assert not ticking.done()
+
+    asyncio.run(scenario())
+
+
+@pytest.mark.parametrize("jump", [timedelta(days=3650), timedelta(days=-1)])
+def test_jobs_go_on_after_the_clock_jumps_and_their_errors_come_out(jump):
+    async def scenario():
+        async def work():
+            raise ZeroDivisionError
+
+        timers = Timers()
+        timers.every(0.01, work)
+        # To APScheduler, this is the same as the clock's having moved the other way.
+        timers.scheduler.get_jobs()[0].modify(next_run_time=datetime.now(UTC) - jump)
+        await asyncio.wait_for(timers.run(), 20)
+
+    with pytest.raises(ZeroDivisionError):
+        asyncio.run(scenario())
