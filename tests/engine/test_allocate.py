@@ -90,6 +90,23 @@ def test_freed_room_costs_a_few_tries_however_many_wait(app, monkeypatch):
     assert len(tried) <= 4 and not any(name.startswith("wide") for name in tried)
 
 
+@pytest.mark.parametrize("app", [None, "job"])
+def test_only_the_pods_within_their_queues_maximum_ask_for_nodes(app):
+    def asking():
+        return sum(task.row.wait.code is Code.NO_NODE for task in world.model.tasks.values() if task.row.wait)
+
+    capped = pods("p", 20, app=app, member={"dialect": "volcano", "queue": "capped"})
+    world = World(queue("capped", maximum={"cpu": 5000}), node("n", 2), *capped).settle()
+    assert (len(world.placements()), asking()) == (2, 3)
+    world.remove("p0")
+    world.restart()
+    world.settle()
+    assert (len(world.placements()), asking()) == (2, 3)
+    world.put(queue("capped", maximum={"cpu": 9000}))
+    world.settle()
+    assert asking() == 7
+
+
 def test_the_next_in_line_is_tried_if_the_head_is_deleted():
     world = World(node("n", 1), *pods("p", 3)).settle()
     world.remove("p0", "p1")

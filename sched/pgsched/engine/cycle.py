@@ -124,6 +124,7 @@ class Engine:
                 session.guard(self._conclude, attempt)
             session.backlog.trim(attempt.app)
         session.waitlist.close()
+        session.guard(reports.use_headroom, session)
         for call in session.hooks.all["close"]:
             session.guard(call)
         session.attempts, session.holding, session.changed_apps = {}, {}, {}

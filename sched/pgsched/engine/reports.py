@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from pgsched.engine.attempts import Attempt
+from pgsched.engine.headroom import Headroom
 from pgsched.engine.transitions import end_wait, update_app
 from pgsched.model.apps import App
 from pgsched.model.effects import ReportWait
@@ -34,7 +35,7 @@ def tell(session: Session, task: Task, wait: Wait) -> float:
     """Returns when to try again, if it is too soon for new figures."""
     row, now = task.row, session.now
     assert row
-    old, since = row.wait, row.wait_since
+    old, since, wait = row.wait, row.wait_since, session.model.index(Headroom).reconsidered(task, wait)
     if (due := news_at(session, old, row.wait_seen_at, wait)) > now:
         return due
     if old is None or since is None or old.gist != wait.gist:
@@ -47,6 +48,14 @@ def tell(session: Session, task: Task, wait: Wait) -> float:
     if not unchanged and not task.pod.gated:
         session.emit(ReportWait(task.pod.ref, wait, task.pod.version, since))
     return inf
+
+
+def use_headroom(session: Session) -> None:
+    """Let more pods ask for nodes, as their queues' maximums come to allow."""
+    headroom = session.model.index(Headroom)
+    for path in headroom.queues():
+        while found := headroom.next_in(path):
+            tell(session, *found)
 
 
 def tell_app(session: Session, app: App, wait: Wait | None, figures_too: bool = False) -> None:

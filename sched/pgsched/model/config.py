@@ -53,9 +53,9 @@ DEFAULT_ACTIONS = ("enqueue", "allocate", "backfill", "preempt", "reclaim", "res
 DEFAULT_TIERS = (
     tuple(PluginConfig(name) for name in ("priority", "gang", "conformance", "pdb", "cdp")),
     (
-        *(PluginConfig(name) for name in ("fairshare", "overcommit")),
+        *(PluginConfig(name) for name in ("usage-memory", "overcommit")),
         PluginConfig("drf", off=("preemptable",)),  # It would evict for an equal priority.
-        *(PluginConfig(name) for name in ("predicates", "capacity", "nodegroup", "nodeorder")),
+        *(PluginConfig(name) for name in ("predicates", "capacity", "nodegroup", "nodeorder", "packing")),
     ),
 )
 
