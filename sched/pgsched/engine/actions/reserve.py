@@ -1,0 +1,161 @@
+"""Reserves room for the most deserving gangs and large pods that have waited too long."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from math import inf
+
+from pgsched.engine import seating
+from pgsched.engine.attempts import Attempt
+from pgsched.engine.draining import Draining
+from pgsched.engine.holds import Hold
+from pgsched.engine.needs import Need, could_fit, is_large, need_of
+from pgsched.engine.plugin import Vote
+from pgsched.engine.plugins.reservations import Reservations, lacks_only_room
+from pgsched.engine.session import Session
+from pgsched.model.apps import App
+from pgsched.model.history import Release
+from pgsched.model.reservations import Straggler
+from pgsched.model.resources import dominant_share, total_of
+from pgsched.model.waits import LACK_OF_ROOM, Code
+
+_PAUSE_S = 5
+"""Between looks at all the waiting apps, unless a reservation has ended."""
+_AGAIN_S = 60
+_SHORTLIST = 16
+_FAILURES_PER_LOOK = 4
+_MOST_RESERVED = 0.25
+"""The part of the cluster beyond which no further reservation is made. The first may be of any size."""
+_WORTH_RESERVING = LACK_OF_ROOM | {Code.QUEUE_MAXIMUM, Code.USER_LIMIT}
+"""A limit may be filled by the very pods that are in the way."""
+
+
+def run(session: Session) -> None:
+    plugin = session.hooks.plugins.get("reservations")
+    if isinstance(plugin, Reservations):
+        session.guard(_reserve, session, plugin)
+        session.guard(session.hooks.notify, "reserved_nodes")
+
+
+def _reserve(session: Session, plugin: Reservations) -> None:
+    now = session.now
+    for key, row in list(plugin.rows.items()):
+        if key in session.changed_apps and not need_of(session, session.changed_apps[key], row.pod_uid):
+            plugin.end(key)
+    wanting = [each for each in session.attempts.values() if _wants_room(each)]
+    for attempt in wanting:
+        if attempt.app.key in plugin.rows:
+            attempt.personal = True
+        if plugin.look_at > now and attempt.app.key not in plugin.holds and _could_starve(session, attempt.app):
+            due = now if session.serve(attempt.app, _is_overdue) else attempt.app.row.created_at + plugin.after_s
+            plugin.look_at = min(plugin.look_at, max(due, plugin.looked_at + _PAUSE_S))
+    if plugin.hopeless and any(type(entry) is Release for entry in session.logged()):
+        plugin.look_at = min(plugin.look_at, *plugin.hopeless.values())
+    if plugin.look_at <= now:
+        plugin.look_at, plugin.looked_at = inf, now
+        _look(session, plugin, list(dict.fromkeys((*(each.app for each in wanting), *session.waitlist.heads()))))
+    if plugin.look_at < inf:
+        session.wake_at(plugin.look_at)
+
+
+def _wants_room(attempt: Attempt) -> bool:
+    if attempt.wait and attempt.wait.code is Code.CLUSTER_FULL:
+        return True
+    return attempt.wants_room and bool(attempt.app.pending)
+
+
+def _could_starve(session: Session, app: App) -> bool:
+    if app.minimum > 1 or not app.pending:
+        return (need := need_of(session, app)) is not None and could_fit(session, need)
+    return any(is_large(session, shape) for shape, _, _ in session.backlog.batches(app))
+
+
+def _is_overdue(session: Session, attempt: Attempt) -> bool:
+    """Whether a plugin says outright that room is worth holding for a gang that lacks some."""
+    app = attempt.app
+    for tier in session.hooks.tiers["job_pipelined"] if app.lacks_room() else ():
+        if votes := {each.plugin.job_pipelined(app) for each in tier} - {Vote.ABSTAIN}:
+            return votes == {Vote.PERMIT}
+    return False
+
+
+def _look(session: Session, plugin: Reservations, waiting: list[App]) -> None:
+    now, model = session.now, session.model
+    for uid in [uid for uid in model.all(Straggler) if uid not in model.tasks or not model.tasks[uid].stand]:
+        session.drop(Straggler, uid)
+    if len(plugin.holds) >= plugin.most:
+        lowest = min((hold.need.priority for hold in plugin.holds.values()), default=inf)
+        waiting = [app for app in waiting if session.priority(app) > lowest]
+    plugin.hopeless = {kind: until for kind, until in plugin.hopeless.items() if until > now}
+    needs = {need.app: need for need in islice(_due_needs(session, plugin, waiting), _SHORTLIST)}
+    draining, most_hopeless = Draining(session), len(plugin.hopeless) + _FAILURES_PER_LOOK
+    while needs and len(plugin.hopeless) < most_hopeless:
+        target = session.hooks.target_job(list(needs))
+        if target is None:
+            return
+        need = needs.pop(target)
+        if _kind(need) not in plugin.hopeless and _try(session, plugin, need, draining):
+            plugin.look_at = min(plugin.look_at, now + _PAUSE_S)  # The next in its line comes to the front.
+    if needs:
+        plugin.look_at = min(plugin.look_at, now + _PAUSE_S)
+
+
+def _due_needs(session: Session, plugin: Reservations, waiting: list[App]) -> Iterator[Need]:
+    """The most deserving first, and only a few of each kind. Sets the time to look at those that are not due."""
+    now, kinds = session.now, Counter[object]()
+    for app in session.in_order(app for app in waiting if app.key not in plugin.holds and _lacks_room(session, app)):
+        row = plugin.rows.get(app.key)
+        if (need := need_of(session, app, row.pod_uid if row else "")) and could_fit(session, need):
+            due = now if _is_overdue(session, Attempt(app)) else need.since + plugin.after_s
+            if (due := max(due, row.resting_until or 0) if row else due) > now:
+                plugin.look_at = min(plugin.look_at, max(due, now + 1))
+            elif kinds[kind := _kind(need)] < plugin.most and kind not in plugin.hopeless:
+                kinds[kind] += 1
+                yield need
+
+
+def _kind(need: Need) -> object:
+    """Equal for needs that would fare the same."""
+    parts = [(part.shape.constraints, part.size) for part in need.parts]
+    return need.app.queue, need.priority, need.topology, *parts, *need.requests.items()
+
+
+def _lacks_room(session: Session, app: App) -> bool:
+    if not app.exists:
+        return False
+    attempt = session.attempts.get(app.key)
+    if wait := attempt.wait if attempt else app.row.wait:
+        return wait.code in _WORTH_RESERVING
+    return bool(app.pending)
+
+
+def _try(session: Session, plugin: Reservations, need: Need, draining: Draining) -> bool:
+    app = need.app
+    if any(part.task and seating.obstacle(session, part.task) for part in need.parts):
+        return False
+    if app.row.admitted_at is None and not lacks_only_room(session, app):
+        return False
+    lower = [key for key, hold in plugin.holds.items() if hold.need.priority < need.priority]
+    rest = [hold for key, hold in plugin.holds.items() if key not in lower]
+    if not _affordable(session, plugin, rest, need):
+        return False
+    hold = plugin.plan(need, draining, lower)
+    # With nothing in its way and no other reservation to blame, what it waits for is not room.
+    if not (hold and (hold.blockers or app.row.admitted_at is None or plugin.holds)):
+        plugin.hopeless[_kind(need)] = session.now + _AGAIN_S
+        return False
+    rest.append(hold)
+    for key in lower:
+        other = plugin.holds[key]
+        if other.room.keys().isdisjoint(hold.room) and _affordable(session, plugin, rest, other.need):
+            rest.append(other)
+        else:
+            plugin.end(key)
+    plugin.begin(hold)
+    return True
+
+
+def _affordable(session: Session, plugin: Reservations, holds: list[Hold], need: Need) -> bool:
+    reserved = total_of((need.requests, *(hold.need.requests for hold in holds)))
+    within = not holds or dominant_share(reserved, session.model.nodes.total) <= _MOST_RESERVED
+    return within and len(holds) < plugin.most

@@ -1,0 +1,178 @@
+"""Finds the room for a need that is likely to be free soonest."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
+from math import hypot, inf
+from operator import itemgetter
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from pgsched.engine.needs import Need, Part, hosts
+from pgsched.engine.run_times import declared_s, samples, started_at
+from pgsched.model.constraints import matches
+from pgsched.model.nodes import Mask, Rows
+from pgsched.model.reservations import Straggler
+from pgsched.model.resources import Resources, add
+from pgsched.model.tasks import Task
+
+if TYPE_CHECKING:
+    from pgsched.engine.session import Session
+
+RESERVED = "reserved"
+HORIZON_S = 24 * 3600
+"""A declared end further off than this is only a safety net, and says nothing about when the pod will end."""
+OVERRUN_S = 60
+"""How long after its declared end a pod may still be there before nothing counts on its ending."""
+_LEAST_GUESS_S = 600
+
+Room = dict[int, Resources]
+"""By row."""
+
+
+class Leaver(NamedTuple):
+    """A pod that can be expected to end."""
+
+    in_s: float
+    task: Task
+    declared_end: float | None = None
+    guessed: bool = False
+    """Nothing is known but its age, and the longer a pod has run, the longer it tends to go on."""
+
+
+class Draining:
+    """One moment's view of the nodes."""
+
+    def __init__(self, session: Session) -> None:
+        self.session, self.model, self.nodes = session, session.model, session.model.nodes
+        self._stragglers = self.model.all(Straggler)
+        self._leavers: dict[int, list[Leaver]] = {}
+
+    def leavers(self, row: int) -> list[Leaver]:
+        """Soonest first."""
+        if (found := self._leavers.get(row)) is None:
+            expected = filter(None, map(self.leaver, self.nodes.tasks[row].values()))
+            found = self._leavers[row] = sorted(expected, key=lambda each: (each.in_s, each.task.uid))
+        return found
+
+    def steps(self, row: int, kept: Resources, each: Resources) -> Iterator[tuple[float, list[Leaver]]]:
+        """How soon a node will have room beside `kept` for one such pod, for two, and so on, and who must go."""
+        node, used = self.nodes.facts[row], self.nodes.exact_used[row]
+        assert node
+        free = {name: node.allocatable.get(name, 0) - used.get(name, 0) - kept.get(name, 0) for name in each}
+        staying: list[Leaver] | None = None
+        gone: list[Leaver] = []
+        sure_s = unsure_s = 0.0
+        while True:
+            for name, amount in each.items():
+                free[name] -= amount
+            while short := [name for name, amount in free.items() if amount < 0]:
+                staying = self.leavers(row).copy() if staying is None else staying
+                for at, leaver in enumerate(staying):  # noqa: B007
+                    if not leaver.task.shape.requests.keys().isdisjoint(short):
+                        break
+                else:
+                    return
+                gone.append(staying.pop(at))
+                for name in free:
+                    free[name] += leaver.task.shape.requests.get(name, 0)
+                if leaver.declared_end is not None:
+                    sure_s = max(sure_s, leaver.in_s)
+                else:  # The last of several uncertain ends comes later than any one is expected to.
+                    unsure_s = hypot(unsure_s, leaver.in_s)
+            yield max(sure_s, unsure_s), gone
+
+    def choose(self, need: Need, allowed: list[Mask], rows: Iterable[int], own: Collection[int] = ()) -> Room | None:
+        """Room for all of a need among these rows. Its `own` are only given up for much better ones."""
+        rows = list(rows)
+        if need.topology:
+            domain, _ = self.nodes.domains(need.topology.key)
+            begun = {domain[task.stand.row] for task in need.app.tasks.values() if task.stand}
+            by_domain: dict[int, list[int]] = {}
+            for row in rows:
+                if domain[row] and (not begun or domain[row] in begun):
+                    by_domain.setdefault(domain[row], []).append(row)
+            options = [
+                found for _, some in sorted(by_domain.items()) if (found := self._fill(need, allowed, some, own))
+            ]
+            if options or need.topology.required:
+                return min(options, key=itemgetter(0))[1] if options else None
+        found = self._fill(need, allowed, rows, own)
+        return found[1] if found else None
+
+    def _fill(
+        self, need: Need, allowed: list[Mask], rows: list[int], own: Collection[int]
+    ) -> tuple[float, Room] | None:
+        room: Room = {}
+        worst_s, names = 0.0, self.nodes.names
+        for part, mask in zip(need.parts, allowed, strict=True):
+            apart, requests = self._apart(part), part.shape.requests
+            seats = [
+                (in_s if row in own or not own else grudging(in_s), row not in room, names[row], row)
+                for row in rows
+                if mask[row]
+                for in_s, _ in islice(self.steps(row, room.get(row, {}), requests), 1 if apart else part.size)
+            ]
+            seats.sort()
+            taken, lacking = set[tuple[int, int]](), part.size
+            for in_s, _, _, row in seats:
+                places = {(which, domain[row]) for which, domain in enumerate(apart) if domain[row]}
+                if taken.isdisjoint(places):
+                    taken |= places
+                    add(room.setdefault(row, {}), requests)
+                    worst_s, lacking = max(worst_s, in_s), lacking - 1
+                    if not lacking:
+                        break
+            if lacking:
+                return None
+        return worst_s, room
+
+    def _apart(self, part: Part) -> list[Rows]:
+        """The domains that can hold only one of a part's pods."""
+        constraints, task = part.shape.constraints, part.task
+        keys = [term.topology_key for term in constraints.apart if task and matches(term.selector, task.pod.labels)]
+        domains = [self.nodes.domains(key)[0] for key in keys]
+        return [*domains, self.nodes.name_ranks()] if constraints.ports else domains
+
+    def leaver(self, task: Task) -> Leaver | None:
+        """None for a pod that cannot be counted on to end."""
+        pod, now = task.pod, self.session.now
+        if pod.gone_by is not None:
+            return _due(task, pod.gone_by, now)
+        if pod.daemon or task.uid in self._stragglers:
+            return None
+        start = started_at(task, now)
+        age, end = now - start, start + (declared_s(task) or inf)
+        if end <= now + HORIZON_S:
+            return _due(task, end, now)
+        if longer := sorted(seconds for seconds in samples(self.model, task) if seconds > age):
+            return Leaver(longer[len(longer) // 2] - age, task)
+        return Leaver(max(age, _LEAST_GUESS_S), task, guessed=True)
+
+
+def _due(task: Task, end: float, now: float) -> Leaver | None:
+    return Leaver(max(end - now, 0), task, end) if now < end + OVERRUN_S else None
+
+
+def grudging(in_s: float) -> float:
+    """What a wait counts as on a node that would take the place of one that has begun to drain."""
+    return 1.5 * in_s + 1
+
+
+def allowed_nodes(session: Session, need: Need, now_too: bool) -> list[Mask]:
+    """For each part. With `now_too`, also by the rulings that would lift when some pods ended."""
+    masks = []
+    for part in need.parts:
+        mask = hosts(session, part)
+        for ruling in session.hooks.predicate(part.task) if part.task else ():
+            if ruling.cause != RESERVED and (now_too or not ruling.curable):
+                mask &= ~ruling.excluded
+        masks.append(mask)
+    return masks
+
+
+def rows_of(masks: list[Mask]) -> list[int]:
+    rows: list[int] = np.flatnonzero(np.logical_or.reduce(masks)).tolist()
+    return rows

@@ -1,0 +1,53 @@
+"""What is known of how long a pod runs: what it declares, and how long pods like it ran."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+from pgsched.model.cluster import Model
+from pgsched.model.estimates import RunTimes
+from pgsched.model.resources import Resources
+from pgsched.model.tasks import Task
+
+FEWEST_SAMPLES = 3
+# Serial numbers, dates and hashes. Kubernetes' random suffixes have no vowels.
+_VARYING = re.compile(r"\b(?:[0-9a-f]*[0-9][0-9a-f]*|[^\Waeiou]{5,})\b|[0-9]+")
+
+
+def declared_s(task: Task) -> float | None:
+    """An upper bound."""
+    member = task.pod.member
+    if member is None:
+        return None
+    own, group = member.run_time_s, task.app.group.run_time_s if task.app.group else None
+    return min(own, group) if own and group else own or group
+
+
+def started_at(task: Task, now: float) -> float:
+    """For a task that has room. One that is not bound yet starts now."""
+    return (task.allocation.bound_at if task.allocation else None) or task.pod.started_at or now
+
+
+def sort_of(namespace: str, user: str, app_id: str, requests: Resources) -> str:
+    """Equal for the pods of one user that ask for the same, in apps whose names differ only in what is generated."""
+    return f"{namespace}/{user}/{_stem(app_id)}/{_amounts(tuple(requests.items()))}"
+
+
+def samples(model: Model, task: Task) -> Sequence[float]:
+    """How long pods like this one ran, or nothing if too few have."""
+    known = model.all(RunTimes)
+    if not (known and task.pod.member and task.app.exists):
+        return ()
+    row = task.app.row
+    found = known.get(sort_of(row.namespace, row.user, row.id, task.shape.requests))
+    return found.seconds if found and len(found.seconds) >= FEWEST_SAMPLES else ()
+
+
+@lru_cache(maxsize=16384)
+def _stem(app_id: str) -> str:
+    return _VARYING.sub("", app_id)[:100]
+
+
+@lru_cache(maxsize=1024)
+def _amounts(requests: tuple[tuple[str, int], ...]) -> str:
+    return ",".join(f"{name}={amount}" for name, amount in sorted(requests))
