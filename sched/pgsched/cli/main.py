@@ -9,6 +9,13 @@ import typer
 COMMANDS = {
     "run": "run:run",
     "status": "status:status",
+    "why": "why:why",
+    "apps": "apps:apps",
+    "queues": "queues:queues",
+    "nodes": "nodes:nodes",
+    "history": "history:history",
+    "usage": "usage:usage",
+    "dump": "dump:dump",
     "check": "check:check",
     "kill": "kill:kill",
     "migrate": "migrate:migrate",

@@ -1,0 +1,54 @@
+"""`pgsched nodes`: what each node offers, and how much of it is taken."""
+
+from typing import Annotated
+
+import typer
+
+from pgsched.cli import reading
+from pgsched.cli.database import DatabaseUrl
+from pgsched.cli.output import Format, Output, records, table
+from pgsched.cli.queues import gauge
+from pgsched.explain.words import in_order
+from pgsched.model.resources import CPU, MEMORY, PODS, is_extended
+
+
+def nodes(
+    name: Annotated[
+        str,
+        typer.Argument(
+            metavar="[NODE]", help="Only this one.", callback=reading.text, autocompletion=reading.complete_nodes
+        ),
+    ] = "",
+    output: Output = Format.TEXT,
+    database_url: DatabaseUrl = None,
+) -> None:
+    """List nodes with what is requested on them, by the pods of every scheduler."""
+    from pgsched.explain.nodes import uses
+
+    with reading.snapshot(database_url) as (connection, _):
+        found = uses(connection, name)
+    taints = [
+        [f"{each.key}={each.value}:{each.effect}".replace("=:", ":") for each in use.node.taints] for use in found
+    ]
+    if not output.is_for_people:
+        rows = (
+            (use.node.node, use.status, use.node.allocatable, use.used, tainted, use.reserved_for)
+            for use, tainted in zip(found, taints, strict=True)
+        )
+        records(("node", "status", "allocatable", "used", "taints", "reserved_for"), rows, output)
+        return
+    wide = output is Format.WIDE
+    offered = {name for use in found for name, amount in use.node.allocatable.items() if amount} - {PODS}
+    resources = in_order(name for name in offered if wide or name in (CPU, MEMORY) or is_extended(name))
+    table(
+        ["NAME", "STATUS", "PODS", *(name.upper() for name in resources), *["TAINTS", "RESERVED FOR"] * wide],
+        (
+            [
+                *(use.node.node, use.status, f"{use.used.get(PODS, 0)}/{use.node.allocatable.get(PODS, 0)}"),
+                *(gauge(name, use.used.get(name, 0), use.node.allocatable.get(name, 0)) for name in resources),
+                *[",".join(tainted) or "<none>", use.reserved_for] * wide,
+            ]
+            for use, tainted in zip(found, taints, strict=True)
+        ),
+        "No nodes found.",
+    )

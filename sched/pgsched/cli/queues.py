@@ -1,0 +1,86 @@
+"""`pgsched queues`: the tree, with each queue's use against its limits."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pgsched.cli import reading
+from pgsched.cli.database import DatabaseUrl
+from pgsched.cli.output import Format, Output, bar, records, table
+from pgsched.explain.words import rough, rough_amounts
+from pgsched.model.resources import PODS
+
+if TYPE_CHECKING:
+    from pgsched.explain.queues import QueueUse
+
+_COLUMNS = (
+    "queue", "state", "weight", "running", "waiting", "allocated", "pending", "guaranteed", "deserved", "maximum",
+)  # fmt: skip
+
+
+def queues(
+    queue: Annotated[
+        str,
+        typer.Argument(
+            metavar="[QUEUE]",
+            help="Only this one and those below it.",
+            callback=reading.text,
+            autocompletion=reading.complete_queues,
+        ),
+    ] = "root",
+    output: Output = Format.TEXT,
+    database_url: DatabaseUrl = None,
+) -> None:
+    """Show the queue tree. Each bar is a queue's use against its maximum or, without one, the cluster's size."""
+    from pgsched.explain.queues import main_resources, tree
+
+    with reading.snapshot(database_url) as (connection, _):
+        path, root = reading.queue_path(connection, queue), tree(connection)
+    top = next(use for use in root.walk() if use.path == path)
+    if not output.is_for_people:
+        records(_COLUMNS, map(_record, top.walk()), output)
+        return
+    wide = output is Format.WIDE
+    resources = main_resources(root, 12 if wide else 4)
+
+    def row(name: str, use: "QueueUse") -> list[object]:
+        spec = use.spec
+        return [
+            name if use.state == "Open" else f"{name} ({use.state.lower()})",
+            *(use.allocated.get(PODS, 0), use.pending.get(PODS, 0)),
+            *(gauge(resource, use.allocated.get(resource, 0), use.ceiling.get(resource, 0)) for resource in resources),
+            rough_amounts(spec.guaranteed),
+            *((rough_amounts(spec.deserved), rough_amounts(spec.maximum), spec.weight) if wide else ()),
+        ]
+
+    header = ["QUEUE", "RUNNING", "WAITING", *(name.upper() for name in resources), "GUARANTEED"]
+    table(header + ["DESERVED", "MAXIMUM", "WEIGHT"] * wide, (row(*each) for each in _drawn(top, top.path, "")), "")
+
+
+def gauge(resource: str, used: int, whole: int) -> str:
+    if not (used or whole):
+        return "-"
+    return f"{bar(used / whole if whole else 1)} {rough(resource, used)}/{rough(resource, whole)}"
+
+
+def _record(use: "QueueUse") -> tuple[object, ...]:
+    spec, pods = use.spec, (use.allocated.get(PODS, 0), use.pending.get(PODS, 0))
+    return (
+        use.path,
+        use.state,
+        spec.weight,
+        *pods,
+        use.allocated,
+        use.pending,
+        spec.guaranteed,
+        spec.deserved,
+        spec.maximum,
+    )
+
+
+def _drawn(use: "QueueUse", name: str, trunk: str) -> Iterator[tuple[str, "QueueUse"]]:
+    yield name, use
+    for child in use.children:
+        branch, below = ("└─ ", "   ") if child is use.children[-1] else ("├─ ", "│  ")
+        yield from _drawn(child, f"{trunk}{branch}{child.name}", trunk + below)

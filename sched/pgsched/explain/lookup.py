@@ -1,0 +1,110 @@
+"""Finds the pod or app that a name stands for, and explains it."""
+
+import difflib
+from collections.abc import Iterable
+from datetime import datetime
+from typing import NamedTuple
+
+from pgsched.explain import app as app_story
+from pgsched.explain import pod as pod_story
+from pgsched.explain.explanation import Explanation, Kind
+from pgsched.explain.words import between, listed, moment
+from pgsched.store.connection import Connection
+from pgsched.store.reads import apps, cluster, names, pods
+from pgsched.store.reads.apps import App
+from pgsched.store.reads.pods import PodRun
+
+_OWNERS = ("job", "replicaset", "statefulset", "daemonset", "pod")
+"""A plain app's id is its owner's kind and name, and people type the name alone."""
+_NAMESAKES_SHOWN = 5
+
+
+class Unknown(Exception):
+    """Nothing has that name. `matches` are the nearest that do exist."""
+
+    def __init__(self, problem: str, matches: Iterable[str] = ()) -> None:
+        self.problem, self.matches = problem, list(matches)
+        super().__init__(f"{problem}. Did you mean {' or '.join(self.matches)}?" if self.matches else problem)
+
+
+class Found(NamedTuple):
+    run: PodRun | App
+    namesakes: list[PodRun | App]
+
+
+def nearest(name: str, known: Iterable[str]) -> list[str]:
+    """Those that begin with it, and then those that look like it."""
+    by_folded = {each.lower(): each for each in sorted(known)}
+    begun = [each for each in by_folded if each.startswith(name.lower())][:2]
+    alike = difflib.get_close_matches(name.lower(), by_folded, cutoff=0.6)
+    return [by_folded[each] for each in dict.fromkeys((*alike[:1], *begun, *alike))][:3]
+
+
+def find(connection: Connection, namespace: str, name: str, kind: Kind | None = None, uid: str = "") -> Found:
+    """The live one, or else the latest. `uid` may be cut short. Raises Unknown."""
+    runs: list[PodRun | App] = []
+    if kind != "app":
+        runs += pods.runs(connection, namespace, name, uid)
+    if kind != "pod":
+        owners = [f"{owner}:{name}" for owner in _OWNERS if not (runs and owner == "pod")]
+        ids = [name, *owners, *(() if runs else names.owned_ids(connection, namespace, name))]
+        runs += apps.runs(connection, namespace, ids, uid)
+    runs.sort(key=lambda run: (run.ended_at is None, _is_exact(run, name), run.ended_at or 0), reverse=True)
+    if chosen := next((run for run in runs if _uid(run).startswith(uid)), None):
+        return Found(chosen, [run for run in runs if run is not chosen])
+    if runs:
+        raise Unknown(f"nothing named {namespace}/{name} has had a UID that begins {uid}")
+    raise _unknown(connection, namespace, name, kind)
+
+
+def explain(connection: Connection, found: Found, now: datetime) -> Explanation:
+    run = found.run
+    told = pod_story.tell(connection, run, now) if isinstance(run, PodRun) else app_story.tell(connection, run, now)
+    if run.ended_at is None and (notice := _staleness(connection, now)):
+        told.add("Note", notice)
+    others = [_namesake(each) for each in found.namesakes[:_NAMESAKES_SHOWN]]
+    if len(found.namesakes) > len(others):
+        others.append("There are earlier ones too: see audit.arrivals and audit.apps.")
+    told.add("Others of this name", *others)
+    return told
+
+
+def _uid(run: PodRun | App) -> str:
+    return run.pod_uid if isinstance(run, PodRun) else run.app_uid
+
+
+def _is_exact(run: PodRun | App, name: str) -> bool:
+    return isinstance(run, PodRun) or run.app == name
+
+
+def _namesake(run: PodRun | App) -> str:
+    what = "A pod" if isinstance(run, PodRun) else f"The app {run.app}"
+    fate = f"ended at {moment(run.ended_at)}" if run.ended_at else "is live"
+    option = "--pod" if isinstance(run, PodRun) else "--app"
+    return f"{what}, created at {moment(run.created_at)}, {fate} ({option} --uid {_uid(run)[:8]})."
+
+
+def _staleness(connection: Connection, now: datetime) -> str:
+    leader = cluster.last_leader(connection)
+    if leader and leader.active:
+        return f"The scheduler is deciding nothing just now: {leader.waiting_for}." if leader.waiting_for else ""
+    seen = f", {between(leader.last_seen_at, now)} ago" if leader and leader.last_seen_at else ""
+    return f"No scheduler is running, so nothing is being placed. This is how things stood when the last stopped{seen}."
+
+
+def _unknown(connection: Connection, namespace: str, name: str, kind: Kind | None) -> Unknown:
+    if (node := pods.foreign_node(connection, namespace, name)) is not None:
+        where = f"it runs on node {node}, but " if node else ""
+        return Unknown(f"pod {namespace}/{name} belongs to another scheduler: {where}pgsched decided nothing about it")
+    known = names.namespaces(connection)
+    ids = [name, *(f"{owner}:{name}" for owner in _OWNERS)]
+    matches = [f"{other}/{name}" for other in names.elsewhere(connection, known, name, ids) if other != namespace][:3]
+    for space in [namespace] if namespace in known else nearest(namespace, known)[:1]:
+        near = {each.removeprefix("pod:") for each in names.around(connection, space, name)}
+        matches += [f"{space}/{each}" for each in nearest(name, near)]
+    what = {"pod": "a pod", "app": "an app", None: "a pod or an app"}[kind]
+    problem = f"there is no record of {what} named {namespace}/{name}"
+    if not matches:
+        spaces = f"; there are records for {listed(known[:5], len(known))}" if known and namespace not in known else ""
+        problem += f"{spaces}. pgsched knows the pods that have one of its scheduler names, until their history expires"
+    return Unknown(problem, dict.fromkeys(matches))

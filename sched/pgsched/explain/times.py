@@ -1,0 +1,35 @@
+"""Reads the times that people type."""
+
+import re
+from datetime import datetime, time, timedelta
+
+FORMS = (
+    "write how long ago (90s, 30m, 1h30m, 7d, 2w), a date (2026-01-31), a date and time (2026-01-31 14:30, or "
+    "2026-01-31T14:30:00Z), a weekday (tuesday), today, yesterday or now"
+)
+_UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_PART = r"([0-9]{1,12}(?:\.[0-9]{1,9})?) ?([smhdw]) ?"
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+
+
+def parse(text: str, now: datetime) -> datetime:
+    """Days begin at local midnight, and a time without a zone is local. Raises ValueError, which lists the forms."""
+    typed = " ".join(text.split())
+    word, today = typed.lower().removeprefix("last ").removesuffix(" ago"), now.astimezone().date()
+    days_ago = {"today": 0, "yesterday": 1} | {
+        name: (today.weekday() - day - 1) % 7 + 1 for day, name in enumerate(_WEEKDAYS)
+    }
+    try:
+        if word == "now":
+            return now
+        if word in days_ago:
+            return datetime.combine(today - timedelta(days_ago[word]), time()).astimezone()
+        if re.fullmatch(f"(?:{_PART}){{1,5}}", word):
+            found = now - timedelta(seconds=sum(float(n) * _UNITS_S[unit] for n, unit in re.findall(_PART, word)))
+        else:
+            found = datetime.fromisoformat(typed.upper().replace(" UTC", "Z"))
+        if 1970 <= found.year < 9000:
+            return found.astimezone()
+    except (ValueError, OverflowError):
+        pass
+    raise ValueError(f"{typed[:40]!r} is not a time: {FORMS}")

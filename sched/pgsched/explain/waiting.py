@@ -1,0 +1,142 @@
+"""Explains a wait: the limits, the nodes ruled out, the nearest miss, who is ahead, and what would help."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from pgsched.dialects.kubernetes.quantity import written
+from pgsched.dialects.wording import cause_phrase, sentence
+from pgsched.explain import advice
+from pgsched.explain.explanation import Explanation
+from pgsched.explain.words import between, count, listed
+from pgsched.model.decisions import AppRow
+from pgsched.model.waits import CONFIGURED_MAXIMUMS, INSUFFICIENT, LACK_OF_ROOM, Code, Shortage, Wait
+from pgsched.store.connection import Connection
+from pgsched.store.reads import apps, cluster
+
+_SHOWN = 3
+_IN_LINE = LACK_OF_ROOM | CONFIGURED_MAXIMUMS
+"""The waits that end when others finish."""
+_OF_A_QUEUE = frozenset({Code.QUEUE_MAXIMUM, Code.GUARANTEED_ELSEWHERE})
+_PHRASES = {"cordoned": "were cordoned"}
+_LABELS = {
+    Code.NO_NODE: "a node",
+    Code.GANG_NO_ROOM: "room for the whole gang",
+    Code.GANG_INCOMPLETE: "the rest of the gang's pods",
+    Code.TOPOLOGY: "room in one topology domain",
+    Code.CLUSTER_FULL: "room in the cluster",
+    Code.GUARANTEED_ELSEWHERE: "room that is not guaranteed to others",
+    Code.QUEUE_MAXIMUM: "room under a queue's maximum",
+    Code.QUEUE_MAX_APPS: "another app of the queue to end",
+    Code.USER_LIMIT: "room under a user's or group's limit",
+    Code.NAMESPACE_QUOTA: "room under a ResourceQuota",
+    Code.QUEUE_MISSING: "a queue to be created",
+    Code.QUEUE_CLOSED: "a queue to open",
+    Code.QUEUE_REFUSED: "a queue to take the app",
+    Code.GROUP_MISSING: "a PodGroup to be created",
+    Code.CONFIG_MISSING: "a valid configuration",
+    Code.PLACEHOLDERS: "the app's placeholders",
+    Code.VICTIMS_LEAVING: "evicted pods to leave",
+    Code.GANG_HELD: "the rest of the gang to be ready",
+    Code.VOLUME: "a volume",
+    Code.VOLUMES_BINDING: "claims to bind",
+    Code.BIND_REFUSED: "a refused binding to be tried again",
+    Code.GATED: "scheduling gates to be removed",
+    Code.UNSUPPORTED: "an unsupported requirement to be dropped",
+    Code.INVALID: "an invalid setting to be corrected",
+    Code.PLUGIN_FAILED: "a failing plugin",
+    Code.PLUGIN_REFUSED: "a plugin's consent",
+    "undecided": "a first try",
+}
+
+
+def label(code: str) -> str:
+    """What follows "waiting for"."""
+    return _LABELS.get(code, code.replace("_", " "))
+
+
+def describe(told: Explanation, wait: Wait, title: str = "In the way") -> None:
+    """What the wait itself says, which stays true of it once it is over."""
+    for each in (wait, *wait.also):
+        told.add(title, _headline(each))
+        told.add("Nodes ruled out", *_ruled_out(each))
+        if each.nearest and each.shortages:
+            told.add("Nearest miss", f"Node {each.nearest} lacks {listed(map(_lack, each.shortages))}.")
+
+
+def explain(connection: Connection, told: Explanation, wait: Wait) -> None:
+    """A wait that still lasts."""
+    describe(told, wait)
+    for each in (wait, *wait.also):
+        if each.nearest and each.shortages and all(short.asked <= short.limit for short in each.shortages):
+            told.add("Nearest miss", _on_node(connection, each.nearest, each.shortages[0].resource))
+        elif each.code in _OF_A_QUEUE and each.shortages:
+            told.add("In the way", _in_queue(connection, each.subject, each.shortages[0].resource))
+
+
+def look_ahead(connection: Connection, told: Explanation, app: AppRow | None, waits: list[Wait], now: datetime) -> None:
+    every = [each for wait in waits for each in (wait, *wait.also)]
+    if app and app.queue and any(each.code in _IN_LINE for each in every):
+        told.add("Who is ahead", *_line(connection, app, now))
+    largest = cluster.capacity(connection, "max") if any(each.causes for each in every) else {}
+    told.add("What would help", *(line for each in every for line in advice.remedies(each, largest)))
+
+
+def _headline(wait: Wait) -> str:
+    if not wait.causes:
+        return sentence(Wait(wait.code, wait.subject, wait.detail, wait.shortages, have=wait.have, need=wait.need))
+    nodes = f"none of the {wait.nodes:,} nodes can" if wait.nodes > 1 else "the only node cannot"
+    if wait.code is Code.GANG_NO_ROOM:
+        fit = f"The gang must start {wait.need} pods together, and only {wait.have} of them would fit: " * (
+            wait.need > 0
+        )
+        return f"{fit or 'The gang lacks room: '}{nodes} take {wait.subject or 'the next'}."
+    if wait.code is Code.NO_NODE:
+        return f"{nodes.capitalize()} take it."
+    return sentence(Wait(wait.code, wait.subject, wait.detail, have=wait.have, need=wait.need))
+
+
+def _ruled_out(wait: Wait) -> Iterator[str]:
+    for cause in sorted(wait.causes, key=lambda cause: -cause.nodes):
+        phrase = _PHRASES.get(cause.code) or cause_phrase(cause).removeprefix("node(s) ").replace(": }", "}")
+        if cause.code == INSUFFICIENT:
+            phrase = (
+                "had no slot for another pod" if cause.subject == "pods" else f"had too little {cause.subject} free"
+            )
+        yield f"{cause.nodes:,} of {wait.nodes:,} {phrase}."
+
+
+def _lack(short: Shortage) -> str:
+    free = max(0, short.limit - short.used)
+    asked, lacking, left, limit = (
+        written(short.resource, n) for n in (short.asked, short.asked - free, free, short.limit)
+    )
+    has = f"{left} of its {limit} are free" if short.asked <= short.limit else f"it has {limit} in all"
+    return f"{lacking} {short.resource} (the pod needs {asked}, and {has})"
+
+
+def _on_node(connection: Connection, node: str, resource: str) -> str:
+    held: Counter[str] = Counter()
+    for pod in cluster.residents(connection, node):
+        if amount := pod.requests.get(resource):
+            name = f"{pod.namespace}/{pod.app}" if pod.app else f"{pod.namespace}/{pod.pod} of another scheduler"
+            held[name] += amount
+    holders = (f"{name} ({written(resource, amount)})" for name, amount in held.most_common(_SHOWN))
+    return f"Its {resource} is now held by {listed(holders, len(held))}." if held else ""
+
+
+def _in_queue(connection: Connection, queue: str, resource: str) -> str:
+    holders = apps.holders_in_queue(connection, queue, resource, _SHOWN)
+    names = (f"{each.namespace}/{each.name} ({written(resource, each.amount)})" for each in holders)
+    return f"Most of the {resource} in {queue} is held by {listed(names)}." if holders else ""
+
+
+def _line(connection: Connection, app: AppRow, now: datetime) -> Iterator[str]:
+    total, first = apps.ahead(connection, app, _SHOWN)
+    if not total:
+        yield f"No one: by priority and then age, it is first among the apps that wait in {app.queue}."
+        return
+    yield f"By priority and then age, it is behind {count(total, 'waiting app')} in {app.queue}. First come:"
+    for each in first:
+        age = between(datetime.fromtimestamp(each.created_at, UTC), now)
+        yield f"{each.key}, of priority {each.priority}, created {age} ago."

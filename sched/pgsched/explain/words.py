@@ -1,0 +1,71 @@
+"""Times, amounts and lists, as people read them."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+
+from pgsched.dialects.kubernetes.quantity import written
+from pgsched.model.resources import CPU, MEMORY, PODS, is_extended
+
+_UNITS_S = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+
+
+def moment(at: datetime) -> str:
+    return f"{at.astimezone():%Y-%m-%d %H:%M:%S %Z}"
+
+
+def span(seconds: float) -> str:
+    """Its two largest units: 45s, 3m12s, 2d4h."""
+    if 0 < seconds < 0.9995:
+        return f"{max(1, round(seconds * 1000))}ms"
+    left, parts = max(0, round(seconds)), list[str]()
+    for unit, size in _UNITS_S:
+        whole, left = divmod(left, size)
+        if whole or parts:
+            parts.append(f"{whole}{unit}" if whole else "")
+    return "".join(parts[:2]) or "0s"
+
+
+def between(start: datetime, end: datetime) -> str:
+    return span((end - start).total_seconds())
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(parts: Iterable[str], total: int = 0) -> str:
+    """`a, b and c`, or `a, b and 4 more` if there are that many in all."""
+    items = list(parts)
+    if total > len(items):
+        items.append(f"{total - len(items):,} more")
+    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+
+
+def is_bytes(resource: str) -> bool:
+    return resource.endswith((MEMORY, "storage")) or resource.startswith("hugepages-")
+
+
+def rough(resource: str, amount: float) -> str:
+    """To about three digits: 2.5 cores, 13.4Gi."""
+    suffix = ""
+    if resource == CPU:
+        amount /= 1000
+    elif is_bytes(resource):
+        for larger in ("Ki", "Mi", "Gi", "Ti", "Pi", "Ei"):
+            if amount >= 1024:
+                amount, suffix = amount / 1024, larger
+    return f"{amount:.3g}{suffix}" if amount < 100 else f"{amount:,.0f}{suffix}"
+
+
+def in_order(resources: Iterable[str]) -> list[str]:
+    """cpu, memory, devices, then the rest."""
+    return sorted(set(resources), key=lambda name: (name != CPU, name != MEMORY, not is_extended(name), name))
+
+
+def amounts(resources: Mapping[str, int]) -> str:
+    """Exactly, and without the pod's own slot."""
+    return listed(f"{written(name, resources[name])} {name}" for name in in_order(resources) if name != PODS)
+
+
+def rough_amounts(resources: Mapping[str, int]) -> str:
+    return ", ".join(f"{rough(name, resources[name])} {name}" for name in in_order(resources) if name != PODS)
