@@ -16,6 +16,7 @@ from pgsched.engine.bookings import Intake
 from pgsched.engine.guarantees import Guarantees
 from pgsched.engine.plugin import RECLAIM, Claim, Vote
 from pgsched.model.apps import App
+from pgsched.model.cluster import QUOTA
 from pgsched.model.queues import Queue
 from pgsched.model.resources import Resources, less
 from pgsched.model.shapes import Shape
@@ -62,6 +63,12 @@ class Shares(Entitling):
                 return each
         return None
 
+    def await_share(self, queue: Queue, requests: Resources) -> None:
+        """Have the app at hand tried again when a share may have room for this much."""
+        for each in queue.lineage[:-1][: self.levels + 1]:
+            if covers(self.share(each), {}, requests, 1):
+                self.session.retry_on((QUOTA, each.path))
+
     def job_enqueueable(self, app: App) -> Vote | Wait:
         admission = Admission(self.session, app)
         booked = admission.bookings.booked.total(app.queue)
@@ -85,7 +92,11 @@ class Shares(Entitling):
         return Wait(Code.GUARANTEED_ELSEWHERE, queue.path, shortages=short) if short else None
 
     def preemptive(self, claim: Claim) -> bool:
-        return not self._judges(claim) or self._owed(claim) is not None
+        if not self._judges(claim) or self._owed(claim):
+            return True
+        assert claim.app.queue
+        self.await_share(claim.app.queue, claim.requests)
+        return False
 
     def gives_way(self, claim: Claim, queue: Queue) -> Vote:
         if not self._judges(claim):

@@ -7,10 +7,14 @@ from pgsched.engine.admission import covers
 from pgsched.engine.plugin import SortKey
 from pgsched.engine.session import Session
 from pgsched.engine.shares import Shares, fullness
+from pgsched.model.cluster import QUOTA
+from pgsched.model.queue_specs import ROOT
 from pgsched.model.queues import Queue
 from pgsched.model.resources import PODS, Resources, dominant_share, total_of
 
 Key = TypeVar("Key")
+
+_RETRY_S = 15
 
 
 class Bid(NamedTuple):
@@ -56,6 +60,11 @@ class Proportion(Shares):
         # The pods do not exist yet, so the cycle's division does not know of them.
         share = self._divided(dict.fromkeys(queue.lineage, requests))[queue]
         return queue if covers(share, queue.staying, requests, 1) else None
+
+    def await_share(self, queue: Queue, requests: Resources) -> None:
+        """A share grows when any queue wants less, and nothing signals that a waiting pod has gone."""
+        self.session.retry_on((QUOTA, ROOT))
+        self.session.retry_at(self.session.now + _RETRY_S)
 
     def queue_order(self, queue: Queue) -> SortKey:
         used = self.intake.use_of(queue)
