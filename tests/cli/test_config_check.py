@@ -1,0 +1,52 @@
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from pgsched.cli.config import app
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "volcano" / "scheduler-config.yaml"
+CONF = 'actions: "enqueue, allocate"\ntiers:\n- plugins:\n  - name: gang\n'
+
+
+@pytest.fixture
+def check(tmp_path):
+    def run(content):
+        path = tmp_path / "conf"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return CliRunner().invoke(app, [str(path)])
+
+    return run
+
+
+def test_a_manifest_is_summed_up(check):
+    result = check(EXAMPLE.read_text())
+    assert (result.exit_code, result.stderr) == (0, "")
+    assert "tier 1: priority, gang, conformance" in result.stdout and "evicts: for a higher priority" in result.stdout
+
+
+@pytest.mark.parametrize("text", [CONF, EXAMPLE.read_text()], ids=["bare", "manifest"])
+def test_a_file_saved_on_windows_reads_like_a_clean_one(check, text):
+    assert check("\ufeff# ours\r\n" + text.replace("\n", "\r\n")).stdout == check(text).stdout != ""
+
+
+def test_an_error_in_a_manifest_gives_the_line_of_the_file(check):
+    text = EXAMPLE.read_text().replace("name: gang", "name: gnag")
+    line = text[: text.index("gnag")].count("\n") + 1
+    result = check(text)
+    assert result.exit_code == 1 and f"line {line}, tiers[0].plugins[1].name: unknown plugin 'gnag'" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CONF + "#" * 2**20, "larger than 1 MiB"),
+        (CONF + "a0: &a0 x\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(60)), "aliases expand"),
+        (CONF.encode("utf-16"), "save it as UTF-8"),
+        ("kind: Pod\n", "found no `actions`"),
+    ],
+    ids=["size", "aliases", "encoding", "other"],
+)
+def test_what_cannot_be_a_configuration_is_refused(check, content, message):
+    result = check(content)
+    assert result.exit_code == 1 and message in result.stderr
