@@ -38,6 +38,9 @@ class NumaNote(Record, frozen=True):
     """A report may come before its node, so only one that has lost its node is deleted."""
     deleting: bool = False
     announced: str = ""
+    """What an event has said to be unreadable."""
+    pods_had: Cpus = ()
+    """The CPUs that it has shown as taken ever since they were matched with some pod, which may have ended."""
 
 
 class DeleteNumaReport(Effect, frozen=True):

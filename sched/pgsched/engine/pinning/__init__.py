@@ -1,0 +1,1 @@
+"""What the numa-aware plugin knows and does."""

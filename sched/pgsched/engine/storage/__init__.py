@@ -1,0 +1,1 @@
+"""What the volumes plugin knows and does."""
