@@ -81,7 +81,7 @@ def test_a_quota_is_read_in_the_names_of_requests():
 
 
 def test_a_budget_allows_nothing_while_its_status_lags():
-    status = {"disruptionsAllowed": 2, "currentHealthy": 3, "desiredHealthy": 1, "disruptedPods": {"p": None}}
+    status = {"disruptionsAllowed": 2, "disruptedPods": {"p": None}}
     current = read(policies.decode_budget, spec={"selector": {}}, status=status | {"observedGeneration": 2})
     assert current == DisruptionBudget("ns/x", "ns", (), 2, ("p",))
     lagging = read(policies.decode_budget, status=status | {"observedGeneration": 1})

@@ -38,7 +38,6 @@ class DisruptionBudget(Record, frozen=True):
     disrupted: tuple[str, ...] = ()
     """Names of the pods whose eviction `allowed` already reflects."""
     always_allow_unready: bool = False
-    healthy: bool = True
 
 
 class ConfigMap(Record, frozen=True):

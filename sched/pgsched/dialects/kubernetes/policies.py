@@ -72,8 +72,6 @@ class _BudgetSpec(wire.Wire):
 class _BudgetStatus(wire.Wire):
     observed_generation: int = 0
     disruptions_allowed: int = 0
-    current_healthy: int = 0
-    desired_healthy: int = 0
     disrupted_pods: dict[str, str | None] = {}
 
 
@@ -93,5 +91,4 @@ def decode_budget(raw: bytes) -> Decoded:
         allowed=max(status.disruptions_allowed, 0) if status.observed_generation >= meta.generation else 0,
         disrupted=tuple(sorted(status.disrupted_pods)),
         always_allow_unready=found.spec.unhealthy_pod_eviction_policy == "AlwaysAllow",
-        healthy=status.current_healthy >= status.desired_healthy > 0,
     )
