@@ -1,6 +1,7 @@
 """`pgsched run`: one replica of the scheduler."""
 
 import contextlib
+import ipaddress
 import math
 import os
 import signal
@@ -23,6 +24,12 @@ class LogLevel(StrEnum):
     INFO = "info"
     WARNING = "warning"
     ERROR = "error"
+
+
+class Auth(StrEnum):
+    AUTO = "auto"
+    TOKEN = "token"
+    NONE = "none"
 
 
 def _option(name: str, help: str, **settings: Any) -> Any:
@@ -54,6 +61,14 @@ def run(
     probe_listen: Annotated[
         str | None, _option("probe-listen", "A second listener, for health and metrics only.", metavar="HOST:PORT")
     ] = None,
+    auth: Annotated[
+        Auth,
+        _option(
+            "auth", "Whether pages and API need a Kubernetes token. auto: except on loopback.", case_sensitive=False
+        ),
+    ] = Auth.AUTO,
+    tls_cert: Annotated[Path | None, _option("tls-cert", "Serve --listen over HTTPS.", metavar="FILE")] = None,
+    tls_key: Annotated[Path | None, _option("tls-key", "The certificate's private key.", metavar="FILE")] = None,
     node_selector: Annotated[
         str, _option("node-selector", "Place pods only on nodes with these labels.", metavar="SELECTOR")
     ] = "",
@@ -87,11 +102,13 @@ def run(
     from pgsched.service.options import Options
     from pgsched.service.replica import Replica
     from pgsched.web.server import Site, serve
+    from pgsched.web.tally import Tally
 
     try:
         selector = selectors.parse(node_selector)
     except ValueError as error:
         fail(f"--node-selector: {error}")
+    _check_tls(tls_cert, tls_key)
     vitals = Vitals(f"{socket.gethostname()}-{os.getpid()}")
     installation = Installation(
         scheduler_names=_names(scheduler_name) or Installation.scheduler_names,
@@ -113,7 +130,9 @@ def run(
             options = Options(
                 url, installation, version("pgsched"), timedelta(retention_days), check_interval, patience_s
             )
-            site = Site(vitals, client, main.getsockname()[0], url)
+            on_loopback = ipaddress.ip_address(main.getsockname()[0]).is_loopback
+            needs_token = auth is Auth.TOKEN or (auth is Auth.AUTO and not on_loopback)
+            site = Site(vitals, client, Tally(vitals), url, on_loopback, needs_token, tls_cert, tls_key)
             servers = [serve(main, site), *([serve(probes, site, probes_only=True)] if probes else [])]
             structlog.get_logger().info(
                 "starting",
@@ -129,6 +148,19 @@ def run(
 
 def _names(given: list[str] | None) -> tuple[str, ...]:
     return tuple(sorted(set(" ".join(given or ()).replace(",", " ").split())))
+
+
+def _check_tls(cert: Path | None, key: Path | None) -> None:
+    """Now, because the server that uses them is not started until its first client comes."""
+    import ssl
+
+    if key and not cert:
+        fail("--tls-key needs --tls-cert")
+    if cert:
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(cert, key, password="")
+        except OSError as error:
+            fail(f"--tls-cert and --tls-key must be a PEM certificate and its unencrypted key: {error.strerror}")
 
 
 def _listener(option: str, address: str) -> socket.socket:

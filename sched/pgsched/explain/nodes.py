@@ -33,9 +33,9 @@ class NodeUse(NamedTuple):
         return self.used.get(resource, 0) / offered if offered else None
 
 
-def uses(connection: Connection, name: str = "") -> list[NodeUse]:
-    """All of them or, given a name, that one with its labels. Raises Unknown."""
-    nodes = cluster.nodes(connection, name=name, labels=bool(name))
+def uses(connection: Connection, name: str = "", labels: bool = False) -> list[NodeUse]:
+    """All of them or, given a name, that one. Raises Unknown."""
+    nodes = cluster.nodes(connection, name=name, labels=labels)
     if name and not nodes:
         raise Unknown(f"there is no node {name}", nearest(name, (node.node for node in cluster.nodes(connection))))
     used, reserved = cluster.used_by_node(connection), cluster.reservations(connection)

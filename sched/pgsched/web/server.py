@@ -6,9 +6,11 @@ import importlib
 import socket
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from pgsched.kube.client import Client
 from pgsched.model.vitals import Vitals
+from pgsched.web.tally import Tally
 
 
 @dataclass(frozen=True)
@@ -17,9 +19,13 @@ class Site:
 
     vitals: Vitals
     client: Client
-    host: str
-    """The address that the main listener is bound to."""
+    tally: Tally
     database_url: str = field(repr=False)
+    on_loopback: bool
+    """Whether the main listener is bound to a loopback address."""
+    needs_token: bool
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
 
 
 def listen(address: str) -> socket.socket:
@@ -55,6 +61,14 @@ async def serve(listener: socket.socket, site: Site, *, probes_only: bool = Fals
 
     app = (probe_app if probes_only else main_app)(site)
     config = uvicorn.Config(
-        app, lifespan="off", ws="none", log_config=None, access_log=False, server_header=False, proxy_headers=False
+        app,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        ssl_certfile=None if probes_only else site.tls_cert,
+        ssl_keyfile=None if probes_only else site.tls_key,
     )
     await Server(config).serve([listener])

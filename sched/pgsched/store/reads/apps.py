@@ -13,6 +13,7 @@ from pgsched.store.reads.pods import MOST_NAMESAKES, Eviction, Placement
 
 SEARCH_DEPTH = 50_000
 """How many ended apps one page of a search looks through."""
+_REJECTED = "starts_with(coalesce(failure, ''), 'ApplicationRejected')"
 
 
 class App(Row, frozen=True):
@@ -67,6 +68,8 @@ class Filter:
     user: str = ""
     status: str = ""
     text: str = ""
+    rejected: bool | None = None
+    """Whether no queue would take it."""
 
     @property
     def sql(self) -> str:
@@ -76,8 +79,11 @@ class Filter:
             "user": "user_name = %(user)s",
             "status": "status = %(status)s",
             "text": "strpos(lower(namespace || '/' || app || ' ' || queue || ' ' || user_name), lower(%(text)s)) > 0",
+            "rejected": f"{_REJECTED} = %(rejected)s",
         }
-        return " AND ".join([clauses[name] for name, value in asdict(self).items() if value] or ["true"])
+        return " AND ".join(
+            [clauses[name] for name, value in asdict(self).items() if value not in ("", None)] or ["true"]
+        )
 
 
 def _live(tasks: str = "true") -> str:
@@ -126,6 +132,13 @@ def ended(
     query = f"""SELECT * FROM ({_ENDED} WHERE at >= %(since)s AND at <= %(until)s) a WHERE {wanted.sql}
                 ORDER BY ended_at DESC, namespace, app LIMIT %(limit)s OFFSET %(offset)s"""
     return fetch(connection, App, query, since=since, until=until, limit=limit, offset=offset, **asdict(wanted))
+
+
+def endings(connection: Connection, since: datetime) -> dict[str, int]:
+    """How many apps have ended since a moment, by their last state or as Rejected."""
+    query = f"""SELECT CASE WHEN {_REJECTED} THEN 'Rejected' ELSE state END, count(*) FROM sched.app_history
+                WHERE at >= %s GROUP BY 1"""
+    return dict(connection.execute(query, [since]).fetchall())
 
 
 def search_floor(connection: Connection, until: datetime) -> datetime | None:

@@ -184,6 +184,15 @@ def size_bytes(connection: Connection) -> int:
     return int(one(connection, "SELECT pg_database_size(current_database())"))
 
 
+def first_started_at(connection: Connection) -> datetime | None:
+    found: datetime | None = one(connection, "SELECT min(at) FROM sched.leader_history")
+    return found
+
+
+def repair_count(connection: Connection, since: datetime) -> int:
+    return int(one(connection, "SELECT count(*) FROM sched.repair_history WHERE at >= %s", [since]))
+
+
 def reservations(connection: Connection) -> dict[str, str]:
     """For each reserved node, the key of the app that it is reserved for."""
     query = "SELECT jsonb_object_keys(body -> 'room'), key FROM sched.objects WHERE kind = 'Reservation'"

@@ -56,11 +56,13 @@ class Eviction(Row, frozen=True):
     whole_gang: bool
     requests: Resources
     config_version: str
+    victim_uid: str
     victim_namespace: str
     victim_pod: str
     victim_app: str
     victim_queue: str
     victim_priority: int
+    preemptor_uid: str | None
     preemptor_namespace: str | None
     preemptor_pod: str | None
     preemptor_app: str | None

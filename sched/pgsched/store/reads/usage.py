@@ -74,6 +74,12 @@ def waiting(connection: Connection, since: datetime, until: datetime, steps: int
     return _levels(connection, spans, since, until, steps)
 
 
+def live_apps(connection: Connection, since: datetime, until: datetime, steps: int) -> Series:
+    spans = "SELECT queue, created_at, ended_at, 1::float8 FROM audit.apps WHERE"
+    spans = f"{spans} ended_at IS NULL UNION ALL {spans} ended_at > %(since)s"
+    return _levels(connection, spans, since, until, steps)
+
+
 def _levels(connection: Connection, spans: str, since: datetime, until: datetime, steps: int, **more: Any) -> Series:
     """A span raises the level where it begins and lowers it where it ends, so its length costs nothing."""
     rows = connection.execute(

@@ -1,0 +1,78 @@
+"""Who may read: whoever Kubernetes lets list the pods of every namespace, since history shows them all."""
+
+import hashlib
+import re
+import time
+from enum import Enum
+
+import structlog
+from starlette.requests import Request
+
+from pgsched.kube import access
+from pgsched.kube.client import Client, KubeError
+from pgsched.web.gate import Unavailable
+
+log = structlog.get_logger()
+
+COOKIE = "pgsched_token"
+_TOKEN = re.compile(r"[!-~]{1,16384}")
+_TRUSTED_S = 30
+_MOST_REMEMBERED = 1024
+_REVIEWS_PER_S, _REVIEW_BURST = 10, 30
+
+
+class Verdict(Enum):
+    ALLOWED = 200, ""
+    NO_TOKEN = 401, "This needs a Kubernetes token, as a bearer token or through the sign-in page."
+    BAD_TOKEN = 401, "Kubernetes does not accept that token. It may have expired."
+    FORBIDDEN = 403, "That token may not list pods in all namespaces, which is what reading here takes."
+
+    def __init__(self, status: int, text: str) -> None:
+        self.status, self.text = status, text
+
+
+def token_of(request: Request) -> str:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else request.cookies.get(COOKIE, "")
+
+
+class Doorkeeper:
+    """Remembers verdicts briefly, and paces reviews, so that strangers cannot load the API server through it."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._verdicts: dict[bytes, tuple[Verdict, float]] = {}
+        self._paced_until = float("-inf")
+
+    async def judge(self, token: str) -> Verdict:
+        """Raises Unavailable if Kubernetes cannot say."""
+        if not _TOKEN.fullmatch(token):
+            return Verdict.BAD_TOKEN if token else Verdict.NO_TOKEN
+        digest, now = hashlib.sha256(token.encode()).digest(), time.monotonic()
+        verdict, expires = self._verdicts.get(digest, (None, now))
+        if verdict and now < expires:
+            return verdict
+        # Renewing a good token is not paced, so that a flood of bad ones locks out no one who is in.
+        if verdict is not Verdict.ALLOWED:
+            if self._paced_until > now:
+                raise Unavailable("Too many new tokens are being checked. Try again in a few seconds.")
+            self._paced_until = max(self._paced_until, now - _REVIEW_BURST / _REVIEWS_PER_S) + 1 / _REVIEWS_PER_S
+        verdict = await self._review(token)
+        self._verdicts.pop(digest, None)
+        if verdict is Verdict.ALLOWED:
+            if len(self._verdicts) >= _MOST_REMEMBERED:
+                del self._verdicts[next(iter(self._verdicts))]
+            self._verdicts[digest] = verdict, now + _TRUSTED_S
+        return verdict
+
+    async def _review(self, token: str) -> Verdict:
+        try:
+            identity = await access.authenticate(self._client, token)
+            if identity is None:
+                return Verdict.BAD_TOKEN
+            return (
+                Verdict.ALLOWED if await access.allowed(self._client, identity, "list", "pods") else Verdict.FORBIDDEN
+            )
+        except KubeError as error:
+            log.warning("cannot check a reader's token", reason=str(error))
+            raise Unavailable("Kubernetes could not check the token. The scheduler's log says why.") from None

@@ -1,0 +1,81 @@
+"""What every request to the main listener passes first. A path needs a token unless it is listed as open."""
+
+import asyncio
+import ipaddress
+import re
+
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from pgsched.web import problems
+from pgsched.web.access import Doorkeeper, Verdict, token_of
+from pgsched.web.gate import Unavailable
+
+_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9.-]+?)\.?)(?::[0-9]{1,5})?")
+_BODY_TIMEOUT_S = 10
+_HEADERS = {
+    "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    "cache-control": "no-store",
+}
+
+
+def is_local(host_header: str) -> bool:
+    """Whether no one else's DNS could have led a browser here."""
+    found = _HOST.fullmatch(host_header.lower())
+    host = (found[1] or found[2]) if found else ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, doorkeeper: Doorkeeper | None, open_paths: set[str], check_host: bool) -> None:
+        self._app = app
+        self._doorkeeper = doorkeeper
+        self._open_paths = open_paths
+        self._check_host = check_host
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_hardened(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        await (await self._refusal(Request(scope)) or self._app)(scope, receive, send_hardened)
+
+    async def _refusal(self, request: Request) -> Response | None:
+        if self._check_host and not is_local(request.headers.get("host", "")):
+            text = "pgsched listens on loopback, so it answers only as localhost. Behind a proxy, use --auth token.\n"
+            return PlainTextResponse(text, 403)
+        if self._doorkeeper is None or request.scope["path"] in self._open_paths:
+            return None
+        try:
+            verdict = await self._doorkeeper.judge(token_of(request))
+        except Unavailable as error:
+            return problems.respond(request, error)
+        return None if verdict is Verdict.ALLOWED else problems.turn_away(request, verdict)
+
+
+async def body_of(request: Request, most_bytes: int) -> bytes:
+    too_large = HTTPException(413, f"The request's body may have at most {most_bytes:,} bytes.")
+    if int(request.headers.get("content-length", 0)) > most_bytes:
+        raise too_large
+    body = bytearray()
+    try:
+        async with asyncio.timeout(_BODY_TIMEOUT_S):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > most_bytes:
+                    raise too_large
+    except (TimeoutError, ClientDisconnect):
+        raise HTTPException(408, "The request's body did not arrive in time.") from None
+    return bytes(body)

@@ -1,0 +1,195 @@
+"""The dashboard's pages."""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Any, NamedTuple
+
+from starlette.responses import Response
+from starlette.routing import Route
+
+from pgsched.explain import lookup, nodes, queues, timeline
+from pgsched.explain.explanation import Kind
+from pgsched.explain.words import in_order
+from pgsched.model.resources import CPU, MEMORY, PODS, is_extended
+from pgsched.store.reads import apps, cluster, events, usage
+from pgsched.store.reads.apps import App
+from pgsched.web import charts
+from pgsched.web.gate import Reader
+from pgsched.web.render import page
+from pgsched.web.visit import Visit, endpoint
+
+PAGE_SIZE = 50
+_MOST_PAGES = 2000
+_MAP_SIZE = 2000
+_OVERVIEW_QUEUES, _OVERVIEW_NODES = 12, 600
+_TIMELINE_EVENTS, _TIMELINE_LINES = 1000, 100
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_LIVE_VIEWS = {"live": "", "waiting": "Waiting", "running": "Running"}
+_ENDED_VIEWS = {"ended": "", "failed": "Failed"}
+
+
+class Paged(NamedTuple):
+    rows: Sequence[Any]
+    number: int
+    has_more: bool
+
+
+def routes(reader: Reader) -> list[Route]:
+    pages: dict[str, Callable[[Visit], Response]] = {
+        "/": _overview,
+        "/queues": _queues,
+        "/nodes": _nodes,
+        "/nodes/{name}": _node,
+        "/apps": _apps,
+        "/apps/{namespace}/{name:path}": partial(_why, kind="app"),
+        "/pods/{namespace}/{name}": partial(_why, kind="pod"),
+        "/why/{namespace}/{name:path}": _why,
+        "/preemptions": _preemptions,
+        "/leaders": _leaders,
+    }
+    return [Route(path, endpoint(reader, answer)) for path, answer in pages.items()]
+
+
+def _show(visit: Visit, template: str, **values: Any) -> Response:
+    leader = cluster.last_leader(visit.connection)
+    return page(visit.request, template, now=visit.now, leader=leader, **values)
+
+
+def _paged(visit: Visit, read: Callable[[int, int], Sequence[Any]], size: int = PAGE_SIZE) -> Paged:
+    """`read` is given a limit and an offset."""
+    number = visit.number("page", 1, 1, _MOST_PAGES)
+    rows = read(size + 1, (number - 1) * size)
+    return Paged(rows[:size], number, len(rows) > size and number < _MOST_PAGES)
+
+
+def _sliced(visit: Visit, rows: Sequence[Any], size: int = PAGE_SIZE) -> Paged:
+    return _paged(visit, lambda limit, offset: rows[offset : offset + limit], size)
+
+
+def _overview(visit: Visit) -> Response:
+    connection, now = visit.connection, visit.now
+    root = queues.tree(connection)
+    resources = queues.main_resources(root)
+    busiest = max(resources, key=lambda name: root.allocated.get(name, 0) / (root.ceiling.get(name) or float("inf")))
+    resource = visit.text("resource", busiest)
+    span = visit.choice("range", charts.RANGES, charts.range_for(now - (cluster.first_started_at(connection) or now)))
+    window = charts.Window.ending(now, span)
+    held, waiting = usage.held(connection, resource, *window), usage.waiting(connection, *window)
+    colours, every, uses = charts.palette(held, waiting), list(root.walk()), nodes.uses(connection)
+    # Parents hold what their children do, so the busiest still form a tree.
+    ranked = sorted(every, key=lambda use: (-use.allocated.get(PODS, 0) - use.pending.get(PODS, 0), use.depth))
+    shown = {use.path for use in ranked[:_OVERVIEW_QUEUES]}
+    return _show(
+        visit,
+        "overview",
+        root=root,
+        resources=resources,
+        resource=resource,
+        ranges=charts.RANGES,
+        span=span,
+        held=charts.stacked(held, colours, window, resource, root.ceiling.get(resource, 0)),
+        waiting=charts.stacked(waiting, colours, window, PODS),
+        queues=[use for use in every if use.path in shown],
+        queue_count=len(every),
+        nodes=uses[:_OVERVIEW_NODES],
+        node_count=len(uses),
+        reasons=cluster.reasons(connection),
+        evictions=events.eviction_count(connection, now - timedelta(1)),
+        errors=[source.error for source in cluster.config(connection).sources.values() if source.error],
+    )
+
+
+def _queues(visit: Visit) -> Response:
+    root, text = queues.tree(visit.connection), visit.text("q")
+    matching = [use for use in root.walk() if text.lower() in use.path.lower()]
+    return _show(visit, "queues", resources=queues.main_resources(root), paged=_sliced(visit, matching, 100), q=text)
+
+
+def _nodes(visit: Visit) -> Response:
+    text, resource = visit.text("q"), visit.text("resource")
+    every = nodes.uses(visit.connection)
+    offered = {name for use in every for name, amount in use.node.allocatable.items() if amount and is_extended(name)}
+    matching = [use for use in every if text.lower() in f"{use.node.node} {use.status}".lower()]
+    paged = _sliced(visit, matching)
+    start = (paged.number - 1) * PAGE_SIZE // _MAP_SIZE * _MAP_SIZE
+    return _show(
+        visit,
+        "nodes",
+        q=text,
+        resource=resource,
+        resources=in_order({CPU, MEMORY, *offered})[:5],
+        nodes=matching[start : start + _MAP_SIZE],
+        node_count=len(matching),
+        paged=paged,
+    )
+
+
+def _node(visit: Visit) -> Response:
+    connection, name = visit.connection, visit.text("name")
+    [use] = nodes.uses(connection, name, labels=True)
+    past = events.latest(connection, events.Scope(visit.now - timedelta(1), node=name), _TIMELINE_LINES)
+    paged = _sliced(visit, cluster.residents(connection, name))
+    return _show(visit, "node", use=use, paged=paged, happenings=timeline.folded(past))
+
+
+def _apps(visit: Visit) -> Response:
+    connection, view = visit.connection, visit.choice("view", (*_LIVE_VIEWS, *_ENDED_VIEWS), "live")
+    status = (_LIVE_VIEWS | _ENDED_VIEWS)[view]
+    wanted = apps.Filter(visit.text("namespace"), visit.text("queue"), status=status, text=visit.text("q"))
+    floor, until = None, visit.time("until") or visit.now
+    if view in _LIVE_VIEWS:
+        paged = _paged(visit, partial(apps.live, connection, wanted))
+    else:
+        floor = apps.search_floor(connection, until)
+        paged = _paged(visit, partial(apps.ended, connection, wanted, floor or _EPOCH, until))
+    namespace, _, name = wanted.text.partition("/")
+    return _show(
+        visit,
+        "apps",
+        view=view,
+        views=(*_LIVE_VIEWS, *_ENDED_VIEWS),
+        ended=view in _ENDED_VIEWS,
+        wanted=wanted,
+        typed_until=visit.text("until"),
+        paged=paged,
+        floor=floor,
+        exact=(namespace, name) if namespace and name else None,
+    )
+
+
+def _why(visit: Visit, kind: Kind | None = None) -> Response:
+    connection, now = visit.connection, visit.now
+    found = lookup.find(connection, visit.text("namespace"), visit.text("name"), kind, visit.text("uid"))
+    run, since, paged = found.run, None, None
+    if isinstance(run, App):
+        since = apps.began_after(connection, run)
+        paged = _paged(visit, lambda limit, offset: apps.pods(connection, run, since, offset + limit)[offset:])
+    past = events.latest(connection, timeline.scope_of(run, since), _TIMELINE_EVENTS)
+    happenings = timeline.folded(past)
+    return _show(
+        visit,
+        "why",
+        run=run,
+        told=lookup.explain(connection, found._replace(namesakes=[]), now),
+        namesakes=found.namesakes,
+        paged=paged,
+        happenings=happenings[-_TIMELINE_LINES:],
+        is_cut=len(past) == _TIMELINE_EVENTS or len(happenings) > _TIMELINE_LINES,
+    )
+
+
+def _preemptions(visit: Visit) -> Response:
+    paged = _paged(visit, partial(events.evictions, visit.connection, visit.time("until") or visit.now))
+    return _show(visit, "preemptions", paged=paged, typed_until=visit.text("until"))
+
+
+def _leaders(visit: Visit) -> Response:
+    connection = visit.connection
+    return _show(
+        visit,
+        "leaders",
+        paged=_paged(visit, partial(cluster.leaderships, connection)),
+        replicas=cluster.replicas(connection),
+        configurations=cluster.configurations(connection, 10),
+    )

@@ -1,0 +1,83 @@
+"""Templates and the files that pages load. Everything that a template prints is escaped."""
+
+import hashlib
+from collections.abc import Mapping
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import jinja2
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+from starlette.routing import Route
+
+from pgsched.dialects.wording import sentence
+from pgsched.explain import timeline, waiting, words
+from pgsched.web.access import COOKIE
+
+_HERE = Path(__file__).parent
+_TYPES = {"style.css": "text/css", "live.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_ASSETS = {name: (_HERE / "static" / name).read_bytes() for name in _TYPES}
+_DIGEST = hashlib.sha256(b"".join(_ASSETS.values())).hexdigest()[:10]
+
+
+def asset_routes() -> list[Route]:
+    async def asset(request: Request) -> Response:
+        name = request.scope["path"].rpartition("/")[2]
+        return Response(_ASSETS[name], media_type=_TYPES[name], headers={"cache-control": "max-age=86400"})
+
+    return [Route(f"/static/{name}", asset) for name in _ASSETS]
+
+
+def path(*parts: str, **query: object) -> str:
+    """Of these segments, whatever characters they hold. Empty parameters are left out."""
+    given = urlencode({name: value for name, value in query.items() if value})
+    return "/" + "/".join(quote(part, safe=":") for part in parts) + (f"?{given}" if given else "")
+
+
+def address(request: Request, /, **changes: object) -> str:
+    """This page's address with some parameters changed."""
+    return path(*request.scope["path"].split("/")[1:], **{**request.query_params, **changes})
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_HERE / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.globals |= {
+        "path": path,
+        "asset": lambda name: f"/static/{name}?v={_DIGEST}",
+        "rough": words.rough,
+        "between": words.between,
+        "count": words.count,
+    }
+    environment.filters |= {
+        "moment": words.moment,
+        "amounts": words.rough_amounts,
+        "in_order": words.in_order,
+        "sentence": sentence,
+        "wait_label": waiting.label,
+        "takeover": timeline.takeover,
+        "number": "{:,}".format,
+        "percent": lambda share: f"{100 * min(max(share, 0), 1):.2f}%",
+        "title_of": lambda resource: {"cpu": "CPU", "memory": "Memory", "pods": "Pods"}.get(resource, resource),
+    }
+    return environment
+
+
+def page(
+    request: Request, template: str, status: int = 200, headers: Mapping[str, str] | None = None, /, **values: Any
+) -> Response:
+    shared = {
+        "section": request.scope["path"].split("/")[1] if request.scope["path"].startswith("/") else "",
+        "here": partial(address, request),
+        "signed_in": COOKIE in request.cookies,
+    }
+    return HTMLResponse(_environment().get_template(f"{template}.html").render(shared | values), status, headers)
