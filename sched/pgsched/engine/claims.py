@@ -11,7 +11,7 @@ from pgsched.engine.backlog import Cursor, batch_key
 from pgsched.engine.plugin import Claim, Ruling
 from pgsched.engine.session import BATCH, Session
 from pgsched.engine.trial import Trial
-from pgsched.engine.victims import Pool, takes_whole_gangs
+from pgsched.engine.victims import Leaving, Pool, takes_whole_gangs
 from pgsched.engine.waitlist import kind_of
 from pgsched.model.resources import total_of
 from pgsched.model.tasks import Task
@@ -23,6 +23,7 @@ _MOST_DOMAINS = 16
 _CANDIDATES_PER_TURN = 100
 _CANDIDATES_PER_S = 1000
 """After a failed search among this many candidates, freed room does not start another for a second."""
+_RETRY_S = 30
 _FOLLOWERS = 100
 _NO_VICTIMS = Wait(Code.NO_NODE)
 
@@ -89,6 +90,8 @@ class Contest:
             return True
         self._turns += len(pool.rank) / _CANDIDATES_PER_TURN
         attempt.search_cost_s = max(attempt.search_cost_s or 0, len(pool.rank) / _CANDIDATES_PER_S)
+        # A gang may gain a surplus without any room being freed.
+        session.retry_at(session.now + _RETRY_S * max(attempt.search_cost_s, 1))
         return False
 
 
@@ -96,7 +99,8 @@ def _cheapest(session: Session, pool: Pool, claim: Claim) -> Trial | None:
     """A trial that has succeeded. Whole gangs are taken only if surplus is not enough."""
     domains: list[Ruling | None] = [None]
     if seating.unready(session, claim.app):
-        domains = list(islice(session.hooks.gang_domains(claim.app, claim.tasks, True), _MOST_DOMAINS))
+        victims = [*pool.rank, *session.model.index(Leaving).tasks(session.now)]
+        domains = list(islice(session.hooks.gang_domains(claim.app, claim.tasks, victims), _MOST_DOMAINS))
     for whole in (False, True) if claim.whole_gangs else (False,):
         outcomes = []
         for place, domain in enumerate(domains):

@@ -151,8 +151,8 @@ class Hooks:
     def predicate(self, task: Task) -> list[Ruling]:
         return [ruling for call in self.all["predicate"] for ruling in call(task)]
 
-    def gang_domains(self, app: App, tasks: Sequence[Task], evicting: bool) -> Iterable[Ruling | None]:
-        ways: Iterable[Ruling | None] | None = self._first("gang_domains", app, tasks, evicting)
+    def gang_domains(self, app: App, tasks: Sequence[Task], victims: Sequence[Task]) -> Iterable[Ruling | None]:
+        ways: Iterable[Ruling | None] | None = self._first("gang_domains", app, tasks, victims)
         return (None,) if ways is None else ways
 
     def node_order(self, shape: Shape, nodes: NodeView) -> Scores:

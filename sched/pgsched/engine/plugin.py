@@ -166,8 +166,11 @@ class Plugin:
         """Rulings that are made anew for each placement."""
         return ()
 
-    def gang_domains(self, app: App, tasks: Sequence[Task], evicting: bool) -> Iterable[Ruling | None] | None:
-        """Ways to confine the members that a gang lacks, best first. A way of None is anywhere."""
+    def gang_domains(self, app: App, tasks: Sequence[Task], victims: Sequence[Task]) -> Iterable[Ruling | None] | None:
+        """Ways to confine the members that a gang lacks, best first. A way of None is anywhere.
+
+        `victims` could be evicted to make room. It is empty when only free room counts.
+        """
 
     def node_order(self, shape: Shape, nodes: NodeView) -> Scores | None:
         """Scores that follow from the shape, each `Node` row and the view's amounts. They are kept until those change.

@@ -131,7 +131,7 @@ def seat_gang(session: Session, attempt: Attempt) -> bool:
         return False
     wait = _too_few_slots(session, attempt, members)
     if wait is None:
-        for domain in session.hooks.gang_domains(app, members, False):
+        for domain in session.hooks.gang_domains(app, members, ()):
             failure = _try_domain(session, attempt, domain, len(members))
             if failure is None:
                 return True
