@@ -177,6 +177,14 @@ def test_a_required_topology_is_reserved_in_one_domain():
     assert reserved(World(*racks, *blockers, declared, *members("big", 2, 0, gpus=4)).wait_for(61)) == ["n2", "n3"]
 
 
+def test_each_role_may_have_a_domain_of_its_own():
+    racks = [node(f"n{i}", gpus=4, labels={"rack": f"r{i // 2}"}) for i in range(4)]
+    blockers = [running(f"b{i}", f"n{i}", 4, run_time_s=seconds) for i, seconds in enumerate((200, 900, 400, 500))]
+    workers = members("big", 2, 0, gpus=4, member={"role": "worker", "topology": Topology("rack", True)})
+    world = World(*racks, *blockers, group("big", 3), *workers, *members("big", 1, 0, first=2, gpus=1))
+    assert reserved(world.wait_for(61)) == ["n0", "n2", "n3"]
+
+
 def test_members_that_repel_each_other_get_a_node_each():
     apart = Constraints(apart=(PodTerm("kubernetes.io/hostname", (Requirement("a", "Exists"),), ("default",)),))
     blockers = running("b0", "n0", 4, run_time_s=200), running("b1", "n1", 4, run_time_s=900)

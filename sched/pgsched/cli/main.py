@@ -16,6 +16,7 @@ COMMANDS = {
     "history": "history:history",
     "usage": "usage:usage",
     "dump": "dump:dump",
+    "simulate": "simulate:simulate",
     "check": "check:check",
     "kill": "kill:kill",
     "migrate": "migrate:migrate",

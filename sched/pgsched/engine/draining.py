@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from math import hypot, inf
 from operator import itemgetter
@@ -10,10 +11,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from pgsched.engine.filters.podsets import PodSet
 from pgsched.engine.needs import Need, Part, hosts
 from pgsched.engine.run_times import declared_s, samples, started_at
 from pgsched.model.constraints import matches
 from pgsched.model.nodes import Mask, Rows
+from pgsched.model.pods import Topology
 from pgsched.model.reservations import Straggler
 from pgsched.model.resources import Resources, add
 from pgsched.model.tasks import Task
@@ -30,6 +33,9 @@ _LEAST_GUESS_S = 600
 
 Room = dict[int, Resources]
 """By row."""
+Filled = tuple[float, Room]
+"""With how soon it will all be free."""
+Filler = Callable[[list[int]], Filled | None]
 
 
 class Leaver(NamedTuple):
@@ -86,48 +92,54 @@ class Draining:
 
     def choose(self, need: Need, allowed: list[Mask], rows: Iterable[int], own: Collection[int] = ()) -> Room | None:
         """Room for all of a need among these rows. Its `own` are only given up for much better ones."""
-        rows = list(rows)
-        if need.topology:
-            domain, _ = self.nodes.domains(need.topology.key)
-            begun = {domain[task.stand.row] for task in need.app.tasks.values() if task.stand}
-            by_domain: dict[int, list[int]] = {}
-            for row in rows:
-                if domain[row] and (not begun or domain[row] in begun):
-                    by_domain.setdefault(domain[row], []).append(row)
-            options = [
-                found for _, some in sorted(by_domain.items()) if (found := self._fill(need, allowed, some, own))
-            ]
-            if options or need.topology.required:
-                return min(options, key=itemgetter(0))[1] if options else None
-        found = self._fill(need, allowed, rows, own)
+        found = self._in_one_domain(need.topology, list(rows), lambda some: self._fill(need, allowed, some, own))
         return found[1] if found else None
 
-    def _fill(
-        self, need: Need, allowed: list[Mask], rows: list[int], own: Collection[int]
-    ) -> tuple[float, Room] | None:
+    def _in_one_domain(self, topology: Topology | None, rows: list[int], fill: Filler) -> Filled | None:
+        if topology is None:
+            return fill(rows)
+        domain, _ = self.nodes.domains(topology.key)
+        by_domain: dict[int, list[int]] = {}
+        for row in rows:
+            by_domain.setdefault(domain[row], []).append(row)
+        options = [found for number, some in sorted(by_domain.items()) if number and (found := fill(some))]
+        return min(options, key=itemgetter(0)) if options else None if topology.required else fill(rows)
+
+    def _fill(self, need: Need, allowed: list[Mask], rows: list[int], own: Collection[int]) -> Filled | None:
         room: Room = {}
-        worst_s, names = 0.0, self.nodes.names
+        worst_s, settled = 0.0, dict[PodSet, Mask]()
         for part, mask in zip(need.parts, allowed, strict=True):
-            apart, requests = self._apart(part), part.shape.requests
-            seats = [
-                (in_s if row in own or not own else grudging(in_s), row not in room, names[row], row)
-                for row in rows
-                if mask[row]
-                for in_s, _ in islice(self.steps(row, room.get(row, {}), requests), 1 if apart else part.size)
-            ]
-            seats.sort()
-            taken, lacking = set[tuple[int, int]](), part.size
-            for in_s, _, _, row in seats:
-                places = {(which, domain[row]) for which, domain in enumerate(apart) if domain[row]}
-                if taken.isdisjoint(places):
-                    taken |= places
-                    add(room.setdefault(row, {}), requests)
-                    worst_s, lacking = max(worst_s, in_s), lacking - 1
-                    if not lacking:
-                        break
-            if lacking:
+            podset = part.podset
+            mask = mask & settled[podset] if podset in settled else mask
+            seat = partial(self._seat, part, room, own)
+            found = self._in_one_domain(podset.topology if podset else None, [row for row in rows if mask[row]], seat)
+            if found is None:
                 return None
+            worst_s = max(worst_s, found[0])
+            for row, more in found[1].items():
+                add(room.setdefault(row, {}), more)
+            if podset and podset.topology.required:
+                domain, _ = self.nodes.domains(podset.topology.key)
+                settled[podset] = domain == domain[next(iter(found[1]))]
         return worst_s, room
+
+    def _seat(self, part: Part, kept: Room, own: Collection[int], rows: list[int]) -> Filled | None:
+        apart, requests, names = self._apart(part), part.shape.requests, self.nodes.names
+        seats = [
+            (in_s if row in own or not own else grudging(in_s), row not in kept, names[row], row)
+            for row in rows
+            for in_s, _ in islice(self.steps(row, kept.get(row, {}), requests), 1 if apart else part.size)
+        ]
+        room: Room = {}
+        taken, lacking = set[tuple[int, int]](), part.size
+        for in_s, _, _, row in sorted(seats):
+            places = {(which, domain[row]) for which, domain in enumerate(apart) if domain[row]}
+            if taken.isdisjoint(places):
+                taken |= places
+                add(room.setdefault(row, {}), requests)
+                if not (lacking := lacking - 1):
+                    return in_s, room
+        return None
 
     def _apart(self, part: Part) -> list[Rows]:
         """The domains that can hold only one of a part's pods."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from pgsched.engine import seating
+from pgsched.engine.filters.podsets import PodSet, podsets_of
 from pgsched.model.apps import App
 from pgsched.model.constraints import UNCONSTRAINED
 from pgsched.model.nodes import Amounts, Mask, Nodes
@@ -26,6 +27,8 @@ class Part(NamedTuple):
     size: int
     task: Task | None
     """One of them. None while a group's pods do not exist."""
+    podset: PodSet | None = None
+    """That of its role, unless the whole need shares it."""
 
 
 class Need(NamedTuple):
@@ -108,10 +111,14 @@ def _typical_node(session: Session, shape: Shape) -> dict[str, float]:
 
 
 def _of_tasks(session: Session, app: App, tasks: list[Task], pod_uid: str = "") -> Need:
-    by_shape: dict[Shape, list[Task]] = {}
+    sorts: dict[tuple[Shape, tuple[PodSet, ...]], list[Task]] = {}
     for task in tasks:
-        by_shape.setdefault(task.shape, []).append(task)
-    parts = [Part(shape, len(alike), alike[0]) for shape, alike in by_shape.items()]
+        sorts.setdefault((task.shape, podsets_of(task)), []).append(task)
+    common = next((each for each in podsets_of(tasks[0]) if all(each in podsets for _, podsets in sorts)), None)
+    parts = [
+        Part(shape, len(alike), alike[0], next((each for each in podsets if each != common), None))
+        for (shape, podsets), alike in sorts.items()
+    ]
     parts.sort(key=lambda part: -dominant_share(part.shape.requests, session.model.nodes.total))
     requests: Resources = {}
     for part in parts:
@@ -119,7 +126,7 @@ def _of_tasks(session: Session, app: App, tasks: list[Task], pod_uid: str = "") 
     # A group that waited to be admitted has waited since before its pods were made.
     fresh_group = app.group and app.row.started_at is None and app.group.min_resources
     since = app.row.created_at if fresh_group else max(task.pod.created_at for task in tasks)
-    topology = (app.group and app.group.topology) or next(filter(None, (t.member.topology for t in tasks)), None)
+    topology = common.topology if common else None
     return Need(app, parts, requests, min(task.priority for task in tasks), since, pod_uid, topology)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from pgsched.engine.plugins.fairshare import FairShare
 from pgsched.engine.session import Session
 from pgsched.model.cluster import Index, Model
+from pgsched.model.config import Config
 from pgsched.model.past_usage import PastUsage
 from pgsched.model.queues import Queue
 from pgsched.model.resources import dominant_share
@@ -35,7 +36,7 @@ class UsageMemory(FairShare):
 
     def __init__(self, session: Session, arguments: Mapping[str, Any]) -> None:
         super().__init__(session, arguments)
-        self.half_life_s: float = max(arguments.get("halfLifeHours", 7 * 24) * 3600, 1)
+        self.half_life_s = _seconds(arguments)
         self.rows = self.model.all(PastUsage)
         self._changed = self.model.index(ChangedQueues).queues
         self._sweep_at = 0.0
@@ -66,6 +67,14 @@ class UsageMemory(FairShare):
             session.put(PastUsage(path, now, average, share))
         elif not share and average < _GRAIN / 100 and path in self.rows:
             session.drop(PastUsage, path)
+
+
+def half_life_s(config: Config) -> float:
+    return _seconds(next((each.arguments for tier in config.tiers for each in tier if each.name == "usage-memory"), {}))
+
+
+def _seconds(arguments: Mapping[str, Any]) -> float:
+    return max(float(arguments.get("halfLifeHours", 7 * 24)) * 3600, 1)
 
 
 PLUGIN = UsageMemory

@@ -1,0 +1,84 @@
+"""Reads a workload from a dump: what runs and what waits at one moment."""
+
+from collections.abc import Iterable
+from math import inf
+from statistics import median
+from typing import Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from pgsched.engine.run_times import declared_s, samples, started_at
+from pgsched.model.cluster import Model
+from pgsched.model.config import Config
+from pgsched.model.decisions import Allocation, AppRow, QueueRow, TaskRow
+from pgsched.model.effects import Refusal
+from pgsched.model.estimates import Outlook
+from pgsched.model.groups import Group
+from pgsched.model.kinds import KINDS
+from pgsched.model.nodes import Node
+from pgsched.model.objects import Kill
+from pgsched.model.pods import Pod
+from pgsched.model.records import Changes, Record
+from pgsched.model.reservations import Reservation, Straggler
+from pgsched.model.tasks import Task
+from pgsched.simulator import BadInput
+from pgsched.simulator.workload import Submission, Workload
+
+# The engine makes these anew under whichever configuration is tried.
+_DECIDED = (Allocation, AppRow, QueueRow, TaskRow, Refusal, Kill, Outlook, Reservation, Straggler)
+
+
+class _Dump(msgspec.Struct):
+    format: Literal[1]
+    at: float
+    records: dict[str, msgspec.Raw]
+
+
+def read_dump(text: str, unknown_run_s: float) -> Workload:
+    model, kind = Model(), ""
+    try:
+        dump = msgspec.json.decode(text, type=_Dump)
+        for kind, rows in dump.records.items():
+            if kind in KINDS:
+                model.apply(Changes(msgspec.json.decode(rows, type=list[KINDS[kind]])))  # type: ignore[valid-type]
+    except msgspec.DecodeError as error:
+        raise BadInput(f"it is not what `pgsched dump` writes: {f'in {kind}: ' if kind else ''}{error}") from None
+    workload = Workload(dump.at, nodes=list(model.all(Node).values()), setting=setting_of(model.records()))
+    workload.groups = list(model.all(Group).values())
+    workload.config = model.config if model.all(Config) else workload.config
+    guessed = 0
+    for task in model.tasks.values():
+        if not (task.exists and task.pod.member):
+            continue
+        pod = task.pod
+        if pod.ended:
+            workload.setting.append(pod)  # It may count towards its gang's minimum.
+            continue
+        age = dump.at - started_at(task, dump.at) if pod.node else 0
+        run_s = _run_s(model, task, age) if pod.gone_by is None else age + max(pod.gone_by - dump.at, 0)
+        guessed += run_s is None
+        pod = replace(pod, started_at=dump.at - age) if pod.node else pod
+        workload.submissions.append(Submission(pod.created_at, pod, age + unknown_run_s if run_s is None else run_s))
+    if guessed:
+        workload.notes.append(f"Nothing foretells the end of {guessed:,} pods: each ran {unknown_run_s:g} s more.")
+    return workload
+
+
+def setting_of(records: Iterable[Record]) -> list[Record]:
+    """The rows that are neither the workload, the nodes, nor what was decided about them."""
+    return [
+        record
+        for record in records
+        if not isinstance(record, (*_DECIDED, Node, Group, Config))
+        if not (isinstance(record, Pod) and (record.member or record.rival))
+    ]
+
+
+def _run_s(model: Model, task: Task, age: float) -> float | None:
+    if task.pod.daemon or task.member.placeholder:
+        return inf
+    declared = declared_s(task) or inf
+    longer = [seconds for seconds in samples(model, task) if seconds > age]
+    expected = min(median(longer), declared) if longer else declared
+    return expected if age < expected < inf else None

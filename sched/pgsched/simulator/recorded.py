@@ -1,0 +1,137 @@
+"""Reads a workload from a stretch of recorded history."""
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from datetime import datetime
+from math import inf
+from statistics import median
+
+from msgspec.structs import replace
+
+from pgsched.engine.plugins.usage_memory import half_life_s
+from pgsched.engine.run_times import sort_of
+from pgsched.model.groups import Group, GroupStatus, QueueObject
+from pgsched.model.objects import Namespace, PriorityClass
+from pgsched.model.past_usage import PastUsage
+from pgsched.model.pods import Pod
+from pgsched.model.queue_specs import lineage
+from pgsched.model.resources import Resources, add, dominant_share, total_of
+from pgsched.simulator import BadInput
+from pgsched.simulator.workload import MOST_PODS, NodeEvent, Submission, Workload
+from pgsched.store.connection import Connection
+from pgsched.store.reads import bodies, replay
+from pgsched.store.reads.replay import AppLife, Life
+
+_SEEN_PROMPTLY_S = 2
+"""Kubernetes gives times in whole seconds, so the time at which a pod was seen is better unless it was seen late."""
+
+
+def read_history(connection: Connection, since: datetime, until: datetime, unknown_run_s: float) -> Workload:
+    lives = replay.lives(connection, since, until, MOST_PODS + 1)
+    if not lives:
+        raise BadInput("no pod came, ran or waited in that time")
+    if len(lives) > MOST_PODS:
+        raise BadInput(f"that time holds more than {MOST_PODS:,} pods: choose a shorter one")
+    nodes, configs = replay.nodes(connection, since, until), replay.configs(connection, since, until)
+    # A range that begins before the history does begins with the history.
+    start = max(since.timestamp(), min((each.at for each in nodes), default=0))
+    workload = Workload(start, until.timestamp(), recorded=True)
+    present = {each.name: each.node for each in nodes if each.at <= start}
+    workload.nodes = [node for node in present.values() if node]
+    workload.node_events = [NodeEvent(each.at, each.name, each.node) for each in nodes if each.at > start]
+    if configs:
+        workload.config = configs[0].config
+        workload.later_configs = [(each.at, each.config) for each in configs[1:]]
+    for kind in (QueueObject, Namespace, PriorityClass):
+        workload.setting += bodies(connection, kind, "sched.objects WHERE kind = %(name)s", name=kind.__name__)
+    others = bodies(connection, Pod, "sched.pods WHERE body ? 'node' AND NOT body ? 'member'")
+    workload.setting += [replace(pod, app="", rival=False) for pod in others if pod.daemon or pod.created_at <= start]
+    workload.setting += _past_usage(connection, since, workload)
+    _submit(workload, lives, unknown_run_s)
+    _regroup(workload, replay.apps(connection, since, until))
+    return workload
+
+
+def _past_usage(connection: Connection, since: datetime, workload: Workload) -> list[PastUsage]:
+    used: defaultdict[str, Resources] = defaultdict(dict)
+    for each in replay.past_use(connection, since, half_life_s(workload.config)):
+        for path in lineage(each.queue):
+            add(used[path], {each.resource: round(each.amount)})
+    total = total_of(node.allocatable for node in workload.nodes)
+    return [
+        PastUsage(path, workload.start, min(dominant_share(amounts, total), 1), 0) for path, amounts in used.items()
+    ]
+
+
+def _sort(pod: Pod) -> str:
+    return sort_of(pod.namespace, "", pod.app, pod.requests)
+
+
+def _submit(workload: Workload, lives: list[Life], unknown_run_s: float) -> None:
+    ran = defaultdict(list)
+    for life in lives:
+        if life.pod and life.bound_at is not None and life.released_at is not None:
+            ran[_sort(life.pod)].append(life.released_at - life.bound_at)
+    usual = {sort: median(seconds) for sort, seconds in ran.items()}
+    guessed = with_claims = 0
+    for life in lives:
+        pod, bound_at = life.pod, life.bound_at
+        running = bound_at is not None and bound_at <= workload.start
+        if pod is None and running:
+            pod = Pod(life.uid, life.namespace, life.name, workload.start, life.requests or {})
+        if pod is None or (pod.member and pod.member.placeholder and not running):
+            continue  # The engine makes its own placeholders.
+        promptly = life.seen_at is not None and life.seen_at - pod.created_at <= _SEEN_PROMPTLY_S
+        at = min((life.seen_at if promptly else None) or pod.created_at, bound_at or inf)
+        if bound_at is None:
+            guessed += _sort(pod) not in usual
+            run_s = usual.get(_sort(pod), unknown_run_s)
+        else:
+            run_s = (life.released_at or inf) - bound_at
+        with_claims += bool(pod.claims)
+        pod = replace(
+            pod, node=life.node or "" if running else "", phase="Running" if running else "Pending", ready=running,
+            started_at=bound_at if running else None, gone_by=None, claims=(), gated=False, rival=False,
+        )  # fmt: skip
+        # The pod that really took an evicted one's place is in the history too.
+        restarts = life.release_reason != "evicted"
+        workload.submissions.append(Submission(at, pod, run_s, life.ended_at or inf, restarts, bound_at))
+    if guessed:
+        workload.notes.append(f"{guessed:,} pods never ran, nor did any like them: each was given {unknown_run_s:g} s.")
+    if with_claims:
+        workload.notes.append(f"The volumes of {with_claims:,} pods were left out: history does not keep them.")
+
+
+def _regroup(workload: Workload, apps: list[AppLife]) -> None:
+    """Gives each group its pods. Groups that had the same name in turn get different ones."""
+    namesakes: defaultdict[str, list[AppLife]] = defaultdict(list)
+    for app in {app.uid: app for app in apps}.values():
+        namesakes[app.key].append(app)
+    members: defaultdict[tuple[str, int], list[int]] = defaultdict(list)
+    for index, (_, pod, *_) in enumerate(workload.submissions):
+        if pod.member and pod.member.needs_group and pod.app in namesakes:
+            turn = bisect_right(namesakes[pod.app], pod.created_at, key=lambda app: app.created_at)
+            members[pod.app, max(turn - 1, 0)].append(index)
+    lost = 0
+    for (key, turn), indexes in members.items():
+        app, own = namesakes[key][turn], [workload.submissions[index] for index in indexes]
+        lost += app.group is None
+        group, suffix = app.group or _inferred(app, own), f"#{turn}" if turn else ""
+        group = replace(group, key=key + suffix, name=group.name + suffix, status=GroupStatus())
+        # Members that had ended before the stretch began are not in it.
+        workload.groups.append(replace(group, min_member=min(group.min_member, len(own))) if own[0].pod.node else group)
+        for index, each in zip(indexes, own, strict=True):
+            workload.submissions[index] = each._replace(pod=replace(each.pod, app=group.key))
+    if lost:
+        workload.notes.append(f"{lost:,} PodGroups were deleted before their pods: their sizes were inferred.")
+
+
+def _inferred(app: AppLife, own: list[Submission]) -> Group:
+    """Its minimum is taken to be the pods that started first, together."""
+    starts = Counter(round(each.recorded_start / 10) for each in own if each.recorded_start is not None)
+    pod, member = own[0].pod, own[0].pod.member
+    assert member
+    first = min(starts, default=0)
+    size = starts[first] + starts[first + 1] or len(own)
+    name, queue = app.key.partition("/")[2], app.queue.rpartition(".")[2]
+    return Group(app.key, app.uid, pod.namespace, name, app.created_at, member.dialect, queue, size)

@@ -1,0 +1,149 @@
+"""Variants of a workload: under another configuration, or on other nodes."""
+
+import dataclasses
+
+from msgspec.structs import replace
+
+from pgsched.dialects.config import UNCONFIGURED, configure
+from pgsched.dialects.config_files import config_maps
+from pgsched.dialects.installation import VOLCANO, YUNIKORN, Installation
+from pgsched.dialects.kubernetes import wire
+from pgsched.dialects.volcano import config as volcano
+from pgsched.dialects.volcano.queues import decode_queue
+from pgsched.dialects.yaml_text import ConfigError, read_all, unknown
+from pgsched.dialects.yunikorn import config as yunikorn
+from pgsched.engine.registry import catalog, plugins
+from pgsched.model.config import Config, PluginConfig
+from pgsched.model.groups import QueueObject
+from pgsched.model.nodes import Node
+from pgsched.model.objects import ConfigMap, Namespace
+from pgsched.model.pods import Pod
+from pgsched.model.resources import PODS, is_extended
+from pgsched.simulator import BadInput, cells
+from pgsched.simulator.table import RESOURCES
+from pgsched.simulator.workload import MOST_NODES, Workload
+
+_HOSTNAME = "kubernetes.io/hostname"
+_MAP_OF = {VOLCANO: volcano.CONFIG_MAP, YUNIKORN: yunikorn.CONFIG_MAPS[-1]}
+_POD_SLOTS = 110
+
+
+def with_defaults(workload: Workload) -> Workload:
+    """pgsched's own policy. Queues and their limits stay."""
+    sources = {name: source for name, source in workload.config.sources.items() if name == YUNIKORN}
+    return _configured(dataclasses.replace(workload, config=replace(UNCONFIGURED, sources=sources)), [])
+
+
+def with_file(workload: Workload, text: str) -> Workload:
+    """The file's ConfigMaps and Queue objects replace their namesakes. The rest of the configuration stays."""
+    try:
+        queues = _queue_objects(text)
+        try:
+            maps = config_maps(text, Installation.namespace)
+        except ConfigError as error:
+            if not (queues and str(error).startswith("found no")):
+                raise
+            maps = []
+    except ConfigError as error:
+        raise BadInput(str(error)) from None
+    kept = [each for each in workload.setting if not (isinstance(each, QueueObject) and each.key in queues)]
+    workload = dataclasses.replace(workload, setting=[*kept, *queues.values()])
+    return _configured(workload, maps) if maps else workload
+
+
+def without(workload: Workload, name: str) -> Workload:
+    """Without one action or plugin."""
+    config = workload.config
+    listed = {each.name for tier in config.tiers for each in tier if not getattr(plugins().get(each.name), "ALWAYS", 0)}
+    if name not in {*config.actions, *listed}:
+        raise BadInput(unknown("action or plugin", name, {*config.actions, *listed}))
+
+    def stripped(config: Config) -> Config:
+        # Without its memory, the order of queues is still a fair one.
+        stand_in = [PluginConfig("fairshare")] if name == "usage-memory" else []
+        tiers = [[new for old in tier for new in (stand_in if old.name == name else [old])] for tier in config.tiers]
+        actions = tuple(action for action in config.actions if action != name)
+        return replace(config, actions=actions, tiers=tuple(map(tuple, tiers)))
+
+    return workload.reconfigured(stripped)
+
+
+def on_cluster(workload: Workload, dump: Workload) -> Workload:
+    """A dump's nodes, queues and configuration, without its own pods but with the other schedulers'."""
+    others = [replace(each, app="") for each in dump.setting if isinstance(each, Pod) and not each.member]
+    queues = [each for each in dump.setting if isinstance(each, QueueObject | Namespace)]
+    setting = [*workload.setting, *others, *queues]
+    return dataclasses.replace(workload, nodes=dump.nodes, setting=setting, config=dump.config)
+
+
+def with_nodes(workload: Workload, size: int) -> Workload:
+    """Nodes are taken away or copied evenly, so the mix of kinds stays. Pods on one that goes start again."""
+    nodes = sorted(workload.nodes, key=lambda node: (sorted(node.allocatable.items()), node.key))
+    chosen: dict[str, Node] = {}
+    for number in range(size):
+        node = nodes[(2 * number + 1) * len(nodes) // (2 * size)]
+        name = f"{node.key}-copy-{number}" if node.key in chosen else node.key
+        chosen[name] = node if name == node.key else replace(node, key=name, labels=node.labels | {_HOSTNAME: name})
+    gone = {node.key for node in nodes} - chosen.keys()
+    submissions = [
+        each._replace(pod=replace(each.pod, node="", phase="Pending", started_at=None))
+        if each.pod.node in gone
+        else each
+        for each in workload.submissions
+    ]
+    return dataclasses.replace(
+        workload,
+        nodes=list(chosen.values()),
+        node_events=[event for event in workload.node_events if event.name not in gone],
+        setting=[each for each in workload.setting if not (isinstance(each, Pod) and each.node in gone)],
+        submissions=submissions,
+    )
+
+
+def nodes_of(description: str, first: int) -> list[Node]:
+    """From such as `count=10,cpu=64,memory=512Gi,gpu=8`."""
+    allocatable, size = {PODS: _POD_SLOTS}, 1
+    for part in filter(None, map(str.strip, description.lower().split(","))):
+        name, _, text = map(str.strip, part.partition("="))
+        try:
+            if name == "count":
+                size = cells.whole(text, 1, MOST_NODES)
+            elif name in RESOURCES or name == PODS or is_extended(name):
+                resource = RESOURCES.get(name, name)
+                allocatable[resource] = cells.quantity(resource, cells.decimal(text, True))
+            else:
+                raise ValueError("write such as count=10,cpu=64,memory=512Gi,gpu=8")
+        except ValueError as error:
+            raise BadInput(f"{name[:40]}: {error}") from None
+    names = (f"node-{number:05}" for number in range(first, first + size))
+    return [Node(name, allocatable, labels={_HOSTNAME: name}) for name in names]
+
+
+def _queue_objects(text: str) -> dict[str, QueueObject]:
+    queues = {}
+    for document in filter(lambda document: document.is_mapping, read_all(text)):
+        for manifest in document["items"].sequence() if document["kind"].text().endswith("List") else [document]:
+            if manifest["kind"].text() != "Queue":
+                continue
+            try:
+                name, queue = decode_queue(wire.encode(manifest.plain()))
+            except ValueError as error:
+                raise manifest.error(str(error)) from None
+            assert isinstance(queue, QueueObject)
+            if queue.invalid:
+                raise manifest.error(queue.invalid)
+            queues[name] = queue
+    return queues
+
+
+def _configured(workload: Workload, maps: list[ConfigMap]) -> Workload:
+    installation = Installation(namespace_given=True)
+    kept = [
+        ConfigMap("", installation.namespace, _MAP_OF[dialect], data=source.valid)
+        for dialect, source in workload.config.sources.items()
+        if source.valid is not None and all(each.name != _MAP_OF[dialect] for each in maps)
+    ]
+    config, _ = configure(None, [*kept, *maps], installation, catalog())
+    if errors := [source.error.partition(": ")[2] for source in config.sources.values() if source.error]:
+        raise BadInput("; ".join(errors))
+    return dataclasses.replace(workload, config=config, later_configs=[])

@@ -1,0 +1,58 @@
+"""What is simulated, wherever it came from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from math import inf
+from typing import NamedTuple
+
+from pgsched.dialects.config import UNCONFIGURED
+from pgsched.model.config import Config
+from pgsched.model.groups import Group
+from pgsched.model.nodes import Node
+from pgsched.model.pods import Pod
+from pgsched.model.records import Record
+
+MOST_PODS = 1_000_000
+MOST_NODES = 20_000
+
+
+class Submission(NamedTuple):
+    at: float
+    pod: Pod
+    """Bound, with its time of start, if it runs from before the simulation."""
+    run_s: float = inf
+    gives_up_at: float = inf
+    """When it is deleted if it has not started."""
+    restarts: bool = True
+    """If it is evicted, a new pod takes its place and runs from the beginning."""
+    recorded_start: float | None = None
+
+
+class NodeEvent(NamedTuple):
+    at: float
+    name: str
+    node: Node | None
+
+
+@dataclass
+class Workload:
+    start: float
+    until: float | None = None
+    """Without it, the simulation goes on until nothing more can happen."""
+    submissions: list[Submission] = field(default_factory=list)
+    groups: list[Group] = field(default_factory=list)
+    """Each comes at its time of creation, and goes with its last pod."""
+    nodes: list[Node] = field(default_factory=list)
+    node_events: list[NodeEvent] = field(default_factory=list)
+    setting: list[Record] = field(default_factory=list)
+    """Whatever else exists from the start: queues, priority classes, other schedulers' pods."""
+    config: Config = UNCONFIGURED
+    later_configs: list[tuple[float, Config]] = field(default_factory=list)
+    recorded: bool = False
+    """It really ran, so the simulated starts can be compared with the recorded ones."""
+    notes: list[str] = field(default_factory=list)
+    """What had to be assumed or left out."""
+
+    def reconfigured(self, change: Callable[[Config], Config]) -> "Workload":
+        later = [(at, change(config)) for at, config in self.later_configs]
+        return replace(self, config=change(self.config), later_configs=later)
