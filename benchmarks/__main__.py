@@ -5,6 +5,7 @@ import sys
 
 from benchmarks.churn import churn
 from benchmarks.harness import CEILING, KUBE_SCHEDULER, PGSCHED, fresh_bench, report
+from benchmarks.history import history
 from benchmarks.reload import reload
 from benchmarks.response import failover, latency
 from benchmarks.throughput import backlog, constrained
@@ -35,6 +36,12 @@ WORKLOADS = {
         "apps": (10_000, "apps that the pods belong to"),
         "samples": (5, "reloads to time"),
     },
+    history: _BUSY
+    | {
+        "rows": (10_000_000, "rows of history"),
+        "days": (90, "days that they cover"),
+        "samples": (5, "times to ask each question"),
+    },
     churn: {
         "nodes": (200, "nodes, of 32 CPUs each"),
         "minutes": (10.0, "length of the run"),
@@ -42,7 +49,7 @@ WORKLOADS = {
         "reports": (10, "results to print over the run"),
     },
 }
-_CONTENDERS = {backlog: [PGSCHED, KUBE_SCHEDULER, CEILING], reload: [PGSCHED]}
+_CONTENDERS = {backlog: [PGSCHED, KUBE_SCHEDULER, CEILING], reload: [PGSCHED], history: [PGSCHED]}
 
 
 def parse_arguments() -> dict:

@@ -79,11 +79,11 @@ def _against_limit(limit: str, wait: Wait) -> Iterator[str]:
         yield f"Wait for one of the apps to end, or raise {limit} above {count(wait.need, 'app')}."
     if not wait.shortages:
         return
-    yield f"Raise {limit} to {_each(wait.shortages, 'total')}."
+    raised = f"Raise {limit} to {_each(wait.shortages, 'total')}"
     if hopeless := [short for short in wait.shortages if short.asked > short.limit]:
-        yield f"Or ask for less. Waiting cannot help: the whole limit is {_each(hopeless, 'limit')}."
+        yield f"{raised}, or ask for less. Waiting cannot help: the whole limit is {_each(hopeless, 'limit')}."
     else:
-        yield f"Or wait until pods under that limit give back {_each(wait.shortages, 'lack')}."
+        yield f"{raised}, or wait until pods under it give back {_each(wait.shortages, 'lack')}."
 
 
 def _against_nodes(wait: Wait, largest: Resources) -> Iterator[str]:

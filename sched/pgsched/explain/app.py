@@ -7,6 +7,7 @@ from pgsched.dialects.wording import sentence
 from pgsched.explain import decisions, waiting
 from pgsched.explain.explanation import Explanation
 from pgsched.explain.words import amounts, between, count, listed, moment
+from pgsched.model.queue_specs import ANONYMOUS
 from pgsched.model.resources import total_of
 from pgsched.model.waits import Code, Wait
 from pgsched.store.connection import Connection
@@ -22,7 +23,7 @@ def tell(connection: Connection, app: App, now: datetime) -> Explanation:
     since = apps.began_after(connection, app)
     members = apps.pods(connection, app, since, MOST_PODS)
     where = f" in queue {app.queue}" if app.queue else ""
-    whose = f" for user {app.user_name}" if app.user_name else ""
+    whose = f" for user {app.user_name}" if app.user_name not in ("", ANONYMOUS) else ""
     submitted = f"It was submitted at {moment(app.created_at)}{whose}{where}"
     summary = f"App {app.namespace}/{app.app} {_outcome(app, now)}. {submitted}."
     told = Explanation("app", app.namespace, app.app, app.app_uid, app.app, app.status.lower(), summary)
@@ -62,9 +63,7 @@ def _outcome(app: App, now: datetime) -> str:
     if app.status == "Running":
         rest = f", though {app.waiting:,} of its pods {'is' if app.waiting == 1 else 'are'} waiting" * (app.waiting > 0)
         return f"has been running for {between(app.started_at or now, now)}{rest}"
-    return {"Idle": "has no pods, and ends unless more come", "Killing": "is being killed"}.get(
-        app.status, "is failing"
-    )
+    return {"Idle": "has no live pods", "Killing": "is being killed"}.get(app.status, "is failing")
 
 
 def _tally(members: list[AppPod]) -> str:
@@ -89,7 +88,7 @@ def _explain_waits(connection: Connection, told: Explanation, app: App, members:
     groups = sorted(alike.values(), key=lambda group: (group[0][1].code is Code.PLACEHOLDERS, -len(group)))[:_SHOWN]
     waits = [group[0][1] for group in groups] or ([app.wait] if app.wait else [])
     if not waits:
-        told.add("In the way", "Nothing so far: the scheduler has yet to try it." if app.waiting else "It has no pods.")
+        told.add("In the way", "Nothing so far: the scheduler has yet to try it.")
         return
     waiting.explain(connection, told, waits[0])
     if len(groups) > 1:

@@ -128,7 +128,7 @@ def _on_node(connection: Connection, node: str, resource: str) -> str:
 def _in_queue(connection: Connection, queue: str, resource: str) -> str:
     holders = apps.holders_in_queue(connection, queue, resource, _SHOWN)
     names = (f"{each.namespace}/{each.name} ({written(resource, each.amount)})" for each in holders)
-    return f"Most of the {resource} in {queue} is held by {listed(names)}." if holders else ""
+    return f"The most {resource} in {queue} is now held by {listed(names)}." if holders else ""
 
 
 def _line(connection: Connection, app: AppRow, now: datetime) -> Iterator[str]:

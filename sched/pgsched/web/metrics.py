@@ -110,7 +110,7 @@ class Metrics:
         yield _gauge("leader", "Whether this replica leads.", vitals.epoch is not None)
         yield _gauge("leader_epoch", "The number of its leadership, or 0 on a standby.", vitals.epoch or 0)
         yield _gauge("ready", "Whether it schedules or, as a standby, could.", not vitals.missing())
-        yield _histogram("cycle_duration_seconds", "How long cycles took, with their commit.", tally.cycles)
+        yield _histogram("cycle_seconds", "How long cycles took, with their commit.", tally.cycles)
         yield _counter("cycle_step_seconds", "Time spent on each step of the cycle.", _by(steps), "step")
         yield _counter("placements", "Pods that were given room.", tally.placed)
         yield _histogram("pod_wait_seconds", "From a pod's creation to the decision to bind it.", tally.waits)

@@ -92,7 +92,8 @@ def _live(tasks: str = "true") -> str:
             coalesce(a.body ->> 'user', '') AS user_name, a.body ->> 'dialect' AS dialect, a.state,
             CASE WHEN a.state IN ('Failing', 'Killing', 'Rejected') THEN a.state
                  WHEN a.state <> 'Reserving' AND c.running > 0 THEN 'Running'
-                 WHEN a.body ? 'idle_since' THEN 'Idle' ELSE 'Waiting' END AS status,
+                 WHEN c.waiting > 0 OR a.body ? 'wait' OR a.state = 'Reserving' THEN 'Waiting'
+                 ELSE 'Idle' END AS status,
             coalesce((a.body -> 'priority')::bigint, 0) AS priority,
             to_timestamp((a.body -> 'created_at')::float8) AS created_at,
             to_timestamp((a.body -> 'started_at')::float8) AS started_at, NULL::timestamptz AS ended_at,
