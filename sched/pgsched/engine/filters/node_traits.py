@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from pgsched.engine.plugin import Ruling
-from pgsched.model.constraints import Constraints, Selector, Taint, Toleration
+from pgsched.model.constraints import Selector, Taint, Toleration
 from pgsched.model.nodes import Mask, Nodes, Scores
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
@@ -15,9 +15,8 @@ _NAMED_TAINTS = 8
 Tolerations = tuple[Toleration, ...]
 
 
-def rulings(nodes: Nodes, constraints: Constraints) -> list[Ruling]:
+def rulings(nodes: Nodes, terms: tuple[Selector, ...] | None, tolerations: Tolerations) -> list[Ruling]:
     """In the order of kube-scheduler's filters."""
-    tolerations, terms = constraints.tolerations, constraints.node_terms
     found = [*_cordoned(nodes, tolerations), *tainted(nodes, tolerations)]
     if terms is not None:
         found.append(Ruling("node_affinity", ~selected(nodes, terms)))

@@ -12,6 +12,7 @@ from pgsched.engine.filters.images import Images
 from pgsched.engine.filters.load import fullness
 from pgsched.engine.filters.terms import Preferrers
 from pgsched.engine.plugin import Plugin
+from pgsched.engine.plugins.packing import Packing
 from pgsched.model.nodes import Mask, NodeView, Scores
 from pgsched.model.resources import CPU, MEMORY, PODS
 from pgsched.model.shapes import Shape
@@ -32,6 +33,8 @@ _WEIGHTS = {
 }
 _NOMINAL = {CPU: 100.0, MEMORY: 200.0 * 2**20}
 """What a pod that does not ask for a resource takes each pod on a node to use. Else all such pods would pick one."""
+_TIES_ONLY = 0.002
+"""Where devices are packed, that takes the place of load and images, and so ranks below the pod's preferences."""
 
 
 class NodeOrder(Plugin):
@@ -50,6 +53,9 @@ class NodeOrder(Plugin):
         scores = self._by_load(shape, nodes)
         if (locality := self.images.locality(constraints.images)) is not None:
             scores += weights["imagelocality"] * locality[nodes.rows]
+        packing = self.session.hooks.plugins.get("packing")
+        if isinstance(packing, Packing) and packing.in_force:
+            scores *= _TIES_ONLY
         if (taints := node_traits.discouragement(self.model.nodes, constraints.tolerations)) is not None:
             scores -= 100 * weights["tainttoleration"] * taints[nodes.rows]
         return scores
@@ -74,9 +80,12 @@ class NodeOrder(Plugin):
         cpu, memory = self._fullness(shape, nodes, CPU), self._fullness(shape, nodes, MEMORY)
         least, most = self.weights["leastrequested"], self.weights["mostrequested"]
         balance = self.weights["balancedresource"] if CPU in shape.requests or MEMORY in shape.requests else 0
-        scores: Scores = (cpu + memory) * (50.0 * (most - least)) + 100.0 * (least + balance)
-        if balance:
-            scores -= np.abs(cpu - memory) * (50.0 * balance)
+        # Load is the sum of the two and imbalance their difference, so by default only the fuller one counts.
+        scores: Scores = np.maximum(cpu, memory)
+        scores *= 50 * (most - least - balance)
+        scores += 100 * (least + balance)
+        if weight := most - least + balance:
+            scores += np.minimum(cpu, memory) * (50 * weight)
         return scores
 
     def _fullness(self, shape: Shape, nodes: NodeView, resource: str) -> Scores:

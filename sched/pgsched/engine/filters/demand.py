@@ -1,0 +1,114 @@
+"""What pods want of each device (an extended resource, such as a GPU), and what that makes of the nodes."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from pgsched.engine.filters import node_traits
+from pgsched.model.cluster import Index, Model
+from pgsched.model.constraints import Selector
+from pgsched.model.nodes import Mask, Nodes, Scores
+from pgsched.model.resources import CPU, MEMORY, PODS, Resources, add, is_extended
+from pgsched.model.tasks import Charge, Status, Task
+
+_LIVE = frozenset({Status.PENDING, Status.HELD, Status.PLACED})
+_WEIGHED_NEEDS = 64
+
+
+class Need(NamedTuple):
+    """What decides which nodes a waiting pod could use."""
+
+    amount: int
+    node_terms: tuple[Selector, ...] | None
+    tolerations: node_traits.Tolerations
+
+
+class Outlook(NamedTuple):
+    """Its figures are rounded, so that it seldom changes: each change costs all the scores that were kept."""
+
+    largest: float
+    """The most of the device that any node has."""
+    usual: float
+    """How much of it a pod asks for, on average."""
+    appetite: dict[str, float]
+    """How much CPU and memory go with a unit of it."""
+    scarcity: Scores | None
+    """From 0 to 1: how badly waiting pods need each node's free devices, having few others to choose from."""
+
+    def same_as(self, other: "Outlook") -> bool:
+        mine, its = self.scarcity, other.scarcity
+        return self[:3] == other[:3] and (mine is its if mine is None or its is None else np.array_equal(mine, its))
+
+
+class Demand(Index):
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.asked: dict[str, Resources] = {}
+        """By device: the total requests of the waiting and placed pods that ask for it."""
+        self.waiting: dict[str, Counter[Need]] = {}
+
+    def charge_changed(self, task: Task, charge: Charge, sign: int) -> None:
+        if charge.status not in _LIVE:
+            return
+        requests, constraints = charge.shape.requests, charge.shape.constraints
+        for device in filter(is_extended, requests):
+            add(self.asked.setdefault(device, {}), requests, sign)
+            needs = self.waiting.setdefault(device, Counter())
+            if charge.status is Status.PENDING:
+                need = Need(requests[device], constraints.node_terms, constraints.tolerations)
+                needs[need] += sign * need.amount
+                if not needs[need]:
+                    del needs[need]
+            if not self.asked[device]:
+                del self.asked[device], self.waiting[device]
+
+    def outlook(self, device: str) -> Outlook:
+        """For a device that some pod asks for and some node has."""
+        nodes, asked = self.model.nodes, self.asked[device]
+        largest, offered = nodes.cached(("supply", device), lambda: _supply(nodes, device))
+        # Pods that could never fit must not make every node look stranded.
+        means = {name: min(asked.get(name, 0) / asked[device], most) for name, most in offered.items()}
+        appetite = {name: _rounded(mean) for name, mean in means.items() if mean}
+        usual = _rounded(asked[device] / asked[PODS])
+        return Outlook(largest, usual, appetite, _scarcity(nodes, device, self.waiting[device]))
+
+
+def _supply(nodes: Nodes, device: str) -> tuple[float, dict[str, float]]:
+    """The most of a device on one node, and the CPU and memory that its nodes have for each unit."""
+    devices = nodes.allocatable[device].astype(np.float64)
+    beside = {name: nodes.allocatable[name][devices > 0].sum(dtype=np.float64) for name in (CPU, MEMORY)}
+    return float(devices.max()), {name: float(amount / devices.sum()) for name, amount in beside.items()}
+
+
+def _scarcity(nodes: Nodes, device: str, needs: Counter[Need]) -> Scores | None:
+    choosy = [
+        (suitable, wanted)
+        for need, wanted in needs.most_common(_WEIGHED_NEEDS)
+        if (suitable := _suitable(nodes, device, need)) is not None
+    ]
+    if not choosy:
+        return None
+    free = (nodes.allocatable[device] - nodes.used[device]).clip(0).astype(np.float64)
+    pressure = np.zeros(nodes.size)
+    for suitable, wanted in choosy:
+        if supply := float(free @ suitable):
+            pressure += suitable * min(wanted / supply, 1.0)
+    scarcity: Scores = (pressure / pressure.max(initial=1)).round(2)
+    return scarcity
+
+
+def _suitable(nodes: Nodes, device: str, need: Need) -> Mask | None:
+    """None if every node that has the device would do."""
+
+    def find() -> Mask | None:
+        suitable = nodes.usable & (nodes.allocatable[device] >= float(need.amount))
+        for ruling in node_traits.rulings(nodes, need.node_terms, need.tolerations):
+            suitable &= ~ruling.excluded
+        return suitable if (nodes.usable & ~suitable & (nodes.allocatable[device] > 0)).any() else None
+
+    return nodes.cached(("suitable", device, need), find)
+
+
+def _rounded(amount: float) -> float:
+    return float(f"{amount:.2g}")
