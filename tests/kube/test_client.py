@@ -8,6 +8,7 @@ import yaml
 
 from pgsched.kube import access
 from pgsched.kube.client import Client, KubeError
+from pgsched.kube.credentials import Credentials
 from pgsched.model.api import Request
 from pgsched.sandbox.certificates import self_signed
 from pgsched.sandbox.process import free_port
@@ -58,6 +59,15 @@ def test_a_wrong_kubeconfig_gives_one_line_without_its_secrets(tmp_path, text, c
     message = str(raised.value)
     assert cause in message and str(path) in message
     assert SECRET not in message and "\n" not in message
+
+
+def test_the_environments_proxy_is_used_unless_the_server_is_exempt(tmp_path, monkeypatch):
+    path = kubeconfig(tmp_path / "config", "https://127.0.0.1:6443", {"token": SECRET})
+    monkeypatch.setenv("https_proxy", "http://127.0.0.1:3128")
+    monkeypatch.setenv("no_proxy", "example.test")
+    assert Credentials(path).proxy == "http://127.0.0.1:3128"
+    monkeypatch.setenv("no_proxy", "example.test,127.0.0.0/8")
+    assert Credentials(path).proxy is None
 
 
 def test_a_wrong_server_or_token_is_named(loop, connect_as, control_plane, tmp_path):

@@ -66,10 +66,12 @@ def test_a_paged_list_is_followed_by_the_changes_that_matter(loop, client, clust
     eventually(lambda: any(pod.ready for pod in copy.rows.values()))
     seen = len(copy.batches)
     cluster.patch("Pod", "bound", {"metadata": {"annotations": {"of-no-interest": "yes"}}})
+    cluster.delete("Pod", "theirs")
     cluster.delete("Pod", "p-0")
     cluster.create(k.pod("p-0", 2))
-    eventually(lambda: set(copy.rows) < uids(cluster) and len(copy.rows) == 6)
+    eventually(lambda: set(copy.rows), equals=uids(cluster))
     assert {pod.name for batch in copy.batches[seen:] for pod in batch.changes.puts} == {"p-0"}
+    assert sum(len(batch.changes.drops) for batch in copy.batches) == 1
     assert copy.lists == 1
 
 

@@ -156,7 +156,9 @@ def test_nothing_goes_while_the_guard_is_false_and_then_only_what_is_still_wante
     assert events(cluster, "n") == [("Odd", "\u20ac" * 340 + "...")]
 
 
-def test_bindings_outlast_a_crash_of_the_api_server(outbox, cluster, control_plane):
+def test_bindings_outlast_a_crash_of_the_api_server(loop, cluster, control_plane, tmp_path):
+    token = account(cluster, "binder", ("", ["pods", "pods/binding"], ["get", "create"]))
+    outbox = Outbox(loop, loop.connect(control_plane.write_kubeconfig(tmp_path / "config", token)))
     pods = created(cluster, *k.pods("p", 40))
     outbox.submit(*(Bind(pod, "n") for pod in pods))
     control_plane.crash_apiserver()

@@ -20,6 +20,8 @@ class Buffer:
         self._watched = watched
         self._wake = wake
         self._digests: dict[str, int] = {}
+        self._knows_all = False
+        """After a list, a key without a digest is known to have no row."""
         self._records: dict[str, Record | None] = {}
         self._batch: Batch | None = None
         self._version = ""
@@ -30,6 +32,9 @@ class Buffer:
         return self._batch is not None and self._batch.caught_up
 
     def put(self, key: str, record: Record | None) -> None:
+        if record is None:
+            self.drop(key)
+            return
         # Most updates, such as a node's heartbeat, change nothing that scheduling reads.
         digest = hash(_encode(record))
         if self._digests.get(key) != digest:
@@ -37,14 +42,14 @@ class Buffer:
             self._records[key] = record
 
     def drop(self, key: str) -> None:
-        self._digests.pop(key, None)
-        self._records[key] = None
+        if self._digests.pop(key, None) is not None or not self._knows_all:
+            self._records[key] = None
 
     def keep_only(self, keys: set[str]) -> None:
         """End a relist."""
         self._digests = {key: digest for key, digest in self._digests.items() if key in keys}
         self._records = {key: record for key, record in self._records.items() if key in keys}
-        self._open().listed = keys
+        self._open().listed, self._knows_all = keys, True
 
     def advance(self, version: str, *, caught_up: bool = False, bookmark: bool = False) -> None:
         """Everything up to this version has been put. That alone is worth a batch only at a bookmark."""

@@ -1,6 +1,7 @@
 """HTTP to the API server."""
 
 import asyncio
+import re
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -24,6 +25,8 @@ _CONNECT_TIMEOUT_S = 5
 _REFRESH_INTERVAL_S = 30
 _RELOAD_INTERVAL_S = 1
 _MAX_RETRY_AFTER_S = 30
+_WARM_UP_S = 10
+_RBAC_DENIAL = re.compile(rb"cannot \w+ (resource|path) ")
 
 
 class Client:
@@ -33,12 +36,13 @@ class Client:
         self._kubeconfig = kubeconfig
         self._credentials = Credentials(kubeconfig)
         self._reloading = asyncio.Lock()
-        self._reloaded_at = float("-inf")
+        self._reloaded_at = self._lost_at = float("-inf")
         self.server = self._credentials.server
 
     async def __aenter__(self) -> Self:
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=30),
+            # When the network goes silent, each idle connection that is still kept costs a timeout.
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=5),
             cookie_jar=aiohttp.DummyCookieJar(),
             # Compression costs both sides more time than it saves inside a cluster.
             headers={"Accept": JSON, "Accept-Encoding": "identity", "User-Agent": "pgsched"},
@@ -70,6 +74,7 @@ class Client:
             async with self._open(request, timeout_s) as reply:
                 return await self._read(reply)
         except TRANSPORT_ERRORS as error:
+            self._lost_at = time.monotonic()
             return unanswered(error)
 
     @asynccontextmanager
@@ -101,6 +106,9 @@ class Client:
             return Response(reply.status, body)
         if reply.status == 401:
             await self._reload()
+        if reply.status == 403 and time.monotonic() < self._lost_at + _WARM_UP_S and _RBAC_DENIAL.search(body):
+            # A server that has just started denies everything until it has loaded its roles: it means "not yet".
+            return Response(429, body)
         delay = reply.headers.get("Retry-After", "")
         return Response(reply.status, body, min(int(delay), _MAX_RETRY_AFTER_S) if delay.isdecimal() else 0)
 

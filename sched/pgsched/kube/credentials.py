@@ -15,6 +15,7 @@ class Credentials:
         """Without a file: $KUBECONFIG, else the pod's service account, else ~/.kube/config. Raises KubeError."""
         # The import takes a fifth of a second, which commands that never call the cluster should not pay.
         from kubernetes import client, config
+        from kubernetes.client.rest import should_bypass_proxies
 
         files = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
         in_pod = not files and "KUBERNETES_SERVICE_HOST" in os.environ
@@ -38,7 +39,7 @@ class Credentials:
             raise KubeError(f"cannot use the kubeconfig {files}: {_cause(error)}. Fix it, or name another") from None
         self.server: str = settings.host
         self.server_name: str | None = settings.tls_server_name
-        self.proxy: str | None = settings.proxy
+        self.proxy: str | None = None if should_bypass_proxies(self.server, settings.no_proxy or "") else settings.proxy
 
     def refresh(self) -> None:
         """Take up a rotated service account token, or run the exec plugin if its token is about to expire."""
