@@ -138,7 +138,7 @@ def test_without_progress_it_moves_once_and_then_rests():
 
 
 def test_nothing_is_reserved_for_what_could_never_fit():
-    world = World(node("n0", gpus=4), running("b", "n0"), *pods("huge", 50, 0, gpus=5)).settle()
+    world = World(node("n0", gpus=4), running("b", "n0"), *pods("huge", 50, 0, gpus=5)).wait_for(5)
     assert world.due_at >= START + 300
     world.put(*gang("big", 5, 0, gpus=1))
     assert not world.wait_for(100).model.all(Reservation)

@@ -62,6 +62,15 @@ def need_of(session: Session, app: App, pod_uid: str = "") -> Need | None:
     return _of_tasks(session, app, [first := min(large, key=order)], first.uid) if large else None
 
 
+def next_pod(session: Session, app: App) -> Need | None:
+    """Of an app that lacks no gang, whatever the pod's size."""
+    firsts = [each.first(session.hooks.task_key) for each in session.backlog.batches(app).values()]
+    session.backlog.trim(app)
+    if not firsts or (app.minimum > 1 and app.lacks_room()):
+        return None
+    return _of_tasks(session, app, [first := min(firsts, key=session.hooks.task_key)], first.uid)
+
+
 def is_large(session: Session, shape: Shape) -> bool:
     """It could fit, and asks for over an eighth of a node or for twice what the average pod does."""
     nodes = session.model.nodes

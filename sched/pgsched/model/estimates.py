@@ -9,9 +9,8 @@ class Estimate(Value, frozen=True):
     place: int
     """In its queue's line, from 1."""
     earliest: float | None = None
-    """None if there is nothing to go on."""
     latest: float | None = None
-    """None if it may depend on a pod whose end nothing foretells."""
+    """Both are None if there is nothing to go on."""
     basis: tuple[str, ...] = ()
     """`declared` run times, the `history` of similar apps, or both."""
 

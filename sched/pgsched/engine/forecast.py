@@ -1,0 +1,128 @@
+"""When room will come free, over a number of draws of how long the running pods will last."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from pgsched.engine.run_times import declared_s, samples, started_at
+from pgsched.model.cluster import Model
+from pgsched.model.nodes import Mask, Rows, Scores
+from pgsched.model.queues import Queue
+from pgsched.model.resources import Resources
+from pgsched.model.tasks import Task
+
+DECLARED, HISTORY = "declared", "history"
+LEAST_OF_DECLARED = 0.25
+"""People declare more than they need. A pod is taken to run for at least this part of it."""
+_DRAWS = 12
+_LEAST_GUESS_S = 600
+
+
+class Ladder(NamedTuple):
+    """In how many seconds there will be room for one pod of a shape, for two, and so on. It may end in infinities."""
+
+    soonest: Scores
+    latest: Scores
+
+
+class Forecast:
+    def __init__(self, model: Model, now: float) -> None:
+        self.nodes = nodes = model.nodes
+        self.tasks = [task for row in np.flatnonzero(nodes.usable) for task in nodes.tasks[row].values()]
+        self.tasks = sorted((task for task in self.tasks if _may_end(task)), key=lambda task: task.uid)
+        self.rows = np.array([task.stand.row for task in self.tasks if task.stand], np.intp)
+        self.basis: set[str] = set()
+        self._amounts: dict[str, Scores] = {}
+        self._soon, self._late = self._draw_ends(model, now)
+
+    def on_nodes(self, requests: Resources, hosts: Mask) -> Ladder:
+        nodes = self.nodes
+        free = {name: np.where(hosts, nodes.allocatable[name] - nodes.used[name], 0.0) for name in requests}
+        return self._ladder(requests, hosts[self.rows], self.rows, free)
+
+    def in_queue(self, requests: Resources, queue: Queue) -> Ladder | None:
+        """Under the queue's maximum. None if that does not limit such pods."""
+        limited = {name: amount for name, amount in requests.items() if name in queue.spec.maximum}
+        if not limited:
+            return None
+        free = {name: np.array([float(queue.spec.maximum[name] - queue.allocated.get(name, 0))]) for name in limited}
+        own = [bool(task.charge and task.charge.queue and queue in task.charge.queue.lineage) for task in self.tasks]
+        return self._ladder(limited, np.array(own, np.bool_), np.zeros(len(own), np.intp), free)
+
+    def _draw_ends(self, model: Model, now: float) -> tuple[Scores, Scores]:
+        """Seconds from now, for each draw and task: one set that errs early, and one that errs late."""
+        tasks = self.tasks
+        ages = np.array([now - started_at(task, now) for task in tasks])
+        bounds = np.array([_declared_left_s(task, now) for task in tasks])
+        luck = np.random.default_rng(0).random((_DRAWS, len(tasks)))
+        late = np.tile(bounds, (_DRAWS, 1))
+        declared = bounds < inf
+        soon = -np.log1p(-luck) * np.maximum(ages, _LEAST_GUESS_S)
+        least = (LEAST_OF_DECLARED * (ages + bounds) - ages)[declared].clip(0)
+        soon[:, declared] = least + luck[:, declared] * (bounds[declared] - least)
+        if declared.any():
+            self.basis.add(DECLARED)
+        alike: defaultdict[Sequence[float], list[int]] = defaultdict(list)
+        for index, task in enumerate(tasks):
+            if past := samples(model, task):
+                alike[past].append(index)
+        for past, indexes in alike.items():
+            seconds = np.sort(past)
+            which = np.array(indexes)[ages[indexes] < seconds[-1]]
+            outlived = np.searchsorted(seconds, ages[which], side="right")
+            drawn = seconds[outlived + (luck[:, which] * (len(seconds) - outlived)).astype(np.intp)] - ages[which]
+            soon[:, which] = late[:, which] = np.minimum(drawn, bounds[which])
+            if len(which):
+                self.basis.add(HISTORY)
+        return soon, late
+
+    def _ladder(self, requests: Resources, counted: Mask, rows: Rows, free: Mapping[str, Scores]) -> Ladder:
+        at_once = np.min([free[name] // amount for name, amount in requests.items()], axis=0).clip(0)
+        which = np.flatnonzero(counted)
+        which = which[np.argsort(rows[which], kind="stable")]
+        rows = rows[which]
+        firsts = np.searchsorted(rows, rows)  # For each task, the place of the first that is on its node.
+
+        def rungs(ends: Scores) -> Scores:
+            order = np.lexsort((ends[which], rows))
+            slots = np.full(len(which), inf)
+            for name, amount in requests.items():
+                amounts = self._asked(name)[which[order]]
+                freed = np.cumsum(amounts)
+                slots = np.minimum(slots, (free[name][rows] + freed - (freed - amounts)[firsts]) // amount)
+            slots = slots.clip(0)
+            before = np.where(firsts == np.arange(len(rows)), at_once[rows], np.roll(slots, 1))
+            gained = (slots - before).clip(0, 1000).astype(np.intp)
+            return np.sort(np.repeat(ends[which[order]], gained))
+
+        now = np.zeros(int(min(at_once.sum(), 100_000)))
+        soon, late = (_stacked([rungs(ends) for ends in draws]) for draws in (self._soon, self._late))
+        return Ladder(np.append(now, soon.min(axis=0)), np.append(now, late.max(axis=0)))
+
+    def _asked(self, name: str) -> Scores:
+        if name not in self._amounts:
+            self._amounts[name] = np.array([task.shape.requests.get(name, 0) for task in self.tasks], np.float64)
+        return self._amounts[name]
+
+
+def _stacked(draws: list[Scores]) -> Scores:
+    size = min(map(len, draws))
+    return np.array([each[:size] for each in draws])
+
+
+def _may_end(task: Task) -> bool:
+    pod = task.pod
+    return pod.gone_by is not None or not (pod.member is None or pod.daemon)
+
+
+def _declared_left_s(task: Task, now: float) -> float:
+    """Infinite also for a pod that has overrun, of which nothing can be said."""
+    if task.pod.gone_by is not None:
+        return max(task.pod.gone_by - now, 0)
+    left_s = started_at(task, now) + (declared_s(task) or inf) - now
+    return left_s if left_s >= 0 else inf

@@ -1,0 +1,150 @@
+"""Each waiting app's place in its queue's line, and the range in which it is likely to start."""
+
+from __future__ import annotations
+
+import heapq
+from collections import defaultdict
+from itertools import islice, zip_longest
+from math import ceil, inf
+from typing import TYPE_CHECKING, NamedTuple
+
+from pgsched.engine.forecast import LEAST_OF_DECLARED, Forecast, Ladder
+from pgsched.engine.needs import Need, could_fit, hosts, need_of, next_pod
+from pgsched.engine.run_times import declared_s, samples
+from pgsched.model.apps import App
+from pgsched.model.estimates import SHOWN_PER_QUEUE, Estimate, Outlook
+from pgsched.model.queues import Queue
+from pgsched.model.reservations import Reservation
+from pgsched.model.resources import PODS, Resources, add, is_extended
+from pgsched.model.waits import CONFIGURED_MAXIMUMS, INSUFFICIENT, LACK_OF_ROOM, Code, Wait
+
+if TYPE_CHECKING:
+    from pgsched.engine.session import Session
+
+_IN_LINE = LACK_OF_ROOM | CONFIGURED_MAXIMUMS
+_FORESEEABLE = frozenset({Code.NO_NODE, Code.GANG_NO_ROOM, Code.CLUSTER_FULL, Code.QUEUE_MAXIMUM})
+_MOVING_CAUSES = frozenset({"ports", "pod_affinity", "pod_anti_affinity", "existing_anti_affinity", "spread"})
+"""These change as pods come and go, in ways that amounts of room do not show."""
+_MOST_FORESEEN, _MOST_LADDERS = 500, 24
+_SLACK = 2.0
+"""Pods that are yet to come will take some of the room. This stretches the latest start of all whom they can pass."""
+
+
+class _Entry(NamedTuple):
+    need: Need
+    pending: Resources
+    run_s: tuple[float, float]
+    """The least and the most that its pods are likely to run."""
+
+
+def outlooks(session: Session) -> list[Outlook]:
+    lines: dict[Queue, list[App]] = {}
+    lengths: dict[Queue, int] = {}
+    for queue in session.model.queues.values():
+        if waiting := [app for app in queue.apps.values() if (wait := _wait_of(app)) and wait.code in _IN_LINE]:
+            lines[queue], lengths[queue] = (
+                heapq.nsmallest(SHOWN_PER_QUEUE, waiting, session.hooks.job_key),
+                len(waiting),
+            )
+    ranges = _Ranges(session, lines)
+    return [
+        Outlook(queue.path, session.now, lengths[queue], {app.key: ranges.of(app, n) for n, app in enumerate(line, 1)})
+        for queue, line in lines.items()
+    ]
+
+
+def _wait_of(app: App) -> Wait | None:
+    first = next(iter(app.pending.values()), None)
+    return app.row.wait or (first.row.wait if first and first.row else None)
+
+
+class _Ranges:
+    def __init__(self, session: Session, lines: dict[Queue, list[App]]) -> None:
+        self.session, self.model = session, session.model
+        self._ladders: dict[object, Ladder | None] = {}
+        self._entries: dict[App, _Entry] = {}
+        for app in islice(filter(None, (app for rank in zip_longest(*lines.values()) for app in rank)), _MOST_FORESEEN):
+            if (need := need_of(session, app) or next_pod(session, app)) and could_fit(session, need):
+                self._entries[app] = self._entry(need)
+        self._by_queue = defaultdict[Queue | None, list[_Entry]](list)
+        for app, entry in self._entries.items():
+            self._by_queue[app.queue].append(entry)
+        self._forecast = Forecast(self.model, session.now) if self._entries else None
+
+    def of(self, app: App, place: int) -> Estimate:
+        entry, wait, forecast = self._entries.get(app), _wait_of(app), self._forecast
+        if not (entry and wait and forecast and forecast.basis and _foreseeable(entry.need, wait)):
+            return Estimate(place)
+        need, line, now = entry.need, self._by_queue[app.queue], self.session.now
+        before = line[: next(at for at, each in enumerate(line) if each is entry)]
+        rivals = [each for other, each in self._entries.items() if other.queue is not app.queue]
+        reservation = self.model.all(Reservation).get(app.key)
+        holds = bool(reservation and reservation.room)
+        # Only its equals in its own queue surely go first. Any other app may.
+        surely = [] if holds else [each for each in before if each.need.requests == need.requests]
+        soonest, latest = self._span(need, surely, [] if holds else before, [] if holds else rivals)
+        if latest == inf:
+            return Estimate(place)
+        if before or rivals or need.requests[PODS] > 1 or need_of(self.session, app):
+            latest *= _SLACK
+        if reservation and reservation.start_by is not None and not reservation.yields_to and holds:
+            latest = max(soonest, min(latest, max(reservation.start_by - now, latest / _SLACK)))
+        return Estimate(place, round(now + soonest), ceil(now + max(latest, soonest)), tuple(sorted(forecast.basis)))
+
+    def _entry(self, need: Need) -> _Entry:
+        pending: Resources = {}
+        for (shape, _, _), batch in self.session.backlog.batches(need.app).items():
+            add(pending, shape.requests, len(batch.tasks))
+        self.session.backlog.trim(need.app)
+        task = need.parts[0].task
+        declared, past = (declared_s(task) or inf, samples(self.model, task)) if task else (inf, ())
+        least = min(past, default=0 if declared == inf else LEAST_OF_DECLARED * declared)
+        return _Entry(need, pending or need.requests, (min(least, declared), min(max(past, default=inf), declared)))
+
+    def _span(
+        self, need: Need, surely: list[_Entry], before: list[_Entry], rivals: list[_Entry]
+    ) -> tuple[float, float]:
+        """In seconds from now."""
+        forecast, queue = self._forecast, need.app.queue
+        assert forecast and queue
+        soonest = latest = 0.0
+        for part in need.parts:
+            requests = part.shape.requests
+            for limit in (None, *(each for each in queue.lineage if each.spec.maximum)):
+                if (key := (part.shape, limit)) not in self._ladders:
+                    if len(self._ladders) >= _MOST_LADDERS:
+                        return 0, inf
+                    self._ladders[key] = (
+                        forecast.in_queue(requests, limit)
+                        if limit
+                        else forecast.on_nodes(requests, hosts(self.session, part))
+                    )
+                if ladder := self._ladders[key]:
+                    within = [each for each in rivals if not limit or limit in _lineage(each.need.app)]
+                    soonest = max(soonest, _time(ladder, part.size, requests, surely, 0))
+                    latest = max(latest, _time(ladder, part.size, requests, before + within, 1))
+        return soonest, latest
+
+
+def _lineage(app: App) -> tuple[Queue, ...]:
+    return app.queue.lineage if app.queue else ()
+
+
+def _time(ladder: Ladder, size: int, requests: Resources, ahead: list[_Entry], end: int) -> float:
+    """When there is room for `size` pods after those ahead, at one end of the range. Room is used in rounds."""
+    rungs = ladder[end]
+    if len(rungs) < size:
+        return inf
+    names = [name for name in requests if is_extended(name)] or list(requests)
+    taken = max(sum(each.pending.get(name, 0) for each in ahead) / requests[name] for name in names)
+    rounds, rung = divmod(ceil(taken) + size - 1, len(rungs))
+    if not rounds:
+        return float(rungs[rung])
+    return float(rungs[max(rung, size - 1)]) + rounds * sum(each.run_s[end] for each in ahead) / len(ahead)
+
+
+def _foreseeable(need: Need, wait: Wait) -> bool:
+    if any(each.code not in _FORESEEABLE for each in (wait, *wait.also)) or (need.topology and need.topology.required):
+        return False
+    causes = {cause.code for cause in wait.causes}
+    return causes.isdisjoint(_MOVING_CAUSES) and bool(not causes or causes & {INSUFFICIENT, "reserved"})

@@ -1,0 +1,63 @@
+"""When a waiting app is likely to start, and what is reserved for it."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from pgsched.explain.words import count, listed, moment, span
+from pgsched.model.decisions import AppRow
+from pgsched.model.estimates import SHOWN_PER_QUEUE, Outlook
+from pgsched.model.records import Record
+from pgsched.model.reservations import Reservation
+from pgsched.store.connection import Connection
+from pgsched.store.reads import bodies
+
+R = TypeVar("R", bound=Record)
+
+_BASES = {"declared": "declared run times", "history": "how long similar pods ran"}
+
+
+def outlook(connection: Connection, app: AppRow, now: float) -> list[str]:
+    reservation = _row(connection, Reservation, app.key)
+    held = _reserved(reservation, now) if reservation and reservation.app_uid == app.uid else ()
+    return [_start(_row(connection, Outlook, app.queue), app, now), *held]
+
+
+def _row(connection: Connection, kind: type[R], key: str) -> R | None:
+    found = bodies(
+        connection, kind, "sched.objects WHERE kind = %(name)s AND key = %(key)s", name=kind.__name__, key=key
+    )
+    return found[0] if found else None
+
+
+def _at(seconds: float) -> str:
+    return moment(datetime.fromtimestamp(seconds, UTC))
+
+
+def _start(line: Outlook | None, app: AppRow, now: float) -> str:
+    estimate = line.estimates.get(app.key) if line and line.made_at >= app.created_at else None
+    if line is None or estimate is None:
+        far_back = line and line.waiting > SHOWN_PER_QUEUE
+        why = f"only a queue's first {SHOWN_PER_QUEUE} apps get an estimate" if far_back else "it has no estimate yet"
+        return f"Its start time is unknown: {why}."
+    if estimate.earliest is None or estimate.latest is None:
+        return "Its start time is unknown: no declared run time or earlier run foretells when it will have room."
+    if estimate.latest < now:
+        return f"Its start time is unknown: it was expected by {_at(estimate.latest)}."
+    latest = f"{span(estimate.latest - now)} (by {_at(estimate.latest)})"
+    when = f"in {span(estimate.earliest - now)} to {latest}" if estimate.earliest >= now + 1 else f"within {latest}"
+    return f"It is likely to start {when}, going by {listed(_BASES.get(each, each) for each in estimate.basis)}."
+
+
+def _reserved(reservation: Reservation, now: float) -> Iterator[str]:
+    if reservation.resting_until is not None:
+        again = f" before {_at(reservation.resting_until)}" if reservation.resting_until > now else " until pods end"
+        yield f"Its reservation lapsed for want of progress. It gets no other{again}."
+        return
+    nodes = sorted(reservation.room)
+    where = f"{count(len(nodes), 'node')} ({listed(nodes[:5], len(nodes))})"
+    yield f"Room on {where} has been reserved for it since {_at(reservation.created_at)}."
+    if reservation.start_by is not None and reservation.start_by > now:
+        yield f"Pods that will end by {_at(reservation.start_by)} may use that room meanwhile."
+    if queues := reservation.yields_to:
+        yield f"That is beyond its queue's share, so pods of {listed(queues[:3], len(queues))} may take the room."
