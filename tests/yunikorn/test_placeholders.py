@@ -3,6 +3,7 @@
 import pytest
 
 from engine.world import START, node, nodes
+from pgsched.dialects.kubernetes import hints
 from pgsched.model.effects import CreatePlaceholder, DeletePod
 from pgsched.model.objects import Kill
 from pgsched.model.pods import Pod
@@ -86,6 +87,12 @@ def test_a_gang_held_by_max_apps_makes_no_placeholders_and_loses_no_time():
     assert "job-driver" in site.settle().placements()
 
 
+def test_a_gated_gang_makes_no_placeholders_and_loses_no_time():
+    site = Site(node("n"), driver(options=HARD, schedulingGates=[{"name": "g"}])).wait_for(600)
+    assert site.created == []
+    assert "job-driver" in site.add(driver(options=HARD)).placements()
+
+
 def test_a_pod_that_filters_keep_from_its_placeholders_node_goes_elsewhere():
     gang = [SPARK[0], task_group("executor", 1, nodeSelector={k.HOST: "n0"})]
     site = Site(*nodes("n", 2), driver(gang), *executors(1, nodeSelector={k.HOST: "n1"})).settle()
@@ -97,6 +104,12 @@ def test_pods_that_keep_apart_take_over_from_placeholders_that_do():
     site = Site(*nodes("n", 3), driver([SPARK[0], task_group("executor", 3, **apart)])).settle()
     site.add(*executors(**apart))
     assert (sorted(site.placements("job-exec").values()), site.placeholders()) == (["n0", "n1", "n2"], [])
+
+
+def test_placeholders_keep_to_one_rack_if_their_gang_must():
+    racks = [node(f"n{i}", cpu=2 if i else 4, labels={"rack": "ab"[i > 0]}) for i in range(3)]
+    first = driver([task_group("a", 4)], annotations={hints.REQUIRED_TOPOLOGY: "rack"})
+    assert set(Site(*racks, first).settle().placements().values()) in ({"n0"}, {"n1", "n2"})
 
 
 def test_pods_that_outgrow_their_placeholders_have_first_pick_of_the_room():

@@ -60,7 +60,7 @@ def _metadata(effect: CreatePlaceholder, copied: dict[str, str]) -> dict[str, An
         {key: text for key, text in effect.group.template.get(part, {}).items() if key not in _WITHHELD}
         for part in ("labels", "annotations")
     )
-    annotations |= {**copied, names.PLACEHOLDER: "true", names.TASK_GROUP_NAME: effect.group.name}
+    annotations = copied | annotations | {names.PLACEHOLDER: "true", names.TASK_GROUP_NAME: effect.group.name}
     for key, text in ((names.APP_ID, effect.app.partition("/")[2]), (names.QUEUE, effect.queue)):
         fits_a_label = "/" not in text and is_label_key(text)
         (labels if fits_a_label else annotations)[key] = text

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -19,16 +20,19 @@ _POLICY_GROUP = "service.policyGroup"
 _HOT_REFRESH = "service.enableConfigHotRefresh"
 _NO_GANGS = "service.disableGangScheduling"
 _VOLUME_TIMEOUT = "service.volumeBindTimeout"
+_UNIQUE_IDS = "admissionController.filtering.generateUniqueAppId"
 _PLACEHOLDER_IMAGE = "service.placeholderImage"
 _PLACEHOLDER_IDS = {
     "service.placeholderRunAsUser": "runAsUser",
     "service.placeholderRunAsGroup": "runAsGroup",
     "service.placeholderFsGroup": "fsGroup",
 }
-_KEYS = frozenset({_POLICY_GROUP, _HOT_REFRESH, _NO_GANGS, _VOLUME_TIMEOUT, _PLACEHOLDER_IMAGE, *_PLACEHOLDER_IDS})
+_KEYS = frozenset(
+    {_POLICY_GROUP, _HOT_REFRESH, _NO_GANGS, _VOLUME_TIMEOUT, _UNIQUE_IDS, _PLACEHOLDER_IMAGE, *_PLACEHOLDER_IDS}
+)
 
-_OWN_POLICY = Rules(fail_refused=True, linger_s=30, announce=True)
-_ITS_POLICY = replace(_OWN_POLICY, preempt=False, reclaim="laws", whole_gangs=False, before_admission=False)
+_LIFECYCLE: dict[str, Any] = {"fail_refused": True, "linger_s": 30, "announce": True}
+_ITS_POLICY = Rules(preempt=False, reclaim="laws", whole_gangs=False, before_admission=False, **_LIFECYCLE)
 
 
 def keeps(key: str) -> bool:
@@ -47,7 +51,7 @@ def configure(config: Config, data: Mapping[str, str] | None, named: bool) -> tu
     rules of preemption and its order of nodes hold.
     """
     if data is None and not named:
-        return replace(config, rules=config.rules | {YUNIKORN: _OWN_POLICY}), ()
+        return replace(config, rules=config.rules | {YUNIKORN: replace(config.rules[YUNIKORN], **_LIFECYCLE)}), ()
     data = data or {}
     refreshes(data)
     config = replace(
@@ -80,7 +84,10 @@ def configure(config: Config, data: Mapping[str, str] | None, named: bool) -> tu
         actions=tuple(dict.fromkeys((*config.actions, "guarantees", "quotas"))),
         tiers=(_plugins(partition, list(rules)), *config.tiers),
     )
-    return config, tuple(f"{key}, {warning}" for warning in warnings)
+    warnings = [f"{key}, {warning}" for warning in warnings]
+    if truth(data.get(_UNIQUE_IDS, "")):
+        warnings.append(f"{_UNIQUE_IDS} holds only for the pods that YuniKorn's admission controller labels")
+    return config, tuple(warnings)
 
 
 def _rules(partition: Partition | None, key: str) -> dict[str, Rules]:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from pgsched.dialects.installation import YUNIKORN
-from pgsched.dialects.kubernetes import wire
+from pgsched.dialects.kubernetes import hints, wire
 from pgsched.dialects.yaml_text import quote
 from pgsched.dialects.yunikorn import names
 from pgsched.dialects.yunikorn.task_groups import read_groups, read_options
@@ -14,6 +14,7 @@ from pgsched.model.pods import Member, PlaceholderGang
 from pgsched.model.queue_specs import ANONYMOUS
 
 _UNIQUE = "-uniqueautogen"
+_COPIED = (names.TASK_GROUPS, names.GANG_OPTIONS, hints.REQUIRED_TOPOLOGY, hints.PREFERRED_TOPOLOGY)
 _MAX_ID = 253
 _MAX_QUEUE = 2200
 """Past the longest path that a tree can have."""
@@ -130,7 +131,7 @@ def _with_gang(pod: wire.Pod, member: Member) -> Member:
             f"{names.TASK_GROUP_NAME}: no group is named {quote(member.role)}, so no placeholder is for this pod",
         )
     template = {
-        "annotations": {key: annotations[key] for key in (names.TASK_GROUPS, names.GANG_OPTIONS) if key in annotations},
+        "annotations": {key: annotations[key] for key in _COPIED if key in annotations},
         "spec": {
             "schedulerName": spec.scheduler_name,
             "priorityClassName": spec.priority_class_name,

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 
+from pgsched.dialects.kubernetes import quantity
 from pgsched.dialects.yaml_text import ConfigError, Item, quote
 from pgsched.model.queue_specs import EVERYONE, Acl
 from pgsched.model.resources import CPU, INT64_MAX, Resources
@@ -16,8 +17,6 @@ _DECIMAL = {suffix: 1000**power for power, suffix in enumerate(("", *"kMGTPE"))}
 _BINARY = {f"{prefix}i": 1024**power for power, prefix in enumerate("KMGTPE", 1)}
 _SCALES = _DECIMAL | _BINARY
 _TRUTHS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_DURATION_PART = re.compile(rf"([0-9]{{1,18}}(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})")
 
 
 def only(item: Item, keys: Collection[str]) -> Item:
@@ -86,9 +85,8 @@ def require_within(item: Item, amounts: Mapping[str, int], bound: Mapping[str, i
 
 
 def duration_s(text: str) -> float:
-    """A positive duration such as `90s` or `1h30m`."""
-    seconds = sum(float(number) * _SECONDS[unit] for number, unit in _DURATION_PART.findall(text))
-    if _DURATION_PART.sub("", text) or seconds <= 0:
+    """A positive duration with a unit, such as `90s` or `1h30m`."""
+    if text[-1:].isdigit() or not (seconds := quantity.duration_s(text)):
         raise ValueError(text)
     return seconds
 

@@ -30,7 +30,7 @@ from pgsched.model.records import Ref
 from pgsched.model.resources import CPU, PODS, Resources, add
 from pgsched.model.states import AppEvent, AppState, TaskState
 from pgsched.model.tasks import Status, Task
-from pgsched.model.waits import CONFIGURED_MAXIMUMS, Code, Wait, shortages
+from pgsched.model.waits import Code, Wait, shortages
 
 if TYPE_CHECKING:
     from pgsched.engine.session import Session
@@ -103,14 +103,16 @@ class PlaceholderGangs(Plugin):
         timeout_s = gang.timeout_s or DEFAULT_TIMEOUT_S
         if any(task.allocation for task in own):
             move_app(session, app, AppEvent.RUN, deadline=session.now + timeout_s)
+        elif all(task.pod.gated for task in own):
+            return
         elif wait := too_many_apps(self.model, app):
             for task in own:
                 tell(session, task, wait)
             for each in (wait, *wait.also):
                 session.revisit_on((QUOTA, each.subject), app)
         else:
-            # A timeout that someone chose runs from the first pod's creation, unless a limit kept the gang from trying.
-            was_held = any(task.row and task.row.wait and task.row.wait.code in CONFIGURED_MAXIMUMS for task in own)
+            # A chosen timeout runs from the first pod's creation, unless the gang has been kept from trying.
+            was_held = app.row.admitted_at != session.now
             start = app.row.created_at if gang.timeout_s and not was_held else session.now
             move_app(session, app, AppEvent.RESERVE, deadline=start + timeout_s)
             if start + timeout_s > session.now:
