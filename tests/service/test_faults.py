@@ -1,6 +1,7 @@
 """The database misbehaves, and one replica carries on with no operator."""
 
 import contextlib
+import shutil
 import subprocess
 
 import psycopg
@@ -45,6 +46,30 @@ def test_a_crash_a_full_disk_and_an_emptied_database(scheduler, workload, postgr
     workload.settles()
     assert dict(sql("SELECT pod, node FROM audit.placements WHERE chosen_by = 'adopted'")) == before
     assert "Traceback" not in replica.log
+
+
+def test_a_failover_to_a_copy_that_lacks_the_last_commits(scheduler, workload, postgres, cluster, sql):
+    replicas = [scheduler(), scheduler()]
+    data, lagging = postgres.folder / "data", postgres.folder / "lagging"
+    for replica in replicas:
+        replica.wait_ready()
+    workload.add()
+    workload.settles()
+    postgres.stop()
+    subprocess.run(["cp", "-a", data, lagging], check=True)
+    postgres.start()
+    workload.add()
+    workload.settles()
+    lost = cluster.placements("w2-")
+
+    postgres.stop()
+    shutil.rmtree(data)
+    lagging.rename(data)
+    workload.add()
+    postgres.start()
+    workload.settles()
+    assert dict(sql("SELECT pod, node FROM audit.placements WHERE chosen_by = 'adopted'")) == lost
+    assert sql(RELEASED) == []
 
 
 def test_a_commit_of_unknown_fate_and_a_connection_that_goes_silent(scheduler, workload, proxy, cluster, sql):

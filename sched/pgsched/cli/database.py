@@ -72,7 +72,8 @@ def _embedded(create: bool) -> contextlib.AbstractContextManager[str]:
     from pgsched.sandbox import postgres
 
     folder = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "pgsched"
-    if running := postgres.running_url(folder):
+    # A second scheduler could not stand in for the first, whose server would go with it.
+    if not create and (running := postgres.running_url(folder)):
         return contextlib.nullcontext(running)
     if not (create or (folder / "data").exists()):
         fail(f"there is no embedded database in {folder}: give --database-url, or set PGSCHED_DATABASE_URL")

@@ -28,7 +28,8 @@ log = structlog.get_logger()
 _POLL_S = 0.1
 _POLLS_PER_FOLLOW = 3
 _API_CHECK_S = 5
-_FIRST_RETRY_S, _LONGEST_RETRY_S = 0.25, 2
+_STARTING_S = 60
+_FIRST_RETRY_S, _LONGEST_RETRY_S, _LONGEST_REST_S = 0.25, 1, 10
 
 
 class Replica:
@@ -41,6 +42,8 @@ class Replica:
         self._database_problem = "connecting to the database"
         self._api_problem = "connecting to the API server"
         self._has_stood_by = False
+        self._pause_s = _FIRST_RETRY_S
+        self._vain_terms = 0
         self._began_at = time.monotonic()
         vitals.missing = self._missing
 
@@ -85,22 +88,27 @@ class Replica:
             await asyncio.sleep(1 if self._api_problem else _API_CHECK_S)
 
     async def _stay_seated(self) -> None:
-        pause_s = _FIRST_RETRY_S / 2
         while True:
-            began_at = time.monotonic()
+            is_first_try = not self._has_stood_by
             try:
                 await self._take_a_seat()
             except Deposed as error:
                 log.warning("no longer leading", reason=str(error))
             except (psycopg.Error, Silent, ReadOnly) as error:
                 self._wait_for_database(error)
-            except (Unusable, KubeError):
+            except KubeError as error:
+                # Later on it may pass: an API server that is starting up denies what it will soon allow.
+                if is_first_try and time.monotonic() - self._began_at < _STARTING_S:
+                    raise
+                log.error("no longer leading", reason=str(error))
+                self._api_problem = str(error)
+            except Unusable:
                 raise
             except Exception as error:
                 self._database_problem = f"starting again after an internal error: {type(error).__name__}"
                 log.exception("starting again after an internal error")
-            pause_s = _FIRST_RETRY_S if time.monotonic() - began_at > 10 else min(pause_s * 2, _LONGEST_RETRY_S)
-            await asyncio.sleep(pause_s)
+            await asyncio.sleep(self._pause_s)
+            self._pause_s = min(self._pause_s * 2, _LONGEST_RETRY_S)
 
     def _wait_for_database(self, error: Exception) -> None:
         problem = remedied(error)
@@ -126,6 +134,9 @@ class Replica:
                 raise
             finally:
                 self._term, self._database_problem = None, "connecting to the database"
+                # Each try lists the whole cluster, so tries that keep coming to nothing, as on a full disk, slow down.
+                self._vain_terms = 0 if term.has_decided else self._vain_terms + 1
+                self._pause_s = min(_FIRST_RETRY_S + self._vain_terms, _LONGEST_REST_S)
 
     async def _stand_by(self, seat: Seat) -> None:
         """Keep the model warm until the lock is won."""

@@ -55,6 +55,7 @@ class Term:
         self._leases = Leases(client, installation.scheduler_names, seat.database_id)
         self._sender = Sender(client, lambda effect: call(effect, installation), self._may_act, self._settled)
         self._mirror = Mirror(client, (), {})
+        """Empty until the scheduler names are held."""
         self._timers = Timers()
         self._cycle = self._timers.every(_TICK_S, self._run_cycle)
         self._housekeeping = self._timers.every(_HOUSEKEEPING_S, self._keep_house)
@@ -63,7 +64,7 @@ class Term:
         self._inbox = Inbox()
         self._inbox_taken = asyncio.Event()
         self._behind = {each.name for each in self._watched}
-        self._has_decided = False
+        self.has_decided = False
         self._due_at: float | None = 0.0
         self._last_cycle_at = 0.0
         self._revision = 0
@@ -87,7 +88,7 @@ class Term:
 
     def missing(self) -> list[str]:
         problems = [self._leases.reason, *dict.fromkeys(self._mirror.problems().values())]
-        if not self._has_decided and not any(problems):
+        if not self.has_decided and not any(problems):
             return [f"catching up with the cluster's {', '.join(sorted(self._behind)) or 'state'}"]
         return [problem for problem in problems if problem]
 
@@ -162,7 +163,7 @@ class Term:
         self._wake_when_due()
 
     def _wake_when_due(self) -> None:
-        if self._has_decided and self._due_at is not None and (wait_s := self._due_at - time.time()) < _TICK_S:
+        if self.has_decided and self._due_at is not None and (wait_s := self._due_at - time.time()) < _TICK_S:
             self._cycle.wake(wait_s)
 
     async def _supervised(self, inbox: Inbox, decide: bool) -> Committed:
@@ -188,8 +189,8 @@ class Term:
         self._sender.withdraw(plan.withdrawn)
         self._sender.submit(committed.inherited, inherited=True)
         self._sender.submit(plan.effects)
-        if not self._has_decided:
-            self._has_decided = True
+        if not self.has_decided:
+            self.has_decided = True
             self._housekeeping.wake(_FIRST_HOUSEKEEPING_S)
             log.info("scheduling", inherited_effects=len(committed.inherited))
         if plan:
@@ -198,7 +199,7 @@ class Term:
             observe(plan, timing)
 
     async def _keep_house(self) -> None:
-        if not self._has_decided:
+        if not self.has_decided:
             return
         try:
             async with linked(self._options.database_url, self._seat.backend_name, _HOUSEKEEPING_S) as link:

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from pgsched.model.effects import Effect
-from pgsched.model.kinds import KINDS  # noqa: F401 (it imports every module that defines an effect)
 from pgsched.store.connection import Connection
-from pgsched.store.records import decoder, to_json
+from pgsched.store.records import decode, to_json
 
 
 def add(connection: Connection, revision: int, effects: list[Effect]) -> None:
@@ -31,8 +30,8 @@ def remove(connection: Connection, keys: list[str]) -> None:
 def read(connection: Connection) -> list[Effect]:
     """In the order in which they were decided."""
     kinds = {kind.__name__: kind for kind in _descendants(Effect)}
-    rows = connection.execute("SELECT kind, body::text FROM sched.outbox ORDER BY revision, place")
-    return [decoder(kinds[kind]).decode(body) for kind, body in rows if kind in kinds]
+    rows = connection.execute("SELECT kind, key, body::text FROM sched.outbox ORDER BY revision, place")
+    return list(decode(rows, kinds))
 
 
 def _descendants(kind: type[Effect]) -> Iterator[type[Effect]]:

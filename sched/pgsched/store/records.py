@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import structlog
@@ -15,6 +15,8 @@ from pgsched.model.nodes import Node
 from pgsched.model.pods import Pod
 from pgsched.model.records import Changes, Record
 from pgsched.store.connection import Connection
+
+Stored = TypeVar("Stored")
 
 TABLES: dict[type[Record], str] = {
     Pod: "pods",
@@ -107,13 +109,13 @@ def read(connection: Connection, since: int = -1, kinds: Iterable[type[Record]] 
     with connection.cursor("records") as cursor:
         cursor.execute(query, {"since": since})
         while rows := cursor.fetchmany(_CHUNK):
-            yield list(decode(rows))
+            yield list(decode(rows, KINDS))
 
 
-def decode(rows: Iterable[Sequence[str]]) -> Iterator[Record]:
-    """From kind, key and body. One row that cannot be read must not stop the others: the self-check replaces it."""
+def decode(rows: Iterable[Sequence[str]], kinds: Mapping[str, type[Stored]]) -> Iterator[Stored]:
+    """From kind, key and body. One row that cannot be read must not stop the others."""
     for kind, key, body in rows:
         try:
-            yield decoder(KINDS[kind]).decode(body)
+            yield decoder(kinds[kind]).decode(body)  # type: ignore[arg-type]
         except (KeyError, msgspec.DecodeError) as error:
             log.error("skipping a row that cannot be read", kind=kind, key=key, error=str(error))

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from pgsched.model.decisions import Stamp
 from pgsched.model.effects import Effect
+from pgsched.model.kinds import KINDS
 from pgsched.model.plan import Plan
 from pgsched.model.records import Changes, Record
 from pgsched.model.vitals import Timing
@@ -100,9 +101,8 @@ class Transaction:
         outbox.remove(self._connection, keys)
 
     def take_requests(self) -> list[Record]:
-        return list(
-            records.decode(self._connection.execute("DELETE FROM sched.requests RETURNING kind, key, body::text"))
-        )
+        rows = self._connection.execute("DELETE FROM sched.requests RETURNING kind, key, body::text")
+        return list(records.decode(rows, KINDS))
 
     def checkpoint(self, versions: Mapping[str, str], scope: str) -> None:
         if versions:
