@@ -25,6 +25,7 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[sandbox]' --group dev
+	$(BIN)/python -m compileall -q sched migrations
 	touch $@
 
 # Debian's Python cannot put pip into a new environment unless python3-venv is installed. Its own pip can fill in.

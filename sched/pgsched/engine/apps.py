@@ -16,6 +16,7 @@ from pgsched.model.decisions import AppRow, QueueRow
 from pgsched.model.groups import Group, QueueObject
 from pgsched.model.history import AppEnd
 from pgsched.model.objects import Namespace, PriorityClass
+from pgsched.model.queue_specs import RECOVERY
 from pgsched.model.states import APP_ACTIVE, APP_UNDECIDED, AppEvent, AppState
 from pgsched.model.tasks import Status, Task
 from pgsched.model.waits import Code, Wait
@@ -123,6 +124,12 @@ def _follow(session: Session, app: App) -> None:
             _seek_queue(session, app, _describe(session.model, app), first=True)
             return
         update_app(session, app, idle_since=None)
+    if group and row.queue == RECOVERY:  # Its pods were seen before it was.
+        recovery, found = app.queue, placement.place(session, row, recovering=True)
+        if recovery and found != RECOVERY:
+            update_app(session, app, queue=found, asked_queue=group.queue, created_at=group.created_at)
+            tree.sweep(session, recovery)
+            row = app.row
     if group:
         priority = _group_priority(session.model, group)
         if priority != row.priority:

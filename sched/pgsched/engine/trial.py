@@ -14,7 +14,7 @@ from pgsched.engine.attempts import Miss
 from pgsched.engine.binding import commit, place, release, wait_for
 from pgsched.engine.eviction import evict
 from pgsched.engine.plugin import Claim, Ruling
-from pgsched.engine.victims import Pool, Unit
+from pgsched.engine.victims import Pool, Unit, divisible
 from pgsched.model.apps import App
 from pgsched.model.decisions import Choice
 from pgsched.model.tasks import Task
@@ -233,7 +233,9 @@ class Trial:
         model, pool = self.session.model, self.pool
         merged: dict[object, Unit] = {}
         apps = {unit[0].app for unit in self.units if unit[0] not in pool.leaving}
-        emptied = {app for app in apps if app.floor and app.surplus() < 0} | set(self.doomed)
+        emptied = {app for app in apps if app.floor and app.surplus() < 0 and not divisible(model, app)} | set(
+            self.doomed
+        )
         for unit in self.units:
             key = unit[0].app if unit[0] not in pool.leaving and unit[0].app in emptied else unit
             merged[key] = merged.get(key, ()) + unit

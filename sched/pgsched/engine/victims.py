@@ -100,14 +100,20 @@ def evictable(task: Task) -> bool:
     return not (task.member.preemptable is False or task.pod.daemon or (group and group.preemptable is False))
 
 
+def divisible(model: Model, app: App) -> bool:
+    """Under YuniKorn's laws a gang, or a pod that owns others, is no shield against another queue's guarantee."""
+    return model.rules(app.row.dialect).reclaim == "laws"
+
+
 def may_shed(session: Session, task: Task, rule: str) -> bool:
     """Whether a task may be evicted though nobody gains: it is surplus, and no plugin spares it."""
     app, role, row = task.app, task.member.role, task.row
     if not (task.status is Status.PLACED and task.pod.node and row and evictable(task)):
         return False
-    if (row.retry_at or 0) > session.now or task.uid in session.model.index(Owners).uids:
+    needed = app.surplus() <= 0 or (role in app.minimum_by_role and app.surplus(role) <= 0)
+    if (needed or task.uid in session.model.index(Owners).uids) and not divisible(session.model, app):
         return False
-    if app.surplus() <= 0 or (role in app.minimum_by_role and app.surplus(role) <= 0):
+    if (row.retry_at or 0) > session.now:
         return False
     claim = Claim(rule, app, (task,), {})
     return not any(guard.spares(claim, task) for guard in session.hooks.guards("spares", rule))
@@ -222,7 +228,7 @@ class Pool:
             return (task,)
         app = task.app
         stake = self._stake(app)
-        if stake.surplus > 0 and task.uid not in self._owners:
+        if stake.surplus > 0 and (task.uid not in self._owners or divisible(self.session.model, app)):
             if stake.surplus == inf:
                 return (task,)
             role = task.member.role
@@ -244,7 +250,7 @@ class Pool:
         return stake.gang
 
     def cost(self, units: Iterable[Unit]) -> Cost:
-        """Whole gangs, pods that asked to go last, the highest priority, the number, the priorities, the order."""
+        """Whole gangs, pods that should go last, the highest priority, the number, the priorities, the order."""
         costs = [self._cost(unit) for unit in units if unit[0] not in self.leaving]
         if len(costs) < 2:
             return costs[0] if costs else _FREE
@@ -256,7 +262,8 @@ class Pool:
             (task,) = unit
             if not task.pod.node:
                 return *_FREE[:-1], self.rank[task] + 1
-            return 0, self._last_choice(task), task.priority, 1, task.priority, self.rank[task] + 1
+            reluctance = 2 * self._last_choice(task) + (task.uid in self._owners)
+            return 0, reluctance, task.priority, 1, task.priority, self.rank[task] + 1
         app = unit[0].app
         stake = self._stake(app)
         if unit is stake.gang and stake.cost:
@@ -272,7 +279,8 @@ class Pool:
     def _stake(self, app: App) -> _Stake:
         stake = self._stakes.get(app)
         if stake is None:
-            stake = self._stakes[app] = _Stake(app.surplus() if app.floor else inf)
+            whole = app.floor and not divisible(self.session.model, app)
+            stake = self._stakes[app] = _Stake(app.surplus() if whole else inf)
         return stake
 
     def _cover(
