@@ -70,7 +70,7 @@ def _report(name: str, uid: str, spec: _Spec) -> NumaReport:
     policy, pins = spec.policies.get("TopologyManagerPolicy"), spec.policies.get("CPUManagerPolicy") == "static"
     if free is None or not (pins and spec.cpu_detail) or policy not in (BEST_EFFORT, RESTRICTED, SINGLE_CELL):
         return NumaReport(name, uid)
-    places = {cpu: place for key, place in spec.cpu_detail.items() for cpu in cpu_set(key, "cpuDetail")}
+    places = {_cpu_number(key): place for key, place in spec.cpu_detail.items()}
     ordered = sorted(places, key=lambda cpu: (places[cpu].socket, places[cpu].core, cpu))
     numbers = sorted({place.numa for place in places.values()})
     if len(numbers) > _MAX_CELLS:
@@ -87,6 +87,13 @@ def _report(name: str, uid: str, spec: _Spec) -> NumaReport:
     cells = tuple(tuple(cpu for cpu in ordered if places[cpu].numa == number) for number in numbers)
     # The kubelet reserves whole cores from the start of the first socket.
     return NumaReport(name, uid, policy, cells, free, tuple(ordered[:reserved]), pinned)
+
+
+def _cpu_number(text: str) -> int:
+    found = _RANGE.fullmatch(text)
+    if not found or found[2] or int(found[1]) >= _MAX_CPUS:
+        raise ValueError(f"cpuDetail: {text[:40]!r} is not the number of a CPU below {_MAX_CPUS}")
+    return int(found[1])
 
 
 def _cpu_texts(pod: _PodAllocation) -> list[str]:
