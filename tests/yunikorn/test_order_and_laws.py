@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from engine import world
 from engine.world import START, node, nodes
 from pgsched.model.history import Preemption
-from yunikorn.builders import Site, pod, pods
+from yunikorn.builders import Site, pod, pods, task_group
 
 
 def queue(name, guaranteed=None, maximum=None, children="", **properties):
@@ -115,6 +115,15 @@ def test_victims_go_newest_first_then_originators_then_those_that_opted_out():
     for asker in pods("y", 4, **B):
         site.settle().add(asker).wait_for(30)
     assert [each.victim_pod for each in site.entries(Preemption)] == ["new", "old", "first", "shy"]
+
+
+def test_a_gang_is_no_shield_and_its_driver_goes_last():
+    gang = [task_group("driver", 1, 2), task_group("executor", 2)]
+    owned = [replace(each, owner_pods=("driver",)) for each in pods("x", 2, role="executor", at=START + 1, **A)]
+    site = Site(*nodes("n", 2, cpu=2), queues=tree(queue("a"), queue("b", 4)))
+    site.add(pod("driver", 2, app="x", gang=gang, **A), *owned)
+    assert site.add(pod("y0", 2, **B)).wait_for(30).evicted() == ["x0", "x1"]
+    assert site.add(pod("y1", 2, **B)).wait_for(30).evicted() == ["driver", "x0", "x1"]
 
 
 def test_nothing_is_evicted_with_preemption_off_or_across_dialects():

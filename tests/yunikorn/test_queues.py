@@ -170,3 +170,4 @@ def test_a_limit_that_a_reload_adds_counts_what_already_runs_in_the_subtree():
     assert (sorted(site.placements()), site.wait("p1").detail) == (["p0", "p2"], "user sue")
     site.finish("p0")
     assert "p1" in site.settle().placements()
+    assert len(site.add(*world.gang("g", 1), *world.gang("h", 1)).placements()) == 4, "Volcano's apps are no one user's"

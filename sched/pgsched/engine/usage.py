@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pgsched.model.cluster import QUOTA, Index, Model
 from pgsched.model.decisions import AppRow, QueueRow
-from pgsched.model.queue_specs import ANONYMOUS, EVERYONE, Limit, lineage
+from pgsched.model.queue_specs import EVERYONE, Limit, lineage
 from pgsched.model.resources import Resources, add
 from pgsched.model.states import AppState
 from pgsched.model.tasks import HAS_ROOM, Charge, Task
@@ -82,9 +82,9 @@ class Usage(Index):
 
     def _limits(self, path: str, user: str, groups: tuple[str, ...]) -> list[tuple[Account, Limit]]:
         """An app counts against one of its user's groups: the first with a limit, from its own queue upwards."""
-        rows, user = self.model.all(QueueRow), user or ANONYMOUS
+        rows = self.model.all(QueueRow)
         found, group = [], None
-        for step in lineage(path):
+        for step in lineage(path) if user else ():  # Volcano's apps have no user.
             limits = rows[step].spec.limits if step in rows else ()
             if not limits:
                 continue

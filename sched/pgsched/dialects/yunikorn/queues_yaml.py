@@ -105,7 +105,7 @@ class _Tree:
         below = total_of([self._add_child(child, spec, ceiling, caps) for child in children])
         for bound, what in ((spec.guaranteed, "guaranteed"), (ceiling, "max")):
             require_within(item["queues"], below, bound, f"its {what} when the children's guaranteed is added up")
-        return spec.guaranteed if any(spec.guaranteed.values()) else below
+        return spec.guaranteed or below
 
     def _add_child(self, item: Item, parent: QueueSpec, ceiling: Resources, caps: Caps) -> Resources:
         name = item["name"].text()
@@ -142,9 +142,10 @@ class _Tree:
             self._warnings.append(
                 amounts["max"].say("a max of only zeros is enforced, though YuniKorn would ignore it")
             )
+        guaranteed = resources(amounts["guaranteed"], self._warnings)
         return {
             "maximum": maximum,
-            "guaranteed": resources(amounts["guaranteed"], self._warnings),
+            "guaranteed": guaranteed if any(guaranteed.values()) else {},
             "max_apps": count(item["maxapplications"]),
             **read_properties(item["properties"], inherited, self._warnings),
         }
