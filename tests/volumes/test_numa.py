@@ -169,3 +169,25 @@ def test_a_report_stays_if_its_node_returns_first():
     world.drop(Node, "n0")
     world.cycle()
     assert world.put(NODE).settle().get(NumaReport, "n0")
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_with_timely_reports_a_pod_is_placed_exactly_if_a_contrary_kubelet_has_room(seed):
+    dice, pinned, free = random.Random(seed), {}, set(range(24))
+    world = StorageWorld(NODE, numatopology("n0", free="0-23", cells=3, size=8))
+    for step in range(60):
+        if pinned and dice.random() < 0.35:
+            world.remove(ended := dice.choice(sorted(pinned)))
+            free |= pinned.pop(ended)
+        else:
+            name, count = f"p{dice.randrange(100)}-{step}", dice.randint(1, 5)
+            cells = [cpus for cell in range(3) if len(cpus := [cpu for cpu in free if cpu // 8 == cell]) >= count]
+            assert (name in world.put(pinning(name, count)).settle().placements()) == bool(cells)
+            if cells:
+                pinned[name] = set(dice.sample(dice.choice(cells), count))
+                free -= pinned[name]
+            else:
+                world.remove(name)
+        world.put(numatopology("n0", free=",".join(map(str, free)), cells=3, size=8)).settle()
+        if dice.random() < 0.2:
+            world.restart()

@@ -39,6 +39,8 @@ class NumaNote(Record, frozen=True):
     deleting: bool = False
     announced: str = ""
     """What an event has said to be unreadable."""
+    matched: dict[str, Cpus] = {}
+    """The CPUs that it was last taken to show for each pod, by UID."""
     pods_had: Cpus = ()
     """The CPUs that it has shown as taken ever since they were matched with some pod, which may have ended."""
 

@@ -14,7 +14,7 @@ from pgsched.engine.row_tables import RowTables
 from pgsched.model.cluster import Index, Model
 from pgsched.model.decisions import Promise
 from pgsched.model.nodes import Amounts
-from pgsched.model.numa import BEST_EFFORT, RESTRICTED, SINGLE_CELL, NumaNote, NumaReport
+from pgsched.model.numa import BEST_EFFORT, RESTRICTED, SINGLE_CELL, Cpus, NumaNote, NumaReport
 from pgsched.model.pods import Pod
 from pgsched.model.records import Record
 from pgsched.model.tasks import Stand, Task
@@ -31,6 +31,7 @@ class _User(NamedTuple):
     task: Task
     need: int
     promise: Promise
+    matched: Cpus
 
 
 def taken_cpus(report: NumaReport) -> set[int]:
@@ -85,9 +86,9 @@ class Ledger(Index):
             }
             return {task: set(listed.get(name, ())) for task, name in names.items()}
         unexplained, shown = taken_cpus(report), {}
-        for task, _, promise in bound:
-            shown[task] = unexplained.intersection(promise.cpus)
-            unexplained -= shown[task]
+        for user in sorted(bound, key=lambda user: not user.matched):
+            shown[user.task] = unexplained.intersection(user.matched or user.promise.cpus)
+            unexplained -= shown[user.task]
         # Those with the fewest CPUs to choose from go first.
         bound.sort(key=lambda user: (not user.promise.cpus, -len(user.promise.cpus_taken_before)))
         for user in bound:
@@ -124,8 +125,15 @@ class Ledger(Index):
         self._tables.outdate_node(node)
 
     def _users(self, node: str) -> list[_User]:
+        note = self.model.all(NumaNote).get(node)
+        matched = note.matched if note else {}
         return [
-            _User(task, sum(stand.shape.constraints.exclusive_cpus), stand.promise or _NO_PROMISE)
+            _User(
+                task,
+                sum(stand.shape.constraints.exclusive_cpus),
+                stand.promise or _NO_PROMISE,
+                matched.get(task.uid, ()),
+            )
             for task, stand in sorted(self._pinning[node].items(), key=lambda each: each[0].uid)
         ]
 
@@ -143,9 +151,9 @@ class Ledger(Index):
             free = free | cpus if task.lifted else free - cpus
         free.difference_update(report.reserved)
         unplaced = []
-        for task, need, promise in self._users(report.key):
+        for task, need, promise, matched in self._users(report.key):
             if not task.lifted and (unshown := need - len(shown.get(task, ()))) > 0:
-                promised = [cpu for cpu in promise.cpus if cpu in free][:unshown]
+                promised = [cpu for cpu in matched or promise.cpus if cpu in free][:unshown]
                 free.difference_update(promised)
                 unplaced.append(unshown - len(promised))
         for count in filter(None, unplaced):

@@ -46,9 +46,11 @@ def _follow(session: Session, name: str) -> None:
         return
     if old is None or old.report_uid != report.uid:
         old = NumaNote(name, report.uid)
-    matched = model.index(Ledger).shown(report, session.now).values() if report.policy else ()
-    pods_had = tuple(sorted(taken_cpus(report) & set(old.pods_had).union(*matched)))
-    new = NumaNote(name, report.uid, old.had_node or bool(node), old.had_node and not node, report.unreadable, pods_had)
+    shown = model.index(Ledger).shown(report, session.now) if report.policy else {}
+    matched = {task.uid: tuple(sorted(cpus)) or old.matched.get(task.uid, ()) for task, cpus in shown.items()}
+    pods_had = tuple(sorted(taken_cpus(report) & set(old.pods_had).union(*shown.values())))
+    had_node = old.had_node or node is not None
+    new = NumaNote(name, report.uid, had_node, had_node and node is None, report.unreadable, matched, pods_had)
     if new.deleting and not old.deleting:
         session.emit(DeleteNumaReport(report.ref))
     elif old.deleting and not new.deleting:
