@@ -19,6 +19,7 @@ REFUSED = {
     "duplicate key": ("a:\n  b: 1\n  b: 2\n", r"line 3, a\.b: duplicate key, first given on line 2"),
     "syntax": ("a: 1\nb: [\n", "line 3: not valid YAML"),
     "tabs": ("a:\n\tb: 1\n", "line 2: .*spaces, not tabs"),
+    "no-break space": ("a:\xa0b\nc: 1\n", "line 1 has a no-break space"),
     "control character": ("a: 1\nb: \x01\n", "line 2: not valid YAML"),
     "NUL": ('a: "\\0"', "line 1, a: .*NUL"),
     "too large": ("#" + "é" * 600_000, "larger than 1 MiB"),

@@ -164,8 +164,11 @@ def read_all(text: str) -> list[Item]:
         assert error.problem_mark
         began = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
         line = error.problem_mark.line + 1
-        tabbed = b"\t" in b"".join(data.splitlines()[line - 1 : line])
-        hint = "; indent with spaces, not tabs" if tabbed else ""
+        lines, hint = data.splitlines()[:line], ""
+        if b"\t" in b"".join(lines[line - 1 :]):
+            hint = "; indent with spaces, not tabs"
+        elif odd := [number for number, each in enumerate(lines, 1) if "\xa0".encode() in each]:
+            hint = f"; line {odd[-1]} has a no-break space"
         raise ConfigError(_say(line, "", f"not valid YAML: {error.problem}{began}{hint}")) from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
