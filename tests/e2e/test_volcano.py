@@ -124,7 +124,8 @@ def test_waiting_pods_say_why_and_a_budget_limits_reclaim(cluster, scheduler):
     scheduler()
     eventually(lambda: status(cluster, "PodGroup", "web").get("running"), equals=4)
 
-    cluster.create(*k.pods("train", 2, group="train"))
+    cluster.create(k.queue("loop", parent="loop"), *k.pods("train", 2, group="train"))
+    eventually(lambda: any("loop" in note for note in notes(cluster, "QueueInvalid", "default")))
     eventually(lambda: "PodGroup train does not exist" in cluster.condition("train-0").get("message", ""))
     cluster.create(k.pod_group("train", 2, "team"))
     eventually(lambda: "Queue team does not exist" in cluster.condition("train-0").get("message", ""))

@@ -9,6 +9,7 @@ from pgsched.model.effects import ReportWait
 from pgsched.model.groups import Group, QueueObject
 from pgsched.model.nodes import Node
 from pgsched.model.objects import Namespace, PriorityClass
+from pgsched.model.pods import Pod
 from pgsched.model.waits import CONFIGURED_MAXIMUMS, LACK_OF_ROOM, Code
 
 VOLCANOS_DEFAULT = conf(["overcommit", "drf", "proportion"], actions="enqueue, allocate, backfill")
@@ -156,3 +157,19 @@ def test_a_pod_deleted_while_it_binds_frees_its_room():
 @pytest.mark.parametrize(("fields", "phase"), [({"cordoned": True}, "Inqueue"), ({"ready": False}, "Pending")])
 def test_cordoned_nodes_count_in_the_clusters_size_and_unready_ones_do_not(fields, phase):
     assert Cluster(node("n", **fields), podless("a", 4)).settle().phases("a") == [phase]
+
+
+@pytest.mark.parametrize("group_first", [True, False])
+def test_volcanos_controller_may_put_pods_in_a_group_after_they_were_seen(group_first):
+    loose = pods("a-", 3, app="replicaset:web", member={"dialect": "volcano", "queue": "q"})
+    world = Cluster(node("n", 2), queue("q"), *loose).settle()
+    if group_first:
+        world.then(podless("a", 1, "q"))
+    for each in members("a", 3):
+        world.change(Pod, each.key, app=each.app, member=each.member)
+        world.settle()
+    if not group_first:
+        world.then(podless("a", 1, "q"))
+    assert world.then(node("m")).wait_for(2).counts("a") == [3]
+    assert (world.phases("a"), world.app("replicaset:web"), world.evicted()) == (["Running"], None, [])
+    assert world.get(QueueObject, "q").status.allocated == amounts(3, pods=3)

@@ -118,8 +118,8 @@ def test_gangs_maximums_and_shares_hold_and_no_two_queues_evict_each_other_in_tu
     for step in range(14):
         change(world, rng, step)
         reclaims = [each for each in world.come_to_rest() if each.rule == "reclaim"]
-        gains = {(each.preemptor_app, each.victim_app) for each in reclaims}
-        assert not any((loser, gainer) in gains for gainer, loser in gains), "two jobs evict each other"
+        gains = {(each.preemptor_queue, each.victim_queue) for each in reclaims}
+        assert not any((loser, gainer) in gains for gainer, loser in gains), "two queues evict each other"
 
         kept = world.model.index(Bookings).at(world.now)
         kept = kept.booked.total(world.model.root), kept.unfilled.total(world.model.root), dict(kept.stuck)

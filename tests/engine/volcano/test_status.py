@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from engine.volcano.builders import Cluster, job, podless
 from engine.world import World, amounts, gang, group, members, node, pod, queue
 from pgsched.engine.plugins.groups import RESEND_S
+from pgsched.model.effects import Notice
 from pgsched.model.groups import CreateQueue, Group, GroupStatus, QueueObject, QueueStatus, ReportGroup, ReportQueue
 from pgsched.model.pods import Pod
 from pgsched.model.waits import Code
@@ -121,3 +122,11 @@ def test_queues_and_podless_groups_are_left_to_volcano_while_it_runs():
     world.drop(Pod, VOLCANO.key)
     assert world.wait_for(2).phases("a") != [""]
     assert [world.get(QueueObject, name).status.state for name in ("q", "default")] == ["Open", "Open"]
+
+
+def test_a_queue_in_a_loop_or_malformed_gets_one_warning():
+    sound = queue("parent"), queue("child", "parent")
+    world = Cluster(*sound, queue("x", "x"), replace(queue("y"), invalid="spec.capability: odd")).wait_for(5)
+    notices = world.then(queue("z")).effects(Notice)
+    assert [each.target.name for each in notices] == ["x", "y"]
+    assert "loop" in notices[0].note and "spec.capability" in notices[1].note

@@ -48,7 +48,6 @@ _AS_IN_VOLCANO = {"strictGuarantees": True, "ancestorReclaimLevel": 0}
 _NEEDED = {
     "deviceshare": "pods would be placed without a share of a device",
     "extender": "its filters would not be asked",
-    "numa-aware": "pods would be placed where the kubelet refuses them",
     "tdm": "pods would be placed on revocable nodes at any hour",
     "usage": "pods would be placed on overloaded nodes",
 }

@@ -7,14 +7,17 @@ from typing import Any
 
 from pgsched.engine.plugin import Plugin
 from pgsched.engine.plugins.groups import RESEND_S, Census
+from pgsched.engine.queue_origins import declared
 from pgsched.engine.session import Session
 from pgsched.model.cluster import Index, Model
 from pgsched.model.decisions import QueueRow
+from pgsched.model.effects import Notice
 from pgsched.model.groups import DEFAULT_QUEUE, CreateQueue, Group, QueueObject, QueueStatus, ReportQueue
 from pgsched.model.objects import Namespace
 from pgsched.model.queues import Queue
 from pgsched.model.records import Ref
 from pgsched.model.tasks import HAS_ROOM, Charge, Task
+from pgsched.model.waits import Code, Wait
 
 _PAUSE_S = 1
 """A busy queue's use changes in every cycle. It is written no more often than this."""
@@ -77,6 +80,8 @@ class QueueStatuses(Plugin):
         super().__init__(session, arguments)
         self._sent: dict[str, tuple[ReportQueue, float]] = {}
         self._unsettled: set[str] = set(self.model.all(QueueObject))
+        self._flaws: dict[str, str] = {}
+        self._checked: object = None
         self._created: tuple[bool, float] | None = None
         """The last attempt to create `default`: whether Volcano's kinds were known to be served, and when."""
 
@@ -89,6 +94,7 @@ class QueueStatuses(Plugin):
             self._created = None
         else:
             self._create_default(served=bool(objects or model.all(Group)))
+        self._warn_of_flaws()
         if objects or self._unsettled:
             activity = model.index(Activity)
             names = self._unsettled | activity.changed_names
@@ -101,6 +107,23 @@ class QueueStatuses(Plugin):
         for report, _ in self._sent.values():
             self.session.withdraw(report.key)
         self._sent.clear()
+
+    def _warn_of_flaws(self) -> None:
+        """Its pods say so too, but a queue that is in a loop or malformed may have none yet."""
+        places = declared(self.model).objects
+        if places is self._checked:
+            return
+        objects, before = self.model.all(QueueObject), self._flaws
+        self._checked, self._flaws = places, {}
+        in_tree = {spec.object_name for spec in declared(self.model).specs.values()}
+        for name, found in objects.items():
+            wait = places[name]
+            # A parent takes no jobs either, and that is no flaw.
+            if isinstance(wait, Wait) and wait.code is Code.QUEUE_REFUSED and (found.invalid or name not in in_tree):
+                self._flaws[found.uid] = wait.detail
+                if before.get(found.uid) != wait.detail:
+                    target = Ref("Queue", "", name, found.uid)
+                    self.session.emit(Notice(target, "QueueInvalid", f"It takes no jobs: {wait.detail}", warning=True))
 
     def _create_default(self, served: bool) -> None:
         """Without the CRD it fails quietly, so it is tried once, and again when some object shows that there is one."""
