@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -12,9 +13,10 @@ from pgsched.engine.guarantees import Guarantees
 from pgsched.engine.needs import Need
 from pgsched.engine.run_times import declared_s
 from pgsched.engine.shares import configured_share
+from pgsched.model.cluster import Model
 from pgsched.model.nodes import Rows
 from pgsched.model.queues import Queue
-from pgsched.model.resources import PODS, Resources, add, less
+from pgsched.model.resources import PODS, Resources, add, less, total_of
 from pgsched.model.tasks import Task
 
 if TYPE_CHECKING:
@@ -52,13 +54,10 @@ class Hold:
                 leaving |= {each.task for each in draining.leavers(row) if (each.declared_end or inf) <= self.start_by}
             for name, ceiling in self.ceilings.items():
                 ceiling[at] += sum(task.shape.requests.get(name, 0) for task in leaving) - kept.get(name, 0)
-        own: Resources = {}
-        for each in self.blockers:
-            if each.task.charge and each.task.charge.queue is need.app.queue:
-                add(own, each.task.shape.requests)
-        self.quota = less(need.requests, own)
+        charges = (each.task.charge for each in self.blockers)
+        self.own_in_way = total_of(each.shape.requests for each in charges if each and each.queue is need.app.queue)
+        self.quota = less(need.requests, self.own_in_way)
         """How much more its queue will use once it has started."""
-        self.has_nothing_else = not (need.app.queue and less(need.app.queue.allocated, own))
 
     def ends_in_time(self, task: Task) -> bool:
         return self.start_by is not None and self.session.now + (declared_s(task) or inf) <= self.start_by
@@ -75,29 +74,42 @@ class Hold:
         """The queues that are short of their shares, where this and `more` would take its own queue beyond its."""
         queue, model = self.need.app.queue, self.session.model
         assert queue
-        guarantees, found = model.index(Guarantees), []
-        names = [name for name in self.need.requests if name != PODS]
-        for level, own in enumerate(queue.lineage[:-1]):
-            assert own.parent
-            rivals = [each for each in own.parent.children.values() if each is not own]
-            weights = own.spec.weight + sum(each.spec.weight for each in rivals if each.allocated or each.pending)
-            after = {name: own.allocated.get(name, 0) + self.quota.get(name, 0) + more.get(name, 0) for name in names}
-            whole = model.nodes.total if own.parent is model.root else own.parent.allocated
-            # A gang cannot be cut to size, so a queue that has nothing else may take its turn whatever its share.
-            excused = self.has_nothing_else and not more and (not level or own.allocated == queue.allocated)
-            share = configured_share(own, guarantees)
-            beyond = [
-                name
-                for name in names
-                if after[name] > max(share.get(name, 0), whole.get(name, 0) * own.spec.weight / weights)
-            ]
-            for rival in rivals if beyond else ():
-                owed = configured_share(rival, guarantees)
-                fair = {name: whole.get(name, 0) * rival.spec.weight // weights for name in beyond}
-                if _short_of(rival, owed, beyond) or (not excused and _short_of(rival, fair, beyond)):
-                    found.append(rival.path)
+        found = []
+        for own in queue.lineage[:-1]:
+            shares = Siblings(model, own)
+            apart = total_of((less(own.allocated, self.own_in_way), more))
+            beyond = shares.exceeded(total_of((apart, self.need.requests)), self.need.requests)
+            if beyond:
+                # A gang cannot be cut to size. As when it is placed, a queue that is below its share may have it whole.
+                floor = 1 if shares.reached(apart, beyond) else 0.5 if apart else 0
+                found += [each.path for each in shares.others if shares.is_short(each, beyond, floor)]
         return tuple(sorted(found))
 
 
-def _short_of(queue: Queue, share: Resources, names: list[str]) -> bool:
-    return any(name in queue.pending and queue.allocated.get(name, 0) < share.get(name, 0) for name in names)
+class Siblings:
+    """The shares of a queue and of the others under its parent: by weight, or as configured if that is more."""
+
+    def __init__(self, model: Model, own: Queue) -> None:
+        assert own.parent
+        self.own, self._guarantees = own, model.index(Guarantees)
+        self.others = [each for each in own.parent.children.values() if each is not own]
+        self._weights = own.spec.weight + sum(
+            each.spec.weight for each in self.others if each.allocated or each.pending
+        )
+        self._whole = model.nodes.total if own.parent is model.root else own.parent.allocated
+
+    def exceeded(self, use: Resources, names: Iterable[str]) -> list[str]:
+        return [name for name in names if name != PODS and use.get(name, 0) > self._share(self.own, name)]
+
+    def reached(self, use: Resources, names: Iterable[str]) -> bool:
+        return any(name != PODS and use.get(name, 0) >= self._share(self.own, name) for name in names)
+
+    def is_short(self, queue: Queue, names: list[str], floor: float) -> bool:
+        """It wants more, and has less than what is configured for it or than this part of its share by weight."""
+        return any(
+            name in queue.pending and queue.allocated.get(name, 0) < self._share(queue, name, floor) for name in names
+        )
+
+    def _share(self, queue: Queue, name: str, part: float = 1) -> float:
+        by_weight = part * self._whole.get(name, 0) * queue.spec.weight / self._weights
+        return max(configured_share(queue, self._guarantees).get(name, 0), by_weight)

@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from pgsched.engine.run_times import declared_s, samples, started_at
+from pgsched.explain.words import count, span
 from pgsched.model.cluster import Model
 from pgsched.model.config import Config
 from pgsched.model.decisions import Allocation, AppRow, QueueRow, TaskRow
@@ -61,7 +62,7 @@ def read_dump(text: str, unknown_run_s: float) -> Workload:
         pod = replace(pod, started_at=dump.at - age) if pod.node else pod
         workload.submissions.append(Submission(pod.created_at, pod, age + unknown_run_s if run_s is None else run_s))
     if guessed:
-        workload.notes.append(f"Nothing foretells the end of {guessed:,} pods: each ran {unknown_run_s:g} s more.")
+        workload.notes.append(f"Nothing foretells the end of {count(guessed, 'pod')}: each got {span(unknown_run_s)}.")
     return workload
 
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from pgsched.engine.plugins.usage_memory import half_life_s
 from pgsched.engine.run_times import sort_of
+from pgsched.explain.words import count, span
 from pgsched.model.groups import Group, GroupStatus, QueueObject
 from pgsched.model.objects import Namespace, PriorityClass
 from pgsched.model.past_usage import PastUsage
@@ -92,14 +93,15 @@ def _submit(workload: Workload, lives: list[Life], unknown_run_s: float) -> None
         pod = replace(
             pod, node=life.node or "" if running else "", phase="Running" if running else "Pending", ready=running,
             started_at=bound_at if running else None, gone_by=None, claims=(), gated=False, rival=False,
+            constraints=replace(pod.constraints, numa_policy="") if pod.constraints.numa_policy else pod.constraints,
         )  # fmt: skip
         # The pod that really took an evicted one's place is in the history too.
         restarts = life.release_reason != "evicted"
         workload.submissions.append(Submission(at, pod, run_s, life.ended_at or inf, restarts, bound_at))
     if guessed:
-        workload.notes.append(f"{guessed:,} pods never ran, nor did any like them: each was given {unknown_run_s:g} s.")
+        workload.notes.append(f"{count(guessed, 'pod')} never ran, nor did any alike: each got {span(unknown_run_s)}.")
     if with_claims:
-        workload.notes.append(f"The volumes of {with_claims:,} pods were left out: history does not keep them.")
+        workload.notes.append(f"The volumes of {count(with_claims, 'pod')} were left out: history does not keep them.")
 
 
 def _regroup(workload: Workload, apps: list[AppLife]) -> None:
@@ -123,7 +125,7 @@ def _regroup(workload: Workload, apps: list[AppLife]) -> None:
         for index, each in zip(indexes, own, strict=True):
             workload.submissions[index] = each._replace(pod=replace(each.pod, app=group.key))
     if lost:
-        workload.notes.append(f"{lost:,} PodGroups were deleted before their pods: their sizes were inferred.")
+        workload.notes.append(f"The size of {count(lost, 'PodGroup')} was inferred, since history lacks it.")
 
 
 def _inferred(app: AppLife, own: list[Submission]) -> Group:

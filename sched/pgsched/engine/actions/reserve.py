@@ -1,8 +1,6 @@
 """Reserves room for the most deserving gangs and large pods that have waited too long."""
 
-from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
 from math import inf
 
 from pgsched.engine import seating
@@ -15,6 +13,7 @@ from pgsched.engine.plugins.reservations import Reservations, lacks_only_room
 from pgsched.engine.session import Session
 from pgsched.model.apps import App
 from pgsched.model.history import Release
+from pgsched.model.queues import Queue
 from pgsched.model.reservations import Straggler
 from pgsched.model.resources import dominant_share, total_of
 from pgsched.model.waits import LACK_OF_ROOM, Code
@@ -22,7 +21,6 @@ from pgsched.model.waits import LACK_OF_ROOM, Code
 _PAUSE_S = 5
 """Between looks at all the waiting apps, unless a reservation has ended."""
 _AGAIN_S = 60
-_SHORTLIST = 16
 _FAILURES_PER_LOOK = 4
 _MOST_RESERVED = 0.25
 """The part of the cluster beyond which no further reservation is made. The first may be of any size."""
@@ -44,11 +42,12 @@ def _reserve(session: Session, plugin: Reservations) -> None:
             plugin.end(key)
     wanting = [each for each in session.attempts.values() if _wants_room(each)]
     for attempt in wanting:
-        if attempt.app.key in plugin.rows:
-            attempt.personal = True
-        if plugin.look_at > now and attempt.app.key not in plugin.holds and _could_starve(session, attempt.app):
-            due = now if session.serve(attempt.app, _is_overdue) else attempt.app.row.created_at + plugin.after_s
-            plugin.look_at = min(plugin.look_at, max(due, plugin.looked_at + _PAUSE_S))
+        app = attempt.app
+        attempt.personal |= app.key in plugin.rows
+        if app.key not in plugin.holds and session.priority(app) > plugin.closed_up_to:
+            due = now if session.serve(app, _is_overdue) else app.row.created_at + plugin.after_s
+            if (due := max(due, now, plugin.looked_at + _PAUSE_S)) < plugin.look_at and _could_starve(session, app):
+                plugin.look_at = due
     if plugin.hopeless and any(type(entry) is Release for entry in session.logged()):
         plugin.look_at = min(plugin.look_at, *plugin.hopeless.values())
     if plugin.look_at <= now:
@@ -83,34 +82,39 @@ def _look(session: Session, plugin: Reservations, waiting: list[App]) -> None:
     now, model = session.now, session.model
     for uid in [uid for uid in model.all(Straggler) if uid not in model.tasks or not model.tasks[uid].stand]:
         session.drop(Straggler, uid)
-    if len(plugin.holds) >= plugin.most:
-        lowest = min((hold.need.priority for hold in plugin.holds.values()), default=inf)
-        waiting = [app for app in waiting if session.priority(app) > lowest]
     plugin.hopeless = {kind: until for kind, until in plugin.hopeless.items() if until > now}
-    needs = {need.app: need for need in islice(_due_needs(session, plugin, waiting), _SHORTLIST)}
+    by_queue: dict[Queue | None, list[App]] = {}
+    for app in waiting:
+        if app.key not in plugin.holds and _lacks_room(session, app) and session.priority(app) > plugin.closed_up_to:
+            by_queue.setdefault(app.queue, []).append(app)
+    lines = {queue: _due_needs(session, plugin, apps) for queue, apps in by_queue.items()}
+    needs = {need.app: need for line in lines.values() if (need := next(line, None))}
     draining, most_hopeless = Draining(session), len(plugin.hopeless) + _FAILURES_PER_LOOK
-    while needs and len(plugin.hopeless) < most_hopeless:
-        target = session.hooks.target_job(list(needs))
-        if target is None:
-            return
+    while needs and (target := session.hooks.target_job(list(needs))):
         need = needs.pop(target)
-        if _kind(need) not in plugin.hopeless and _try(session, plugin, need, draining):
-            plugin.look_at = min(plugin.look_at, now + _PAUSE_S)  # The next in its line comes to the front.
-    if needs:
-        plugin.look_at = min(plugin.look_at, now + _PAUSE_S)
+        seniors = [hold for hold in plugin.holds.values() if hold.need.priority >= need.priority]
+        if not _affordable(session, plugin, seniors, need):
+            # If smaller needs could pass it, they would keep it from its reservation as they keep it from its room.
+            plugin.closed_up_to = need.priority
+            return
+        if _try(session, plugin, need, draining) or len(plugin.hopeless) >= most_hopeless:
+            plugin.look_at = min(plugin.look_at, now + _PAUSE_S)  # The next of its kind comes to the front meanwhile.
+            if len(plugin.hopeless) >= most_hopeless:
+                return
+        if following := next(lines[target.queue], None):
+            needs[following.app] = following
 
 
 def _due_needs(session: Session, plugin: Reservations, waiting: list[App]) -> Iterator[Need]:
-    """The most deserving first, and only a few of each kind. Sets the time to look at those that are not due."""
-    now, kinds = session.now, Counter[object]()
-    for app in session.in_order(app for app in waiting if app.key not in plugin.holds and _lacks_room(session, app)):
+    """Of one queue, in its order. Sets the time to look at those that are not due."""
+    now = session.now
+    for app in sorted(waiting, key=session.hooks.job_key):
         row = plugin.rows.get(app.key)
         if (need := need_of(session, app, row.pod_uid if row else "")) and could_fit(session, need):
             due = now if _is_overdue(session, Attempt(app)) else need.since + plugin.after_s
             if (due := max(due, row.resting_until or 0) if row else due) > now:
                 plugin.look_at = min(plugin.look_at, max(due, now + 1))
-            elif kinds[kind := _kind(need)] < plugin.most and kind not in plugin.hopeless:
-                kinds[kind] += 1
+            elif _kind(need) not in plugin.hopeless:
                 yield need
 
 
@@ -137,8 +141,6 @@ def _try(session: Session, plugin: Reservations, need: Need, draining: Draining)
         return False
     lower = [key for key, hold in plugin.holds.items() if hold.need.priority < need.priority]
     rest = [hold for key, hold in plugin.holds.items() if key not in lower]
-    if not _affordable(session, plugin, rest, need):
-        return False
     hold = plugin.plan(need, draining, lower)
     # With nothing in its way and no other reservation to blame, what it waits for is not room.
     if not (hold and (hold.blockers or app.row.admitted_at is None or plugin.holds)):

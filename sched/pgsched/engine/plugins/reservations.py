@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from pgsched.engine import apps
 from pgsched.engine.draining import HORIZON_S, OVERRUN_S, RESERVED, Draining, allowed_nodes, grudging, rows_of
-from pgsched.engine.holds import Hold
+from pgsched.engine.holds import Hold, Siblings
 from pgsched.engine.needs import Need, need_of
-from pgsched.engine.plugin import Plugin, Ruling, Vote
+from pgsched.engine.plugin import Plugin, Ruling, SortKey, Vote
 from pgsched.model.apps import App
 from pgsched.model.cluster import QUOTA
 from pgsched.model.nodes import Mask, Scores
@@ -49,6 +49,8 @@ class Reservations(Plugin):
         self.looked_at = -inf
         self.hopeless: dict[object, float] = {}
         """The kinds of need for which no room was found, each with the time until which none is sought."""
+        self.closed_up_to = -inf
+        """No more can be afforded for this priority or a lower one, until a reservation ends."""
         self._log: list[int] | None = None
         self._seen = 0
 
@@ -59,13 +61,23 @@ class Reservations(Plugin):
         log = self.model.nodes.touched
         touched = set(log[self._seen :]) if log is self._log else None
         self._log, self._seen = log, len(log)
+        if touched is None:  # The cluster may have grown.
+            self.closed_up_to = -inf
         draining = Draining(self.session)
         for row in sorted(self.rows.values(), key=_seniority):
             if not self.session.guard(self._review, row, draining, touched):
                 self.end(row.key)
 
     def target_job(self, apps: Sequence[App]) -> App | None:
-        return next(self.session.in_order(apps), None)
+        """Given each queue's first: by priority, then those of queues below their shares, then the oldest."""
+
+        def desert(app: App) -> SortKey:
+            assert app.queue
+            levels = app.queue.lineage[:-1]
+            has_share = any(Siblings(self.model, each).reached(each.allocated, each.pending) for each in levels)
+            return -self.session.priority(app), -app.queue.spec.priority, has_share, app.row.created_at, app.key
+
+        return min(apps, key=desert, default=None)
 
     def predicate(self, task: Task) -> Iterable[Ruling]:
         if not self.holds:
@@ -111,7 +123,7 @@ class Reservations(Plugin):
     def end(self, key: str) -> None:
         self.session.drop(Reservation, key)
         if self.holds.pop(key, None):
-            self.look_at = self.session.now
+            self.look_at, self.closed_up_to = self.session.now, -inf
             self.hopeless.clear()
 
     def _facing(self, task: Task) -> Iterator[tuple[str, Hold, bool]]:
