@@ -44,6 +44,12 @@ def test_scarce_nodes_are_saved_for_pods_that_need_them(scarce):
     assert len(world.settle().placements()) == 8
 
 
+def test_the_only_node_large_enough_for_a_waiting_pod_is_saved():
+    world = World(node("a", 128, gpus=8), node("b", 96, gpus=8), pod("small", 14, gpus=1, created_at=START - 1))
+    world.put(pod("huge", 120, gpus=8))
+    assert world.settle().placements() == {"small": "b", "huge": "a"}
+
+
 @pytest.mark.parametrize("gpus", [0, 1])
 @pytest.mark.parametrize(
     "wish", [{"preferred_nodes": ((1, having(kind="new")),)}, {"preferred_pods": ((1, term(app="db")),)}]

@@ -20,6 +20,8 @@ class Need(NamedTuple):
     """What decides which nodes a waiting pod could use."""
 
     amount: int
+    beside: tuple[tuple[str, int], ...]
+    """Its CPU and memory, if it asks for several devices. Smaller pods come in too many sizes, and fit most nodes."""
     node_terms: tuple[Selector, ...] | None
     tolerations: node_traits.Tolerations
 
@@ -56,7 +58,8 @@ class Demand(Index):
             add(self.asked.setdefault(device, {}), requests, sign)
             needs = self.waiting.setdefault(device, Counter())
             if charge.status is Status.PENDING:
-                need = Need(requests[device], constraints.node_terms, constraints.tolerations)
+                beside = tuple((name, requests.get(name, 0)) for name in (CPU, MEMORY) if requests[device] > 1)
+                need = Need(requests[device], beside, constraints.node_terms, constraints.tolerations)
                 needs[need] += sign * need.amount
                 if not needs[need]:
                     del needs[need]
@@ -83,7 +86,7 @@ def _supply(nodes: Nodes, device: str) -> tuple[float, dict[str, float]]:
 
 def _scarcity(nodes: Nodes, device: str, needs: Counter[Need]) -> Scores | None:
     choosy = [
-        (suitable, wanted)
+        (suitable, float(need.amount), wanted)
         for need, wanted in needs.most_common(_WEIGHED_NEEDS)
         if (suitable := _suitable(nodes, device, need)) is not None
     ]
@@ -91,9 +94,10 @@ def _scarcity(nodes: Nodes, device: str, needs: Counter[Need]) -> Scores | None:
         return None
     free = (nodes.allocatable[device] - nodes.used[device]).clip(0).astype(np.float64)
     pressure = np.zeros(nodes.size)
-    for suitable, wanted in choosy:
-        if supply := float(free @ suitable):
-            pressure += suitable * min(wanted / supply, 1.0)
+    for suitable, amount, wanted in choosy:
+        slots = np.floor(free / amount) * suitable
+        if supply := float(slots.sum()) * amount:
+            pressure += (slots > 0) * min(wanted / supply, 1.0)
     scarcity: Scores = (pressure / pressure.max(initial=1)).round(2)
     return scarcity
 
@@ -102,7 +106,9 @@ def _suitable(nodes: Nodes, device: str, need: Need) -> Mask | None:
     """None if every node that has the device would do."""
 
     def find() -> Mask | None:
-        suitable = nodes.usable & (nodes.allocatable[device] >= float(need.amount))
+        suitable = nodes.usable.copy()
+        for name, amount in ((device, need.amount), *need.beside):
+            suitable &= nodes.allocatable[name] >= float(amount)
         for ruling in node_traits.rulings(nodes, need.node_terms, need.tolerations):
             suitable &= ~ruling.excluded
         return suitable if (nodes.usable & ~suitable & (nodes.allocatable[device] > 0)).any() else None
