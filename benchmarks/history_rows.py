@@ -48,8 +48,8 @@ _INSERTS = {
     """preemption (at, cycle_id, victim_priority, preemptor_priority, whole_gang, rule, node, requests, config_version,
         victim_uid, victim_namespace, victim_pod, victim_app, victim_queue, preemptor_uid, preemptor_namespace,
         preemptor_pod, preemptor_app, preemptor_queue)""": """ended - interval '30 s', -i, 0, 100, true, 'preempt',
-        node, requests, 'c3e58b8b09e4', uid, ns, pod, app, queue, md5(uid), ns, 'urgent-' || i, 'job:urgent-' || a, queue
-        FROM made WHERE evicted""",
+        node, requests, 'c3e58b8b09e4', uid, ns, pod, app, queue, md5(uid), ns, 'urgent-' || i, 'job:urgent-' || a,
+        queue FROM made WHERE evicted""",
     "app_step (at, cycle_id, app_uid, namespace, app, states, events)": """at, -i, uid, ns, app, states, events
         FROM made, LATERAL (
             VALUES (began, 'New Submitted Accepted Running', 'SubmitApplication AcceptApplication RunApplication'),

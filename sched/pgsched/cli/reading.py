@@ -1,7 +1,7 @@
 """What the commands that only read have in common: their options, their snapshot, and how they read names."""
 
 import contextlib
-import signal
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _TIMEOUT_S = 60
 _COMPLETION_TIMEOUT_S = 1
 _LONGEST_NAME = 1024
+_STORABLE = re.compile(r"[^\0\ud800-\udfff]*")
 MOST_ROWS = 100_000
 DEFAULT_NAMESPACE = "default"
 
@@ -29,7 +30,6 @@ def snapshot(url: str | None, timeout_s: float = _TIMEOUT_S) -> Iterator[tuple["
     from pgsched.explain.lookup import Unknown
     from pgsched.store.reads import reading
 
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # So that `| head` ends the command quietly.
     with connected(url) as connection:
         try:
             with reading(connection, timeout_s) as now:
@@ -42,8 +42,8 @@ def snapshot(url: str | None, timeout_s: float = _TIMEOUT_S) -> Iterator[tuple["
 
 def text(value: str | None) -> str | None:
     """For arguments that reach a query."""
-    if value is not None and (len(value) > _LONGEST_NAME or not value.strip().isprintable()):
-        raise typer.BadParameter(f"a name is at most {_LONGEST_NAME} printable characters")
+    if value is not None and (len(value) > _LONGEST_NAME or not _STORABLE.fullmatch(value)):
+        raise typer.BadParameter(f"a name is at most {_LONGEST_NAME} characters of UTF-8 text")
     return value and value.strip()
 
 

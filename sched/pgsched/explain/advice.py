@@ -53,6 +53,7 @@ _FOR_CODES = {
     Code.INVALID: "Correct the setting.",
     Code.PLUGIN_FAILED: "Repair or remove the plugin {subject}. The leader's log has its traceback.",
     Code.PLUGIN_REFUSED: "Meet the condition of the plugin {subject}.",
+    Code.OTHER_SCHEDULER: "That is up to {subject}: pgsched only watches this cluster.",
 }
 _LIMITS = {
     Code.QUEUE_MAXIMUM: "the maximum of {subject}",
@@ -99,7 +100,7 @@ def _against_nodes(wait: Wait, largest: Resources) -> Iterator[str]:
             yield f"Wait until pods on {wait.nearest} give back {_each(wait.shortages, 'lack')}, or add a node."
         else:
             yield "Make room on a node that is large enough, or add one."
-        if all(short.used < short.limit and short.resource != PODS for short in wait.shortages):
+        if not wait.have and all(short.used < short.limit and short.resource != PODS for short in wait.shortages):
             yield f"Or ask for at most {_each(wait.shortages, 'free')}, which {wait.nearest} has free."
     elif short_of := [cause.subject for cause in wait.causes if cause.code == INSUFFICIENT]:
         yield f"Wait for pods to give back {listed(short_of)}, or add nodes."

@@ -29,7 +29,7 @@ def tell(connection: Connection, app: App, now: datetime) -> Explanation:
     told = Explanation("app", app.namespace, app.app, app.app_uid, app.app, app.status.lower(), summary)
     told.add("Pods", _tally(members))
     if app.failure:
-        told.add("Why it ended" if app.ended_at else "Why it is ending", f"{app.failure.rstrip('.')}.")
+        told.add("Why it ended" if app.ended_at else "Why it is ending", decisions.failure(app.failure))
     elif app.waiting or app.status == "Waiting":
         _explain_waits(connection, told, app, members, now)
     evictions = [each for each in apps.evictions(connection, app, since, "victim") if not each.reprieved_at]

@@ -28,7 +28,17 @@ def choice(placement: Placement) -> str:
     among = f" of the {count(feasible, 'node')} that had room and passed every filter" if feasible else ""
     if by == "score":
         return f"It had the highest score{'' if placement.score is None else f', {placement.score:g},'}{among}."
+    if by == "nodesort":
+        return f"By the partition's nodesortpolicy, which ranks nodes by their use, it came first{among}."
     return f"The plugin {by} chose it{f' out{among}' if among else ''}."
+
+
+def failure(text: str) -> str:
+    """An app's, which is written `Reason: text`."""
+    reason, _, detail = text.rstrip(".").partition(": ")
+    if reason == "Killed":
+        return f"The app was killed {detail}, with `pgsched kill`."
+    return f"The app failed with {reason}: {detail}."
 
 
 def rule(eviction: Eviction) -> str:

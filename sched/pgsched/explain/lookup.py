@@ -48,7 +48,7 @@ def find(connection: Connection, namespace: str, name: str, kind: Kind | None = 
     if kind != "pod":
         owners = [f"{owner}:{name}" for owner in _OWNERS if not (runs and owner == "pod")]
         ids = [name, *owners, *(() if runs else names.owned_ids(connection, namespace, name))]
-        runs += apps.runs(connection, namespace, ids, uid)
+        runs += [app for app in apps.runs(connection, namespace, ids, uid) if uid or not _adds_nothing(app, runs)]
     runs.sort(key=lambda run: (run.ended_at is None, _is_exact(run, name), run.ended_at or 0), reverse=True)
     if chosen := next((run for run in runs if _uid(run).startswith(uid)), None):
         return Found(chosen, [run for run in runs if run is not chosen])
@@ -71,6 +71,19 @@ def explain(connection: Connection, found: Found, now: datetime) -> Explanation:
 
 def _uid(run: PodRun | App) -> str:
     return run.pod_uid if isinstance(run, PodRun) else run.app_uid
+
+
+def _adds_nothing(app: App, runs: list[PodRun | App]) -> bool:
+    """Whether it is only the app of a pod that has the same name, and has no other live pod."""
+    own = [
+        run
+        for run in runs
+        if isinstance(run, PodRun)
+        and run.app == app.app
+        and (run.ended_at or app.created_at) >= app.created_at
+        and run.seen_at <= (app.ended_at or run.seen_at)
+    ]
+    return bool(own) and app.running + app.waiting <= sum(run.live for run in own)
 
 
 def _is_exact(run: PodRun | App, name: str) -> bool:

@@ -98,7 +98,7 @@ def _failure(connection: Connection, run: PodRun) -> str:
         for each in apps.runs(connection, run.namespace, [run.app])
         if (each.ended_at or run.seen_at) >= run.seen_at
     ]
-    return f"Its app ended. {later[-1].failure.rstrip('.')}." if later and later[-1].failure else ""
+    return decisions.failure(later[-1].failure) if later and later[-1].failure else ""
 
 
 def _victims(connection: Connection, run: PodRun) -> str:

@@ -27,7 +27,7 @@ _RELEASES = {
     "succeeded": "Succeeded",
     "failed": "Failed",
     "deleted": "Deleted",
-    "evicted": "Gone, for its eviction,",
+    "evicted": "Removed by its eviction",
     "killed": "Killed",
 }
 _CAUSES = {

@@ -8,6 +8,7 @@ from pgsched.dialects.kubernetes.quantity import written
 from pgsched.dialects.wording import cause_phrase, sentence
 from pgsched.explain import advice
 from pgsched.explain.explanation import Explanation
+from pgsched.explain.outlook import outlook
 from pgsched.explain.words import between, count, listed
 from pgsched.model.decisions import AppRow
 from pgsched.model.waits import CONFIGURED_MAXIMUMS, INSUFFICIENT, LACK_OF_ROOM, Code, Shortage, Wait
@@ -46,6 +47,7 @@ _LABELS = {
     Code.INVALID: "an invalid setting to be corrected",
     Code.PLUGIN_FAILED: "a failing plugin",
     Code.PLUGIN_REFUSED: "a plugin's consent",
+    Code.OTHER_SCHEDULER: "another scheduler",
     "undecided": "a first try",
 }
 
@@ -61,7 +63,10 @@ def describe(told: Explanation, wait: Wait, title: str = "In the way") -> None:
         told.add(title, _headline(each))
         told.add("Nodes ruled out", *_ruled_out(each))
         if each.nearest and each.shortages:
-            told.add("Nearest miss", f"Node {each.nearest} lacks {listed(map(_lack, each.shortages))}.")
+            beside = (
+                "With those that would fit in place, node" if each.code is Code.GANG_NO_ROOM and each.have else "Node"
+            )
+            told.add("Nearest miss", f"{beside} {each.nearest} lacks {listed(map(_lack, each.shortages))}.")
 
 
 def explain(connection: Connection, told: Explanation, wait: Wait) -> None:
@@ -78,6 +83,7 @@ def look_ahead(connection: Connection, told: Explanation, app: AppRow | None, wa
     every = [each for wait in waits for each in (wait, *wait.also)]
     if app and app.queue and any(each.code in _IN_LINE for each in every):
         told.add("Who is ahead", *_line(connection, app, now))
+        told.add("When", *outlook(connection, app, now.timestamp()))
     largest = cluster.capacity(connection, "max") if any(each.causes for each in every) else {}
     told.add("What would help", *(line for each in every for line in advice.remedies(each, largest)))
 
@@ -111,7 +117,13 @@ def _lack(short: Shortage) -> str:
     asked, lacking, left, limit = (
         written(short.resource, n) for n in (short.asked, short.asked - free, free, short.limit)
     )
-    has = f"{left} of its {limit} are free" if short.asked <= short.limit else f"it has {limit} in all"
+    has = (
+        f"{left} of its {limit} are free"
+        if short.asked <= short.limit
+        else f"it has {limit} in all"
+        if short.limit
+        else "it has none"
+    )
     return f"{lacking} {short.resource} (the pod needs {asked}, and {has})"
 
 
@@ -134,9 +146,11 @@ def _in_queue(connection: Connection, queue: str, resource: str) -> str:
 def _line(connection: Connection, app: AppRow, now: datetime) -> Iterator[str]:
     total, first = apps.ahead(connection, app, _SHOWN)
     if not total:
-        yield f"No one: by priority and then age, it is first among the apps that wait in {app.queue}."
+        yield f"No one: it is first in line in {app.queue}."
         return
-    yield f"By priority and then age, it is behind {count(total, 'waiting app')} in {app.queue}. First come:"
+    yield f"It is number {total + 1:,} in line in {app.queue}, behind:"
     for each in first:
         age = between(datetime.fromtimestamp(each.created_at, UTC), now)
         yield f"{each.key}, of priority {each.priority}, created {age} ago."
+    if total > len(first):
+        yield f"And {count(total - len(first), 'more app')}."

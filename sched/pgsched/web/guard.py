@@ -16,6 +16,7 @@ from pgsched.web.gate import Unavailable
 
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9.-]+?)\.?)(?::[0-9]{1,5})?")
 _BODY_TIMEOUT_S = 10
+_HANG_UP = {"connection": "close"}
 _HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -66,7 +67,7 @@ class Guard:
 
 
 async def body_of(request: Request, most_bytes: int) -> bytes:
-    too_large = HTTPException(413, f"The request's body may have at most {most_bytes:,} bytes.")
+    too_large = HTTPException(413, f"The request's body may have at most {most_bytes:,} bytes.", _HANG_UP)
     if int(request.headers.get("content-length", 0)) > most_bytes:
         raise too_large
     body = bytearray()
@@ -77,5 +78,5 @@ async def body_of(request: Request, most_bytes: int) -> bytes:
                 if len(body) > most_bytes:
                     raise too_large
     except (TimeoutError, ClientDisconnect):
-        raise HTTPException(408, "The request's body did not arrive in time.") from None
+        raise HTTPException(408, "The request's body did not arrive in time.", _HANG_UP) from None
     return bytes(body)

@@ -128,7 +128,7 @@ def _nodes(visit: Visit) -> Response:
 def _node(visit: Visit) -> Response:
     connection, name = visit.connection, visit.text("name")
     [use] = nodes.uses(connection, name, labels=True)
-    past = events.latest(connection, events.Scope(visit.now - timedelta(1), node=name), _TIMELINE_LINES)
+    past = events.latest(connection, events.Scope(visit.now - timedelta(1), node=name), PAGE_SIZE)
     paged = _sliced(visit, cluster.residents(connection, name))
     return _show(visit, "node", use=use, paged=paged, happenings=timeline.folded(past))
 

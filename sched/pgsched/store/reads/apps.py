@@ -243,14 +243,25 @@ def _span(app: App, since: datetime | None) -> dict[str, Any]:
 
 
 def ahead(connection: Connection, app: AppRow, limit: int) -> tuple[int, list[AppRow]]:
-    """How many apps of its queue have waiting pods and a higher priority, or the same and more age; and the first."""
-    place = "-coalesce((body -> 'priority')::bigint, 0), (body -> 'created_at')::float8, key"
-    query = f"""SELECT count(*) OVER () AS total, body FROM sched.apps a
-                WHERE body ->> 'queue' = %(queue)s AND ({place}) < (%(priority)s, %(created_at)s, %(key)s)
-                    AND key IN (SELECT app FROM sched.tasks t WHERE {WAITS})
-                ORDER BY {place} LIMIT %(limit)s"""
-    mine = {"queue": app.queue, "priority": -app.priority, "created_at": app.created_at, "key": app.key}
-    found = fetch(connection, _Ahead, query, limit=limit, **mine)
+    """How many apps of its queue have waiting pods and come before it, and the first few of them.
+
+    The order is the one that the engine last published or, for an app that is not in it, priority and then age.
+    """
+    query = f"""
+        WITH published AS (
+            SELECT e.key COLLATE "C", (e.value -> 'place')::int AS place
+            FROM sched.objects o, jsonb_each(o.body -> 'estimates') e WHERE o.kind = 'Outlook' AND o.key = %(queue)s
+        ), line AS (
+            SELECT key, body, row_number() OVER (
+                ORDER BY CASE WHEN %(key)s IN (SELECT key FROM published) THEN place END,
+                    -coalesce((body -> 'priority')::bigint, 0), (body -> 'created_at')::float8, key) AS number
+            FROM sched.apps LEFT JOIN published USING (key)
+            WHERE body ->> 'queue' = %(queue)s
+                AND key IN (SELECT app FROM sched.tasks t WHERE {WAITS} UNION SELECT %(key)s)
+        ), own AS (SELECT number FROM line WHERE key = %(key)s)
+        SELECT own.number - 1 AS total, body FROM line, own WHERE line.number < own.number
+        ORDER BY line.number LIMIT %(limit)s"""
+    found = fetch(connection, _Ahead, query, limit=limit, queue=app.queue, key=app.key)
     return (found[0].total if found else 0), [each.body for each in found]
 
 

@@ -98,7 +98,7 @@ def latest(connection: Connection, scope: Scope, limit: int, kinds: Collection[s
         for rank, kind in enumerate(KINDS)
         if kind in kinds
     ]
-    query = f"{' UNION ALL '.join(branches)} ORDER BY at DESC, rank DESC, pod DESC LIMIT %(limit)s"
+    query = f"SELECT * FROM ({' UNION ALL '.join(branches)}) e ORDER BY at DESC, rank DESC, pod DESC LIMIT %(limit)s"
     return fetch(connection, Event, query, limit=limit, **given)[::-1]
 
 

@@ -1,0 +1,64 @@
+import importlib
+import shutil
+from urllib.parse import urlsplit
+
+import pytest
+import typer
+from playwright.sync_api import expect, sync_playwright
+from typer.testing import CliRunner
+
+from explain.scene import staged
+from pgsched.cli.main import COMMANDS
+
+
+@pytest.fixture(scope="module")
+def live(control_plane, postgres, tmp_path_factory):
+    """The scene, with its scheduler running. A module that uses it has the cluster to itself."""
+    with staged(control_plane, postgres, tmp_path_factory.mktemp("live")) as scene:
+        yield scene
+
+
+@pytest.fixture(scope="session")
+def recorded(control_plane, postgres, tmp_path_factory):
+    """The scene, of which only the database is left."""
+    with staged(control_plane, postgres, tmp_path_factory.mktemp("recorded")) as scene:
+        pass
+    return scene
+
+
+@pytest.fixture
+def ask(recorded):
+    """A function that runs a command on the recorded database, in this process, and returns all that it prints."""
+
+    def run(name, *arguments, status=0):
+        module, _, function = COMMANDS[name].partition(":")
+        app = typer.Typer()
+        app.command()(getattr(importlib.import_module(f"pgsched.cli.{module}"), function))
+        done = CliRunner().invoke(app, [*arguments, "--database-url", recorded.database_url], catch_exceptions=False)
+        assert done.exit_code == status, done.output
+        return done.output
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed: .ci/run installs it")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def page(browser):
+    """A tab that fails its test if a script fails, a dialog opens, or anything is asked of another host."""
+    tab, faults = browser.new_page(ignore_https_errors=True), []
+    tab.on("pageerror", faults.append)
+    tab.on("dialog", faults.append)
+    tab.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+    tab.on("request", lambda request: urlsplit(request.url).hostname != "127.0.0.1" and faults.append(request.url))
+    tab.clock.install()
+    expect.set_options(timeout=30_000)
+    yield tab
+    tab.close()
+    assert faults == []

@@ -1,0 +1,68 @@
+"""Tokens, checked by a real API server."""
+
+import pytest
+import urllib3
+from playwright.sync_api import expect
+
+from pgsched.cli.run import Auth
+from pgsched.sandbox import objects as k
+from pgsched.sandbox.certificates import self_signed
+from pgsched.sandbox.process import free_port
+from support import eventually
+from support.accounts import account
+
+PRIVATE = ("/", "/apps", "/pods/default/secret", "/ws/v1/fullstatedump", "/debug/fullstatedump", "/ws/v1/config", "/x")
+PUBLIC = ("/healthz", "/readyz", "/metrics", "/ws/v1/scheduler/healthcheck", "/static/style.css")
+
+
+@pytest.mark.parametrize(
+    ("auth", "on_loopback", "needed"),
+    [("auto", True, False), ("auto", False, True), ("token", True, True), ("none", False, False)],
+)
+def test_only_loopback_is_open_by_default(auth, on_loopback, needed):
+    assert Auth(auth).needs_token(on_loopback) is needed
+
+
+def test_a_token_that_may_list_all_pods_opens_the_pages_of_a_standby(cluster, scheduler, page, tmp_path):
+    cluster.create(k.pod("secret"))
+    reader, stranger = account(cluster, "reader", ("", ["pods"], ["list"])), account(cluster, "stranger")
+    scheduler().wait_ready()
+    (certificate, key), probes = self_signed(tmp_path, "web"), f"127.0.0.1:{free_port()}"
+    standby = scheduler("--auth=token", f"--tls-cert={certificate}", f"--tls-key={key}", f"--probe-listen={probes}")
+    url, http = standby.url.replace("http", "https"), urllib3.PoolManager(ca_certs=certificate, retries=False)
+    standby.wait_until(lambda: "standing by" in standby.log, "it stands by", 60)
+
+    def get(path, token=""):
+        return http.request("GET", url + path, headers={"Authorization": f"Bearer {token}"} if token else {})
+
+    eventually(lambda: b"secret" in get("/apps", reader).data, "a reader sees the pod")
+    for path in PRIVATE:
+        answers = [get(path, token) for token in ("", "made-up", stranger)]
+        assert [answer.status for answer in answers] == [401, 401, 403], path
+        assert not any(b"pod:secret" in answer.data for answer in answers)
+    for path in PUBLIC:
+        assert (answer := get(path)).status == 200 and b"secret" not in answer.data, path
+    assert http.request("POST", f"{url}/ws/v1/validate-conf", body="x: 1").json()["allowed"] is False
+    assert [http.request("GET", f"http://{probes}{path}").status for path in ("/metrics", "/apps")] == [200, 404]
+    for elsewhere in ("//evil.example", "/\\evil.example", "https://evil.example"):
+        answer = http.request(
+            "POST", f"{url}/login", fields={"token": reader, "next": elsewhere}, encode_multipart=False
+        )
+        assert (answer.status, answer.headers["location"]) == (303, "/")
+
+    page.goto(f"{url}/pods/default/secret")
+    for token, then in ((stranger, "may not list pods"), (f" {reader} ", "Pod default/secret has been waiting")):
+        page.get_by_label("Token").fill(token)
+        page.get_by_role("button", name="Sign in").click()
+        expect(page.locator("main")).to_contain_text(then)
+    [cookie] = page.context.cookies()
+    assert cookie["httpOnly"] and cookie["secure"]
+    page.get_by_role("link", name="Overview").click()
+    expect(page.get_by_text("No nodes yet")).to_be_visible()
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+    assert reader not in standby.log
+
+
+def test_a_bad_certificate_is_refused_at_the_start(pgsched, tmp_path):
+    assert "must be a PEM certificate" in pgsched("run", "--tls-cert", tmp_path / "none", check=False).stderr
