@@ -16,10 +16,12 @@ def kill(
     """End an app: its pods are deleted, running or not."""
     import difflib
 
-    from pgsched.store import queries
+    from pgsched.store import leadership, queries
 
     namespace, app_id = app.split("/", 1) if "/" in app else (namespace, app)
     with connected(database_url) as connection:
+        if leadership.led_by_shadow(connection):
+            fail("pgsched only watches this cluster (--shadow), so it kills nothing: use kubectl")
         if not queries.request_kill(connection, f"{namespace}/{app_id}", _user()):
             near = difflib.get_close_matches(app_id, queries.app_ids(connection, namespace), cutoff=0.5)
             hint = f"Did you mean {' or '.join(near)}?" if near else "`pgsched apps -A` lists them."

@@ -31,6 +31,9 @@ class Auth(StrEnum):
     TOKEN = "token"
     NONE = "none"
 
+    def needs_token(self, on_loopback: bool) -> bool:
+        return self is Auth.TOKEN or (self is Auth.AUTO and not on_loopback)
+
 
 def _option(name: str, help: str, **settings: Any) -> Any:
     return typer.Option(f"--{name}", envvar=f"PGSCHED_{name.upper().replace('-', '_')}", help=help, **settings)
@@ -81,6 +84,9 @@ def run(
         int,
         _option("check-interval", "Seconds between the leader's self-checks. 0 turns them off.", min=0, max=10**7),
     ] = 900,
+    shadow: Annotated[
+        bool, _option("shadow", "Write nothing to the cluster, and record where other schedulers place pods.")
+    ] = False,
     log_level: Annotated[LogLevel, _option("log-level", "The least that is logged.", case_sensitive=False)] = (
         LogLevel.INFO
     ),
@@ -111,12 +117,13 @@ def run(
     _check_tls(tls_cert, tls_key)
     vitals = Vitals(f"{socket.gethostname()}-{os.getpid()}")
     installation = Installation(
-        scheduler_names=_names(scheduler_name) or Installation.scheduler_names,
+        scheduler_names=_names(scheduler_name) or (() if shadow else Installation.scheduler_names),
         namespace=namespace or Installation.namespace,
         namespace_given=bool(namespace),
         node_selector=selector,
         ignored_provisioners=_names(ignored_provisioners),
         instance=vitals.instance,
+        shadow=shadow,
     )
     logs.configure(log_level)
     with contextlib.ExitStack() as stack:
@@ -131,7 +138,7 @@ def run(
                 url, installation, version("pgsched"), timedelta(retention_days), check_interval, patience_s
             )
             on_loopback = ipaddress.ip_address(main.getsockname()[0]).is_loopback
-            needs_token = auth is Auth.TOKEN or (auth is Auth.AUTO and not on_loopback)
+            needs_token = auth.needs_token(on_loopback)
             site = Site(vitals, client, Tally(vitals), url, on_loopback, needs_token, tls_cert, tls_key)
             servers = [serve(main, site), *([serve(probes, site, probes_only=True)] if probes else [])]
             structlog.get_logger().info(

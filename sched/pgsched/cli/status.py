@@ -33,9 +33,10 @@ def status(
         lines = {"Leader": "none yet: start one with `pgsched run`"}
     elif leader.active:
         since = f"{leader.since.astimezone():%Y-%m-%d %H:%M:%S %Z}"
+        working = "only watching (--shadow)" if leader.installation.get("shadow") else "scheduling"
         lines = {
             "Leader": f"{leader.instance} (pgsched {leader.version}), epoch {leader.epoch}, since {since}",
-            "State": f"waiting: {leader.waiting_for}" if leader.waiting_for else "scheduling",
+            "State": f"waiting: {leader.waiting_for}" if leader.waiting_for else working,
         }
     else:
         lines = {"Leader": f"none: the last, {leader.instance}, was heard from {leader.silent_s:.0f} s ago"}

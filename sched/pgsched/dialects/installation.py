@@ -18,3 +18,5 @@ class Installation:
     ignored_provisioners: tuple[str, ...] = ()
     instance: str = "pgsched"
     """The replica, as events name it."""
+    shadow: bool = False
+    """It only records where others place pods: those of `scheduler_names` or, with none, all."""

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from pgsched.dialects import shadow
 from pgsched.dialects.installation import Installation
 from pgsched.dialects.kubernetes import policies, volumes
 from pgsched.dialects.kubernetes.answers import path
@@ -19,9 +20,10 @@ from pgsched.model.pods import Pod
 def watched(installation: Installation) -> list[Watched]:
     classes = path("priorityclasses", api="/apis/scheduling.k8s.io/v1")
     budgets = path("poddisruptionbudgets", api="/apis/policy/v1")
+    decode = shadow.decode_pod if installation.shadow else decode_pod
     return [
         # With no selector on the phase: under one, success, failure and deletion look alike.
-        Watched("pods", path("pods"), Pod, partial(decode_pod, frozenset(installation.scheduler_names))),
+        Watched("pods", path("pods"), Pod, partial(decode, frozenset(installation.scheduler_names))),
         Watched("nodes", path("nodes"), Node, partial(decode_node, installation.node_selector)),
         Watched("namespaces", path("namespaces"), Namespace, policies.decode_namespace),
         Watched("priorityclasses", classes, PriorityClass, policies.decode_priority_class),

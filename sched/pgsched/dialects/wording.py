@@ -149,4 +149,5 @@ SENTENCES: dict[Code, Callable[[Wait], str]] = {
     Code.INVALID: lambda w: _joined("A setting is invalid", w.subject, w.detail),
     Code.PLUGIN_FAILED: lambda w: _joined(f"The plugin {w.subject} failed", w.detail),
     Code.PLUGIN_REFUSED: lambda w: _joined(f"The plugin {w.subject} refused", w.detail),
+    Code.OTHER_SCHEDULER: lambda w: _joined(f"{w.subject} has not placed it", w.detail),
 }

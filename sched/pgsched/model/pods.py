@@ -67,6 +67,8 @@ class Member(Value, frozen=True):
     """A malformed field, with its name, that must not be ignored. The pod waits."""
     warnings: tuple[str, ...] = ()
     """Malformed fields that are safe to ignore. Each is reported once."""
+    elsewhere: tuple[str, str] | None = None
+    """Under --shadow, while it is unbound: the scheduler that is to place it, and why that says it waits."""
 
 
 class ClaimUse(Value, frozen=True):

@@ -9,6 +9,7 @@ import structlog
 from pgsched.dialects.config import configure
 from pgsched.dialects.installation import Installation
 from pgsched.engine.cycle import Engine
+from pgsched.engine.shadow import Shadow
 from pgsched.model.api import Done, Refused, Watched
 from pgsched.model.catalog import Catalog
 from pgsched.model.cluster import Model
@@ -123,7 +124,7 @@ class Cycles:
         starting = self._engine is None
         if self._engine is None:
             transaction.store(unwatched(model, self._watched))
-            self._engine = Engine(model)
+            self._engine = (Shadow if self._installation.shadow else Engine)(model)
         self.deciding = True
         if self._maps != model.all(ConfigMap):
             self._maps, previous = dict(model.all(ConfigMap)), model.all(Config).get(ACTIVE)

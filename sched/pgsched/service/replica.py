@@ -20,7 +20,7 @@ from pgsched.service.options import Options
 from pgsched.service.seat import Seat, seated
 from pgsched.service.tasks import until_one_ends
 from pgsched.service.term import Term
-from pgsched.store import Deposed, Unusable
+from pgsched.store import Deposed, Unusable, leadership
 from pgsched.store.connection import ReadOnly, is_misconfigured, remedied
 
 log = structlog.get_logger()
@@ -145,11 +145,23 @@ class Replica:
             if polls % _POLLS_PER_FOLLOW == 0:
                 await seat.follow()
                 self._has_stood_by, self._database_problem = True, ""
-            if not self._api_problem and await seat.lock.call(seat.candidate.try_lock):
+            has_won = not self._api_problem and await seat.lock.call(seat.candidate.try_lock)
+            if has_won or polls == 0:
+                await self._mind_shadows(seat, has_won)
+            if has_won:
                 return
             if (polls := polls + 1) == _POLLS_PER_FOLLOW:
                 log.info("standing by")
             await asyncio.sleep(_POLL_S)
+
+    async def _mind_shadows(self, seat: Seat, has_won: bool) -> None:
+        """A scheduler may inherit a shadow's history, but a shadow in a scheduler's place would stop all placing."""
+        was_shadow = await seat.lock.call(leadership.led_by_shadow, seat.lock.connection)
+        if self._options.installation.shadow:
+            if was_shadow is False:
+                raise Unusable("a scheduler uses this database, and --shadow would take its place: give it another")
+        elif was_shadow and not has_won:
+            log.warning("a replica with --shadow may be leading: no pod is placed until it stops")
 
     async def _while_of_use(self, term: Term) -> None:
         """A leader that cannot reach the API server makes way for one that may."""

@@ -52,7 +52,7 @@ class Term:
         self._vitals = vitals
         installation = options.installation
         self._watched = watched(installation)
-        self._leases = Leases(client, installation.scheduler_names, seat.database_id)
+        self._leases = Leases(client, () if installation.shadow else installation.scheduler_names, seat.database_id)
         self._sender = Sender(client, lambda effect: call(effect, installation), self._may_act, self._settled)
         self._mirror = Mirror(client, (), {})
         """Empty until the scheduler names are held."""
@@ -97,7 +97,7 @@ class Term:
         return self._leases.held
 
     def _may_act(self) -> bool:
-        return self._leases.held and self._seat.candidate.leads()
+        return self._leases.held and self._seat.candidate.leads() and not self._options.installation.shadow
 
     async def _beat(self) -> None:
         seat = self._seat
@@ -192,7 +192,8 @@ class Term:
         if not self.has_decided:
             self.has_decided = True
             self._housekeeping.wake(_FIRST_HOUSEKEEPING_S)
-            log.info("scheduling", inherited_effects=len(committed.inherited))
+            doing = "only watching" if self._options.installation.shadow else "scheduling"
+            log.info(doing, inherited_effects=len(committed.inherited))
         if plan:
             log.debug("cycle", id=committed.revision, placed=plan.placed, ms=round(1000 * sum(timing), 1))
         for observe in self._vitals.on_cycle:

@@ -39,6 +39,12 @@ def connected(connection: Connection) -> set[str]:
     return {name.removeprefix(backend_name("")) for (name,) in names}
 
 
+def led_by_shadow(connection: Connection) -> bool | None:
+    """Whether the latest leader ran with --shadow. None if there has been none."""
+    found: bool | None = one(connection, """SELECT installation @> '{"shadow": true}' FROM sched.lease""")
+    return found
+
+
 def database_id(connection: Connection) -> str:
     """The same after a failover to a physical replica, and different for a copy restored from a dump."""
     query = """SELECT system_identifier || '-' || oid FROM pg_control_system(), pg_database
