@@ -1,0 +1,61 @@
+"""Deals the faults, and reports."""
+
+import itertools
+import subprocess
+import time
+from collections import Counter
+from random import Random
+
+from chaos import Violation
+from chaos.faults import FAULTS
+from chaos.rig import Rig
+from pgsched.sandbox.stack import temporary_sandbox
+
+_FAULTS_PER_AUDIT = 20
+
+
+def deal(seed, count, only=()):
+    """Shuffled rounds, so that every kind of fault has come by the end of the first."""
+    random = Random(f"{seed} faults")
+    one_round = list(only) or [name for name, (_, times) in FAULTS.items() for _ in range(times)]
+    rounds = (random.sample(one_round, len(one_round)) for _ in itertools.count())
+    return list(itertools.islice(itertools.chain.from_iterable(rounds), count))
+
+
+def run(names, seed, logs, *, bug=None, patience_s=120):
+    """Returns what was exercised. Raises Violation at the first, and leaves a dump of the database in `logs`."""
+    with temporary_sandbox() as sandbox, Rig(sandbox, logs, seed, bug, patience_s) as rig:
+        try:
+            _inflict(rig, names)
+        except Violation:
+            postgres = sandbox.postgres
+            subprocess.run([postgres.bin / "pg_dump", f"--file={logs / 'database.sql'}", postgres.url()], check=False)
+            raise
+    pods = rig.ledger.pods.values()
+    return {
+        "faults": len(names),
+        "jobs": dict(Counter(job.kind for job in rig.ledger.jobs.values())),
+        "bindings": rig.ledger.bindings,
+        "placeholders": sum(pod.is_placeholder for pod in pods),
+        "evictions": sum(pod.evicted_at is not None for pod in pods),
+        "gangs cut off while binding": rig.gangs_cut_off,
+        "gaps in the observer's watch": rig.ledger.gaps,
+    }
+
+
+def _inflict(rig, names):
+    rig.pair()
+    rig.wait_for_bindings()
+    for number, name in enumerate(names, 1):
+        leader, standby = rig.pair()
+        began = time.time()
+        print(f"{began:.3f} {number:4} {name:26} {leader.name} leads", end="", flush=True)
+        try:
+            FAULTS[name][0](rig, leader, standby)
+            rig.wait_for_bindings()
+            rig.pair()
+            rig.wait_for_bindings(rig.random.randint(1, 4))
+        finally:
+            print(f" {time.time() - began:5.1f} s", flush=True)
+        if number % _FAULTS_PER_AUDIT == 0 or number == len(names):
+            rig.audit()

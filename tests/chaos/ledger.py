@@ -1,0 +1,134 @@
+"""What has happened to every pod, by the API server's account alone, and the rules that hold at every moment."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+PLAIN, POD_GROUP, PLACEHOLDERS = "pod", "gang", "spark"
+JOB_LABEL = "chaos/job"
+
+
+@dataclass(eq=False)
+class Pod:
+    """Times are steps of the ledger, which follow the API server's order of events."""
+
+    name: str
+    job: "Job"
+    is_placeholder: bool
+    node: str = ""
+    bound_at: int | None = None
+    evicted_at: int | None = None
+    is_leaving: bool = False
+    is_over: bool = False
+    """It has ended or gone, and so takes no room."""
+    vanished: bool = False
+    """It went while the watch was broken, so its last moments are unknown."""
+
+
+@dataclass(eq=False)
+class Job:
+    name: str
+    kind: str
+    size: int = 1
+    cpu: int = 1
+    priority: int = 0
+    pods: list[Pod] = field(default_factory=list)
+    ended_at: int | None = None
+    """When the workload began to remove it."""
+    forgotten: bool = False
+    """The database lost commits during its life, so room that was kept for it may have gone to others."""
+
+    @property
+    def own_pods(self):
+        return [pod for pod in self.pods if not pod.is_placeholder]
+
+    @property
+    def is_whole(self):
+        return sum(bool(pod.node) for pod in self.own_pods) == self.size
+
+    @property
+    def evicted(self):
+        return [pod for pod in self.pods if pod.evicted_at is not None]
+
+    @property
+    def seated(self):
+        """How many have been bound, of the pods that must be bound together."""
+        return sum(bool(pod.node) for pod in self.pods if pod.is_placeholder == (self.kind == PLACEHOLDERS))
+
+    @property
+    def is_half_bound(self):
+        return 0 < self.seated < self.size and self.ended_at is None and not self.evicted
+
+
+class Ledger:
+    def __init__(self, cpus_by_node):
+        self._cpus = cpus_by_node
+        self.jobs = {}
+        self.pods = {}
+        """By UID."""
+        self._present = {}
+        self.step = 0
+        self.bindings = 0
+        self.gaps = 0
+        self.violations = []
+
+    def see(self, change, found):
+        self.step += 1
+        self._note(found, gone=change == "DELETED")
+        self._judge()
+
+    def see_all(self, listed):
+        """After a broken watch: everything that exists now."""
+        self.gaps += bool(self.step)
+        self.step += 1
+        for uid in self._present.keys() - {found["metadata"]["uid"] for found in listed}:
+            pod = self._present.pop(uid)
+            if not (pod.is_leaving or pod.is_placeholder or pod.job.ended_at is not None):
+                pod.evicted_at = self.step  # History will have to account for it.
+            pod.vanished = pod.is_leaving = pod.is_over = True
+        for found in listed:
+            self._note(found, gone=False)
+        self._judge()
+
+    def present(self):
+        return list(self._present.values())
+
+    def half_bound(self):
+        return [job for job in {pod.job for pod in self.present()} if job.is_half_bound]
+
+    def _note(self, found, gone):
+        metadata, status = found["metadata"], found["status"]
+        uid, name = metadata["uid"], metadata["name"]
+        if uid not in self.pods:
+            job = self.jobs[metadata["labels"][JOB_LABEL]]
+            self.pods[uid] = self._present[uid] = Pod(name, job, "ownerReferences" in metadata)
+            job.pods.append(self.pods[uid])
+        pod = self.pods[uid]
+        if not pod.node and (node := found["spec"].get("nodeName")):
+            pod.node, pod.bound_at = node, self.step
+            self.bindings += 1
+        if not pod.is_leaving and (gone or "deletionTimestamp" in metadata):
+            pod.is_leaving = True
+            if any(condition["type"] == "DisruptionTarget" for condition in status.get("conditions", [])):
+                pod.evicted_at = self.step
+            elif not pod.is_placeholder and pod.job.ended_at is None:
+                self.violations.append(f"pod {name} is lost: it was deleted, neither by its owner nor by eviction")
+        if status["phase"] == "Failed":
+            self.violations.append(f"pod {name} is lost: it was failed with {status.get('reason')}")
+        pod.is_over = gone or status["phase"] in ("Succeeded", "Failed")
+        if gone:
+            del self._present[uid]
+
+    def _judge(self):
+        running = [pod for pod in self.present() if pod.node and not pod.is_over]
+        free = Counter(self._cpus)
+        for pod in running:
+            free[pod.node] -= pod.job.cpu
+        for node in -free:
+            names = ", ".join(f"{pod.name} ({pod.job.cpu})" for pod in running if pod.node == node)
+            self.violations.append(f"node {node} is overfull: its {self._cpus[node]} CPUs hold {names}")
+        for job in self.half_bound():
+            room = sum(cpus // job.cpu for cpus in (+free).values())
+            if job.seated + room < job.size and not job.forgotten:
+                self.violations.append(
+                    f"gang {job.name} is partial: {job.seated} of {job.size} are bound, with room for {room} more"
+                )

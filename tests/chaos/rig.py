@@ -1,0 +1,175 @@
+"""Two replicas, each with its own links to the database and the API server, under a workload and an observer."""
+
+import contextlib
+import itertools
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from random import Random
+
+import psycopg
+import urllib3
+
+from chaos import Violation
+from chaos.history import History, differences, misdeeds
+from chaos.ledger import Ledger
+from chaos.observer import Observer
+from chaos.workload import CPUS_BY_NODE, Workload
+from pgsched.sandbox.kubelet import Kubelet
+from pgsched.sandbox.process import write_private
+from pgsched.sandbox.replica import PGSCHED, Replica, environment
+from service.database_proxy import DatabaseProxy
+from support.relay import Relay
+
+LEADING, STANDING_BY = "ok: leading", "ok: standing by"
+_PLANTED = Path(__file__).with_name("planted")
+
+
+class Member:
+    """A replica, through all its restarts."""
+
+    def __init__(self, name, sandbox, logs, bug):
+        plane = sandbox.control_plane
+        self.name, self._log_path = name, logs / f"{name}.log"
+        self.database, self.api = DatabaseProxy(sandbox.postgres.url()), Relay(plane.port)
+        relayed = plane.kubeconfig.read_text().replace(plane.url, f"https://127.0.0.1:{self.api.port}")
+        self._kubeconfig = write_private(sandbox.folder / f"{name}.kubeconfig", relayed)
+        self._environment = {"PYTHONPATH": str(_PLANTED), "PLANTED_BUG": bug} if bug else {}
+        self.start()
+
+    def start(self):
+        self.process = Replica(self._kubeconfig, self.database.url, self._log_path, env=self._environment)
+
+    def role(self):
+        if not self.process.running:
+            raise Violation(str(self.process.failure(f"{self.name} exited with status {self.process.wait()}")))
+        with contextlib.suppress(urllib3.exceptions.HTTPError):
+            return self.process.http_get("/readyz").data.decode().strip()
+        return "silent"
+
+    def close(self):
+        self.process.kill()
+        self.database.close()
+        self.api.close()
+
+
+class Rig:
+    def __init__(self, sandbox, logs, seed, bug, patience_s):
+        self.sandbox, self.postgres = sandbox, sandbox.postgres
+        self._logs, self._bug, self._patience_s = logs, bug, patience_s
+        self.random = Random(f"{seed} choices")
+        self.ledger = Ledger(CPUS_BY_NODE)
+        self._observer = Observer(sandbox.control_plane, self.ledger, logs / "pods.log")
+        self._workload = Workload(sandbox.client, self.ledger, self._observer.changed, seed)
+        self._lost = History()
+        self.dumps = []
+        self.gangs_cut_off = 0
+
+    def __enter__(self):
+        with contextlib.ExitStack() as cleanup:
+            cleanup.enter_context(Kubelet(self.sandbox.client))
+            self.members = [
+                cleanup.enter_context(contextlib.closing(Member(name, self.sandbox, self._logs, self._bug)))
+                for name in ("replica-1", "replica-2")
+            ]
+            pool, stopping = cleanup.enter_context(ThreadPoolExecutor()), threading.Event()
+            cleanup.callback(stopping.set)
+            self._threads = [pool.submit(each.run, stopping) for each in (self._observer, self._workload)]
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._cleanup.close()
+
+    def wait(self, check, failure):
+        """Until `check` returns a true value. Only a wait far longer than any recovery is a violation."""
+        deadline = time.monotonic() + self._patience_s
+        while True:
+            for thread in self._threads:
+                if thread.done():
+                    thread.result()
+            if self.ledger.violations:
+                raise Violation(self.ledger.violations[0])
+            if found := check():
+                return found
+            if time.monotonic() > deadline:
+                raise Violation(f"after {self._patience_s:g} s, {failure() if callable(failure) else failure}")
+            time.sleep(0.1)
+
+    def pair(self):
+        """The leader and the standby, once there is one of each."""
+        roles = {}
+
+        def settled():
+            roles.update((member, member.role()) for member in self.members)
+            if list(roles.values()).count(LEADING) > 1:
+                self._history()
+            return set(roles.values()) == {LEADING, STANDING_BY}
+
+        self.wait(settled, lambda: f"the replicas say {list(roles.values())}")
+        return sorted(roles, key=lambda member: roles[member] != LEADING)
+
+    def wait_for_bindings(self, count=1):
+        goal = self.ledger.bindings + count
+        self.wait(lambda: self.ledger.bindings >= goal, "pods are no longer being bound")
+
+    def wait_for_takeover(self, standby):
+        self.wait(lambda: standby.role() == LEADING, "the standby has not taken over")
+        self.wait_for_bindings()
+
+    def wait_for_half_a_gang(self):
+        """Returns at the very event that leaves a gang bound in part."""
+
+        def caught():
+            with self._observer.changed:
+                return self._observer.changed.wait_for(self.ledger.half_bound, 1)
+
+        self.wait(caught, "no gang is being bound")
+
+    def half_bound(self):
+        with self._observer.changed:
+            return self.ledger.half_bound()
+
+    def connect(self):
+        return psycopg.connect(self.postgres.url(), autocommit=True)
+
+    def note_loss(self, history):
+        """The database is about to lose `history`, or the end of it."""
+        self._lost |= history
+        with self._observer.changed:
+            for pod in self.ledger.present():
+                pod.job.forgotten = True
+
+    def audit(self):
+        """Let every waiting pod be placed, then compare the ledger, the history and the cluster."""
+        found = []
+
+        def agrees():
+            at_rest, history = self._workload.is_at_rest, self._history()
+            with self._observer.changed:
+                found[:] = itertools.islice(dict.fromkeys(differences(self.ledger, history, self._lost)), 10)
+            return at_rest and not found
+
+        self._workload.draining = True
+        self.wait(agrees, lambda: "\n".join(found) or "the workload has not come to rest")
+        self._run_check()
+        for member in self.members:
+            if "Traceback" in member.process.log:
+                raise Violation(f"{member.name} has logged an internal error")
+        self._workload.draining = False
+        self.wait(lambda: not self._workload.is_at_rest, "the workload has not resumed")
+
+    def _history(self):
+        with self.connect() as connection:
+            history = History.read(connection)
+        if misdeed := next(misdeeds(history | self._lost), None):
+            raise Violation(misdeed)
+        return history
+
+    def _run_check(self):
+        command = [*PGSCHED, "check", f"--kubeconfig={self.sandbox.control_plane.kubeconfig}"]
+        done = subprocess.run(command, env=environment(self.postgres.url()), capture_output=True, text=True)
+        if done.returncode:
+            raise Violation(f"`pgsched check` fails:\n{done.stdout}{done.stderr}")

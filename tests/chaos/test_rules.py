@@ -1,0 +1,87 @@
+"""The observer's rules object to each kind of fault, and to nothing in a story that is right."""
+
+from collections import namedtuple
+
+import pytest
+
+from chaos.history import History, differences
+from chaos.ledger import JOB_LABEL, PLAIN, POD_GROUP, Job, Ledger
+
+Placement = namedtuple("Placement", "pod pod_uid node chosen_by bound_at released_at release_reason")
+Preemption = namedtuple("Preemption", "victim_pod victim_uid preemptor_uid reprieve")
+
+
+def pod(name, node="", evicted=False):
+    conditions = [{"type": "DisruptionTarget"}] if evicted else []
+    return {
+        "metadata": {"name": name, "uid": name, "labels": {JOB_LABEL: name.rstrip("12")}},
+        "spec": {"nodeName": node},
+        "status": {"phase": "Running" if node else "Pending", "conditions": conditions},
+    }
+
+
+def told(story):
+    """On two nodes that take one pod each: `p` arrives, `p@n` is bound, `-p` is deleted, and `!p` is evicted."""
+    ledger = Ledger({"a": 1, "b": 1})
+    jobs = Job("low", PLAIN), Job("peer", PLAIN), Job("high", PLAIN, priority=1), Job("gang", POD_GROUP, size=2)
+    ledger.jobs.update((job.name, job) for job in jobs)
+    for word in story.split():
+        name, _, node = word.lstrip("-!").partition("@")
+        ledger.see("DELETED" if word[0] in "-!" else "MODIFIED", pod(name, node, evicted=word[0] == "!"))
+    return ledger
+
+
+def placed(name, node, reason=None, by="score"):
+    return Placement(name, name, node, by, 1, reason and 2, reason)
+
+
+@pytest.mark.parametrize(
+    ("story", "complaint"),
+    [
+        ("low@a peer@a", "node a is overfull"),
+        ("low@a -low", "pod low is lost"),
+        ("gang1@a gang2 low@b", "gang gang is partial"),
+        ("low@b gang2 gang1@a", "gang gang is partial"),
+    ],
+)
+def test_what_is_wrong_at_once(story, complaint):
+    (violation,) = told(story).violations
+    assert violation.startswith(complaint)
+
+
+EVICTED = placed("low", "a", "evicted")
+
+
+@pytest.mark.parametrize(
+    ("story", "placements", "gainer", "complaint"),
+    [
+        ("low@a high !low high@a", [EVICTED, placed("high", "a")], "high", None),
+        ("gang1 gang2 gang1@a gang2@b", [placed("gang1", "a"), placed("gang2", "b")], None, None),
+        ("low", [], None, "never bound"),
+        ("gang2 gang1@a", [placed("gang1", "a")], None, "stays partial"),
+        ("gang1@a gang2@b !gang1", [], None, "stays partial"),
+        ("low@a !low", [EVICTED], None, "history has no reason"),
+        ("low@a peer !low peer@a", [EVICTED, placed("peer", "a")], "peer", "no higher priority"),
+        ("low@a high !low", [EVICTED], "high", "high is not bound"),
+        ("low@a high@b !low", [EVICTED, placed("high", "b")], "high", "already bound"),
+        ("low@a high !low high@b", [EVICTED, placed("high", "b")], "high", "did not use the room"),
+        ("low@a high@b", [placed("low", "a"), placed("high", "b")], "high", "was evicted, but it runs"),
+        ("low@a", [placed("low", "b")], None, "runs on a, but not in history"),
+        ("low@a", [placed("low", "a", by="adopted")], None, "no such decision was committed"),
+        ("low@a", [placed("low", "a"), placed("low", "a", "deleted")], None, "bound 2 times"),
+        ("", [placed("low", "a", "deleted")], None, "it never was"),
+    ],
+)
+def test_what_is_wrong_at_rest(story, placements, gainer, complaint):
+    ledger = told(story)
+    history = History(set(placements), {Preemption("low", "low", gainer, None)} if gainer else set())
+    found = "\n".join([*ledger.violations, *differences(ledger, history, History())])
+    assert complaint in found if complaint else not found
+
+
+def test_a_pod_that_goes_while_the_watch_is_broken_must_be_accounted_for():
+    ledger = told("low@a")
+    ledger.see_all([pod("peer", "a")])
+    history = History({placed("low", "a", "deleted"), placed("peer", "a")})
+    assert not ledger.violations
+    assert list(differences(ledger, history, History())) == ["the eviction of low was needless: history has no reason"]

@@ -1,0 +1,140 @@
+"""Keeps a small cluster oversubscribed with plain pods, PodGroups and placeholder gangs, at three priorities."""
+
+import itertools
+import json
+import time
+from dataclasses import dataclass
+from random import Random
+
+import urllib3
+
+from chaos.ledger import JOB_LABEL, PLACEHOLDERS, PLAIN, POD_GROUP, Job
+from pgsched.sandbox import objects as k
+from pgsched.sandbox import volcano
+from pgsched.sandbox.client import ApiError, ignoring
+
+CPUS_BY_NODE = {f"node-{index}": 4 for index in range(4)}
+_DEMAND = 1.3 * sum(CPUS_BY_NODE.values())
+_URGENT = 20
+"""One job of this priority at a time comes on top of the demand, so that it usually has to evict."""
+_RUN_S_BY_PRIORITY = {0: (2, 5), 10: (1, 3), _URGENT: (0.2, 0.6)}
+_IMPATIENT = 0.08
+"""The share of jobs that are deleted soon after their creation, whatever has become of them."""
+_YUNIKORN = "yunikorn.apache.org/"
+_TICK_S = 0.05
+
+
+@dataclass
+class _Run:
+    job: Job
+    run_s: float
+    succeeds: bool
+    """Otherwise its pods are deleted while they run."""
+    ends_at: float | None
+    created: int = 0
+
+
+class Workload:
+    """Like a real gang, a job ends only after all its pods have run together, so a partial one does not go away."""
+
+    def __init__(self, client, ledger, lock, seed):
+        self._client, self._ledger, self._lock = client, ledger, lock
+        self._ordinary, self._urgent = Random(f"{seed} jobs"), Random(f"{seed} urgent jobs")
+        self._numbers = itertools.count(1)
+        self._runs = []
+        self.draining = False
+        """No job arrives, and jobs end only while another waits."""
+        self.is_at_rest = False
+        volcano.install_crds(client)
+        client.create(*(k.node(name, cpu) for name, cpu in CPUS_BY_NODE.items()))
+        client.create(*(k.priority_class(f"p{value}", value) for value in _RUN_S_BY_PRIORITY))
+
+    def run(self, stopping):
+        self._stopping = stopping
+        while not stopping.wait(_TICK_S):
+            draining = self.draining
+            with self._lock:
+                at_rest = draining and all(run.job.is_whole and not run.job.evicted for run in self._runs)
+                due = [] if at_rest else [run for run in self._runs if self._is_due(run)]
+                for run in due:
+                    run.job.ended_at = self._ledger.step
+                driven = [run for run in self._runs if any(pod.node for pod in run.job.own_pods) and run not in due]
+            self.is_at_rest = at_rest
+            for run in due:
+                self._end(run)
+            for run in driven:
+                self._create_pods(run, run.job.size)
+            if not draining:
+                self._top_up()
+
+    def _top_up(self):
+        ordinary = [run.job for run in self._runs if run.job.priority != _URGENT]
+        if sum(job.size * job.cpu for job in ordinary) < _DEMAND:
+            self._submit(self._ordinary, self._ordinary.choice([0, 0, 0, 10]))
+        elif len(ordinary) == len(self._runs):
+            self._submit(self._urgent, _URGENT)
+
+    def _is_due(self, run):
+        job, now = run.job, time.monotonic()
+        if job.evicted:
+            # pgsched must take the rest of a PodGroup, unless the database has lost that decision.
+            return job.kind != POD_GROUP or job.forgotten or all(pod.is_leaving for pod in job.pods)
+        if run.ends_at is None and job.is_whole:
+            run.ends_at = now + run.run_s
+        return run.ends_at is not None and (run.ends_at <= now or (self.draining and job.is_whole))
+
+    def _submit(self, random, priority):
+        kind = random.choices([PLAIN, POD_GROUP, PLACEHOLDERS], [6, 3, 1.5])[0]
+        size, cpu = (1, random.randint(1, 3)) if kind == PLAIN else random.choice([(2, 2), (3, 1), (3, 2), (4, 1)])
+        job = Job(f"{kind}-{next(self._numbers)}", kind, size, cpu, priority)
+        ends_at = time.monotonic() + random.uniform(0, 0.5) if random.random() < _IMPATIENT else None
+        run = _Run(job, random.uniform(*_RUN_S_BY_PRIORITY[priority]), random.random() < 0.5, ends_at)
+        with self._lock:
+            self._ledger.jobs[job.name] = job
+        self._runs.append(run)
+        if kind == POD_GROUP:
+            self._insist(self._client.create, k.pod_group(job.name, size, priorityClassName=f"p{priority}"), done=409)
+        # As with Spark, the first pod of a placeholder gang creates the others once it runs.
+        self._create_pods(run, 1 if kind == PLACEHOLDERS else size)
+
+    def _create_pods(self, run, count):
+        while run.created < count:
+            self._insist(self._client.create, _manifest(run.job, run.created), done=409)
+            run.created += 1
+
+    def _end(self, run):
+        job, client = run.job, self._client
+        for name in (f"{job.name}-{index}" for index in range(run.created)):
+            if run.succeeds and job.is_whole:
+                self._insist(client.patch, "Pod", name, {"status": {"phase": "Succeeded"}}, status=True, done=404)
+            self._insist(client.delete, "Pod", name, grace_s=None, done=404)
+        if job.kind == POD_GROUP:
+            self._insist(client.delete, "PodGroup", job.name, done=404)
+        self._runs.remove(run)
+
+    def _insist(self, call, *arguments, done, **options):
+        """Through any outage of the API server. The status `done` means that an earlier try has worked."""
+        while not self._stopping.is_set():
+            try:
+                with ignoring(done):
+                    call(*arguments, **options)
+                return
+            except (ApiError, urllib3.exceptions.HTTPError):
+                self._stopping.wait(0.2)
+
+
+def _manifest(job, index):
+    labels, annotations = {JOB_LABEL: job.name}, {}
+    if job.kind == PLACEHOLDERS:
+        resources = {"cpu": str(job.cpu), "memory": "64Mi"}
+        groups = [{"name": "all", "minMember": job.size, "minResource": resources, "labels": labels.copy()}]
+        labels[_YUNIKORN + "app-id"] = job.name
+        annotations = {_YUNIKORN + "task-groups": json.dumps(groups), _YUNIKORN + "task-group-name": "all"}
+    return k.pod(
+        f"{job.name}-{index}",
+        job.cpu,
+        labels=labels,
+        annotations=annotations,
+        group=job.name if job.kind == POD_GROUP else None,
+        priorityClassName=f"p{job.priority}",
+    )
