@@ -18,11 +18,6 @@ class PodSet(NamedTuple):
     topology: Topology
 
 
-def podset_of(task: Task) -> PodSet | None:
-    """The one that matters most: a requirement before a preference, and the group's before a role's."""
-    return min(podsets_of(task), key=lambda podset: not podset.topology.required, default=None)
-
-
 def podsets_of(task: Task) -> tuple[PodSet, ...]:
     """A group may ask for one zone, and each of its roles for one rack."""
     group, member = task.app.group, task.member
