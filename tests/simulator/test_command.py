@@ -1,0 +1,43 @@
+import json
+from pathlib import Path
+
+from pgsched.sandbox import objects as k
+from support import eventually
+
+EXAMPLE = Path(__file__).parents[2] / "examples/simulate/jobs.csv"
+NODES = "--node=count=4,cpu=64,memory=512Gi,gpu=8"
+
+
+def test_the_same_workload_gives_the_same_bytes(pgsched, tmp_path):
+    clean = "".join(EXAMPLE.read_text().splitlines(keepends=True)[:80])
+    printed = []
+    for seed, text in enumerate((clean, "\ufeffWeek 3\r\n" + clean.upper().replace(",", ";").replace("\n", "\r\n"))):
+        report = tmp_path / f"{seed}.html"
+        options = "-", NODES, "--nodes=8", f"--report={report}"
+        done = pgsched("simulate", *options, input=text, env={"PYTHONHASHSEED": str(seed)})
+        printed.append((done.stdout, report.read_text()))
+    assert printed[0] == printed[1] and "8 nodes" in printed[0][0]
+    refused = pgsched("simulate", "-", NODES, input="submit,duration\n0,soon\n", check=False)
+    assert refused.returncode == 1 and refused.stderr.startswith("error: -: row 2, duration")
+
+
+def test_history_and_a_dump_of_a_real_run_are_replayed(cluster, scheduler, pgsched, sql, tmp_path):
+    cluster.create(k.node("n", cpu=2), k.pod("first", 2))
+    scheduler()
+    eventually(lambda: cluster.placements("first"))
+    cluster.create(k.pod_group("g", 2), *k.pods("g", 2, 1, group="g"))
+    eventually(
+        lambda: sql("SELECT count(*) FROM audit.pods WHERE wait ->> 'need' = '2' AND node IS NULL"), equals=[(2,)]
+    )
+    eventually(lambda: "no declared run time" in pgsched("why", "default/g").stdout)
+    (dump := tmp_path / "dump.json").write_text(pgsched("dump").stdout)
+    cluster.finish("first")
+    eventually(lambda: sql("SELECT count(bound_at) FROM audit.placements"), equals=[(3,)])
+
+    def results(*options):
+        return json.loads(pgsched("simulate", *options, "-o", "json").stdout)["results"]
+
+    _, replayed, doubled = results("--since=1h", "--nodes=2")
+    assert replayed["error"]["jobs"] == 2 and replayed["waits"]["unstarted"] == 0
+    assert doubled["by_size"]["2-4 cores"]["mean"] < replayed["by_size"]["2-4 cores"]["mean"]
+    assert results(str(dump), "--run-time=10m")[0]["waits"]["longest"] >= 600
