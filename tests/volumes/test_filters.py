@@ -281,7 +281,7 @@ def test_a_change_wakes_only_the_pods_that_it_could_help():
         *(claim("small", 2, of="local"), claim("large", 9, of="local"), claim("made", 5)),
         *bound("slot", csi={"driver": "other", "volumeHandle": "h"}),
         *(mounting(name, name) for name in ("small", "large", "made", "slot", "missing")),
-        k.pod("huge", 99),
+        *(k.pod("huge", 99), k.pod("running", 1)),
     ).settle()
     assert world.tries(volume("tiny", 1, of="local"), capacity("c", 4, "x"), *bound("unrelated")) == set()
     assert world.tries(volume("fitting", 3, of="local")) == {"small"}

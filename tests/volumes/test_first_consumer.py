@@ -10,7 +10,7 @@ from pgsched.model.effects import Bind
 from pgsched.model.history import Release
 from pgsched.model.nodes import Node
 from pgsched.model.pods import Pod
-from pgsched.model.volumes import ClaimVolume, RefusedNodes, SelectNode, Volume, VolumeClaim
+from pgsched.model.volumes import ClaimVolume, SelectNode, Setbacks, Volume, VolumeClaim
 from pgsched.model.waits import Code
 from pgsched.sandbox import objects as k
 from volumes.manifests import NO_PROVISIONER, RWX, claim, mounting, storage_class, volume, zoned_nodes
@@ -86,7 +86,7 @@ def test_after_a_refusal_other_zones_and_then_other_nodes_are_tried():
         world.wait_for(pause_s)
     assert tried == ["n0", "n2", "n1", "n0"]
     assert world.provision("a").placements() == {"p": "n2"}
-    assert not world.model.all(RefusedNodes)
+    assert not world.model.all(Setbacks)
 
 
 def test_a_refusal_is_noticed_even_if_the_annotation_was_never_seen():

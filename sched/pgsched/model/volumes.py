@@ -122,11 +122,13 @@ class Attachment(Record, frozen=True):
     volume: str
 
 
-class RefusedNodes(Record, frozen=True):
-    """The nodes for which a provisioner would not make a claim's volume, latest last, by the claim's key."""
+class Setbacks(Record, frozen=True):
+    """The failed attempts to bind the claim with this key."""
 
     claim_uid: str
-    nodes: tuple[str, ...]
+    count: int = 0
+    nodes: tuple[str, ...] = ()
+    """Those for which its provisioner refused, latest last."""
 
 
 class ClaimVolume(Effect, frozen=True):

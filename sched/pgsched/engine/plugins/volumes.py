@@ -62,7 +62,7 @@ class Volumes(Plugin):
             holds.write_refused(self.session, refusal)
 
     def open(self) -> None:
-        holds.forget_refusals(self.session)
+        holds.forget_setbacks(self.session)
 
     def close(self) -> None:
         for ended in [entry.allocation for entry in self.session.logged() if type(entry) is Release]:

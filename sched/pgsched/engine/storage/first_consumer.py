@@ -11,7 +11,7 @@ from pgsched.model.cluster import Model
 from pgsched.model.decisions import VolumePromise
 from pgsched.model.nodes import Mask, Scores
 from pgsched.model.tasks import Task
-from pgsched.model.volumes import ZONE, CapacityTracking, RefusedNodes, StorageClass, Volume, VolumeClaim
+from pgsched.model.volumes import ZONE, CapacityTracking, Setbacks, StorageClass, Volume, VolumeClaim
 
 _SHARED_MODES = frozenset({"ReadWriteMany", "ReadOnlyMany"})
 _DECISIVE = 10_000.0
@@ -69,7 +69,7 @@ class Unbound:
         for volume in self.set_aside.values():
             scores += within(nodes, volume.reach)
         for claim in self.open:
-            if refused := self.model.all(RefusedNodes).get(claim.key):
+            if refused := self.model.all(Setbacks).get(claim.key):
                 zones, _ = nodes.domains(ZONE)
                 for rank, name in enumerate(refused.nodes, 1):
                     if (row := nodes.row_of.get(name)) is not None:

@@ -18,7 +18,7 @@ from pgsched.model.decisions import Allocation, VolumePromise
 from pgsched.model.effects import Refusal, effect_key
 from pgsched.model.records import Ref
 from pgsched.model.tasks import Status, Task
-from pgsched.model.volumes import ClaimVolume, RefusedNodes, SelectNode, Volume, VolumeClaim
+from pgsched.model.volumes import ClaimVolume, SelectNode, Setbacks, Volume, VolumeClaim
 from pgsched.model.waits import Code, Wait
 
 if TYPE_CHECKING:
@@ -56,12 +56,10 @@ def review(session: Session, task: Task) -> None:
     for promise in promises:
         claim = session.model.all(VolumeClaim)[promise.claim]
         if failure := _failure(session, claim, promise):
-            if not promise.volume:
-                _remember_refusal(session, claim, promise.node)
-            _back_off(session, task, "refused", promise, failure)
+            _back_off(session, task, "refused", claim, failure, refused_node=promise.node)
             return
         if allocation.held_until <= session.now and not claim.bound:
-            _back_off(session, task, "expired", promise, f"was not bound in time for node {allocation.node}")
+            _back_off(session, task, "expired", claim, f"was not bound in time for node {allocation.node}")
             return
     _watch(session, task)
 
@@ -69,8 +67,9 @@ def review(session: Session, task: Task) -> None:
 def write_refused(session: Session, refusal: Refusal) -> None:
     for task in list(session.model.held.values()):
         for promise in held_promises(task.allocation):
-            if _target(promise) == refusal.target and task.status is Status.HELD:
-                _back_off(session, task, "refused", promise, f"could not be bound: {refusal.answer}")
+            claim = session.model.all(VolumeClaim).get(promise.claim)
+            if claim and _target(promise) == refusal.target and task.status is Status.HELD:
+                _back_off(session, task, "refused", claim, f"could not be bound: {refusal.answer}")
 
 
 def withdraw_writes(session: Session, ended: Allocation) -> None:
@@ -81,12 +80,12 @@ def withdraw_writes(session: Session, ended: Allocation) -> None:
             session.withdraw(key)
 
 
-def forget_refusals(session: Session) -> None:
+def forget_setbacks(session: Session) -> None:
     model = session.model
-    for refused in list(model.all(RefusedNodes).values()):
-        claim = model.all(VolumeClaim).get(refused.key)
-        if claim is None or claim.bound or claim.uid != refused.claim_uid:
-            session.drop(RefusedNodes, refused.key)
+    for setbacks in list(model.all(Setbacks).values()):
+        claim = model.all(VolumeClaim).get(setbacks.key)
+        if claim is None or claim.bound or claim.uid != setbacks.claim_uid:
+            session.drop(Setbacks, setbacks.key)
 
 
 def _target(promise: VolumePromise) -> Ref:
@@ -114,17 +113,13 @@ def _failure(session: Session, claim: VolumeClaim, promise: VolumePromise) -> st
     return "" if stands else f'did not get the persistentvolume "{promise.volume}"'
 
 
-def _remember_refusal(session: Session, claim: VolumeClaim, node: str) -> None:
-    known = session.model.all(RefusedNodes).get(claim.key)
-    earlier = tuple(name for name in known.nodes if name != node) if known else ()
-    session.put(RefusedNodes(claim.key, claim.uid, (*earlier, node)[-_REMEMBERED_REFUSALS:]))
-
-
-def _back_off(session: Session, task: Task, reason: str, promise: VolumePromise, what: str) -> None:
+def _back_off(session: Session, task: Task, reason: str, claim: VolumeClaim, what: str, refused_node: str = "") -> None:
     """The pause is what lets other pods have the room."""
+    old = session.model.all(Setbacks).get(claim.key) or Setbacks(claim.key, claim.uid)
+    nodes = (*(name for name in old.nodes if name != refused_node), *filter(None, [refused_node]))
+    session.put(replace(old, count=old.count + 1, nodes=nodes[-_REMEMBERED_REFUSALS:]))
     release(session, task, reason)
     assert task.row
-    pause_s = min(2 ** min(task.row.refusals, 8), _LONGEST_PAUSE_S)
-    session.put(replace(task.row, refusals=task.row.refusals + 1, retry_at=session.now + pause_s))
-    name = promise.claim.partition("/")[2]
+    session.put(replace(task.row, retry_at=session.now + min(2 ** min(old.count, 8), _LONGEST_PAUSE_S)))
+    name = claim.ref.name
     tell(session, task, Wait(Code.VOLUME, name, f'persistentvolumeclaim "{name}" {what}'))
