@@ -57,7 +57,6 @@ def page(browser):
     tab.on("dialog", faults.append)
     tab.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
     tab.on("request", lambda request: urlsplit(request.url).hostname != "127.0.0.1" and faults.append(request.url))
-    tab.clock.install()
     expect.set_options(timeout=30_000)
     yield tab
     tab.close()

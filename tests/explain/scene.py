@@ -49,6 +49,11 @@ def member(name, app, cpu, namespace, user="bob", groups=(), **options):
     return k.pod(name, cpu, namespace=namespace, annotations=notes, **options)
 
 
+def of_job(name, pod):
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": name, "controller": True}
+    return pod | {"metadata": pod["metadata"] | {"ownerReferences": [owner]}}
+
+
 @contextlib.contextmanager
 def staged(control_plane, postgres, folder):
     """It leaves its database behind."""
@@ -61,7 +66,7 @@ def staged(control_plane, postgres, folder):
         cleanup.callback(cluster.wipe)
         volcano.install_crds(cluster)
         cleanup.enter_context(cluster.kubelet)
-        cluster.create(k.namespace("research"), k.namespace("ops"), k.priority_class("high", 100))
+        cluster.create(k.namespace("research"), k.namespace("ops"), k.namespace("lost"), k.priority_class("high", 100))
         cluster.create(
             k.config_map("yunikorn-configs", {"queues.yaml": QUEUES}),
             k.node("big", 9),
@@ -73,6 +78,7 @@ def staged(control_plane, postgres, folder):
             k.pod("low", 4, group="low"),
             k.pod("twice", "10m", namespace="ops", run_s=0),
             member("odd", HOSTILE, "10m", "ops", HOSTILE),
+            member("stray", "stray-app", 1, "lost"),
             k.pod("doomed", "10m", namespace="ops"),
         )
         scheduler = Replica(cluster.kubeconfig, postgres.url(name), folder / "scheduler.log")
@@ -91,6 +97,7 @@ def _play(scene):
 
     settles("SELECT pod FROM audit.cluster_at(now())", {"etl-0", "etl-1", "low", "odd", "doomed"})
     settles("SELECT pod FROM audit.placements WHERE release_reason = 'succeeded'", {"twice"})
+    settles("SELECT app FROM audit.apps WHERE state = 'Failed'", {"stray-app"})
     cluster.delete("Pod", "twice", "ops")
     cluster.create(
         k.pod_group("urgent", 1, priorityClassName="high"),
@@ -102,7 +109,7 @@ def _play(scene):
     cluster.create(
         member("etl-2", "etl", 1, "research", "ann", ["data"]),
         member("report", "report", 1, "research"),
-        k.pod("wide", "10m", gpus=1, namespace="ops"),
+        of_job("render", k.pod("wide", "10m", gpus=1, namespace="ops")),
         k.pod("more", 2, namespace="ops"),
         k.pod("withdrawn", 3, namespace="ops"),
         k.pod_group("gang", 3),

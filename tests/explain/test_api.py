@@ -80,7 +80,9 @@ def test_applications(rest, call):
     assert rest(f"{P}/application/{quote(HOSTILE, safe='')}")["applicationID"] == HOSTILE
     assert len(rest(f"{P}/applications/active?status=accepted")) == 4
     assert "pod:twice" in [app["applicationID"] for app in rest(f"{P}/applications/completed")]
-    assert rest(f"{P}/applications/rejected") == []
+    [stray] = rest(f"{P}/applications/rejected")
+    assert (stray["applicationID"], stray["applicationState"]) == ("stray-app", "Rejected")
+    assert stray["rejectedMessage"]
     first = call(f"/ws/v1/{P}/applications/active?limit=5")
     second = call(re.fullmatch(r'<(.*)>; rel="next"', first.headers["link"])[1])
     assert first.json() + second.json() == rest(f"{P}/applications/active")
@@ -117,7 +119,7 @@ def test_config_and_its_validation(rest, call):
     assert (dump["config"], dump["nodes"][0]["nodesInfo"]) == (config, rest(f"{P}/nodes"))
     assert [rule["name"] for rule in dump["placementRules"][0]["rules"]] == ["provided", "tag"]
 
-    for good in (text, QUEUES.replace("\n", "\r\n").encode("utf-8-sig")):
+    for good in (text, "", QUEUES.replace("\n", "\r\n").encode("utf-8-sig")):
         assert rest("validate-conf", method="POST", body=good) == {"allowed": True}
     for bad, reason in ((QUEUES.replace("vcore: 2", "vcore: 9"), "guaranteed"), ("a: [", "line"), (b"\xff", "UTF-8")):
         verdict = rest("validate-conf", method="POST", body=bad)

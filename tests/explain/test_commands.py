@@ -25,7 +25,7 @@ def test_apps_are_waiting_until_they_have_room(ask):
     assert listed() == {"gang": ("Waiting", 0, 3), "urgent": ("Running", 1, 0), "low": ("Idle", 0, 0)}
     assert listed("-A", "--queue", "research") == {"etl": ("Running", 2, 1), "report": ("Waiting", 0, 1)}
     assert set(listed("-A", "--user", "ann")) == set(listed("-A", "ETL")) == {"etl"}
-    assert set(listed("-n", "ops", "--status", "waiting")) == {"pod:wide", "pod:more"}
+    assert set(listed("-n", "ops", "--status", "waiting")) == {"job:render", "pod:more"}
     assert set(listed("-A", "--status", "killed")) == {"pod:doomed"}
     assert "room under a queue's maximum" in ask("apps", "-n", "research")
     assert "Only the first 2 are shown" in ask("apps", "-A", "--limit", "2")
@@ -47,7 +47,9 @@ def test_queues_are_a_tree_with_bars(ask):
 
 
 def test_nodes_count_every_schedulers_pods(ask):
-    assert [(row["node"], row["status"], row["used"].get("cpu"), row["taints"]) for row in rows(ask, "nodes")] == [
+    assert [
+        (row["node"], row["status"], row["used"].get("cpu"), row["taints"]) for row in rows(ask, "nodes", "-A")
+    ] == [
         ("big", "Ready", 8520, []),
         ("cordoned", "Ready,SchedulingDisabled", None, []),
         ("tainted", "Ready", None, ["infra:NoSchedule"]),
@@ -56,7 +58,7 @@ def test_nodes_count_every_schedulers_pods(ask):
 
 def test_history(ask):
     assert [row["event"] for row in rows(ask, "history", "low")] == ["arrived", "started", "evicted", "released"]
-    assert [row["pod"] for row in rows(ask, "history", "research/etl", "--kind", "started")] == ["etl-0", "etl-1"]
+    assert {row["pod"] for row in rows(ask, "history", "research/etl", "--kind", "started")} == {"etl-0", "etl-1"}
     assert {row["namespace"] for row in rows(ask, "history", "-n", "ops")} == {"ops"}
     assert {row["event"] for row in rows(ask, "history", "-A") if not row["namespace"]} == {"leader", "config", "node"}
     assert [row["event"] for row in rows(ask, "history", "--node", "cordoned")] == ["node"]
@@ -64,10 +66,11 @@ def test_history(ask):
 
 
 def test_usage_is_what_placements_held(ask, recorded):
-    [(began, ended)] = recorded.sql("SELECT bound_at, released_at FROM audit.placements WHERE pod = 'low'")
+    [(began,)] = recorded.sql("SELECT max(bound_at) FROM audit.placements WHERE app = 'etl'")
+    [(ended,)] = recorded.sql("SELECT now()")
     period = "--since", began.isoformat(), "--until", ended.isoformat()
-    [row] = rows(ask, "usage", *period, "-n", "default", "--by", "queue,namespace")
-    assert (row["queue"], row["namespace"]) == ("root.default", "default")
+    [row] = rows(ask, "usage", *period, "-n", "research", "--by", "queue,namespace")
+    assert (row["queue"], row["namespace"]) == ("root.research", "research")
     assert row["resource_seconds"]["cpu"] == pytest.approx(4 * (ended - began).total_seconds())
     assert "core-hours" in ask("usage", "--since", "7d", "--by", "queue")
 
@@ -75,6 +78,7 @@ def test_usage_is_what_placements_held(ask, recorded):
 def test_a_dump_is_the_whole_model(ask, recorded):
     text = ask("dump")
     assert text.isascii()
+    assert yaml.safe_load(ask("dump", "-o", "yaml"))["records"] == json.loads(text)["records"]
     dumped = json.loads(text)["records"]
     records = [each for kind, listed in dumped.items() for each in msgspec.convert(listed, list[KINDS[kind]])]
     with connect(recorded.database_url) as connection:

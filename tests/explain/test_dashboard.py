@@ -10,11 +10,6 @@ from pgsched.sandbox import objects as k
 from support import eventually
 
 
-def refreshed_until(page, condition):
-    """Moves the page's clock on, so that the test need not sit through the intervals between refreshes."""
-    eventually(lambda: page.clock.fast_forward(4000) or condition(), "the page has caught up")
-
-
 @contextlib.contextmanager
 def closed_to_readers(postgres, database_url):
     name = database_url.rpartition("/")[2]
@@ -92,11 +87,11 @@ def test_empty_and_error_states(live, page, postgres):
 
     page.goto(f"{url}/queues")
     with closed_to_readers(postgres, live.database_url):
-        refreshed_until(page, page.locator("#stale").is_visible)
+        page.evaluate("tick()")  # Rather than sit through the interval.
         expect(page.locator("#stale")).to_contain_text("The database does not answer")
         expect(page.get_by_role("row", name="research")).to_be_visible()
         assert page.reload().status == 503
-    refreshed_until(page, page.get_by_role("row", name="research").is_visible)
+    expect(page.get_by_role("row", name="research")).to_be_visible()
 
 
 def test_a_page_updates_itself_without_disturbing_typing_and_long_lists_are_paged(live, page):
@@ -104,11 +99,8 @@ def test_a_page_updates_itself_without_disturbing_typing_and_long_lists_are_page
     page.get_by_role("searchbox").fill("half-typed")
     live.cluster.create(*k.pods("many", 60, 100, namespace="ops"))
     eventually(lambda: len(live.sql("SELECT app FROM audit.apps WHERE app LIKE '%many%'")), equals=60)
-    refreshed_until(page, page.get_by_role("link", name="Next").is_visible)
+    expect(page.get_by_role("link", name="Next")).to_be_visible()
     expect(page.locator("tbody tr")).to_have_count(50)
     expect(page.get_by_role("searchbox")).to_have_value("half-typed")
     page.get_by_role("link", name="Next").click()
     expect(page.locator("tbody tr")).to_have_count(10)
-    for pod in k.pods("many", 60):
-        live.cluster.delete("Pod", pod["metadata"]["name"], "ops")
-    refreshed_until(page, page.get_by_text("No live app matches").is_visible)

@@ -93,13 +93,13 @@ def test_totals_and_series_are_exact_for_any_period_and_outlive_the_detail(datab
         within_an_hour = old[0], old[0] + timedelta(minutes=40)
         for period in (old, within_an_hour, (hour, now), (now - timedelta(hours=3.3), now), (now - timedelta(99), now)):
             assert total(*period) == pytest.approx(expected(*period))
-        series = usage.held(connection, "cpu", *old, steps=9)
-        step = (old[1] - old[0]) / 9
-        assert [
-            sum(levels) / 1000 * step.total_seconds() for levels in zip(*series.values(), strict=True)
-        ] == pytest.approx(
-            [expected(old[0] + index * step, old[0] + (index + 1) * step) for index in range(9)], abs=0.01
-        )
+        recent = now.replace(minute=0, second=0, microsecond=0) - timedelta(hours=15)
+        for since, step in ((old[0], timedelta(minutes=36)), (recent, timedelta(hours=2))):
+            series = usage.held(connection, "cpu", since, since + 9 * step, steps=9)
+            means = [expected(since + n * step, since + (n + 1) * step) / step.total_seconds() for n in range(9)]
+            assert [sum(levels) / 1000 for levels in zip(*series.values(), strict=True)] == pytest.approx(
+                means, abs=1e-4
+            )
 
         for partition in partitions.existing(connection):
             if partition.end < now - timedelta(10):

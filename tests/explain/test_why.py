@@ -29,6 +29,8 @@ ANSWERS = {
         "Tolerate the taint infra",
     ),
     "a resource that no node has": ("ops/wide", "Add a node with 1 nvidia.com/gpu", "Waiting cannot help"),
+    "a Job, by its own name": ("ops/render", "App ops/job:render has been waiting", "nvidia.com/gpu"),
+    "a pod that no queue took": ("lost/stray", "failed at", "The app failed with ApplicationRejected"),
     "a gang": ("default/gang", "has been waiting", "must start 3 pods together, and only 2", "minimum to 2"),
     "an app that partly runs": ("research/etl", "1 of its pods is waiting", "2 running (holding 4 cpu", "big (2)"),
     "why there": ("research/etl-0", "has been on node big", "the only node that had room", "under configuration"),
@@ -69,7 +71,12 @@ def test_names_as_kubectl_users_type_them(ask):
 
     assert found("low") == found("pod/low", "-n", "default") == ("pod", "low", "evicted")
     assert found("low", "--app") == found("pg/low", "-n", "default") == ("app", "low", "idle")
-    assert found(" more ", "-n", "ops") == found("ops/more", "-n", "ops") == ("pod", "more", "waiting")
+    assert (
+        found(" more ", "-n", "ops")
+        == found("more", "-A")
+        == found("ops/more", "-n", "ops")
+        == ("pod", "more", "waiting")
+    )
     assert found("ops/more", "--app") == ("app", "pod:more", "waiting")
     assert found(f"ops/{HOSTILE}") == ("app", HOSTILE, "running")
 
@@ -80,7 +87,7 @@ def test_names_as_kubectl_users_type_them(ask):
         (["research/reprot"], "Did you mean research/report"),
         (["reserch/report"], "Did you mean research/report"),
         (["withdrawn"], "Did you mean ops/withdrawn"),
-        (["zzz/qqq"], "there are records for default, ops and research"),
+        (["zzz/qqq"], "there are records for default, lost, ops and research"),
         (["foreign"], "belongs to another scheduler"),
         (["ops/"], "write NAMESPACE/NAME"),
         (["ops/more", "-n", "research"], "give one of them"),

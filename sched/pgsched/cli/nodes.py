@@ -19,6 +19,8 @@ def nodes(
             metavar="[NODE]", help="Only this one.", callback=reading.text, autocompletion=reading.complete_nodes
         ),
     ] = "",
+    _namespace: reading.IgnoredNamespace = "",
+    _all_namespaces: reading.IgnoredAllNamespaces = False,
     output: Output = Format.TEXT,
     database_url: DatabaseUrl = None,
 ) -> None:

@@ -29,6 +29,8 @@ def queues(
             autocompletion=reading.complete_queues,
         ),
     ] = "root",
+    _namespace: reading.IgnoredNamespace = "",
+    _all_namespaces: reading.IgnoredAllNamespaces = False,
     output: Output = Format.TEXT,
     database_url: DatabaseUrl = None,
 ) -> None:

@@ -104,6 +104,9 @@ Namespace = Annotated[
 AllNamespaces = Annotated[
     bool, typer.Option("--all-namespaces", "-A", envvar="PGSCHED_ALL_NAMESPACES", help="Every namespace.")
 ]
+# kubectl takes both for any kind of object, and so an alias or a script may pass them.
+IgnoredNamespace = Annotated[str, typer.Option("--namespace", "-n", hidden=True)]
+IgnoredAllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A", hidden=True)]
 Limit = Annotated[int, typer.Option(envvar="PGSCHED_LIMIT", min=1, max=MOST_ROWS, help="The most rows to show.")]
 _TIMES = "Such as 30m, 7d, tuesday, 2026-01-31 or 2026-01-31T14:30Z."
 Since = Annotated[str | None, typer.Option(envvar="PGSCHED_SINCE", metavar="TIME", help=f"From this time. {_TIMES}")]

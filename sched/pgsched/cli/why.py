@@ -24,6 +24,7 @@ def why(
         ),
     ],
     namespace: reading.Namespace = None,
+    all_namespaces: reading.AllNamespaces = False,
     pod: Annotated[bool, typer.Option("--pod", help="The name is a pod's.")] = False,
     app: Annotated[bool, typer.Option("--app", help="The name is an app's.")] = False,
     uid: Annotated[
@@ -40,8 +41,13 @@ def why(
 
     if pod and app:
         fail("give --pod or --app, not both")
+    anywhere = all_namespaces and "/" not in name
     namespace, name, kind = reading.target(name, namespace)
     with reading.snapshot(database_url) as (connection, now):
+        if anywhere and (spaces := lookup.namespaces_with(connection, name)):
+            if len(spaces) > 1:
+                raise lookup.Unknown(f"{len(spaces)} namespaces have had a {name}", (f"{s}/{name}" for s in spaces[:5]))
+            [namespace] = spaces
         found = lookup.find(connection, namespace, name, "pod" if pod else "app" if app else kind, uid)
         told = lookup.explain(connection, found, now)
     if output.is_for_people:

@@ -69,6 +69,11 @@ def explain(connection: Connection, found: Found, now: datetime) -> Explanation:
     return told
 
 
+def namespaces_with(connection: Connection, name: str) -> list[str]:
+    ids = [name, *(f"{owner}:{name}" for owner in _OWNERS)]
+    return names.elsewhere(connection, names.namespaces(connection), name, ids)
+
+
 def _uid(run: PodRun | App) -> str:
     return run.pod_uid if isinstance(run, PodRun) else run.app_uid
 
@@ -110,8 +115,7 @@ def _unknown(connection: Connection, namespace: str, name: str, kind: Kind | Non
         where = f"it runs on node {node}, but " if node else ""
         return Unknown(f"pod {namespace}/{name} belongs to another scheduler: {where}pgsched decided nothing about it")
     known = names.namespaces(connection)
-    ids = [name, *(f"{owner}:{name}" for owner in _OWNERS)]
-    matches = [f"{other}/{name}" for other in names.elsewhere(connection, known, name, ids) if other != namespace][:3]
+    matches = [f"{other}/{name}" for other in namespaces_with(connection, name) if other != namespace][:3]
     for space in [namespace] if namespace in known else nearest(namespace, known)[:1]:
         near = {each.removeprefix("pod:") for each in names.around(connection, space, name)}
         matches += [f"{space}/{each}" for each in nearest(name, near)]

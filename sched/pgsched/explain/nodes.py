@@ -18,8 +18,8 @@ class NodeUse(NamedTuple):
     @property
     def status(self) -> str:
         node = self.node
-        notes = {"SchedulingDisabled": node.cordoned, "NotSelected": not node.selected, "Reserved": self.reserved_for}
-        return ",".join(["Ready" if node.ready else "NotReady", *(note for note, holds in notes.items() if holds)])
+        notes = ",SchedulingDisabled" * node.cordoned + ",NotSelected" * (not node.selected)
+        return ("Ready" if node.ready else "NotReady") + notes + ",Reserved" * bool(self.reserved_for)
 
     @property
     def is_usable(self) -> bool:
@@ -33,10 +33,10 @@ class NodeUse(NamedTuple):
         return self.used.get(resource, 0) / offered if offered else None
 
 
-def uses(connection: Connection, name: str = "", labels: bool = False) -> list[NodeUse]:
-    """All of them or, given a name, that one. Raises Unknown."""
-    nodes = cluster.nodes(connection, name=name, labels=labels)
+def uses(connection: Connection, name: str = "", labels: bool = False, limit: int | None = None) -> list[NodeUse]:
+    """The first so many or, given a name, that one. Raises Unknown."""
+    nodes = cluster.nodes(connection, name=name, labels=labels, limit=limit)
     if name and not nodes:
         raise Unknown(f"there is no node {name}", nearest(name, (node.node for node in cluster.nodes(connection))))
-    used, reserved = cluster.used_by_node(connection), cluster.reservations(connection)
+    used, reserved = cluster.used_by_node(connection, [node.node for node in nodes]), cluster.reservations(connection)
     return [NodeUse(node, used.get(node.node, {}), reserved.get(node.node, "")) for node in nodes]

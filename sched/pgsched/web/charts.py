@@ -1,10 +1,11 @@
-"""The geometry of the dashboard's charts, in a box of 100 by 100."""
+"""The geometry of the dashboard's charts, in a box of 100 by 100, and the colours of its maps."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+from pgsched.explain.nodes import NodeUse
 from pgsched.explain.words import is_bytes, moment, rough
 from pgsched.model.resources import CPU
 from pgsched.store.reads.usage import Series
@@ -101,6 +102,15 @@ def stacked(series: Series, colours: dict[str, int], window: Window, resource: s
         tips,
         100 - 100 * limit / top if shows_limit else None,
     )
+
+
+def cells(uses: Iterable[NodeUse], resource: str) -> Iterator[tuple[str, str, str]]:
+    """For each square of a map: its node, whose name is a DNS name and so safe in a path; its classes; its tip."""
+    for use in uses:
+        name, share = use.node.node, use.share(resource)
+        shade = "off" if not use.is_usable else "lacks" if share is None else f"heat{min(math.ceil(5 * share), 5)}"
+        amount = "none offered" if share is None else f"{share:.0%} requested"
+        yield name, f"{shade} reserved" if use.reserved_for else shade, f"{name}: {amount}, {use.status}"
 
 
 def _short(queue: str) -> str:

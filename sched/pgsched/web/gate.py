@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import TypeVar
 
@@ -32,6 +33,7 @@ class Gate:
 
     def __init__(self, lanes: int, share: float) -> None:
         self._lanes = asyncio.Semaphore(lanes)
+        self._threads = ThreadPoolExecutor(lanes, "reader")  # The loop's own are for the scheduler.
         self._share = share
         self._waiting = 0
         self._paid_until = float("-inf")
@@ -48,7 +50,7 @@ class Gate:
                 if max(self._paid_until, time.monotonic()) > deadline:
                     raise busy
                 await asyncio.sleep(self._paid_until - time.monotonic())
-                return await asyncio.to_thread(self._charged, work)
+                return await asyncio.get_running_loop().run_in_executor(self._threads, self._charged, work)
         finally:
             self._waiting -= 1
 

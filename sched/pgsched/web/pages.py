@@ -76,7 +76,7 @@ def _overview(visit: Visit) -> Response:
     span = visit.choice("range", charts.RANGES, charts.range_for(now - (cluster.first_started_at(connection) or now)))
     window = charts.Window.ending(now, span)
     held, waiting = usage.held(connection, resource, *window), usage.waiting(connection, *window)
-    colours, every, uses = charts.palette(held, waiting), list(root.walk()), nodes.uses(connection)
+    colours, every = charts.palette(held, waiting), list(root.walk())
     # Parents hold what their children do, so the busiest still form a tree.
     ranked = sorted(every, key=lambda use: (-use.allocated.get(PODS, 0) - use.pending.get(PODS, 0), use.depth))
     shown = {use.path for use in ranked[:_OVERVIEW_QUEUES]}
@@ -92,8 +92,8 @@ def _overview(visit: Visit) -> Response:
         waiting=charts.stacked(waiting, colours, window, PODS),
         queues=[use for use in every if use.path in shown],
         queue_count=len(every),
-        nodes=uses[:_OVERVIEW_NODES],
-        node_count=len(uses),
+        nodes=nodes.uses(connection, limit=_OVERVIEW_NODES),
+        node_count=sum(cluster.node_states(connection).values()),
         reasons=cluster.reasons(connection),
         evictions=events.eviction_count(connection, now - timedelta(1)),
         errors=[source.error for source in cluster.config(connection).sources.values() if source.error],

@@ -14,6 +14,7 @@ from starlette.routing import Route
 
 from pgsched.dialects.wording import sentence
 from pgsched.explain import timeline, waiting, words
+from pgsched.web import charts
 from pgsched.web.access import COOKIE
 
 _HERE = Path(__file__).parent
@@ -32,7 +33,7 @@ def asset_routes() -> list[Route]:
 
 def path(*parts: str, **query: object) -> str:
     """Of these segments, whatever characters they hold. Empty parameters are left out."""
-    given = urlencode({name: value for name, value in query.items() if value})
+    given = query and urlencode({name: value for name, value in query.items() if value})
     return "/" + "/".join(quote(part, safe=":") for part in parts) + (f"?{given}" if given else "")
 
 
@@ -54,6 +55,7 @@ def _environment() -> jinja2.Environment:
     environment.globals |= {
         "path": path,
         "asset": lambda name: f"/static/{name}?v={_DIGEST}",
+        "cells": charts.cells,
         "rough": words.rough,
         "between": words.between,
         "count": words.count,

@@ -85,23 +85,23 @@ def pending_by_queue(connection: Connection) -> list[Batch]:
 
 
 _RESIDENTS = """
-    SELECT p.body ->> 'node' AS node, p.body FROM sched.pods p
+    SELECT (p.body ->> 'node') COLLATE "C" AS node, p.body FROM sched.pods p
     WHERE p.body ? 'node' AND coalesce(p.body ->> 'phase', '') NOT IN ('Succeeded', 'Failed')
     UNION ALL
-    SELECT h.node COLLATE "default", p.body FROM sched.allocations h JOIN sched.pods p USING (key)
+    SELECT h.node, p.body FROM sched.allocations h JOIN sched.pods p USING (key)
     WHERE NOT h.body ? 'bound_at' AND NOT p.body ? 'node'"""
 
 
-def used_by_node(connection: Connection) -> dict[str, Resources]:
+def used_by_node(connection: Connection, names: list[str]) -> dict[str, Resources]:
     """By every scheduler's pods, and by those that hold room and are not yet bound."""
     query = f"""
         SELECT node, json_object_agg(key, amount) AS used FROM (
             SELECT node, key, sum(value::numeric * pods) AS amount
-            FROM (SELECT node, body ->> 'requests' AS requests, count(*) AS pods FROM ({_RESIDENTS}) r GROUP BY 1, 2) b,
-                json_each_text(requests::json)
+            FROM (SELECT node, body -> 'requests' AS requests, count(*) AS pods FROM ({_RESIDENTS}) r
+                  WHERE node = ANY (%(names)b) GROUP BY 1, 2) b, jsonb_each(requests)
             GROUP BY 1, 2) s
         GROUP BY 1"""
-    return {each.node: each.used for each in fetch(connection, _Used, query)}
+    return {each.node: each.used for each in fetch(connection, _Used, query, names=names)}
 
 
 class _Used(Row, frozen=True):
@@ -122,18 +122,19 @@ def residents(connection: Connection, node: str) -> list[Resident]:
     return fetch(connection, Resident, query, node=node)
 
 
-def nodes(connection: Connection, *, name: str = "", labels: bool = False) -> list[Node]:
-    """All of them or, given a name, that one. In order of name."""
+def nodes(connection: Connection, *, name: str = "", labels: bool = False, limit: int | None = None) -> list[Node]:
+    """The first so many or, given a name, that one. In order of name."""
     query = f"""SELECT node, allocatable, taints, ready, cordoned, selected {", labels" * labels} FROM audit.nodes
-                WHERE %(name)s IN ('', node) ORDER BY node"""
-    return fetch(connection, Node, query, name=name)
+                WHERE %(name)s IN ('', node) ORDER BY node LIMIT %(limit)s"""
+    return fetch(connection, Node, query, name=name, limit=limit)
 
 
 def capacity(connection: Connection, combine: str = "sum") -> Resources:
     """The `sum` or the `max` of what the ready nodes within --node-selector offer."""
     rows = connection.execute(
-        f"""SELECT key, {combine}(value::numeric) FROM audit.nodes, jsonb_each_text(allocatable)
-            WHERE ready AND selected GROUP BY 1"""
+        f"""SELECT key, {combine}(value::numeric{" * nodes" * (combine == "sum")})
+            FROM (SELECT allocatable, count(*) AS nodes FROM audit.nodes WHERE ready AND selected GROUP BY 1) alike,
+                jsonb_each(allocatable) GROUP BY 1"""
     )
     return {resource: int(amount) for resource, amount in rows if amount}
 

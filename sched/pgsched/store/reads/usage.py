@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from pgsched.model.resources import CPU
 from pgsched.store.connection import Connection, one
 
 HOUR = timedelta(hours=1)
@@ -60,37 +61,60 @@ def _has_expired(connection: Connection, moment: datetime) -> bool:
 
 
 def held(connection: Connection, resource: str, since: datetime, until: datetime, steps: int) -> Series:
-    """How much of a resource bound pods requested."""
-    spans = """SELECT queue, bound_at, released_at, (requests -> %(resource)s)::float8 FROM audit.placements
-               WHERE bound_at IS NOT NULL AND requests ? %(resource)s AND"""
-    spans = f"{spans} released_at IS NULL UNION ALL {spans} released_at > %(since)s"
-    return _levels(connection, spans, since, until, steps, resource=resource)
+    """How much of a resource bound pods requested. Steps of whole hours come from the totals as far as those reach."""
+    step = (until - since) / steps
+    summed = 0
+    if since == _hour_of(since) and not step % HOUR:
+        mark = one(connection, "SELECT summed_until FROM sched.usage_mark") or since
+        summed = min(max(0, (mark - since) // step), steps - 1)
+    split = since + summed * step
+    spans = "SELECT queue, bound_at, released_at, (requests -> %(resource)s)::float8 FROM audit.placements"
+    series = _levels(connection, spans, "released_at", split, until, steps - summed, resource=resource)
+    series = defaultdict(lambda: [0.0] * steps, {queue: [0.0] * summed + levels for queue, levels in series.items()})
+    rows = connection.execute(
+        """SELECT queue, hour, sum(resource_seconds::float8) FROM sched.usage
+           WHERE hour >= %s AND hour < %s AND resource = %s GROUP BY 1, 2""",
+        [since, split, resource],
+    )
+    for queue, hour, seconds in rows:
+        series[queue][(hour - since) // step] += seconds * (1000 if resource == CPU else 1) / step.total_seconds()
+    return dict(series)
 
 
 def waiting(connection: Connection, since: datetime, until: datetime, steps: int) -> Series:
     """How many pods waited."""
-    spans = "SELECT queue, started_at, ended_at, 1::float8 FROM audit.waits WHERE"
-    spans = f"{spans} ended_at IS NULL UNION ALL {spans} ended_at > %(since)s"
-    return _levels(connection, spans, since, until, steps)
+    spans = "SELECT queue, started_at, ended_at, 1::float8 FROM audit.waits"
+    return _levels(connection, spans, "ended_at", since, until, steps)
 
 
 def live_apps(connection: Connection, since: datetime, until: datetime, steps: int) -> Series:
-    spans = "SELECT queue, created_at, ended_at, 1::float8 FROM audit.apps WHERE"
-    spans = f"{spans} ended_at IS NULL UNION ALL {spans} ended_at > %(since)s"
-    return _levels(connection, spans, since, until, steps)
+    spans = "SELECT queue, created_at, ended_at, 1::float8 FROM audit.apps"
+    return _levels(connection, spans, "ended_at", since, until, steps)
 
 
-def _levels(connection: Connection, spans: str, since: datetime, until: datetime, steps: int, **more: Any) -> Series:
-    """A span raises the level where it begins and lowers it where it ends, so its length costs nothing."""
+def _levels(
+    connection: Connection, spans: str, end: str, since: datetime, until: datetime, steps: int, **more: Any
+) -> Series:
+    """A span raises the level where it begins and lowers it where it ends, so its length costs nothing.
+
+    `spans` selects a queue, a beginning, the column `end` and an amount. `a` and `b` are its ends, counted in steps.
+    """
     rows = connection.execute(
-        f"""SELECT queue, floor(x)::int, sum(change), sum(change * (floor(x) + 1 - x)) FROM (
-                SELECT queue, change, greatest(date_part('epoch', at) - %(origin)s, 0) / %(step_s)s AS x
-                FROM ({spans}) s (queue, began, ended, amount),
-                    LATERAL (VALUES (began, amount), (ended, -amount)) AS e (at, change)
-                WHERE at < %(until)s) e
-            GROUP BY 1, 2""",
-        {"since": since, "until": until, "origin": since.timestamp(), "step_s": (until - since).total_seconds() / steps}
-        | more,
+        f"""WITH spans AS (
+                SELECT queue, amount, (date_part('epoch', began) - %(origin)s) / %(step_s)s AS a,
+                    (date_part('epoch', ended) - %(origin)s) / %(step_s)s AS b
+                FROM ({spans} WHERE {end} IS NULL UNION ALL {spans} WHERE {end} > %(since)s)
+                    s (queue, began, ended, amount)
+                OFFSET 0
+            ), alike AS (
+                SELECT queue, floor(greatest(a, 0)) AS first, floor(b) AS last, sum(amount) AS amount,
+                    sum(amount * greatest(a, 0)) AS a, sum(amount * b) AS b
+                FROM spans WHERE a IS NOT NULL AND amount IS NOT NULL GROUP BY 1, 2, 3
+            )
+            SELECT queue, step::int, sum(change), sum(change * (step + 1) - moment)
+            FROM alike, LATERAL (VALUES (first, amount, a), (last, -amount, -b)) e (step, change, moment)
+            WHERE step < {steps} GROUP BY 1, 2""",
+        {"since": since, "origin": since.timestamp(), "step_s": (until - since).total_seconds() / steps, **more},
     )
     changes: defaultdict[str, dict[int, tuple[float, float]]] = defaultdict(dict)
     for queue, step, whole, within in rows:

@@ -80,8 +80,10 @@ def rule(placement: PlacementRule) -> Json:
 
 
 def verdict(body: bytes) -> Json:
+    """The admission controller sends an empty body for a ConfigMap without a queues.yaml, which is allowed."""
     try:
-        read_queues(body.decode("utf-8-sig"), [])
+        if (text := body.decode("utf-8-sig")).strip():
+            read_queues(text, [])
     except UnicodeDecodeError:
         return {"allowed": False, "reason": "the configuration is not UTF-8 text"}
     except ConfigError as error:
