@@ -4,13 +4,20 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: demo test lint bench install
+.PHONY: demo test recovery-test chaos lint bench install
 
 demo: install
 	$(BIN)/pgsched demo
 
 test: install
 	$(BIN)/pytest $(ARGS)
+
+# Needs Docker with Compose. `make test` runs the same scenarios on the sandbox.
+recovery-test: install
+	RECOVERY_STACK=compose $(BIN)/pytest tests/recovery $(ARGS)
+
+chaos: install
+	PYTHONPATH=tests $(BIN)/python -m chaos $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
