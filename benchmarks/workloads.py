@@ -8,13 +8,12 @@ NODE = "cpu=64,memory=512Gi,gpu=8"
 GPUS_PER_NODE = 8
 # Each sort of job: its name, its part of all jobs, pods, GPUs for each, and its median run time relative to the others.
 SORTS = [
-    ("notebook", 0.50, 1, 1, 0.7),
-    ("finetune", 0.20, 1, 2, 1.0),
-    ("sweep", 0.15, 4, 1, 1.0),
-    ("train", 0.08, 1, 8, 1.3),
-    ("pair", 0.04, 2, 8, 1.3),
-    ("large", 0.02, 4, 8, 1.5),
-    ("huge", 0.01, 8, 8, 1.5),
+    ("notebook", 0.4, 1, 1, 0.8),
+    ("finetune", 0.3, 1, 2, 1.0),
+    ("sweep", 0.25, 2, 2, 1.0),
+    ("train", 0.04, 1, 8, 1.0),
+    ("pair", 0.01, 2, 8, 1.0),
+    ("large", 0.001, 16, 8, 1.0),
 ]
 SPREAD = 0.8
 """The sigma of the run times, which are log-normal."""

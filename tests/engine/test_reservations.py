@@ -8,7 +8,7 @@ from pgsched.model.config import DEFAULT_ACTIONS, DEFAULT_TIERS, PluginConfig
 from pgsched.model.constraints import Constraints, PodTerm, Requirement
 from pgsched.model.groups import Group
 from pgsched.model.objects import PriorityClass
-from pgsched.model.pods import Topology
+from pgsched.model.pods import Pod, Topology
 from pgsched.model.reservations import Reservation, Straggler
 
 HOUR = 3600
@@ -114,6 +114,18 @@ def test_a_pod_that_overruns_its_declared_time_moves_the_reservation():
     world.change(Group, "default/big", topology=Topology("kubernetes.io/hostname", True))
     assert reserved(world.wait_for(61)) == ["n0"]
     assert reserved(world.wait_for(100)) == ["n1"] and small(world, "s")
+
+
+def test_a_stream_of_pods_that_all_overrun_starves_nothing():
+    world = World(node("n0", gpus=4), *gang("big", 4, 0, gpus=1), running("s0", "n0", run_time_s=200))
+    for i in range(1, 20):
+        world.wait_for(150)
+        small(world, f"s{i}", run_time_s=10)
+        tasks = [world.model.tasks[name] for name in world.placements("s")]
+        world.finish(*(task.uid for task in tasks if task.pod.started_at + 450 <= world.now))
+        if world.settle().placements("big"):
+            break
+    assert world.get(Pod, "s1").node and world.placements("big") and world.now <= START + 600
 
 
 def test_a_pod_that_never_ends_keeps_room_idle_only_once():

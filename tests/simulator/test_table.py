@@ -66,6 +66,7 @@ def test_dates_and_columns_that_are_not_read():
         ("submit,duration,gpu\n0,1\n", "row 2 has 2 cells"),
         ("submit,duration\n01/02/2026 10:00,1\n", "year first"),
         ("submit,duration\n2026-01-02,1\n5,1\n", "row 3, submit: dates and times from the start are mixed"),
+        ("submit,duration\n46035.5,1\n46035.41667,1\n", "row 3, submit: '46035.41667' could be a spreadsheet's date"),
         ("submit,duration,memory\n0,1,16\n", "has no unit"),
         ("submit,duration,gpu\n0,1,0.5\n", "row 2, nvidia.com/gpu"),
         ("submit,duration,pods,min pods\n0,1,2,3\n", "row 2, min_pods"),

@@ -34,26 +34,51 @@ def simulate(
     until: Until = None,
     node: Annotated[
         list[str] | None,
-        typer.Option(metavar="KIND", help="Nodes to run on, such as count=10,cpu=64,memory=512Gi,gpu=8. Repeatable."),
+        typer.Option(
+            envvar="PGSCHED_NODE",
+            metavar="KIND",
+            help="Nodes to run on, such as count=10,cpu=64,memory=512Gi,gpu=8. Repeatable.",
+        ),
     ] = None,
     cluster: Annotated[
-        Path | None, typer.Option(metavar="DUMP", help="Run a CSV on a dump's nodes, queues and configuration.")
+        Path | None,
+        typer.Option(
+            envvar="PGSCHED_CLUSTER", metavar="DUMP", help="Run a CSV on a dump's nodes, queues and configuration."
+        ),
     ] = None,
     config: Annotated[
         list[Path] | None,
-        typer.Option(metavar="FILE", help="Also try this configuration or these Queues, or `default`. Repeatable."),
+        typer.Option(
+            envvar="PGSCHED_CONFIG",
+            metavar="FILE",
+            help="Also try this configuration or these Queues, or `default`. Repeatable.",
+        ),
     ] = None,
     without: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Also try without this action or plugin, such as reserve. Repeatable."),
+        typer.Option(
+            envvar="PGSCHED_WITHOUT",
+            metavar="NAME",
+            help="Also try without this action or plugin, such as reserve. Repeatable.",
+        ),
     ] = None,
     nodes: Annotated[
-        list[str] | None, typer.Option(metavar="N,N", help="Also try with these numbers of nodes, in the same mix.")
+        list[str] | None,
+        typer.Option(
+            envvar="PGSCHED_NODES", metavar="N,N", help="Also try with these numbers of nodes, in the same mix."
+        ),
     ] = None,
-    report: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an HTML page with plots.")] = None,
-    run_time: Annotated[str, typer.Option(metavar="TIME", help="For pods whose end nothing foretells.")] = "1h",
+    report: Annotated[
+        Path | None, typer.Option(envvar="PGSCHED_REPORT", metavar="FILE", help="Also write an HTML page with plots.")
+    ] = None,
+    run_time: Annotated[
+        str, typer.Option(envvar="PGSCHED_RUN_TIME", metavar="TIME", help="For pods whose end nothing foretells.")
+    ] = "1h",
     step: Annotated[
-        str | None, typer.Option(metavar="TIME", help="The clock's step. It grows with the workload's length.")
+        str | None,
+        typer.Option(
+            envvar="PGSCHED_STEP", metavar="TIME", help="The clock's step. It grows with the workload's length."
+        ),
     ] = None,
     output: Annotated[Format, typer.Option("--output", "-o", envvar="PGSCHED_OUTPUT")] = Format.TEXT,
     database_url: DatabaseUrl = None,

@@ -28,8 +28,8 @@ RESERVED = "reserved"
 HORIZON_S = 24 * 3600
 """A declared end further off than this is only a safety net, and says nothing about when the pod will end."""
 OVERRUN_S = 60
-"""How long after its declared end a pod may still be there before nothing counts on its ending."""
-_LEAST_GUESS_S = 600
+"""How long after its declared end a pod may still be there before that end counts for nothing."""
+_LEAST_GUESS_S, _OVERRUN_GUESS_S = 600, 3600
 
 Room = dict[int, Resources]
 """By row."""
@@ -59,7 +59,7 @@ class Draining:
     def leavers(self, row: int) -> list[Leaver]:
         """Soonest first."""
         if (found := self._leavers.get(row)) is None:
-            expected = filter(None, map(self.leaver, self.nodes.tasks[row].values()))
+            expected = filter(None, map(self._leaver, self.nodes.tasks[row].values()))
             found = self._leavers[row] = sorted(expected, key=lambda each: (each.in_s, each.task.uid))
         return found
 
@@ -148,24 +148,21 @@ class Draining:
         domains = [self.nodes.domains(key)[0] for key in keys]
         return [*domains, self.nodes.name_ranks()] if constraints.ports else domains
 
-    def leaver(self, task: Task) -> Leaver | None:
+    def _leaver(self, task: Task) -> Leaver | None:
         """None for a pod that cannot be counted on to end."""
         pod, now = task.pod, self.session.now
-        if pod.gone_by is not None:
-            return _due(task, pod.gone_by, now)
-        if pod.daemon or task.uid in self._stragglers:
-            return None
         start = started_at(task, now)
-        age, end = now - start, start + (declared_s(task) or inf)
+        age, end = now - start, pod.gone_by or start + (declared_s(task) or inf)
+        overran = end + OVERRUN_S <= now
+        if (pod.gone_by is None or overran) and (pod.daemon or task.uid in self._stragglers):
+            return None
+        if overran:  # To give up on it at once would let a stream of such pods undo every reservation.
+            return Leaver(max(age, _OVERRUN_GUESS_S), task, guessed=True)
         if end <= now + HORIZON_S:
-            return _due(task, end, now)
+            return Leaver(max(end - now, 0), task, end)
         if longer := sorted(seconds for seconds in samples(self.model, task) if seconds > age):
             return Leaver(longer[len(longer) // 2] - age, task)
         return Leaver(max(age, _LEAST_GUESS_S), task, guessed=True)
-
-
-def _due(task: Task, end: float, now: float) -> Leaver | None:
-    return Leaver(max(end - now, 0), task, end) if now < end + OVERRUN_S else None
 
 
 def grudging(in_s: float) -> float:

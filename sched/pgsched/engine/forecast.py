@@ -38,12 +38,13 @@ class Forecast:
         self.rows = np.array([task.stand.row for task in self.tasks if task.stand], np.intp)
         self.basis: set[str] = set()
         self._amounts: dict[str, Scores] = {}
-        self._soon, self._late = self._draw_ends(model, now)
+        self._ends = np.concatenate(self._draw_ends(model, now))
+        self._orders: dict[bool, Rows] = {}
 
     def on_nodes(self, requests: Resources, hosts: Mask) -> Ladder:
         nodes = self.nodes
         free = {name: np.where(hosts, nodes.allocatable[name] - nodes.used[name], 0.0) for name in requests}
-        return self._ladder(requests, hosts[self.rows], self.rows, free)
+        return self._ladder(requests, hosts[self.rows], True, free)
 
     def in_queue(self, requests: Resources, queue: Queue) -> Ladder | None:
         """Under the queue's maximum. None if that does not limit such pods."""
@@ -52,7 +53,7 @@ class Forecast:
             return None
         free = {name: np.array([float(queue.spec.maximum[name] - queue.allocated.get(name, 0))]) for name in limited}
         own = [bool(task.charge and task.charge.queue and queue in task.charge.queue.lineage) for task in self.tasks]
-        return self._ladder(limited, np.array(own, np.bool_), np.zeros(len(own), np.intp), free)
+        return self._ladder(limited, np.array(own, np.bool_), False, free)
 
     def _draw_ends(self, model: Model, now: float) -> tuple[Scores, Scores]:
         """Seconds from now, for each draw and task: one set that errs early, and one that errs late."""
@@ -81,38 +82,31 @@ class Forecast:
                 self.basis.add(HISTORY)
         return soon, late
 
-    def _ladder(self, requests: Resources, counted: Mask, rows: Rows, free: Mapping[str, Scores]) -> Ladder:
+    def _ladder(self, requests: Resources, counted: Mask, by_node: bool, free: Mapping[str, Scores]) -> Ladder:
+        """Without `by_node`, all the counted tasks free their room into one pool."""
         at_once = np.min([free[name] // amount for name, amount in requests.items()], axis=0).clip(0)
-        which = np.flatnonzero(counted)
-        which = which[np.argsort(rows[which], kind="stable")]
-        rows = rows[which]
-        firsts = np.searchsorted(rows, rows)  # For each task, the place of the first that is on its node.
-
-        def rungs(ends: Scores) -> Scores:
-            order = np.lexsort((ends[which], rows))
-            slots = np.full(len(which), inf)
+        pools = self.rows if by_node else np.zeros_like(self.rows)
+        if by_node not in self._orders:
+            self._orders[by_node] = np.array([np.lexsort((ends, pools)) for ends in self._ends])
+        pools = np.sort(pools[counted])
+        firsts = np.searchsorted(pools, pools)  # For each task, the place of the first in its pool.
+        is_first, draws = firsts == np.arange(len(pools)), []
+        for ends, order in zip(self._ends, self._orders[by_node], strict=True):
+            order, slots = order[counted[order]], np.full(len(pools), inf)
             for name, amount in requests.items():
-                amounts = self._asked(name)[which[order]]
-                freed = np.cumsum(amounts)
-                slots = np.minimum(slots, (free[name][rows] + freed - (freed - amounts)[firsts]) // amount)
-            slots = slots.clip(0)
-            before = np.where(firsts == np.arange(len(rows)), at_once[rows], np.roll(slots, 1))
-            gained = (slots - before).clip(0, 1000).astype(np.intp)
-            return np.sort(np.repeat(ends[which[order]], gained))
-
-        now = np.zeros(int(min(at_once.sum(), 100_000)))
-        soon, late = (_stacked([rungs(ends) for ends in draws]) for draws in (self._soon, self._late))
-        return Ladder(np.append(now, soon.min(axis=0)), np.append(now, late.max(axis=0)))
+                freed = np.cumsum(amounts := self._asked(name)[order])
+                slots = np.minimum(slots, np.floor((free[name][pools] + freed - (freed - amounts)[firsts]) / amount))
+            slots = np.maximum(slots, 0)
+            gained = slots - np.where(is_first, at_once[pools], np.roll(slots, 1))
+            draws.append(np.sort(np.repeat(ends[order], gained.clip(0, 1000).astype(np.intp))))
+        size = min(map(len, draws))
+        rungs, now = np.array([each[:size] for each in draws]), np.zeros(int(min(at_once.sum(), 100_000)))
+        return Ladder(np.append(now, rungs[:_DRAWS].min(axis=0)), np.append(now, rungs[_DRAWS:].max(axis=0)))
 
     def _asked(self, name: str) -> Scores:
         if name not in self._amounts:
             self._amounts[name] = np.array([task.shape.requests.get(name, 0) for task in self.tasks], np.float64)
         return self._amounts[name]
-
-
-def _stacked(draws: list[Scores]) -> Scores:
-    size = min(map(len, draws))
-    return np.array([each[:size] for each in draws])
 
 
 def _may_end(task: Task) -> bool:

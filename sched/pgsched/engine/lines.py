@@ -25,7 +25,9 @@ _IN_LINE = LACK_OF_ROOM | CONFIGURED_MAXIMUMS
 _FORESEEABLE = frozenset({Code.NO_NODE, Code.GANG_NO_ROOM, Code.CLUSTER_FULL, Code.QUEUE_MAXIMUM})
 _MOVING_CAUSES = frozenset({"ports", "pod_affinity", "pod_anti_affinity", "existing_anti_affinity", "spread"})
 """These change as pods come and go, in ways that amounts of room do not show."""
-_MOST_FORESEEN, _MOST_LADDERS = 500, 24
+_MOST_FORESEEN = 200
+_MOST_LADDERS, _MOST_LADDER_TASKS = 24, 200_000
+"""One ladder serves each shape, and costs as much as there are running tasks."""
 _SLACK = 2.0
 """Pods that are yet to come will take some of the room. This stretches the latest start of all whom they can pass."""
 
@@ -112,7 +114,8 @@ class _Ranges:
             requests = part.shape.requests
             for limit in (None, *(each for each in queue.lineage if each.spec.maximum)):
                 if (key := (part.shape, limit)) not in self._ladders:
-                    if len(self._ladders) >= _MOST_LADDERS:
+                    built = len(self._ladders)
+                    if built >= _MOST_LADDERS or built * len(forecast.tasks) >= _MOST_LADDER_TASKS:
                         return 0, inf
                     self._ladders[key] = (
                         forecast.in_queue(requests, limit)

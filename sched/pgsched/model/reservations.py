@@ -29,6 +29,6 @@ class Reservation(Record, frozen=True):
 
 
 class Straggler(Record, frozen=True):
-    """A pod, by UID, that outlasted a reservation's patience or its own declared time. None waits for it again."""
+    """A pod, by UID, that outlasted a reservation's patience. None waits for it again."""
 
     since: float

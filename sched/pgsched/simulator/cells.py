@@ -10,7 +10,8 @@ _GROUPED = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}(?![0-9])")
 _CLOCK = re.compile(r"(?:([0-9]{1,4})-)?([0-9]{1,6}):([0-5][0-9]):([0-5][0-9](?:\.[0-9]+)?)")
 _DAYS = re.compile(r"([0-9]{1,4}(?:\.[0-9]+)?)d(.*)")
 _SIZE = re.compile(r"([0-9.]+)([kmgtp])(i?)b?")
-_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_DATE = re.compile(r"[0-9]+[-/.][0-9]+[-/.]|[0-9]{10}(\.|$)|.*[a-z]{3}.*[0-9]{4}", re.IGNORECASE)
+_SERIAL_DATE = re.compile(r"[45][0-9]{4}[.,][0-9]{4,}")
 _MOST_S = 10 * 365 * 86400
 
 
@@ -48,7 +49,12 @@ def seconds(text: str) -> float:
 
 def is_date(text: str) -> bool:
     """Whether it is meant as one. A number this large is seconds since 1970."""
-    return bool(_DATE.match(text) or re.match(r"[0-9]+[/.][0-9]+[/.]|[0-9]{10}(\.|$)", text))
+    return bool(_DATE.match(text))
+
+
+def is_serial_date(text: str) -> bool:
+    """Whether it looks like a date that a spreadsheet saved as days since 1900."""
+    return bool(_SERIAL_DATE.fullmatch(text))
 
 
 def date(text: str) -> float:
@@ -56,7 +62,7 @@ def date(text: str) -> float:
     if re.fullmatch(r"[0-9]{10}(\.[0-9]+)?", text):
         return float(text)
     try:
-        found = datetime.fromisoformat(text.upper().replace(" UTC", "Z"))
+        found = datetime.fromisoformat(text.upper().replace(" UTC", "Z").replace("/", "-"))
     except ValueError:
         raise ValueError(f"{text!r} is not a date and time such as 2026-01-31 14:30:00, year first") from None
     return found.replace(tzinfo=found.tzinfo or UTC).timestamp()

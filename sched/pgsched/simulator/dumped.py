@@ -60,7 +60,8 @@ def read_dump(text: str, unknown_run_s: float) -> Workload:
         run_s = _run_s(model, task, age) if pod.gone_by is None else age + max(pod.gone_by - dump.at, 0)
         guessed += run_s is None
         pod = replace(pod, started_at=dump.at - age) if pod.node else pod
-        workload.submissions.append(Submission(pod.created_at, pod, age + unknown_run_s if run_s is None else run_s))
+        run_s = age + unknown_run_s if run_s is None else run_s
+        workload.submissions.append(Submission(pod.created_at, pod, run_s, pod.gone_by or inf, pod.gone_by is None))
     if guessed:
         workload.notes.append(f"Nothing foretells the end of {count(guessed, 'pod')}: each got {span(unknown_run_s)}.")
     return workload

@@ -121,7 +121,8 @@ def _regroup(workload: Workload, apps: list[AppLife]) -> None:
         group, suffix = app.group or _inferred(app, own), f"#{turn}" if turn else ""
         group = replace(group, key=key + suffix, name=group.name + suffix, status=GroupStatus())
         # Members that had ended before the stretch began are not in it.
-        workload.groups.append(replace(group, min_member=min(group.min_member, len(own))) if own[0].pod.node else group)
+        begun = any(each.pod.node for each in own)
+        workload.groups.append(replace(group, min_member=min(group.min_member, len(own))) if begun else group)
         for index, each in zip(indexes, own, strict=True):
             workload.submissions[index] = each._replace(pod=replace(each.pod, app=group.key))
     if lost:

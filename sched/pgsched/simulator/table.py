@@ -33,9 +33,9 @@ _UNDATED_START = 946_684_800.0
 
 
 def read_table(file: TextIO) -> Workload:
-    workload, jobs, pods = Workload(0), list[dict[str, Any]](), 0
+    workload, jobs, pods, serial = Workload(0), list[dict[str, Any]](), 0, ""
     for line, row, commas_separate in _rows(file, workload.notes):
-        job: dict[str, Any] = {"dated": cells.is_date(row.get("submit", ""))}
+        job: dict[str, Any] = {"dated": cells.is_date(row.get("submit", "")[:_LONGEST_CELL])}
         for column in (*_REQUIRED, *row):
             try:
                 job[column] = _value(column, row.get(column, ""), job["dated"], commas_separate)
@@ -47,9 +47,13 @@ def read_table(file: TextIO) -> Workload:
             raise BadInput(f"row {line}, min_pods: it is more than the job's pods")
         if (pods := pods + job.get("pods", 1)) > MOST_PODS:
             raise BadInput(f"row {line}: the workload has more than {MOST_PODS:,} pods")
+        if cells.is_serial_date(row["submit"]):
+            serial = serial or f"row {line}, submit: {row['submit']!r} could be a spreadsheet's date or seconds"
         jobs.append(job)
     if not jobs:
         raise BadInput("there is no job below the header")
+    if serial and all(40_000 <= job["submit"] < 60_000 for job in jobs):
+        raise BadInput(f"{serial}: format the column as 2026-01-31 14:30:00, or put s after seconds")
     offset = 0 if jobs[0]["dated"] else _UNDATED_START
     workload.start = min(job["submit"] for job in jobs) + offset
     shared: dict[object, Any] = {}

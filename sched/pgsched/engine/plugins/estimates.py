@@ -60,7 +60,7 @@ class Estimates(Plugin):
                 ):
                     session.put(outlook)
         elif self._due_at < inf:
-            session.wake_at(self._due_at)
+            session.wake_at(self._due_at if self._due_at > now else now + _DELAY_S)
 
     def _gist(self) -> object:
         model = self.model

@@ -167,7 +167,9 @@ class Reservations(Plugin):
         if need is None or (fresh and apps.obstacle(session, app)):
             self.end(row.key)
             return
-        if fresh or hold is None or touched is None or self._is_outdated(hold, draining, touched):
+        if hold is None or hold.overrun_at <= session.now:
+            hold = self._replan(need, row, draining, range(self.model.nodes.size))
+        elif fresh or touched is None or self._is_outdated(hold, draining, touched):
             hold = self._replan(need, row, draining, touched or ())
         if hold is None or not self._within_limits(hold):
             self.end(row.key)
@@ -177,7 +179,7 @@ class Reservations(Plugin):
             self._keep(row, hold)
 
     def _is_outdated(self, hold: Hold, draining: Draining, touched: set[int]) -> bool:
-        if not touched.isdisjoint(hold.room) or hold.overrun_at <= self.session.now:
+        if not touched.isdisjoint(hold.room):
             return True
         nodes = self.model.nodes
         return any(
