@@ -135,7 +135,8 @@ def test_what_is_skipped_is_named(text, message):
 
 
 def test_configuration_that_was_never_valid_holds_its_pods():
-    assert held(load(volcano("actions: nope"))[0]) == {"volcano", "plain"}
+    assert held(load(volcano("actions: nope"))[0]) == {"volcano", "plain", "yunikorn"}
+    assert held(load(volcano("actions: nope"), yunikorn({}))[0]) == {"volcano", "plain"}
     assert held(load(yunikorn({"queues.yaml": "partitions: ["}))[0]) == {"yunikorn", "plain"}
     assert held(load(ConfigMap("", "pgsched", "yunikorn-configs", unreadable="too large"))[0]) == {"yunikorn", "plain"}
 

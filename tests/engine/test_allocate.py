@@ -137,7 +137,36 @@ def test_a_refused_binding_is_tried_again_with_a_growing_pause():
     assert world.wait_for(10).placements() == {"p": "n"}
 
 
+def test_a_node_that_refuses_bindings_is_passed_over():
+    world = World(*nodes("n", 3), pod("p"))
+    bind = world.handlers[Bind]
+    world.handlers[Bind] = lambda effect: bind(effect) if effect.node == "n2" else world.refuse(effect)
+    assert world.wait_for(5).placements() == {"p": "n2"}
+
+
 class TestGangs:
+    @pytest.mark.parametrize(("room", "sizes"), [([4, 4], [2, 2, 4]), ([6, 4], [3, 3, 4]), ([8, 8, 1], [1, 8, 8])])
+    def test_members_of_mixed_sizes_are_packed_if_they_fit_no_other_way(self, room, sizes):
+        hosts = [node(f"n{i}", cpu) for i, cpu in enumerate(room)]
+        mixed = [each for i, cpu in enumerate(sizes) for each in members("g", 1, cpu, first=i)]
+        assert len(World(*hosts, group("g", len(sizes)), *mixed).settle().placements()) == len(sizes)
+
+    def test_a_member_keeps_its_room_while_its_binding_is_refused_again_and_again(self):
+        world = World(node("n", 2), *gang("g", 2), pod("rival", created_at=START + 1))
+        bind = world.handlers[Bind]
+        world.handlers[Bind] = lambda effect: world.refuse(effect) if effect.target.name == "g-1" else bind(effect)
+        world.wait_for(5).restart()
+        assert list(world.wait_for(5).placements()) == ["g-0"] and world.wait("g-1").code is Code.BIND_REFUSED
+        world.handlers[Bind] = bind
+        assert set(world.wait_for(10).placements()) == {"g-0", "g-1"}
+
+    def test_its_pods_say_so_when_it_is_moved_to_a_queue_that_does_not_exist(self):
+        world = World(node("n", 1), *gang("g", 2)).settle()
+        world.change(Group, "default/g", queue="nope")
+        assert world.settle().wait("g-0").code is Code.QUEUE_MISSING
+        world.put(queue("nope"), node("m"))
+        assert len(world.settle().placements()) == 2
+
     @pytest.mark.parametrize("size", [3, 12])
     def test_none_binds_until_all_can_and_all_are_told(self, size):
         world = World(queue("default"), node("n", size - 1), *gang("g", size)).settle()

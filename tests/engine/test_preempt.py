@@ -207,3 +207,23 @@ class TestGangs:
         critical = running_gang("system", 2, min_member=1, critical=True)
         records = node("n0"), *critical, *running_gang("old", 2), *gang("new", 1, priority_class="high")
         assert self.settle(*records, config=config(tiers=tiers)).evicted() == ["old-0", "old-1"]
+
+
+def test_a_lower_priority_that_came_later_is_evicted_once_it_is_all_that_is_in_the_way():
+    world = World(node("n0"), running("peer", 2, priority=9), pod("urgent", 4, priority=9)).settle()
+    world.put(pod("low", 2))
+    assert "low" in world.settle().placements()
+    world.finish("peer")
+    assert list(world.wait_for(1).placements()) == ["urgent"]
+
+
+def test_a_group_whose_priority_class_never_preempts_does_not():
+    polite = PriorityClass("polite", 100, may_preempt=False)
+    world = World(node("n0"), polite, running("low", 4), *gang("g", 2, priority_class="polite")).settle()
+    assert not world.evicted()
+
+
+def test_victims_make_room_for_a_gang_of_mixed_sizes():
+    world = World(node("n0", 8), node("n1", 2), HIGH, running("a", 4), running("b", 2, on="n1"))
+    world.put(group("g", 2, priority_class="high"), *members("g", 1, 2), *members("g", 1, 8, first=1))
+    assert world.settle().placements() == {"g-0": "n1", "g-1": "n0"}

@@ -104,7 +104,7 @@ def test_gang_options(options, expected):
 )
 def test_malformed_task_groups_name_the_field(groups, named):
     member = gang(groups)
-    assert member.gang is None
+    assert not member.gang.groups
     assert named in member.invalid
     assert Y + "task-groups" in member.invalid
 

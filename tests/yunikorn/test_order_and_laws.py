@@ -153,3 +153,9 @@ def test_quota_preemption_needs_both_settings_and_keeps_its_timer_across_a_resta
     assert len(site.settle().placements()) == 4
     assert sorted(site.wait_for(1).placements()) == [f"x{i}" for i in range(left)]
     assert len(site.wait_for(600).placements()) == left
+
+
+def test_an_excess_of_memory_does_not_cost_a_queue_its_guarantee_of_cpu():
+    modest = "{name: a, resources: {guaranteed: {vcore: 4, memory: 1Mi}}}"
+    site = Site(node("n"), *pods("a", 4, queue="root.a"), queues=tree(modest, queue("b", 4))).settle()
+    assert not site.add(pod("b", queue="root.b")).wait_for(60).evicted()

@@ -171,3 +171,15 @@ def test_a_limit_that_a_reload_adds_counts_what_already_runs_in_the_subtree():
     site.finish("p0")
     assert "p1" in site.settle().placements()
     assert len(site.add(*world.gang("g", 1), *world.gang("h", 1)).placements()) == 4, "Volcano's apps are no one user's"
+
+
+def test_an_invalid_pod_does_not_hold_back_the_rest_of_its_app():
+    odd = pod("a", app="app", annotations={"kueue.x-k8s.io/podset-required-topology": "no such key!"})
+    site = Site(node("n"), odd, pod("b", app="app")).settle()
+    assert list(site.placements()) == ["b"] and site.wait("a").code is Code.INVALID
+
+
+def test_an_id_that_is_used_again_at_once_may_go_to_another_queue():
+    site = Site(node("n"), pod("first", app="app", queue="root.a"), queues="{name: a}, {name: b}").settle()
+    site.finish("first")
+    assert site.settle().add(pod("second", app="app", queue="root.b")).queue_of("app") == "root.b"

@@ -79,6 +79,8 @@ def configure(
         if source != before:
             last = found[-1] if found else ConfigMap("", installation.namespace, dialect.map_names[-1])
             notices += _notices(Ref("ConfigMap", last.namespace, last.name, last.uid), source, bool(found))
+    if VOLCANO in holds and PLAIN in holds and not (YUNIKORN in sources or YUNIKORN in names):
+        holds[YUNIKORN] = holds[VOLCANO]  # Without a policy of their own, these pods would follow Volcano's.
     held = {name: replace(config.rules[name], on_hold=why) for name, why in holds.items()}
     config = replace(config, rules=config.rules | held)
     in_force = config, {name: source.valid for name, source in sources.items() if source.valid is not None}

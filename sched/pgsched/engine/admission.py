@@ -43,6 +43,8 @@ class Admission:
         session.retry_at(self.bookings.next_lapse)
 
     def over_maximum(self) -> Wait | None:
+        if self._could_start():
+            return None
         booked, lineage = self.bookings.booked, self.queue.lineage
         lower = booked.total(self.queue, below=self.app.row.priority) if self._outranks else {}
         for queue in lineage:
@@ -58,7 +60,7 @@ class Admission:
         """A group that could really have room is admitted, whatever `used` says."""
         total = self.session.model.nodes.total
         short = shortages(self.asked, used, {name: int(total.get(name, 0) * factor) for name in self.asked})
-        if not short or self._has_room() or any(self._owed()):
+        if not short or self._could_start() or self._has_room() or any(self._owed()):
             return None
         return Wait(Code.CLUSTER_FULL, shortages=short)
 
@@ -66,6 +68,17 @@ class Admission:
         """What stands on the cluster's nodes, and what is booked beyond that."""
         model = self.session.model
         return total_of((model.nodes.total_used, self.bookings.unfilled.total(model.root)))
+
+    def _could_start(self) -> bool:
+        """Whether its pods are all there, and so is the room. Under pgsched's rules no booking keeps that room idle."""
+        app, nodes = self.app, self.session.model.nodes
+        return (
+            self.rules.before_admission
+            and len(app.pending) >= app.minimum
+            and not less(self.asked, less(nodes.total, nodes.total_used))
+            and not less(self.asked, total_of(task.shape.requests for task in app.pending.values()))
+            and self.session.hooks.allocatable(app, self.asked) is None
+        )
 
     def _has_room(self) -> bool:
         model, taken, priority = self.session.model, self.taken(), self.app.row.priority

@@ -119,7 +119,9 @@ def _follow(session: Session, app: App) -> None:
         _seek_queue(session, app, replace(fresh, uid=row.uid, state=row.state, started_at=row.started_at))
         return
     if row.idle_since is not None and app.live:
-        if (fresh := _describe(session.model, app)).gang or fresh.wait:  # A new run under the old id.
+        fresh = _describe(session.model, app)
+        elsewhere = fresh.asked_queue and (fresh.asked_queue, fresh.user) != (row.asked_queue, row.user)
+        if fresh.gang or fresh.wait or elsewhere:  # A new run under the old id.
             _retire(session, app, AppEvent.COMPLETE)
             _seek_queue(session, app, _describe(session.model, app), first=True)
             return
@@ -154,18 +156,19 @@ def _describe(model: Model, app: App) -> AppRow:
     live = [task for task in app.tasks.values() if tasks.is_live(task)]
     first = live[0] if len(live) == 1 else min(live, key=_seniority)
     pod, member = first.pod, first.member
+    gang = member.gang if model.config.placeholders else None
     return AppRow(
         app.key, pod.key, pod.namespace, app_id(app.key), member.dialect, AppState.NEW, pod.created_at,
         asked_queue=member.queue, user=member.user, user_groups=member.user_groups, priority=pod.priority,
-        originator=pod.ref, needs_group=member.needs_group, gang=member.gang if model.config.placeholders else None,
-        wait=Wait(Code.INVALID, detail=member.invalid) if member.invalid and not pod.node else None,
+        originator=pod.ref, needs_group=member.needs_group, gang=gang if gang and gang.groups else None,
+        wait=Wait(Code.INVALID, detail=member.invalid) if gang and member.invalid and not pod.node else None,
     )  # fmt: skip
 
 
 def _seniority(task: Task) -> tuple[object, ...]:
     """Times are in whole seconds, so among pods of one second the one that declares a gang or has no owner leads."""
     pod, member = task.pod, task.member
-    return member.placeholder, pod.created_at, not (member.gang or member.invalid), bool(pod.owner_pods), pod.name
+    return member.placeholder, pod.created_at, not member.gang, bool(pod.owner_pods), pod.name
 
 
 def _group_priority(model: Model, group: Group) -> int:

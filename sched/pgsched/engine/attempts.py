@@ -10,7 +10,7 @@ from pgsched.model.nodes import Node
 from pgsched.model.objects import Quota
 from pgsched.model.queue_specs import ROOT
 from pgsched.model.shapes import Shape
-from pgsched.model.waits import LACK_OF_ROOM, Code, Wait
+from pgsched.model.waits import INSUFFICIENT, LACK_OF_ROOM, Code, Wait
 
 ANY_ROOM = "any room"
 """Signalled when any pod leaves any node."""
@@ -30,8 +30,8 @@ class Miss(NamedTuple):
 
 class Attempt:
     __slots__ = (
-        "again", "app", "cursor", "cursors", "personal", "retry_at", "search_cost_s", "shapes", "topics", "wait",
-        "wants_room",
+        "again", "app", "cursor", "cursors", "personal", "retry_at", "scarce", "search_cost_s", "shapes", "topics",
+        "wait", "wants_room",
     )  # fmt: skip
 
     def __init__(self, app: App) -> None:
@@ -49,6 +49,8 @@ class Attempt:
         """Its outcome says nothing about other apps like it."""
         self.shapes: set[Shape] = set()
         """It is tried again when a node gets room for one of these."""
+        self.scarce: set[str] = set()
+        """The resources that a node or a limit was short of."""
         self.topics: set[Topic] = set()
         self.retry_at = inf
         self.search_cost_s: float | None = None
@@ -63,6 +65,8 @@ class Attempt:
     def note(self, miss: Miss, shape: Shape) -> None:
         self.personal |= miss.personal
         self.topics.update(miss.topics)
+        self.scarce.update(each.resource for each in miss.wait.shortages)
+        self.scarce.update(each.subject for each in miss.wait.causes if each.code == INSUFFICIENT)
         self.wants_room |= miss.wait.code in _EVICTION_MAY_END
         if miss.wait.code in LACK_OF_ROOM:
             self.shapes.add(shape)

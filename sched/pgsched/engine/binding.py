@@ -104,7 +104,7 @@ def settle_holds(session: Session, app: App) -> None:
         assert task.allocation and task.allocation.held_until is not None
         wait = _obstacle(session, task)
         if wait and task.allocation.held_until <= session.now:
-            release(session, task, "expired")
+            release(session, task, "refused" if wait.code is Code.BIND_REFUSED else "expired")
         elif not _still_fits(session, task, ready=wait is None):
             release(session, task, "superseded")
         else:
@@ -137,7 +137,9 @@ def settle_holds(session: Session, app: App) -> None:
 
 
 def _obstacle(session: Session, task: Task) -> Wait | None:
-    assert task.allocation
+    assert task.allocation and task.row
+    if task.row.wait and task.row.wait.code is Code.BIND_REFUSED:
+        return task.row.wait
     tasks = session.model.tasks
     if staying := [uid for uid in task.allocation.after if uid in tasks and tasks[uid].stand]:
         for uid in staying:

@@ -13,6 +13,7 @@ from pgsched.engine.session import BATCH, Session
 from pgsched.engine.trial import Trial
 from pgsched.engine.victims import Leaving, Pool, takes_whole_gangs
 from pgsched.engine.waitlist import kind_of
+from pgsched.model.objects import PriorityClass
 from pgsched.model.resources import total_of
 from pgsched.model.tasks import Task
 from pgsched.model.waits import Code, Wait
@@ -45,7 +46,8 @@ class Contest:
             attempt.topics |= like.topics
             attempt.retry_at, attempt.search_cost_s = min(attempt.retry_at, like.retry_at), like.search_cost_s
             return
-        if not app.pending:
+        named = app.group and session.model.all(PriorityClass).get(app.group.priority_class)
+        if not app.pending or (named and not named.may_preempt):
             return
         if seating.unready(session, app):
             if self._claim(attempt, kind, seating.missing_members(session, app)):
@@ -68,7 +70,8 @@ class Contest:
             attempt.again = True
             return False
         requests = total_of(task.shape.requests for task in tasks)
-        claim = Claim(self.rule, app, tasks, requests, takes_whole_gangs(session, self.rule, app.row.dialect))
+        whole_gangs = takes_whole_gangs(session, self.rule, app.row.dialect)
+        claim = Claim(self.rule, app, tasks, requests, whole_gangs, attempt.scarce)
         if not (all(task.member.may_preempt for task in tasks) and self.entitled(claim)):
             return False
         limit = session.hooks.allocatable(app, requests)
@@ -79,6 +82,8 @@ class Contest:
             self._turns += len(candidates) / _CANDIDATES_PER_TURN
             nominees = session.hooks.nominees(claim, candidates) if candidates else ()
             self._pools[kind] = Pool(session, claim, nominees) if nominees else None
+            if candidates:  # A gang may gain a surplus without any room being freed.
+                session.retry_at(session.now + _RETRY_S * max(len(candidates) / _CANDIDATES_PER_S, 1))
         pool = self._pools[kind]
         if not (pool and pool.rank):
             return False
@@ -90,8 +95,6 @@ class Contest:
             return True
         self._turns += len(pool.rank) / _CANDIDATES_PER_TURN
         attempt.search_cost_s = max(attempt.search_cost_s or 0, len(pool.rank) / _CANDIDATES_PER_S)
-        # A gang may gain a surplus without any room being freed.
-        session.retry_at(session.now + _RETRY_S * max(attempt.search_cost_s, 1))
         return False
 
 

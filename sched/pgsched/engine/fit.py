@@ -55,6 +55,8 @@ class Fit:
         self.nodes = session.model.nodes
         self.confinement: Ruling | None = None
         """Applies to every task while a gang is tried in one domain."""
+        self.packing = False
+        """Set while a gang is tried with each member on the tightest node that holds it, whatever the scores."""
         self._tables: dict[Shape, _Table] = {}
 
     def forget(self) -> None:
@@ -91,6 +93,10 @@ class Fit:
         if rulings or more:
             scores = np.where(feasible, np.fmax(sum(more, scores), _WORST) if more else scores, -np.inf)
         row, by = hooks.best_node(task, scores)
+        if self.packing:
+            row = int(np.where(feasible, self._room_for(task.shape), np.inf).argmin())
+        elif task.row and task.row.refusals:  # The fault may lie with the node, so each try goes further down the list.
+            row = int(np.argsort(-scores, kind="stable")[task.row.refusals % count])
         table.chosen = task, row
         return row, Choice(by, round(scores.item(row), 3), count)
 
@@ -106,6 +112,13 @@ class Fit:
     def exhausted(self, shape: Shape) -> Wait:
         """Why one more would not fit once all the shape's slots were taken."""
         return self._diagnose(shape, self._table(shape), (), self.slots(shape)).wait
+
+    def _room_for(self, shape: Shape) -> Scores:
+        """How many times each node's free room holds a shape, in fractions too."""
+        nodes = self.nodes
+        times = [(nodes.allocatable[name] - nodes.used[name]) / amount for name, amount in shape.requests.items()]
+        room: Scores = np.min(times, axis=0) + nodes.name_ranks() * _TIE_BREAK
+        return room
 
     def _table(self, shape: Shape) -> _Table:
         table = self._tables.get(shape)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from pgsched.engine.plugin import Claim
 from pgsched.engine.victims import STANDING, evictable
 from pgsched.model.cluster import Model
 from pgsched.model.queues import Queue
@@ -63,15 +64,15 @@ def priority_beyond(queues: Iterable[Queue], priority: int) -> int:
     return priority
 
 
-def can_spare(queues: Iterable[Queue], taken: Resources, wanted: Iterable[str]) -> bool:
-    """Whether each would still have its whole guarantee of at least one of the wanted resources.
+def can_spare(queues: Iterable[Queue], taken: Resources, claim: Claim) -> bool:
+    """Whether each would still have its whole guarantee of at least one of the resources at stake.
 
     Pods seldom have the proportions of a guarantee, so a queue far above it in one resource is often below in another.
     """
     return all(
         any(
-            name in taken and name in guaranteed and queue.staying.get(name, 0) - taken[name] >= guaranteed[name]
-            for name in wanted
+            name in taken and queue.staying.get(name, 0) - taken[name] >= guaranteed[name]
+            for name in claim.at_stake(guaranteed, claim.requests)
         )
         for queue in queues
         if (guaranteed := queue.spec.guaranteed)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -62,12 +62,19 @@ class Claim:
     requests: Resources
     """Their total."""
     whole_gangs: bool = False
+    scarce: Collection[str] = ()
+    """The resources for want of which its app waits, as far as that is known."""
     victims: dict[str, Task] = field(default_factory=dict)
     """Those chosen so far. They are lifted, so no total counts them, and the tasks given room so far do count."""
 
     @property
     def priority(self) -> int:
         return min(task.priority for task in self.tasks)
+
+    def at_stake(self, share: Resources, taken: Resources) -> list[str]:
+        """The resources by which to judge a share that would lose `taken`: the scarce ones, if it names any."""
+        named = [name for name in taken if name in share]
+        return [name for name in named if name in self.scarce] or named
 
 
 class Plugin:

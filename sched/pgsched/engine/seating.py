@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import TYPE_CHECKING
 
 from pgsched.engine.attempts import Attempt, Miss
@@ -10,7 +11,8 @@ from pgsched.engine.backlog import Batch, BatchKey, Cursor, batch_key
 from pgsched.engine.binding import commit, place
 from pgsched.engine.plugin import Ruling
 from pgsched.model.apps import App
-from pgsched.model.resources import total_of
+from pgsched.model.resources import dominant_share, total_of
+from pgsched.model.shapes import Shape
 from pgsched.model.tasks import Status, Task
 from pgsched.model.waits import CONFIGURED_MAXIMUMS, Code, Wait
 
@@ -85,10 +87,31 @@ def missing_members(session: Session, app: App) -> list[Task]:
     return list(chosen) or pending[:1]
 
 
+def is_mixed(session: Session, app: App) -> bool:
+    """Whether the order and the nodes in which a gang's members are placed can decide if it fits."""
+    return app.minimum > 1 and len({shape for shape, _, _ in session.backlog.batches(app)}) > 1
+
+
+def _hardest_first(session: Session, tasks: list[Task]) -> list[Task]:
+    """Those with the fewest nodes to choose from, then the largest."""
+    nodes = session.model.nodes
+
+    @cache
+    def ease(shape: Shape) -> tuple[int, float]:
+        hosts = session.fit.allowed(shape).copy()
+        for name, amount in shape.requests.items():
+            hosts &= nodes.allocatable[name] >= float(amount)
+        return int(hosts.sum()), -dominant_share(shape.requests, nodes.total)
+
+    return sorted(tasks, key=lambda task: ease(task.shape))
+
+
 def assemble(session: Session, app: App, seat_one: Seat) -> tuple[list[Task], list[tuple[Task, Miss]]]:
     """Place tasks until the app is ready or none is left. Returns those placed, and those turned down."""
     having, roles = (Status.HELD, *app.counting), app.minimum_by_role
     waiting = sorted(app.pending.values(), key=session.hooks.task_key)
+    if session.fit.packing:
+        waiting = list(dict.fromkeys((*_hardest_first(session, missing_members(session, app)), *waiting)))
     placed: list[Task] = []
     misses: dict[Task | BatchKey, tuple[Task, Miss]] = {}
 
@@ -132,10 +155,11 @@ def seat_gang(session: Session, attempt: Attempt) -> bool:
     wait = _too_few_slots(session, attempt, members)
     if wait is None:
         for domain in session.hooks.gang_domains(app, members, ()):
-            failure = _try_domain(session, attempt, domain, len(members))
-            if failure is None:
-                return True
-            wait = failure if wait is None or failure.have > wait.have else wait
+            for packing in (False, True) if is_mixed(session, app) else (False,):
+                failure = _try_domain(session, attempt, domain, packing, len(members))
+                if failure is None:
+                    return True
+                wait = failure if wait is None or failure.have > wait.have else wait
     if limit and (wait is None or limit.code in CONFIGURED_MAXIMUMS):
         attempt.note(Miss(limit), members[0].shape)
         wait = Wait(limit.code, limit.subject, limit.detail, limit.shortages, also=(*limit.also, *filter(None, [wait])))
@@ -144,11 +168,11 @@ def seat_gang(session: Session, attempt: Attempt) -> bool:
     return False
 
 
-def _try_domain(session: Session, attempt: Attempt, domain: Ruling | None, needed: int) -> Wait | None:
+def _try_domain(session: Session, attempt: Attempt, domain: Ruling | None, packing: bool, needed: int) -> Wait | None:
     app, mark = attempt.app, session.mark()
-    session.fit.confinement = domain
+    session.fit.confinement, session.fit.packing = domain, packing
     placed, misses = assemble(session, app, lambda task: seat(session, task))
-    session.fit.confinement = None
+    session.fit.confinement, session.fit.packing = None, False
     if placed and not unready(session, app):
         commit(session, app, placed)
         return None

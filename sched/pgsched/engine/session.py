@@ -164,6 +164,7 @@ class Session(Journal):
             return None
         finally:
             self.current = self.fit.confinement = None
+            self.fit.packing = False
 
     def stall(self, app: App, error: Exception) -> None:
         attempt = self.attempt(app)

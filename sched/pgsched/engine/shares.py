@@ -146,11 +146,12 @@ class Shares(Entitling):
         if owed is None or owed in queue.lineage:
             return True
         for each in _apart_from(queue, claim):
-            used = each.staying
-            if not broken and covers(self.share(each), used, requests):
+            used, share, guaranteed = each.staying, self.share(each), self.guarantees.of(each)
+            within = [used[name] <= share[name] for name in claim.at_stake(share, requests)]
+            if not broken and within and all(within):
                 return True
-            guaranteed = self.guarantees.of(each)
-            kept = [used[name] - amount >= guaranteed[name] for name, amount in requests.items() if name in guaranteed]
+            names = guaranteed.keys() & requests.keys() if self.strict else claim.at_stake(guaranteed, requests)
+            kept = [used[name] - requests[name] >= guaranteed[name] for name in names]
             if kept and not (all(kept) if self.strict else any(kept)):
                 return True
         return False

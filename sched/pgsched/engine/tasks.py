@@ -123,10 +123,11 @@ def _follow_unplaced(session: Session, task: Task, row: TaskRow) -> None:
     assert task.row
     if task.row.state is TaskState.NEW:
         tell(session, task, Wait(Code.GATED))
-    elif task.row.state is TaskState.PENDING and pod.gone_by is None:
+    elif task.row.state in TASK_UNPLACED and pod.gone_by is None:
+        behind = app.state is AppState.RESERVING and task.row.state is TaskState.PENDING
         if not app.queue and app.wait and app.state not in _FAILING:
             tell(session, task, app.wait)
-        elif app.state is AppState.RESERVING and not (task.row.wait and task.row.wait.code is Code.PLACEHOLDERS):
+        elif behind and not (task.row.wait and task.row.wait.code is Code.PLACEHOLDERS):
             tell(session, task, Wait(Code.PLACEHOLDERS, app.id))
 
 
@@ -169,13 +170,17 @@ def fail(session: Session, task: Task, failure: str) -> None:
 
 
 def binding_refused(session: Session, task: Task, refusal: Refusal) -> None:
-    """The first time it is placed again at once, so that its gang keeps the room. After that it backs off."""
+    """The first time it is placed again at once. After that it backs off, and a gang that has begun keeps its room."""
     allocation = task.allocation
     if not (task.row and allocation and is_live(task)) or task.pod.node or allocation.held_until is not None:
         return
-    release(session, task, "refused")
-    if task.status is Status.PENDING:
-        refusals = task.row.refusals
-        pause = min(2.0 ** min(refusals - 1, 16), _MOST_BACKOFF_S) if refusals else 0
-        session.put(replace(task.row, refusals=refusals + 1, retry_at=session.now + pause))
+    app, refusals = task.app, task.row.refusals
+    retry_at = session.now + (min(2.0 ** min(refusals - 1, 16), _MOST_BACKOFF_S) if refusals else 0)
+    if refusals and app.minimum and app.count(Status.PLACED) > 1 and app.needs(task):
+        session.put(replace(allocation, held_until=retry_at))
+        session.touch(app.key, task)
+    else:
+        release(session, task, "refused")
+    if task.status in (Status.PENDING, Status.HELD):
+        session.put(replace(task.row, refusals=refusals + 1, retry_at=retry_at))
         tell(session, task, Wait(Code.BIND_REFUSED, allocation.node, refusal.answer))

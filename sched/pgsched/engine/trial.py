@@ -53,6 +53,7 @@ class Trial:
             for gang in filter(None, map(self.pool.gang, doomed)):
                 self._take(gang)
             if seating.unready(session, app):
+                session.fit.packing = seating.is_mixed(session, app)
                 self.placed, _ = seating.assemble(session, app, self._seat)
             else:
                 self.placed = [task for task in self.claim.tasks if self._seat(task) is None]
@@ -60,7 +61,7 @@ class Trial:
                 self._reprieve()
                 succeeded = True
         finally:
-            session.fit.confinement = None
+            session.fit.confinement, session.fit.packing = None, False
             if not succeeded:
                 self.abandon()
         return succeeded

@@ -105,13 +105,18 @@ def divisible(model: Model, app: App) -> bool:
     return model.rules(app.row.dialect).reclaim == "laws"
 
 
+def implies_group(model: Model, app: App) -> bool:
+    """Volcano's controller puts pods that name no group in one with a minimum of 1, and Volcano's rules go by that."""
+    rules = model.rules(app.row.dialect)
+    return rules.placement == "object" and not (rules.whole_gangs or app.group)
+
+
 def may_shed(session: Session, task: Task, rule: str) -> bool:
     """Whether a task may be evicted though nobody gains: it is surplus, and no plugin spares it."""
-    app, role, row = task.app, task.member.role, task.row
+    app, row = task.app, task.row
     if not (task.status is Status.PLACED and task.pod.node and row and evictable(task)):
         return False
-    needed = app.surplus() <= 0 or (role in app.minimum_by_role and app.surplus(role) <= 0)
-    if (needed or task.uid in session.model.index(Owners).uids) and not divisible(session.model, app):
+    if (app.needs(task) or task.uid in session.model.index(Owners).uids) and not divisible(session.model, app):
         return False
     if (row.retry_at or 0) > session.now:
         return False
@@ -279,8 +284,9 @@ class Pool:
     def _stake(self, app: App) -> _Stake:
         stake = self._stakes.get(app)
         if stake is None:
-            whole = app.floor and not divisible(self.session.model, app)
-            stake = self._stakes[app] = _Stake(app.surplus() if whole else inf)
+            implied = implies_group(self.session.model, app)
+            whole = (app.floor or implied) and not divisible(self.session.model, app)
+            stake = self._stakes[app] = _Stake(app.surplus() - implied if whole else inf)
         return stake
 
     def _cover(

@@ -37,16 +37,17 @@ def kind_of(attempt: Attempt) -> Hashable:
     row, group = app.row, app.group
     if attempt.personal or app.allocated or row.gang:
         return app.key
-    common = app.queue, row.dialect, row.user, row.user_groups, row.priority
+    common = app.queue, row.dialect, row.user, row.user_groups, row.priority, group and group.priority_class
     if group and row.admitted_at is None:
-        return *common, row.namespace, frozenset(group.min_resources.items()), group.min_member, group.max_wait_s
+        asked = frozenset(group.min_resources.items())
+        return *common, row.namespace, asked, group.min_member, group.max_wait_s, len(app.pending)
     if len(app.pending) != 1 or (group and (group.min_member > 1 or group.topology or group.run_time_s)):
         return app.key
     (task,) = app.pending.values()
     member = task.member
     if task.pod.claims or member.topology:
         return app.key
-    return *common, task.shape, task.priority, member.may_preempt, member.run_time_s, task.pod.daemon, bool(group)
+    return *common, task.shape, task.priority, member.may_preempt, member.run_time_s, task.pod.daemon
 
 
 class Line:

@@ -89,6 +89,11 @@ class App:
         needed = self.minimum_by_role.get(role, 0) if role else self.floor
         return self.count(Status.HELD, *self.counting, role=role) - needed
 
+    def needs(self, member: Task) -> bool:
+        """Whether it would fall short of a minimum without this one of its members with room."""
+        role = member.member.role
+        return self.surplus() <= 0 or (role in self.minimum_by_role and self.surplus(role) <= 0)
+
     @property
     def live(self) -> int:
         """How many of its tasks have not ended."""

@@ -31,6 +31,8 @@ ROOM = "room"
 """`(ROOM, row)` is signalled when a pod stops taking room on a node."""
 QUOTA = "quota"
 """`(QUOTA, path)` is signalled when a queue's subtree uses less."""
+PRIORITIES = "priorities"
+"""`(PRIORITIES, path)` is signalled when a task gets room in a queue in which no other of its priority has any."""
 
 
 class Index:
@@ -280,7 +282,10 @@ class Model:
         if new:
             task.app = new.app
             new.app.tasks[task.uid] = task
+            known = not new.queue or new.priority in new.queue.priorities
             self._account(task, new, 1)
+            if not known and new.queue and new.priority in new.queue.priorities:
+                self.signals[PRIORITIES, new.queue.path] = None
 
     def _account(self, task: Task, charge: Charge, sign: int) -> None:
         charge.app.account(task, charge, sign)

@@ -83,10 +83,10 @@ def test_a_running_driver_keeps_the_room_for_its_executors_until_it_fails():
 
 
 def test_a_booking_lapses_if_its_pods_never_come():
-    records = queue("team", maximum=amounts(4)), podless("a", 4, "team"), *declared("b", 2, "team")
+    records = queue("team", maximum=amounts(4)), podless("a", 4, "team"), podless("b", 2, "team")
     world = Cluster(node("n", 16), *records).wait_for(PATIENCE_S - 1)
-    assert world.counts("b") == [0]
-    assert world.wait_for(1).counts("b") == [2] and world.phases("a") == ["Inqueue"]
+    assert world.phases("b") == ["Pending"]
+    assert world.wait_for(1).phases("a", "b") == ["Inqueue", "Inqueue"]
 
 
 def test_a_group_over_both_a_maximum_and_the_cluster_is_told_of_the_maximum():
@@ -165,3 +165,9 @@ def test_deleting_a_quota_lifts_it():
 def test_bookings_never_hold_back_pods_without_a_minimum():
     world = Cluster(node("n"), podless("a", 4), pod("p"), *gang("b", 3)).settle()
     assert len(world.placements()) == 4
+
+
+@pytest.mark.parametrize("maximum", [{}, amounts(4)])
+def test_by_default_a_booking_keeps_no_room_from_pods_that_are_all_there(maximum):
+    world = Cluster(node("n"), queue("team", maximum=maximum), podless("early", 4, "team")).settle()
+    assert world.then(*declared("late", 2, "team")).counts("late") == [2]

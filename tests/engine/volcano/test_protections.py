@@ -111,3 +111,11 @@ def test_affinity_is_inherited_is_named_as_the_cause_and_may_change():
     assert ("node_group", 3) in [(cause.code, cause.nodes) for cause in world.wait("a-1").causes]
     world.put(replace(parent, spec=replace(parent.spec, node_groups=NodeGroups(required=("y", "z")))))
     assert order_of_nodes(world) == ["y", "z"]
+
+
+@pytest.mark.parametrize(("config", "left"), [(None, 0), (conf(), 1)])
+def test_under_volcanos_rules_pods_without_a_group_are_a_gang_of_one(config, left):
+    ungrouped = pods("low", 2, app="replicaset:low", member={"dialect": "volcano"})
+    world = Cluster(node("n", 2), HIGH, *ungrouped, config=config).settle()
+    world.then(*gang("a", 1, priority_class="high"), *gang("b", 1, priority_class="high"))
+    assert len(world.placements("low")) == left

@@ -193,3 +193,10 @@ def test_a_queue_reclaims_as_soon_as_it_falls_below_its_share():
     assert world.then(*job("b", 1, "qb", cpu=2)).counts("b") == [0]
     world.finish("small-0")
     assert world.settle().counts("a", "b") == [4, 1]
+
+
+def test_a_queue_within_its_share_of_what_is_scarce_gives_nothing_back():
+    share = amounts(2, memory=1)
+    world = Cluster(node("n"), queue("qa", deserved=share), queue("qb", deserved=share), queue("qc"))
+    world.then(*job("c", 2, "qc", created_at=0), *job("a", 2, "qa", memory=4))
+    assert world.then(*job("b", 2, "qb")).counts("a", "b", "c") == [2, 2, 0]

@@ -122,7 +122,8 @@ def _with_gang(pod: wire.Pod, member: Member) -> Member:
     try:
         groups, warnings = read_groups(text)
     except ValueError as error:
-        return replace(member, invalid=str(error))
+        # A gang without groups holds back its whole app, where any other flaw holds only its own pod.
+        return replace(member, gang=PlaceholderGang((), 0), invalid=str(error))
     if not groups:
         return member
     timeout_s, hard, ignored = read_options(annotations.get(names.GANG_OPTIONS, ""))

@@ -44,7 +44,7 @@ def run(session: Session) -> None:
         found: list[Task] = []
         for queue in laws.givers(laws.fence(own, claim.requests)):
             above = laws.apart(queue, own)
-            if queue is own or not laws.can_spare(above, dict.fromkeys(claim.requests, 1), claim.requests):
+            if queue is own or not laws.can_spare(above, dict.fromkeys(claim.requests, 1), claim):
                 continue
             highest = laws.priority_beyond(laws.apart(own, queue), claim.priority)
             lower = {each for each in queue.priorities if laws.priority_beyond(above, each) <= highest}

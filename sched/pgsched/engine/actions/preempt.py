@@ -4,6 +4,7 @@ from pgsched.engine.claims import Contest
 from pgsched.engine.plugin import PREEMPT, Claim, Vote
 from pgsched.engine.session import Session
 from pgsched.engine.victims import STANDING, evictable
+from pgsched.model.cluster import PRIORITIES
 from pgsched.model.tasks import Task
 
 
@@ -30,12 +31,11 @@ def run(session: Session) -> None:
             if task.shape.requestless or not weightless
         ]
 
-    contest = Contest(session, PREEMPT, entitled, candidates)
-    wanting = session.wanting()
-    contest.run(
-        [
-            each
-            for each in wanting
-            if each.app.queue and each.app.queue.priorities and rules(each.app.row.dialect).preempt
-        ]
-    )
+    claimants = []
+    for attempt in session.wanting():
+        if (queue := attempt.app.queue) and rules(attempt.app.row.dialect).preempt:
+            # A lower priority may yet be placed in room that was too small, and be all that is in the way later.
+            attempt.topics.add((PRIORITIES, queue.path))
+            if queue.priorities:
+                claimants.append(attempt)
+    Contest(session, PREEMPT, entitled, candidates).run(claimants)

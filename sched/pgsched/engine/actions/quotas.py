@@ -44,5 +44,6 @@ def _shed(session: Session, top: Queue) -> None:
             return
         guarded = [*laws.apart(task.app.queue, top), top]
         helps = any(name in requests for name in excess)
-        if helps and laws.can_spare(guarded, requests, requests) and may_shed(session, task, QUOTA):
+        claim = Claim(QUOTA, task.app, (), requests, scarce=excess)
+        if helps and laws.can_spare(guarded, requests, claim) and may_shed(session, task, QUOTA):
             evict(session, task, QUOTA)

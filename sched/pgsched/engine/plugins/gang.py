@@ -6,6 +6,7 @@ That a gang binds whole and is never left in part is the engine's own rule, with
 from collections.abc import Sequence
 
 from pgsched.engine.plugin import Claim, Plugin, SortKey, Vote
+from pgsched.engine.victims import implies_group
 from pgsched.model.apps import App
 from pgsched.model.tasks import Task
 
@@ -23,6 +24,8 @@ class Gang(Plugin):
 
     def job_starving(self, app: App) -> bool | None:
         """Under Volcano's rules only a gang's minimum preempts. Under pgsched's, any pod may."""
+        if implies_group(self.model, app):
+            return app.surplus() < 1
         if not app.minimum or self.model.rules(app.row.dialect).whole_gangs:
             return None
         return app.lacks_room() is not None
