@@ -8,6 +8,7 @@ from random import Random
 
 from chaos import Violation
 from chaos.faults import FAULTS
+from chaos.ledger import Job
 from chaos.rig import Rig
 from pgsched.sandbox.stack import temporary_sandbox
 
@@ -38,7 +39,8 @@ def run(names, seed, logs, *, bug=None, patience_s=120):
         "bindings": rig.ledger.bindings,
         "placeholders": sum(pod.is_placeholder for pod in pods),
         "evictions": sum(pod.evicted_at is not None for pod in pods),
-        "gangs cut off while binding": rig.gangs_cut_off,
+        "gangs cut off while binding": rig.gangs_cut_off[Job.is_half_bound],
+        "gangs cut off while being evicted": rig.gangs_cut_off[Job.is_half_evicted],
         "gaps in the observer's watch": rig.ledger.gaps,
     }
 

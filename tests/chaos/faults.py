@@ -8,6 +8,7 @@ import time
 import psycopg
 
 from chaos.history import History
+from chaos.ledger import Job
 
 FAULTS = {}
 """By name: the fault, and how many times it comes in a round."""
@@ -39,14 +40,14 @@ def _refusing(*relays):
 
 
 @contextlib.contextmanager
-def _mid_gang(rig, leader):
-    """A slow link spreads a gang's bindings out, so that the block runs between two of them."""
+def _mid_gang(rig, leader, state=Job.is_half_bound):
+    """A slow link spreads a gang's bindings or evictions out, so that the block runs between two of them."""
     leader.api.jitter_s = 0.15
-    rig.wait_for_half_a_gang()
+    gang = rig.wait_for_job(state)
     yield
     leader.api.jitter_s = 0
     _moment(rig, 0.2)
-    rig.gangs_cut_off += len(rig.half_bound())
+    rig.gangs_cut_off[state] += state(gang)
 
 
 def _drop_at_commit(rig, effect, *, lands):
@@ -129,6 +130,12 @@ def cut_database_link(rig, leader, standby):
 @fault(3)
 def cut_links_mid_gang(rig, leader, standby):
     with contextlib.ExitStack() as outage, _mid_gang(rig, leader):
+        outage.enter_context(_refusing(leader.api, leader.database))
+
+
+@fault(1)
+def cut_links_mid_eviction(rig, leader, standby):
+    with contextlib.ExitStack() as outage, _mid_gang(rig, leader, Job.is_half_evicted):
         outage.enter_context(_refusing(leader.api, leader.database))
 
 

@@ -69,7 +69,7 @@ def _unfinished(ledger):
         job = pod.job
         if pod.is_placeholder and (job.is_whole or job.ended_at is not None):
             yield f"placeholder {pod.name} is left over"
-        elif job.kind == POD_GROUP and (job.is_half_bound or job.evicted):
+        elif job.kind == POD_GROUP and (job.is_half_bound() or job.evicted):
             yield f"gang {job.name} stays partial: {job.seated} of {job.size} bound, {len(job.evicted)} evicted"
         elif not pod.node:
             yield f"pod {pod.name} is lost: it is never bound"

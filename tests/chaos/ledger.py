@@ -54,9 +54,11 @@ class Job:
         """How many have been bound, of the pods that must be bound together."""
         return sum(bool(pod.node) for pod in self.pods if pod.is_placeholder == (self.kind == PLACEHOLDERS))
 
-    @property
     def is_half_bound(self):
         return 0 < self.seated < self.size and self.ended_at is None and not self.evicted
+
+    def is_half_evicted(self):
+        return self.kind == POD_GROUP and 0 < len(self.evicted) < self.size and self.ended_at is None
 
 
 class Ledger:
@@ -92,8 +94,8 @@ class Ledger:
     def present(self):
         return list(self._present.values())
 
-    def half_bound(self):
-        return [job for job in {pod.job for pod in self.present()} if job.is_half_bound]
+    def jobs_where(self, condition):
+        return [job for job in {pod.job for pod in self.present()} if condition(job)]
 
     def _note(self, found, gone):
         metadata, status = found["metadata"], found["status"]
@@ -126,7 +128,7 @@ class Ledger:
         for node in -free:
             names = ", ".join(f"{pod.name} ({pod.job.cpu})" for pod in running if pod.node == node)
             self.violations.append(f"node {node} is overfull: its {self._cpus[node]} CPUs hold {names}")
-        for job in self.half_bound():
+        for job in self.jobs_where(Job.is_half_bound):
             room = sum(cpus // job.cpu for cpus in (+free).values())
             if job.seated + room < job.size and not job.forgotten:
                 self.violations.append(

@@ -5,6 +5,7 @@ import itertools
 import subprocess
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from random import Random
@@ -65,7 +66,7 @@ class Rig:
         self._workload = Workload(sandbox.client, self.ledger, self._observer.changed, seed)
         self._lost = History()
         self.dumps = []
-        self.gangs_cut_off = 0
+        self.gangs_cut_off = Counter()
 
     def __enter__(self):
         with contextlib.ExitStack() as cleanup:
@@ -119,18 +120,14 @@ class Rig:
         self.wait(lambda: standby.role() == LEADING, "the standby has not taken over")
         self.wait_for_bindings()
 
-    def wait_for_half_a_gang(self):
-        """Returns at the very event that leaves a gang bound in part."""
+    def wait_for_job(self, condition):
+        """Returns at the very event that makes it true of some job."""
 
         def caught():
             with self._observer.changed:
-                return self._observer.changed.wait_for(self.ledger.half_bound, 1)
+                return self._observer.changed.wait_for(lambda: self.ledger.jobs_where(condition), 1)
 
-        self.wait(caught, "no gang is being bound")
-
-    def half_bound(self):
-        with self._observer.changed:
-            return self.ledger.half_bound()
+        return self.wait(caught, f"no job {condition.__name__.replace('_', ' ')}")[0]
 
     def connect(self):
         return psycopg.connect(self.postgres.url(), autocommit=True)
