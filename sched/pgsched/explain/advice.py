@@ -95,17 +95,18 @@ def _against_nodes(wait: Wait, largest: Resources) -> Iterator[str]:
         yield f"Add a node with {asked} {short.resource}, or ask for less. Waiting cannot help: {has}."
     if hopeless:
         return
-    if wait.shortages:
+    if wait.code is Code.GANG_NO_ROOM and wait.have:
+        yield f"Room for {count(wait.need - wait.have, 'more pod')} of the gang: add nodes, or end other pods."
+        yield f"Or lower the gang's minimum to {wait.have}, if it can work with so few."
+    elif wait.shortages:
         if all(short.asked <= short.limit for short in wait.shortages):
             yield f"Wait until pods on {wait.nearest} give back {_each(wait.shortages, 'lack')}, or add a node."
         else:
             yield "Make room on a node that is large enough, or add one."
-        if not wait.have and all(short.used < short.limit and short.resource != PODS for short in wait.shortages):
+        if all(short.used < short.limit and short.resource != PODS for short in wait.shortages):
             yield f"Or ask for at most {_each(wait.shortages, 'free')}, which {wait.nearest} has free."
     elif short_of := [cause.subject for cause in wait.causes if cause.code == INSUFFICIENT]:
         yield f"Wait for pods to give back {listed(short_of)}, or add nodes."
-    if wait.code is Code.GANG_NO_ROOM and wait.have:
-        yield f"Lower the gang's minimum to {wait.have}, if it can work with so few."
     for cause in wait.causes:
         if cause.code in _FOR_CAUSES:
             yield _FOR_CAUSES[cause.code].format(subject=cause.subject.rstrip(": "), nodes=count(cause.nodes, "node"))

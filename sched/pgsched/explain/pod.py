@@ -6,12 +6,14 @@ from datetime import datetime
 from pgsched.explain import decisions, waiting
 from pgsched.explain.explanation import Explanation
 from pgsched.explain.words import amounts, between, listed, moment, span
+from pgsched.model.waits import Code, Wait
 from pgsched.store.connection import Connection
 from pgsched.store.reads import apps, pods
 from pgsched.store.reads.pods import Eviction, Placement, PodRun, Waited
 
 _ENDINGS = {"succeeded": "succeeded", "failed": "failed", "deleted": "was deleted", "killed": "was killed"}
 _FRESH_S = 30
+_MOST_MEMBERS = 2000
 
 
 def tell(connection: Connection, run: PodRun, now: datetime) -> Explanation:
@@ -84,11 +86,20 @@ def _explain_wait(connection: Connection, told: Explanation, run: PodRun, wait: 
     if figures is None:
         told.add("In the way", "Nothing so far: the scheduler has yet to try it.")
         return
+    if figures.code is Code.PLACEHOLDERS and (theirs := _placeholders_wait(connection, run)):
+        waiting.describe(told, figures)
+        figures = theirs
     waiting.explain(connection, told, figures)
     told.add("In the way", _victims(connection, run))
     waiting.look_ahead(connection, told, app, [figures], now)
     if (measured := pods.measured_at(connection, run)) and (now - measured).total_seconds() > _FRESH_S:
         told.add("Note", f"The figures of what is in the way were taken {between(measured, now)} ago.")
+
+
+def _placeholders_wait(connection: Connection, run: PodRun) -> Wait | None:
+    live = [app for app in apps.runs(connection, run.namespace, [run.app]) if not app.ended_at]
+    members = (each for app in live for each in apps.pods(connection, app, app.created_at, _MOST_MEMBERS))
+    return next((each.wait for each in members if each.wait and each.wait.code is not Code.PLACEHOLDERS), None)
 
 
 def _failure(connection: Connection, run: PodRun) -> str:
