@@ -227,3 +227,20 @@ def test_victims_make_room_for_a_gang_of_mixed_sizes():
     world = World(node("n0", 8), node("n1", 2), HIGH, running("a", 4), running("b", 2, on="n1"))
     world.put(group("g", 2, priority_class="high"), *members("g", 1, 2), *members("g", 1, 8, first=1))
     assert world.settle().placements() == {"g-0": "n1", "g-1": "n0"}
+
+
+@pytest.mark.parametrize("large", ["a", "z"])
+def test_a_gang_takes_one_large_victim_rather_than_a_small_one_for_each_member(large):
+    small = [running(f"m{i}", on="n1") for i in range(4)]
+    world = World(*nodes("n", 2), HIGH, running(large, 4), *small, *gang("g", 4, priority_class="high"))
+    assert world.settle().evicted() == [large]
+
+
+@pytest.mark.parametrize(("gone", "left"), [([], 2), (["old-0"], 0)])
+def test_a_new_leader_calls_off_a_gangs_eviction_only_if_it_is_still_whole(gone, left):
+    world = World(*nodes("n", 2), *gang("old", 2, 4)).settle()
+    world.put(pod("urgent", 4, priority=10))
+    world.cycle()
+    world.remove("urgent", *gone)
+    world.restart()
+    assert len(world.wait_for(600).placements()) == left

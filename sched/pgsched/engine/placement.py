@@ -47,6 +47,8 @@ def place(session: Session, row: AppRow, recovering: bool) -> str | Wait:
         found = _Rules(model, row).decide()
     else:
         found = below(ROOT, row.namespace)
+        if (namesake := declared(model).specs.get(found)) and namesake.is_parent:
+            found = below(found, row.namespace)  # Apps in the parent itself would always go before its children's.
     if isinstance(found, str):
         namespace = "" if rules.placement == "object" else row.namespace
         ensure(session, found, dynamic=rules.placement == "rules", namespace=namespace)

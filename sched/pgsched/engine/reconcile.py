@@ -6,6 +6,7 @@ from pgsched.engine import apps, tasks
 from pgsched.engine.binding import release
 from pgsched.engine.eviction import reprieve
 from pgsched.engine.session import Session
+from pgsched.model.apps import App
 from pgsched.model.decisions import Allocation, AppRow, TaskRow
 from pgsched.model.effects import Bind, DeletePod, Evict, FailPod, Refusal
 from pgsched.model.groups import Group
@@ -53,6 +54,7 @@ def take_over(session: Session) -> None:
     """Committed bindings are finished rather than decided again, unless the database is older than the cluster."""
     model = session.model
     nodes = model.nodes
+    needless: dict[App, list[Task]] = {}
     for task in list(model.tasks.values()):
         _touch(session, task)
         allocation, stand = task.allocation, task.stand
@@ -69,7 +71,11 @@ def take_over(session: Session) -> None:
         elif task.row.state is TaskState.EVICTING and task.pod.gone_by is None and allocation.evicted_for:
             gainer = model.apps.get(allocation.evicted_for)
             if not (gainer and gainer.count(Status.HELD)):
-                reprieve(session, task, "its room is no longer needed")
+                needless.setdefault(task.app, []).append(task)
+    for app, victims in needless.items():
+        # What is left of a gang that has already lost members would only take room.
+        for task in victims if app.count(*app.counting) + len(victims) >= app.minimum else ():
+            reprieve(session, task, "its room is no longer needed")
 
 
 def _touch(session: Session, task: Task) -> None:

@@ -37,6 +37,7 @@ class Trial:
         self._guards = session.hooks.guards("spares", claim.rule)
         self._for_quota: dict[object, Iterator[Task]] = {}
         self._contested = False
+        self._seated = 0
         self._mark = session.mark()
 
     @property
@@ -109,6 +110,7 @@ class Trial:
                 self._restore(before)
                 return Miss(wait)
         place(session, task, row, Choice(self.claim.rule) if self.units or isinstance(found, Miss) else found[1])
+        self._seated += 1
         return None
 
     def _clear_node(self, task: Task) -> int | None:
@@ -120,7 +122,8 @@ class Trial:
             session.retry_on(*ruling.topics)
             self._contested = True
         offers, names, shut = pool.offers(task.shape, self.whole), nodes.names, closed.tolist()
-        heap = [(offer.cost, names[row], row) for row, offer in offers.items() if not shut[row]]
+        left = max(len(self.claim.tasks) - self._seated, 1)
+        heap = [(offer.shared(left), names[row], row) for row, offer in offers.items() if not shut[row]]
         heapq.heapify(heap)
         conflicts: dict[int, Sequence[Task] | None] = {}
         deferred: list[tuple[tuple[float, ...], str, int]] = []
@@ -141,10 +144,10 @@ class Trial:
                     del offers[row]
             if offer is None:
                 continue
-            if offer.cost > cost and heap and offer.cost > heap[0][0]:
-                heapq.heappush(heap, (offer.cost, name, row))
+            if (actual := offer.shared(left)) > cost and heap and actual > heap[0][0]:
+                heapq.heappush(heap, (actual, name, row))
                 if forced:
-                    deferred.append((offer.cost, name, row))
+                    deferred.append((actual, name, row))
                     if len(deferred) == _PATIENCE:
                         heap = sorted(deferred)
                 continue

@@ -15,7 +15,7 @@ from pgsched.model.cluster import Index, Model
 from pgsched.model.effects import Bind
 from pgsched.model.objects import PriorityClass
 from pgsched.model.pods import Pod
-from pgsched.model.resources import Resources
+from pgsched.model.resources import Resources, less, total_of
 from pgsched.model.shapes import Shape
 from pgsched.model.tasks import Charge, Stand, Status, Task
 
@@ -33,6 +33,13 @@ _FREE: Cost = 0, 0, -inf, 0, 0, 0
 class Offer(NamedTuple):
     cost: Cost
     units: list[Unit]
+    seats: int = 1
+    """How many of the shape the node would then have room for."""
+
+    def shared(self, members: int) -> Cost:
+        """Its cost to each, if this many still need room: one large victim is fewer than a small one for each."""
+        cost = self.cost
+        return cost if self.seats == 1 else (*cost[:3], cost[3] / min(self.seats, members), *cost[4:])
 
 
 class _Stake:
@@ -137,6 +144,7 @@ class Pool:
     def __init__(self, session: Session, claim: Claim, nominees: Iterable[Task]) -> None:
         self.session, self.rule, self.whole_gangs = session, claim.rule, claim.whole_gangs
         model = session.model
+        self._for_gang = len(claim.tasks) > 1
         self._owners = model.index(Owners).uids
         self._classes = model.all(PriorityClass)
         available = []
@@ -224,7 +232,12 @@ class Pool:
             order = sorted(here, key=fewest_first)
             other = self._cover(row, lack, forced, order, whole) if order != here else None
             if other is not None and (cost := self.cost(other)) < best.cost:
-                return Offer(cost, other)
+                best = Offer(cost, other)
+        freed = [unit[0].shape.requests for unit in best.units if len(unit) == 1]
+        if self._for_gang and any(requests != shape.requests for requests in freed):
+            room = less(total_of((node.allocatable, *freed)), used)
+            seats = min(room.get(name, 0) // amount for name, amount in shape.requests.items())
+            return Offer(best.cost, best.units, max(seats, 1))
         return best
 
     def unit(self, task: Task, whole: bool, taken: Collection[Unit] = ()) -> Unit | None:

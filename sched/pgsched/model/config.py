@@ -53,7 +53,7 @@ DEFAULT_ACTIONS = ("enqueue", "allocate", "backfill", "preempt", "reclaim", "res
 DEFAULT_TIERS = (
     tuple(PluginConfig(name) for name in ("priority", "gang", "conformance", "pdb", "cdp")),
     (
-        *(PluginConfig(name) for name in ("usage-memory", "overcommit")),
+        *(PluginConfig(name) for name in ("usage-memory", "resourcequota", "overcommit")),
         PluginConfig("drf", off=("preemptable",)),  # It would evict for an equal priority.
         *(PluginConfig(name) for name in ("predicates", "capacity", "nodegroup", "nodeorder", "packing")),
     ),

@@ -171,3 +171,8 @@ def test_bookings_never_hold_back_pods_without_a_minimum():
 def test_by_default_a_booking_keeps_no_room_from_pods_that_are_all_there(maximum):
     world = Cluster(node("n"), queue("team", maximum=maximum), podless("early", 4, "team")).settle()
     assert world.then(*declared("late", 2, "team")).counts("late") == [2]
+
+
+def test_by_default_a_group_is_not_admitted_past_a_resource_quota():
+    world = Cluster(node("n"), Quota("default/compute", amounts(2)), podless("a", 3), podless("b", 2)).settle()
+    assert world.phases("a", "b") == ["Pending", "Inqueue"]

@@ -200,3 +200,9 @@ def test_a_queue_within_its_share_of_what_is_scarce_gives_nothing_back():
     world = Cluster(node("n"), queue("qa", deserved=share), queue("qb", deserved=share), queue("qc"))
     world.then(*job("c", 2, "qc", created_at=0), *job("a", 2, "qa", memory=4))
     assert world.then(*job("b", 2, "qb")).counts("a", "b", "c") == [2, 2, 0]
+
+
+def test_a_namespace_named_like_a_parent_queue_shares_with_its_children():
+    records = queue("org", maximum=cpus(4)), queue("team", "org"), *job("a", 4, "team")
+    world = Cluster(node("n", 8), *records, *pods("plain-", 4, namespace="org")).settle()
+    assert world.counts("a", "plain") == [2, 2]
