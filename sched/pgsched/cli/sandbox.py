@@ -24,7 +24,7 @@ def sandbox(
     with running_sandbox() as box:
         from pgsched.sandbox import objects
 
-        box.client.create(*(objects.node(f"node-{index}", cpu=16) for index in range(nodes)))
+        box.client.create(*objects.simulated_nodes(nodes))
         typer.echo(f"The sandbox is up, with {nodes} simulated nodes. Start a scheduler on it with `pgsched run`.")
         stay_up(box)
 

@@ -22,7 +22,10 @@ log = structlog.get_logger()
 NAMESPACE = "kube-system"
 """Every cluster has it, and installations in different namespaces must meet somewhere."""
 DURATION_S = 15
-_PATH = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases"
+
+
+def _path(scheduler_name: str) -> str:
+    return f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases/pgsched-{quote(scheduler_name, safe='')}"
 
 
 class Leases:
@@ -98,7 +101,7 @@ class Leases:
         )
 
     async def _read(self, name: str) -> dict[str, Any]:
-        response = await self._request(Request("GET", f"{_PATH}/{quote(f'pgsched-{name}', safe='')}"))
+        response = await self._request(Request("GET", _path(name)))
         if response.status == 404:
             return {"metadata": {"name": f"pgsched-{name}"}, "spec": {}}
         if not response.ok:
@@ -106,13 +109,13 @@ class Leases:
         return msgspec.json.decode(response.body, type=dict[str, Any])
 
     async def _write(self, name: str, lease: dict[str, Any]) -> None:
-        spec, metadata, now = lease["spec"], lease["metadata"], datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        spec, now = lease["spec"], datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         if spec.get("holderIdentity") != self._holder:
             spec |= {"holderIdentity": self._holder, "acquireTime": now}
         spec |= {"renewTime": now, "leaseDurationSeconds": self._duration_s}
-        method, path = ("PUT", f"{_PATH}/{metadata['name']}") if "resourceVersion" in metadata else ("POST", _PATH)
-        response = await self._request(Request(method, path, msgspec.json.encode(lease)))
-        if response.status == 422:
+        # A PUT also creates, and unlike a POST it can be allowed by RBAC for this name alone.
+        response = await self._request(Request("PUT", _path(name), msgspec.json.encode(lease)))
+        if response.status in (400, 422) and b"resourceVersion" not in response.body:
             raise KubeError(f"{name!r} cannot be a scheduler name: use lower-case letters, digits, '-' and '.'")
         if not response.ok:
             raise explained(response, self._client.server, f"write the Lease for the scheduler name {name}")

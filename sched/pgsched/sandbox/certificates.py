@@ -1,4 +1,4 @@
-"""Self-signed certificates for servers on loopback."""
+"""Self-signed certificates for servers on loopback, or under their own name in a Compose network."""
 
 import ipaddress
 from datetime import UTC, datetime, timedelta
@@ -16,7 +16,7 @@ def self_signed(folder: Path, name: str) -> tuple[Path, Path]:
     """Write a certificate, which is its own authority, and its key. Return their paths."""
     key = ec.generate_private_key(ec.SECP256R1())
     subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
-    hosts = [x509.IPAddress(ipaddress.ip_address("127.0.0.1")), x509.DNSName("localhost")]
+    hosts = [x509.IPAddress(ipaddress.ip_address("127.0.0.1")), x509.DNSName("localhost"), x509.DNSName(name)]
     now = datetime.now(UTC)
     certificate = (
         x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number())

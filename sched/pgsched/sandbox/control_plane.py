@@ -1,17 +1,13 @@
 """A real etcd and kube-apiserver on loopback."""
 
-import base64
 import contextlib
-import secrets
 import socket
 from pathlib import Path
 from typing import Self
 
-import yaml
-
 from pgsched.sandbox import objects, programs
-from pgsched.sandbox.certificates import self_signed
 from pgsched.sandbox.client import Client
+from pgsched.sandbox.keys import Keys
 from pgsched.sandbox.process import SERVER_ENVIRONMENT, Child, free_port, write_private
 
 
@@ -24,11 +20,8 @@ class ControlPlane:
         self.bin = programs.fetch(*programs.KUBERNETES)
         self.port, self.etcd_port, self.etcd_peer_port = free_port(), free_port(), free_port()
         self.url = f"https://127.0.0.1:{self.port}"
-        self.token = secrets.token_hex(16)
-        self.certificate, self._key = self_signed(self.folder, "apiserver")
-        self._etcd_certificate, self._etcd_key = self_signed(self.folder, "etcd")
-        _, self._signing_key = self_signed(self.folder, "service-accounts")
-        self._tokens = write_private(self.folder / "tokens.csv", f"{self.token},admin,admin,system:masters\n")
+        self._keys = Keys(self.folder)
+        self.token, self.certificate = self._keys.token, self._keys.certificate
         self.kubeconfig = self.write_kubeconfig(self.folder / "kubeconfig", self.token)
         self.client = Client(self.url, self.token, self.certificate)
         self._etcd: Child | None = None
@@ -51,16 +44,7 @@ class ControlPlane:
             self._etcd.kill()
 
     def write_kubeconfig(self, path: Path, token: str) -> Path:
-        authority = base64.b64encode(self.certificate.read_bytes()).decode()
-        config = {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": "sandbox", "cluster": {"server": self.url, "certificate-authority-data": authority}}],
-            "users": [{"name": "sandbox", "user": {"token": token}}],
-            "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": "sandbox"}}],
-            "current-context": "sandbox",
-        }
-        return write_private(path, yaml.safe_dump(config))
+        return write_private(path, self._keys.kubeconfig(self.url, token))
 
     @property
     def running(self) -> bool:
@@ -75,17 +59,19 @@ class ControlPlane:
             f"--secure-port={self.port}",
             "--permit-address-sharing",
             f"--tls-cert-file={self.certificate}",
-            f"--tls-private-key-file={self._key}",
+            f"--tls-private-key-file={self._keys.key}",
             f"--etcd-servers=https://127.0.0.1:{self.etcd_port}",
-            f"--etcd-cafile={self._etcd_certificate}",
-            f"--etcd-certfile={self._etcd_certificate}",
-            f"--etcd-keyfile={self._etcd_key}",
-            f"--token-auth-file={self._tokens}",
+            f"--etcd-cafile={self._keys.etcd_certificate}",
+            f"--etcd-certfile={self._keys.etcd_certificate}",
+            f"--etcd-keyfile={self._keys.etcd_key}",
+            f"--token-auth-file={self._keys.tokens}",
             "--anonymous-auth=false",
             "--authorization-mode=RBAC",
+            # As on OpenShift, it takes a right of its own to make an object that blocks its owner's deletion.
+            "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
             "--service-account-issuer=https://localhost",
-            f"--service-account-key-file={self._signing_key}",
-            f"--service-account-signing-key-file={self._signing_key}",
+            f"--service-account-key-file={self._keys.signing_key}",
+            f"--service-account-signing-key-file={self._keys.signing_key}",
             "--service-cluster-ip-range=10.96.0.0/24",
             "--endpoint-reconciler-type=none",
             "--shutdown-watch-termination-grace-period=1s",
@@ -108,9 +94,9 @@ class ControlPlane:
     def _start_etcd(self) -> None:
         clients, peers = f"https://127.0.0.1:{self.etcd_port}", f"https://127.0.0.1:{self.etcd_peer_port}"
         tls = [
-            f"cert-file={self._etcd_certificate}",
-            f"key-file={self._etcd_key}",
-            f"trusted-ca-file={self._etcd_certificate}",
+            f"cert-file={self._keys.etcd_certificate}",
+            f"key-file={self._keys.etcd_key}",
+            f"trusted-ca-file={self._keys.etcd_certificate}",
             "client-cert-auth",
         ]
         self._etcd = self._spawn(

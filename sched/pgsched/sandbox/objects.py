@@ -39,6 +39,11 @@ def node(
     return _marked(manifest("v1", "Node", name, spec=spec, status=status), {HOST: name, **(labels or {})}, None)
 
 
+def simulated_nodes(count: int) -> list[Json]:
+    """Those that a sandbox starts with."""
+    return [node(f"node-{index}", cpu=16) for index in range(count)]
+
+
 def container(name: str = "main", cpu: Quantity = 1, memory: Quantity = "64Mi", gpus: int = 0, **fields: Any) -> Json:
     resources = {"requests": _resources(cpu, memory, gpus), "limits": {GPU: str(gpus)} if gpus else {}}
     return {"name": name, "image": "pause", "resources": resources, **fields}

@@ -1,0 +1,7 @@
+apiVersion: v2
+name: pgsched
+description: A Kubernetes batch scheduler whose memory is PostgreSQL
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.30.0-0"

@@ -1,0 +1,85 @@
+{{- $name := include "pgsched.clusterName" . }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "pgsched.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "pgsched.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels: {{- include "pgsched.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [pods, nodes, namespaces, resourcequotas, persistentvolumeclaims, persistentvolumes]
+    verbs: [list, watch]
+  # By name, since the namespaces that they are looked for in may not exist yet.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [volcano-scheduler-configmap, yunikorn-configs, yunikorn-defaults]
+    verbs: [list, watch]
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
+    verbs: [list, watch]
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, queues], verbs: [list, watch]}
+  - {apiGroups: [nodeinfo.volcano.sh], resources: [numatopologies], verbs: [list, watch]}
+  {{- if not .Values.shadow }}
+  - {apiGroups: [""], resources: [pods], verbs: [get]}
+  - {apiGroups: [""], resources: [pods/binding, pods/eviction], verbs: [create]}
+  - {apiGroups: [""], resources: [pods/status, persistentvolumeclaims, persistentvolumes], verbs: [patch]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, queues/status], verbs: [patch]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [create]}
+  - {apiGroups: [nodeinfo.volcano.sh], resources: [numatopologies], verbs: [delete]}
+  # For placeholders and `pgsched kill`.
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  {{- if .Values.placeholders }}
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
+  - {apiGroups: [""], resources: [pods/finalizers], verbs: [update]}
+  {{- end }}
+  {{- end }}
+  {{- if .Values.dashboard.expose }}
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+  labels: {{- include "pgsched.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "pgsched.name" . }}, namespace: {{ .Release.Namespace | quote }}}
+{{- if not .Values.shadow }}
+---
+# The Leases that name the database in charge of each scheduler name.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: kube-system
+  labels: {{- include "pgsched.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames:
+      {{- range .Values.schedulerNames | default (list "pgsched") }}
+      - pgsched-{{ . }}
+      {{- end }}
+    verbs: [get, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}
+  namespace: kube-system
+  labels: {{- include "pgsched.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "pgsched.name" . }}, namespace: {{ .Release.Namespace | quote }}}
+{{- end }}

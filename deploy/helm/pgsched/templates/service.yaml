@@ -1,0 +1,13 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ include "pgsched.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "pgsched.labels" . | nindent 4 }}
+spec:
+  selector: {{- include "pgsched.selector" . | nindent 4 }}
+  ports:
+    {{- if .Values.dashboard.expose }}
+    - {name: dashboard, port: 9080, targetPort: dashboard}
+    {{- end }}
+    - {name: metrics, port: 9081, targetPort: metrics}

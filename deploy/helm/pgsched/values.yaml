@@ -1,0 +1,46 @@
+# Required: the image that you built from deploy/Dockerfile, with its tag or digest.
+image: ""
+imagePullSecrets: []
+
+database:
+  # A Secret in the release's namespace, and its key that holds the postgresql:// URL.
+  secret: pgsched-database
+  key: url
+  # A Secret that is mounted at /etc/pgsched/database, for the URL's sslrootcert.
+  tlsSecret: ""
+
+# Pods with these schedulerNames are scheduled; with none, those of `pgsched`. List volcano or yunikorn to take theirs.
+schedulerNames: []
+
+# The namespace of the ConfigMaps. Setting it also lets Volcano's or YuniKorn's pods start without one.
+configNamespace: ""
+
+# Only record where another scheduler places pods, with read-only rights.
+shadow: false
+
+# The right to create pods in any namespace, which only YuniKorn's gangs need. Turn it off if you have none.
+placeholders: true
+
+# Further options of `pgsched run`, such as --node-selector=pool=batch.
+extraArgs: []
+extraEnv: []
+
+dashboard:
+  # Serve it on the Service, behind Kubernetes tokens. Otherwise only `kubectl port-forward` reaches it.
+  expose: false
+  # A kubernetes.io/tls Secret, to serve it over HTTPS.
+  tlsSecret: ""
+
+# Install the admission policy that stops a pod from naming another user.
+userIdentityPolicy: false
+# Install the PodGroup, Queue and Numatopology CRDs, on a cluster that lacks Volcano. Uninstalling keeps them.
+volcanoCrds: false
+
+replicas: 2
+# Without one, the chart makes a class of the highest priority that Kubernetes allows outside its own.
+priorityClassName: ""
+resources:
+  requests: {cpu: 500m, memory: 512Mi}
+nodeSelector: {}
+tolerations: []
+podAnnotations: {}

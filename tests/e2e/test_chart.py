@@ -1,0 +1,118 @@
+"""The Helm chart, installed on the real API server. The scheduler runs with its arguments and its account's token."""
+
+import json
+import os
+import subprocess
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+import urllib3
+import yaml
+
+from pgsched.sandbox import objects as k
+from pgsched.sandbox import programs, volcano
+from pgsched.sandbox.client import ApiError, Client
+from support import eventually
+from volumes import manifests as v
+
+CHART = Path(__file__).parents[2] / "deploy/helm/pgsched"
+YUNIKORN = "yunikorn.apache.org/"
+
+
+@pytest.fixture
+def install(cluster, tmp_path):
+    helm = programs.fetch("kubernetes-helm") / "helm"
+    environment = os.environ | {"KUBECONFIG": str(cluster.kubeconfig), "HELM_CACHE_HOME": str(tmp_path)}
+
+    def run(**values):
+        (tmp_path / "values.json").write_text(json.dumps({"image": "pgsched:test"} | values))
+        command = [helm, "install", "pgsched", CHART, "--namespace=pgsched", "--values", tmp_path / "values.json"]
+        return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+    return run
+
+
+@pytest.fixture
+def deploy(install, cluster, control_plane, scheduler, tmp_path):
+    """Installs the chart, and starts what its Deployment would, but on loopback. Returns the replica and its token."""
+
+    def run(**values):
+        done = install(**values)
+        assert done.returncode == 0, done.stderr
+        template = cluster.get("Deployment", "pgsched", "pgsched")["spec"]["template"]
+        account = cluster.path("ServiceAccount", template["spec"]["serviceAccountName"], "pgsched")
+        token = cluster.request("POST", f"{account}/token", {"spec": {}})["status"]["token"]
+        options = [each for each in template["spec"]["containers"][0]["args"][1:] if "listen=" not in each]
+        return scheduler(*options, kubeconfig=control_plane.write_kubeconfig(tmp_path / "config", token)), token
+
+    return run
+
+
+def test_the_chart_grants_what_every_kind_of_effect_needs(deploy, cluster, control_plane):
+    volcano.remove_crds(cluster)
+    replica, token = deploy(dashboard={"expose": True}, volcanoCrds=True, userIdentityPolicy=True)
+    eventually(lambda: {"PodGroup", "Queue", "Numatopology"} <= cluster.discover().keys())
+    assert cluster.get("ValidatingAdmissionPolicy", "pgsched-user-identity")
+
+    groups = [{"name": "g", "minMember": 2, "minResource": {"cpu": "1m", "memory": "64Mi"}}]
+    gang = {f"{YUNIKORN}task-groups": json.dumps(groups), f"{YUNIKORN}task-group-name": "g"}
+    cluster.create(
+        k.node("n", 4),
+        k.node("leaving", unschedulable=True),
+        v.numatopology("leaving"),
+        k.priority_class("high", 100),
+        k.pod_group("group", 1),
+        v.storage_class(),
+        v.volume("static"),
+        v.claim("small"),
+        v.claim("large", 100),
+        k.pod("member", "1m", group="group"),
+        k.pod("driver", "1m", labels={"applicationId": "app"}, annotations=gang),
+        k.pod("low", 3),
+        k.pod("too-big", 64),
+        v.mounting("mounts", "small", "large"),
+    )
+    cluster.patch("PersistentVolume", "static", {"status": {"phase": "Available"}}, status=True)
+    eventually(lambda: {"member", "driver", "low"} <= cluster.placements().keys(), timeout_s=60)
+    eventually(lambda: len(cluster.placements("tg-")), "a placeholder is made, and one gives way", equals=1)
+    eventually(lambda: cluster.condition("too-big").get("reason"), equals="Unschedulable")
+    eventually(lambda: cluster.get("PodGroup", "group").get("status", {}).get("phase"), equals="Running")
+    eventually(lambda: cluster.get("Queue", "default").get("status", {}).get("running"), equals=1)
+    eventually(lambda: cluster.get("PersistentVolume", "static")["spec"].get("claimRef"))
+    eventually(lambda: "n" in cluster.get("PersistentVolumeClaim", "large")["metadata"].get("annotations", {}).values())
+    cluster.delete("Node", "leaving")
+    cluster.create(k.pod("urgent", 3, priorityClassName="high"))
+    eventually(lambda: cluster.placements("urgent") and not cluster.get("Numatopology", "leaving"))
+    eventually(lambda: "Preempted" in {event["reason"] for event in cluster.list("Event", "default")})
+    assert "forbidden" not in replica.log
+
+    def page(**headers):
+        return urllib3.request("GET", f"{replica.url}/ws/v1/partitions", headers=headers, redirect=False).status
+
+    assert (page(), page(Authorization=f"Bearer {control_plane.token}")) == (401, 200)
+
+    account = Client(control_plane.url, token, control_plane.certificate)
+    for path in (
+        "/api/v1/secrets",
+        "/api/v1/namespaces/pgsched/configmaps",
+        "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-scheduler",
+    ):
+        with pytest.raises(ApiError, match="403"):
+            account.request("GET", path)
+
+
+def test_its_pods_are_restricted_and_never_wait_for_pgsched(install, cluster):
+    assert "set `image`" in install(image="").stderr
+    assert "must not include default-scheduler" in install(schedulerNames=["default-scheduler"]).stderr
+    assert "schedulerName" in install(schedulerName="misspelt").stderr
+    done = install(schedulerNames=["volcano"], database={"tlsSecret": "a"}, dashboard={"tlsSecret": "b"})
+    assert done.returncode == 0, done.stderr
+
+    template = cluster.get("Deployment", "pgsched", "pgsched")["spec"]["template"]
+    cluster.create(k.namespace("strict", labels={"pod-security.kubernetes.io/enforce": "restricted"}))
+    (pod,) = cluster.create(k.manifest("v1", "Pod", "replica", "strict", spec=template["spec"]))
+    assert (pod["spec"]["schedulerName"], pod["spec"]["priority"]) == ("default-scheduler", 10**9)
+    arguments = pod["spec"]["containers"][0]["args"]
+    assert not any(each.startswith("--namespace") for each in arguments), "Volcano's pods must wait for its quotas"
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version("pgsched")
