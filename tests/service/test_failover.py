@@ -1,10 +1,16 @@
+import contextlib
 import json
+
+import urllib3
 
 from support import consistently, eventually
 
 
 def role(replica):
-    return replica.http_get("/readyz").data.decode().strip()
+    # A replica that thaws closes the connections that were idle while it was frozen.
+    with contextlib.suppress(urllib3.exceptions.ProtocolError):
+        return replica.http_get("/readyz").data.decode().strip()
+    return ""
 
 
 def test_standbys_take_over_from_a_killed_a_stopped_and_a_frozen_leader(scheduler, workload, sql, pgsched):
