@@ -108,7 +108,10 @@ def _objection(victim, gainer):
     began_at = min(pod.evicted_at for pod in victim.job.evicted)
     if gainer.bound_at < began_at <= (victim.job.ended_at or began_at):
         return f"{gainer.name} was already bound"
-    disturbed = gainer.job.forgotten or not gainer.job.is_whole
-    if not disturbed and {pod.node for pod in gainer.job.pods}.isdisjoint(pod.node for pod in victim.job.pods):
+    job = gainer.job
+    # The watch does not show which nodes the unbound members of a victim's gang had been given.
+    if job.forgotten or job.outranked or not job.is_whole or victim.job.seated < victim.job.size:
+        return ""
+    if {pod.node for pod in job.pods}.isdisjoint(pod.node for pod in victim.job.pods):
         return f"{gainer.name} did not use the room"
     return ""

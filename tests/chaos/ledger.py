@@ -36,6 +36,8 @@ class Job:
     """When the workload began to remove it."""
     forgotten: bool = False
     """The database lost commits during its life, so room that was kept for it may have gone to others."""
+    outranked: bool = False
+    """A higher priority waited at the same time, and so had the right to room that was made for this job."""
 
     @property
     def own_pods(self):
@@ -121,6 +123,9 @@ class Ledger:
             del self._present[uid]
 
     def _judge(self):
+        waiting = {pod.job for pod in self.present() if not pod.node}
+        for job in waiting:
+            job.outranked |= any(other.priority > job.priority for other in waiting)
         running = [pod for pod in self.present() if pod.node and not pod.is_over]
         free = Counter(self._cpus)
         for pod in running:

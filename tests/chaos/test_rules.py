@@ -24,7 +24,7 @@ def told(story):
     """On two nodes that take one pod each: `p` arrives, `p@n` is bound, `-p` is deleted, and `!p` is evicted."""
     ledger = Ledger({"a": 1, "b": 1})
     jobs = Job("low", PLAIN), Job("peer", PLAIN), Job("high", PLAIN, priority=1), Job("gang", POD_GROUP, size=2)
-    ledger.jobs.update((job.name, job) for job in jobs)
+    ledger.jobs.update((job.name, job) for job in (*jobs, Job("top", PLAIN, priority=2)))
     for word in story.split():
         name, _, node = word.lstrip("-!").partition("@")
         ledger.see("DELETED" if word[0] in "-!" else "MODIFIED", pod(name, node, evicted=word[0] == "!"))
@@ -56,6 +56,7 @@ EVICTED = placed("low", "a", "evicted")
     ("story", "placements", "gainer", "complaint"),
     [
         ("low@a high !low high@a", [EVICTED, placed("high", "a")], "high", None),
+        ("low@a high top !low top@a high@b", [EVICTED, placed("top", "a"), placed("high", "b")], "high", None),
         ("gang1 gang2 gang1@a gang2@b", [placed("gang1", "a"), placed("gang2", "b")], None, None),
         ("low", [], None, "never bound"),
         ("gang2 gang1@a", [placed("gang1", "a")], None, "stays partial"),

@@ -78,7 +78,7 @@ class Workload:
         job, now = run.job, time.monotonic()
         if job.evicted:
             # pgsched must take the rest of a PodGroup, unless the database has lost that decision.
-            return job.kind != POD_GROUP or job.forgotten or all(pod.is_leaving for pod in job.pods)
+            return job.kind != POD_GROUP or job.forgotten or all(pod.is_leaving for pod in job.pods if pod.node)
         if run.ends_at is None and job.is_whole:
             run.ends_at = now + run.run_s
         return run.ends_at is not None and (run.ends_at <= now or (self.draining and job.is_whole))
