@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from engine.world import START, World, group, members, node, pod, pods
+from engine.world import START, World, gang, group, members, node, pod, pods
 from pgsched.engine.filters.podsets import Settled
 from pgsched.model.constraints import Constraints
 from pgsched.model.objects import PriorityClass
@@ -160,3 +160,14 @@ def test_nothing_is_evicted_in_vain_or_for_a_preference(topology, evicted):
     world = crowded({"a": 2, "b": 2, "c": 2}, {"a": 0, "b": 0})
     world.put(PriorityClass("high", 5), group("g", 3, topology=topology, priority_class="high"), *members("g", 3))
     assert len(world.settle().evicted()) == evicted
+
+
+@pytest.mark.parametrize("occupied", [False, True])
+def test_a_gang_with_affinity_to_itself_finds_the_zone_that_holds_it(occupied):
+    zones = {"a0": 6, "b0": 4, "b1": 4}
+    hosts = [node(name, cpu, labels={ZONE: name[0]}) for name, cpu in zones.items()]
+    low = [pod(f"low-{name}", cpu, node=name, priority=-1) for name, cpu in zones.items() if occupied]
+    together = gang("g", 4, 2, labels={"job": "g"}, constraints=Constraints(near=(term(ZONE, job="g"),)))
+    world = World(*hosts, *low, *together).settle()
+    assert sorted(world.placements("g").values()) == ["b0", "b0", "b1", "b1"]
+    assert "low-a0" not in world.evicted()

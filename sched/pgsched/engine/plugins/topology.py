@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 import numpy as np
 
 from pgsched.engine.filters.domains import Domains, Search, ranked
 from pgsched.engine.filters.podsets import PodSet, Settled, by_podset, podsets_of
+from pgsched.engine.filters.scopes import covers
 from pgsched.engine.filters.vacancy import Vacancy
 from pgsched.engine.plugin import Plugin, Ruling
 from pgsched.model.apps import App
@@ -20,6 +21,8 @@ _POINTS = 1000.0
 """More than all the other scores together."""
 _WISHES = 2
 """How many tries go to meeting a gang's preferences as well as its requirements."""
+_ROOMIEST = 8
+"""How many domains a gang that is held together by pod affinity is tried in."""
 _ARRIVING_S = 2
 """An app that gained a pod this recently may be about to gain more."""
 
@@ -61,7 +64,7 @@ class Topology(Plugin):
     ) -> Iterable[Ruling | None] | None:
         unsettled = [podset for podset in by_podset(tasks) if self._members(app, podset) is None]
         if not unsettled:
-            return None
+            return self._by_affinity(tasks, victims) if tasks[0].pod.constraints.near and not app.allocated else None
         search = Search(self.session, app, tasks, victims)
         required = [podset for podset in unsettled if podset.topology.required]
         if not required:
@@ -69,6 +72,19 @@ class Topology(Plugin):
         wishful = islice(search.ways(unsettled), _WISHES) if required != unsettled else ()
         hopeless = () if victims else [search.nearest_miss(required)]
         return map(self._way, chain(wishful, search.ways(required), hopeless))
+
+    def _by_affinity(self, tasks: Sequence[Task], victims: Collection[Task]) -> Iterator[Ruling | None]:
+        """Members that must be near each other follow the first, whose best node may be in too small a domain."""
+        yield None
+        first = tasks[0]
+        for term in [term for term in first.pod.constraints.near if covers(self.model, term, first.pod)][:1]:
+            domain, values = self.model.nodes.domains(term.topology_key)
+            room = np.bincount(domain, self.session.fit.slots(first.shape), len(values))
+            np.add.at(room, [domain[victim.stand.row] for victim in victims if victim.stand], 1)
+            needed = 1 if victims else sum(task.shape is first.shape for task in tasks)
+            for chosen in np.argsort(-room, kind="stable")[:_ROOMIEST]:
+                if chosen and room[chosen] >= needed:
+                    yield Ruling(_CAUSE, domain != chosen, term.topology_key)
 
     def _way(self, domains: Domains) -> _Way:
         named = max(domains, key=lambda podset: podset.topology.required)
