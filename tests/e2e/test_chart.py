@@ -116,3 +116,15 @@ def test_its_pods_are_restricted_and_never_wait_for_pgsched(install, cluster):
     arguments = pod["spec"]["containers"][0]["args"]
     assert not any(each.startswith("--namespace") for each in arguments), "Volcano's pods must wait for its quotas"
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version("pgsched")
+
+
+def test_a_shadow_needs_only_to_read(deploy, cluster, sql):
+    cluster.create(k.node("n"), k.pod("theirs", schedulerName="default-scheduler", nodeName="n"))
+    replica, _ = deploy(shadow=True)
+    assert {verb for rule in cluster.get("ClusterRole", "pgsched")["rules"] for verb in rule["verbs"]} == {
+        "list",
+        "watch",
+    }
+    replica.wait_ready()
+    eventually(lambda: sql("SELECT pod, node FROM audit.placements"), equals=[("theirs", "n")])
+    assert "forbidden" not in replica.log
