@@ -151,6 +151,10 @@ class TestGangs:
         mixed = [each for i, cpu in enumerate(sizes) for each in members("g", 1, cpu, first=i)]
         assert len(World(*hosts, group("g", len(sizes)), *mixed).settle().placements()) == len(sizes)
 
+    def test_its_smallest_members_make_its_minimum_if_its_first_would_take_all_the_room(self):
+        world = World(node("n"), group("g", 2), *members("g", 1, 4), *members("g", 2, first=1)).settle()
+        assert set(world.placements()) == {"g-1", "g-2"}
+
     def test_a_member_keeps_its_room_while_its_binding_is_refused_again_and_again(self):
         world = World(node("n", 2), *gang("g", 2), pod("rival", created_at=START + 1))
         bind = world.handlers[Bind]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -75,9 +75,11 @@ def unready(session: Session, app: App) -> bool:
     return app.lacks_room() is not None or session.hooks.job_unready(app) is not None
 
 
-def missing_members(session: Session, app: App) -> list[Task]:
-    """The pending tasks that would complete a gang: its roles' minimums, then the first in order."""
+def missing_members(session: Session, app: App, smallest: bool = False) -> list[Task]:
+    """The pending tasks that would complete a gang: its roles' minimums, then the first in order or the smallest."""
     pending = sorted(app.pending.values(), key=session.hooks.task_key)
+    if smallest:
+        pending.sort(key=lambda task: dominant_share(task.shape.requests, session.model.nodes.total))
     having = Status.HELD, *app.counting
     chosen: dict[Task, None] = {}
     for role, need in (*app.minimum_by_role.items(), ("", app.minimum)):
@@ -92,7 +94,7 @@ def is_mixed(session: Session, app: App) -> bool:
     return app.minimum > 1 and len({shape for shape, _, _ in session.backlog.batches(app)}) > 1
 
 
-def _hardest_first(session: Session, tasks: list[Task]) -> list[Task]:
+def _hardest_first(session: Session, tasks: Sequence[Task]) -> list[Task]:
     """Those with the fewest nodes to choose from, then the largest."""
     nodes = session.model.nodes
 
@@ -106,12 +108,18 @@ def _hardest_first(session: Session, tasks: list[Task]) -> list[Task]:
     return sorted(tasks, key=lambda task: ease(task.shape))
 
 
-def assemble(session: Session, app: App, seat_one: Seat) -> tuple[list[Task], list[tuple[Task, Miss]]]:
-    """Place tasks until the app is ready or none is left. Returns those placed, and those turned down."""
+def assemble(
+    session: Session, app: App, seat_one: Seat, packed: Sequence[Task]
+) -> tuple[list[Task], list[tuple[Task, Miss]]]:
+    """Place tasks until the app is ready or none is left. Returns those placed, and those turned down.
+
+    Any that are to be `packed` go first, and then fitting counts for more than scores.
+    """
     having, roles = (Status.HELD, *app.counting), app.minimum_by_role
     waiting = sorted(app.pending.values(), key=session.hooks.task_key)
-    if session.fit.packing:
-        waiting = list(dict.fromkeys((*_hardest_first(session, missing_members(session, app)), *waiting)))
+    session.fit.packing = bool(packed)
+    if packed:
+        waiting = list(dict.fromkeys((*_hardest_first(session, packed), *waiting)))
     placed: list[Task] = []
     misses: dict[Task | BatchKey, tuple[Task, Miss]] = {}
 
@@ -170,8 +178,9 @@ def seat_gang(session: Session, attempt: Attempt) -> bool:
 
 def _try_domain(session: Session, attempt: Attempt, domain: Ruling | None, packing: bool, needed: int) -> Wait | None:
     app, mark = attempt.app, session.mark()
-    session.fit.confinement, session.fit.packing = domain, packing
-    placed, misses = assemble(session, app, lambda task: seat(session, task))
+    session.fit.confinement = domain
+    packed = missing_members(session, app, smallest=True) if packing else ()
+    placed, misses = assemble(session, app, lambda task: seat(session, task), packed)
     session.fit.confinement, session.fit.packing = None, False
     if placed and not unready(session, app):
         commit(session, app, placed)

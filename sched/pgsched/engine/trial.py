@@ -54,13 +54,13 @@ class Trial:
             for gang in filter(None, map(self.pool.gang, doomed)):
                 self._take(gang)
             if seating.unready(session, app):
-                session.fit.packing = seating.is_mixed(session, app)
-                self.placed, _ = seating.assemble(session, app, self._seat)
+                packed = self.claim.tasks if seating.is_mixed(session, app) else ()
+                self.placed, _ = seating.assemble(session, app, self._seat, packed)
             else:
                 self.placed = [task for task in self.claim.tasks if self._seat(task) is None]
             if self.placed and not seating.unready(session, app) and session.hooks.job_pipelined(app):
                 self._reprieve()
-                succeeded = True
+                succeeded = not self._overreaches()
         finally:
             session.fit.confinement, session.fit.packing = None, False
             if not succeeded:
@@ -260,6 +260,18 @@ class Trial:
             else:
                 for victim in unit:
                     model.lift(victim, True)
+
+    def _overreaches(self) -> bool:
+        """Unless the rules let whole gangs be taken, one goes only if the room of its every member is needed."""
+        model = self.session.model
+        for victim in [victim for unit in self.units if len(unit) > 1 for victim in unit if victim.pod.node]:
+            if not model.rules(victim.app.row.dialect).whole_gangs:
+                model.lift(victim, False)
+                needless = self._holds({self._rows[victim]})
+                model.lift(victim, True)
+                if needless:
+                    return True
+        return False
 
     def _holds(self, rows: set[int]) -> bool:
         """Whether the placed tasks still fit, now that victims are back on these rows."""

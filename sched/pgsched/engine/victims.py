@@ -132,7 +132,7 @@ def may_shed(session: Session, task: Task, rule: str) -> bool:
 
 
 def takes_whole_gangs(session: Session, rule: str, dialect: str) -> bool:
-    """Without the gang plugin's vote Volcano would break a gang. pgsched takes it whole instead."""
+    """Without the gang plugin's vote Volcano would break a gang. pgsched takes it whole or not at all."""
     hook = NOMINATING.get(rule)
     guarded = hook is None or any(each.name == "gang" for tier in session.hooks.tiers[hook] for each in tier)
     return session.model.rules(dialect).whole_gangs or not guarded

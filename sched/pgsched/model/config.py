@@ -49,7 +49,7 @@ class Source(Value, frozen=True):
     warnings: tuple[str, ...] = ()
 
 
-DEFAULT_ACTIONS = ("enqueue", "allocate", "backfill", "preempt", "reclaim", "reserve")
+DEFAULT_ACTIONS = ("enqueue", "allocate", "backfill", "reclaim", "preempt", "reserve")
 DEFAULT_TIERS = (
     tuple(PluginConfig(name) for name in ("priority", "gang", "conformance", "pdb", "cdp")),
     (

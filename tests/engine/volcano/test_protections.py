@@ -119,3 +119,11 @@ def test_under_volcanos_rules_pods_without_a_group_are_a_gang_of_one(config, lef
     world = Cluster(node("n", 2), HIGH, *ungrouped, config=config).settle()
     world.then(*gang("a", 1, priority_class="high"), *gang("b", 1, priority_class="high"))
     assert len(world.placements("low")) == left
+
+
+@pytest.mark.parametrize(("needed", "evicted"), [(1, 0), (4, 4)])
+def test_without_the_gangs_vote_nothing_goes_that_volcano_would_leave_and_no_gang_is_broken(needed, evicted):
+    usual = conf()
+    first = tuple(replace(each, off=("preemptable",)) if each.name == "gang" else each for each in usual.tiers[0])
+    world = Cluster(node("n"), HIGH, *gang("low", 4), config=replace(usual, tiers=(first,))).settle()
+    assert len(world.then(*gang("urgent", needed, priority_class="high")).evicted()) == evicted

@@ -2,7 +2,7 @@
 
 import pytest
 
-from engine.volcano.builders import Cluster, conf, job
+from engine.volcano.builders import HIGH, Cluster, conf, job
 from engine.world import GIB, amounts, gang, node, pods, queue
 from pgsched.engine.plugins.proportion import Bid, divide
 from pgsched.model.groups import QueueObject
@@ -206,3 +206,9 @@ def test_a_namespace_named_like_a_parent_queue_shares_with_its_children():
     records = queue("org", maximum=cpus(4)), queue("team", "org"), *job("a", 4, "team")
     world = Cluster(node("n", 8), *records, *pods("plain-", 4, namespace="org")).settle()
     assert world.counts("a", "plain") == [2, 2]
+
+
+def test_by_default_a_queue_takes_its_share_back_before_it_evicts_its_own():
+    shares = queue("qa", deserved=cpus(2)), queue("qb", deserved=cpus(2))
+    world = Cluster(node("n"), HIGH, *shares, *job("a", 1, "qa"), *job("b", 3, "qb")).settle()
+    assert world.then(*job("urgent", 1, "qa", priority_class="high")).counts("a", "b", "urgent") == [1, 2, 1]
