@@ -72,6 +72,14 @@ def test_only_a_pod_that_will_end_in_time_uses_the_room(blockers_s, own_s, place
     assert small(half_drained(blockers_s), "s", own_s) == placed
 
 
+def test_another_gang_gets_none_of_the_room_unless_it_has_begun():
+    world = half_drained()
+    world.put(node("other", gpus=1), *gang("pair", 2, 0, gpus=1, created_at=world.now))
+    assert not world.settle().placements("pair")
+    world.change(Pod, "pair-0", node="other")
+    assert world.settle().placements("pair") == {"pair-0": "other", "pair-1": "n0"}
+
+
 def test_room_that_the_holder_does_not_need_stays_open():
     world = half_drained()
     world.put(pod("cpu-only", 2))
@@ -84,6 +92,12 @@ def test_the_nodes_that_drain_soonest_are_chosen_and_better_ones_replace_them():
     assert reserved(world) == ["n1", "n3"]
     world.finish("b2")
     assert not small(world, "s") and reserved(world) == ["n1", "n2"]
+
+
+def test_a_change_of_nodes_does_not_lengthen_the_time_for_backfill():
+    blockers = running("b0", "n0", 2, run_time_s=300), running("liar", "n1", 4, 100), running("b2", "n2", 4, 2000)
+    world = World(*nodes("n", 3, gpus=4), *blockers, *gang("big", 2, 0, gpus=4)).wait_for(161)
+    assert reserved(world) == ["n0", "n2"] and not small(world, "long", 1000) and small(world, "short", 100)
 
 
 def test_a_reservation_survives_a_new_leader():
@@ -180,6 +194,13 @@ def test_beyond_its_fair_share_it_yields_to_a_queue_below_its_own(has_more, plac
     assert reserved(world.wait_for(61)) == ["n0"]
     assert not small(world, "own")
     assert small(world, "theirs", namespace="light") == placed
+
+
+def test_room_that_was_reserved_within_the_fair_share_is_not_reopened_when_use_swings():
+    others = running("x", "n1", 4, 5000, namespace="other"), running("b", "n0", 2, 900, namespace="other")
+    world = World(*nodes("n", 2, gpus=4), *others, pod("big", 0, gpus=4, app="big")).wait_for(61)
+    world.put(node("n2", gpus=8), running("late", "n2", 8, 5000))
+    assert not small(world, "theirs", namespace="light") and reserved(world) == ["n0"]
 
 
 def test_a_required_topology_is_reserved_in_one_domain():

@@ -70,20 +70,25 @@ class Hold:
                 over |= self.ceilings[name] - used[name][self.rows] < float(amount)
         return self.rows[over]
 
-    def yields_to(self, more: Resources) -> tuple[str, ...]:
-        """The queues that are short of their shares, where this and `more` would take its own queue beyond its."""
-        queue, model = self.need.app.queue, self.session.model
+    def judge(self, more: Resources, earned: bool) -> tuple[bool, tuple[str, ...]]:
+        """Whether it has earned its room against other queues, and the queues that it must yield to.
+
+        Shares by weight move with every pod. To yield whenever they did would undo hours of draining in a moment.
+        """
+        queue, requests = self.need.app.queue, self.need.requests
         assert queue
-        found = []
+        found, contested, fair = [], False, True
         for own in queue.lineage[:-1]:
-            shares = Siblings(model, own)
+            shares = Siblings(self.session.model, own)
             apart = total_of((less(own.allocated, self.own_in_way), more))
-            beyond = shares.exceeded(total_of((apart, self.need.requests)), self.need.requests)
+            after = total_of((apart, requests))
+            beyond = shares.exceeded(after, requests)
+            # A gang cannot be cut to size. As when it is placed, a queue that is below its share may have it whole.
+            allowed = not apart or not (shares.reached(apart, beyond) or shares.exceeded(after, beyond, of_rest=0.5))
+            contested, fair = contested or shares.contested, fair and allowed
             if beyond:
-                # A gang cannot be cut to size. As when it is placed, a queue that is below its share may have it whole.
-                floor = 1 if shares.reached(apart, beyond) else 0.5 if apart else 0
-                found += [each.path for each in shares.others if shares.is_short(each, beyond, floor)]
-        return tuple(sorted(found))
+                found += [each.path for each in shares.others if shares.is_short(each, beyond, earned or allowed)]
+        return earned or (contested and fair), tuple(sorted(found))
 
 
 class Siblings:
@@ -93,23 +98,23 @@ class Siblings:
         assert own.parent
         self.own, self._guarantees = own, model.index(Guarantees)
         self.others = [each for each in own.parent.children.values() if each is not own]
-        self._weights = own.spec.weight + sum(
-            each.spec.weight for each in self.others if each.allocated or each.pending
-        )
+        self._weights = own.spec.weight + sum(e.spec.weight for e in self.others if e.allocated or e.pending)
+        self.contested = self._weights > own.spec.weight
         self._whole = model.nodes.total if own.parent is model.root else own.parent.allocated
 
-    def exceeded(self, use: Resources, names: Iterable[str]) -> list[str]:
-        return [name for name in names if name != PODS and use.get(name, 0) > self._share(self.own, name)]
+    def exceeded(self, use: Resources, names: Iterable[str], of_rest: float = 0) -> list[str]:
+        """The resources of which this is more than its share, with this part of the others' shares added."""
+        shares = {name: self._share(self.own, name) for name in names if name != PODS}
+        return [n for n, share in shares.items() if use.get(n, 0) > share + of_rest * (self._whole.get(n, 0) - share)]
 
     def reached(self, use: Resources, names: Iterable[str]) -> bool:
         return any(name != PODS and use.get(name, 0) >= self._share(self.own, name) for name in names)
 
-    def is_short(self, queue: Queue, names: list[str], floor: float) -> bool:
-        """It wants more, and has less than what is configured for it or than this part of its share by weight."""
-        return any(
-            name in queue.pending and queue.allocated.get(name, 0) < self._share(queue, name, floor) for name in names
-        )
+    def is_short(self, queue: Queue, names: list[str], only_configured: bool) -> bool:
+        """It wants more, and has less than its share."""
+        wanted = (name for name in names if name in queue.pending)
+        return any(queue.allocated.get(name, 0) < self._share(queue, name, only_configured) for name in wanted)
 
-    def _share(self, queue: Queue, name: str, part: float = 1) -> float:
-        by_weight = part * self._whole.get(name, 0) * queue.spec.weight / self._weights
+    def _share(self, queue: Queue, name: str, only_configured: bool = False) -> float:
+        by_weight = 0 if only_configured else self._whole.get(name, 0) * queue.spec.weight / self._weights
         return max(configured_share(queue, self._guarantees).get(name, 0), by_weight)

@@ -15,7 +15,9 @@ class Reservation(Record, frozen=True):
     room: dict[str, Resources] = {}
     """What is kept on each node."""
     start_by: float | None = None
-    """The last declared end among the pods in the way. A pod that will have ended by then may use the room."""
+    """A pod that will have ended by then may use the room. The last declared end in the way, never put off."""
+    earned: bool = False
+    """It has been within its queue's fair share while other queues were at work, so their weights no longer count."""
     yields_to: tuple[str, ...] = ()
     """The queues whose share it would take, and whose pods it therefore does not keep out."""
     lacking: float = 0

@@ -19,6 +19,7 @@ from pgsched.model.cluster import QUOTA
 from pgsched.model.nodes import Mask, Scores
 from pgsched.model.reservations import Reservation, Straggler
 from pgsched.model.resources import Resources, add, total_of
+from pgsched.model.states import TaskState
 from pgsched.model.tasks import Task
 from pgsched.model.waits import Code, Wait
 
@@ -130,7 +131,7 @@ class Reservations(Plugin):
         """The reservations that a task could delay, and whether each keeps it out."""
         app, senior = task.app, False
         # A gang that has begun must be completed, and a daemon has only one node to go to.
-        excused = task.pod.daemon or bool(app.allocated and app.lacks_room())
+        excused = task.pod.daemon or _has_begun(app)
         for key, hold in self.holds.items():
             need = hold.need
             if need.app is app and (not need.pod_uid or task.shape is need.parts[0].shape):
@@ -171,6 +172,8 @@ class Reservations(Plugin):
             hold = self._replan(need, row, draining, range(self.model.nodes.size))
         elif fresh or touched is None or self._is_outdated(hold, draining, touched):
             hold = self._replan(need, row, draining, touched or ())
+        if hold and not hold.blockers and row.key in self.holds and self.holds[row.key].blockers:
+            row = replace(row, progress_at=session.now)  # The room is free again after others had it.
         if hold is None or not self._within_limits(hold):
             self.end(row.key)
         elif hold.lacking >= row.lacking and self._deadline(row, hold) <= session.now:
@@ -236,7 +239,10 @@ class Reservations(Plugin):
             session.put(Straggler(each.task.uid, now))
         moved = self.plan(hold.need, Draining(session)) if hold.blockers and not row.moves else None
         if moved:
-            self._keep(replace(row, lacking=moved.lacking, progress_at=now, moves=1, stalls=row.stalls + 1), moved)
+            self._keep(
+                replace(row, start_by=None, lacking=moved.lacking, progress_at=now, moves=1, stalls=row.stalls + 1),
+                moved,
+            )
             return
         until = now + (patience_s if hold.blockers else _READY_PATIENCE_S * 2.0 ** min(row.stalls + 1, 10))
         self.end(row.key)
@@ -246,9 +252,13 @@ class Reservations(Plugin):
         session, need, names = self.session, hold.need, self.model.nodes.names
         if hold.lacking < row.lacking:
             row = replace(row, lacking=hold.lacking, progress_at=session.now, moves=0)
+        if row.start_by is not None:
+            # If a change of nodes could put it off, backfill would refill the drained ones again and again.
+            hold.start_by = min(row.start_by, session.now if hold.start_by is None else hold.start_by)
+        earned, yields_to = hold.judge(self._senior_quota(hold), row.earned)
         row = replace(
             row, priority=need.priority, pod_uid=need.pod_uid, room={names[at]: kept for at, kept in hold.room.items()},
-            start_by=hold.start_by, yields_to=hold.yields_to(self._senior_quota(hold)),
+            start_by=hold.start_by, earned=earned, yields_to=yields_to,
         )  # fmt: skip
         if row != self.rows.get(row.key):
             session.put(row)
@@ -264,6 +274,13 @@ def lacks_only_room(session: Session, app: App) -> bool:
     """Whether nothing but the cluster's size keeps a group from being admitted."""
     votes = [call(app) for call in session.hooks.all["job_enqueueable"]]
     return all(vote.code is Code.CLUSTER_FULL if isinstance(vote, Wait) else vote != Vote.REJECT for vote in votes)
+
+
+def _has_begun(app: App) -> bool:
+    """Whether a gang that lacks members has others with room. Those of a try that may yet be undone do not count."""
+    if app.row.started_at is None or not app.lacks_room():
+        return False
+    return any(task.stand and task.row and task.row.state is not TaskState.SCHEDULING for task in app.tasks.values())
 
 
 def _seniority(row: Reservation) -> tuple[int, float, str]:
