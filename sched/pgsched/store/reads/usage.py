@@ -72,12 +72,12 @@ def held(connection: Connection, resource: str, since: datetime, until: datetime
     series = _levels(connection, spans, "released_at", split, until, steps - summed, resource=resource)
     series = defaultdict(lambda: [0.0] * steps, {queue: [0.0] * summed + levels for queue, levels in series.items()})
     rows = connection.execute(
-        """SELECT queue, hour, sum(resource_seconds::float8) FROM sched.usage
-           WHERE hour >= %s AND hour < %s AND resource = %s GROUP BY 1, 2""",
-        [since, split, resource],
+        """SELECT queue, floor((date_part('epoch', hour) - %s) / %s)::int, sum(resource_seconds)::float8
+           FROM sched.usage WHERE hour >= %s AND hour < %s AND resource = %s GROUP BY 1, 2""",
+        [since.timestamp(), step.total_seconds(), since, split, resource],
     )
-    for queue, hour, seconds in rows:
-        series[queue][(hour - since) // step] += seconds * (1000 if resource == CPU else 1) / step.total_seconds()
+    for queue, index, seconds in rows.fetchall():
+        series[queue][index] = seconds * (1000 if resource == CPU else 1) / step.total_seconds()
     return dict(series)
 
 
@@ -117,7 +117,7 @@ def _levels(
         {"since": since, "origin": since.timestamp(), "step_s": (until - since).total_seconds() / steps, **more},
     )
     changes: defaultdict[str, dict[int, tuple[float, float]]] = defaultdict(dict)
-    for queue, step, whole, within in rows:
+    for queue, step, whole, within in rows.fetchall():
         changes[queue][step] = whole, within
     series: Series = {}
     for queue, by_step in changes.items():
