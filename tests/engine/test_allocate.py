@@ -1,6 +1,7 @@
 import pytest
 
 from engine.world import GPU, START, World, config, gang, group, members, node, nodes, pod, pods, queue
+from pgsched.engine import seating
 from pgsched.engine.session import BATCH
 from pgsched.model.decisions import Allocation
 from pgsched.model.effects import Bind, ReportWait
@@ -135,6 +136,16 @@ def test_a_refused_binding_is_tried_again_with_a_growing_pause():
     assert world.wait("p").code is Code.BIND_REFUSED and not world.get(Allocation, "p")
     world.handlers[Bind] = bind
     assert world.wait_for(10).placements() == {"p": "n"}
+
+
+def test_room_that_another_has_taken_costs_a_waiting_gang_no_try(monkeypatch):
+    world = World(node("n", 2), *(each for name in "abcd" for each in gang(name, 2))).settle()
+    tried, seat_gang = [], seating.seat_gang
+    monkeypatch.setattr(seating, "seat_gang", lambda *step: tried.append(step[1].app.row.id) or seat_gang(*step))
+    for name in "abc":
+        world.finish(f"{name}-0", f"{name}-1")
+        world.settle()
+    assert tried == ["b", "c", "d"] and len(world.placements("d")) == 2
 
 
 def test_a_node_that_refuses_bindings_is_passed_over():

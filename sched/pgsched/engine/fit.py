@@ -67,6 +67,10 @@ class Fit:
         """The usable nodes that pass the fixed rulings, with room or without."""
         return self._table(shape).allowed
 
+    def has_room(self, shape: Shape) -> bool:
+        """Whether any node that passes the fixed rulings has."""
+        return self._scored(shape).count > 0
+
     def rulings(self, task: Task) -> list[Ruling]:
         rulings = self.session.hooks.predicate(task)
         return [*rulings, self.confinement] if self.confinement else rulings
@@ -106,7 +110,8 @@ class Fit:
         slots = np.where(table.feasible, 1 << 20, 0)
         if table.count:
             for resource, amount in shape.requests.items():
-                np.minimum(slots, (nodes.allocatable[resource] - nodes.used[resource]).clip(0) // amount, out=slots)
+                free = np.maximum(nodes.allocatable[resource] - nodes.used[resource], 0)
+                np.minimum(slots, free // amount, out=slots)
         return slots
 
     def exhausted(self, shape: Shape) -> Wait:

@@ -18,7 +18,7 @@ from pgsched.engine.alarms import Alarms
 from pgsched.engine.attempts import ANY_ROOM, Attempt
 from pgsched.engine.plugin import SortKey
 from pgsched.model.apps import App
-from pgsched.model.cluster import ROOM, Topic
+from pgsched.model.cluster import PRIORITY, ROOM, Topic
 from pgsched.model.decisions import QueueRow
 from pgsched.model.shapes import Shape
 from pgsched.model.waits import Wait
@@ -51,12 +51,13 @@ def kind_of(attempt: Attempt) -> Hashable:
 
 
 class Line:
-    __slots__ = ("heap", "kind", "members", "search_after", "shapes", "told")
+    __slots__ = ("heap", "kind", "members", "priority", "queue", "search_after", "shapes", "told")
 
     def __init__(self, kind: Hashable) -> None:
         self.kind = kind
         self.members: dict[App, int] = {}
         self.heap: list[tuple[SortKey, int, App]] = []
+        self.queue, self.priority = "", 0
         self.shapes: Collection[Shape] = ()
         self.search_after: float | None = None
         """Set if any freed room could complete a set of victims."""
@@ -73,6 +74,8 @@ class Waitlist:
         self._serial = count()
         self._scouts: dict[App, Line] = {}
         """Heads that are being tried. Unless one comes back, the next in its line is tried too."""
+        self._hopeful: dict[App, Line] = {}
+        """Heads that freed room has put on the agenda. They stay in line, since another may take it first."""
         self._untold: dict[App, None] = {}
 
     def heads(self) -> list[App]:
@@ -99,6 +102,7 @@ class Waitlist:
         line.search_after = None if attempt.search_cost_s is None else now + attempt.search_cost_s
         if line.shapes or line.search_after is not None:
             self._needing_room[line] = None
+            line.queue, line.priority = app.row.queue, self.session.priority(app)
         for topic in (QueueRow, *attempt.topics):
             self._alarms.on(line, topic)
         self._alarms.at(line, min(attempt.retry_at, now + SAFETY_NET_S))
@@ -109,10 +113,21 @@ class Waitlist:
         if line := self._line_of.pop(app, None):
             del line.members[app]
             self._untold.pop(app, None)
+            if self._hopeful.pop(app, None) and line.members:
+                self._scouts[app] = line
             if not line.members:
                 del self._lines[line.kind]
                 self._needing_room.pop(line, None)
                 self._alarms.cancel(line)
+
+    def worth_a_try(self, app: App) -> bool:
+        """For an app whose turn has come. It is not if it was woken only by room that has since been taken."""
+        if line := self._hopeful.get(app):
+            if not any(map(self.session.fit.has_room, line.shapes)):
+                del self._hopeful[app]
+                return False
+            self.remove(app)
+        return True
 
     def passed(self, app: App, followers: int = 1) -> None:
         """An app got what it waited for, so those behind it may too."""
@@ -124,6 +139,9 @@ class Waitlist:
         nodes, now = self.session.model.nodes, self.session.now
         freed = [topic[1] for topic in topics if type(topic) is tuple and topic[0] == ROOM] if self._lines else []
         lines = dict.fromkeys(self._alarms.ringing(now, (*topics, ANY_ROOM) if freed else topics))
+        # A lower priority may be placed in room that was too small, and later be all that is in the way.
+        for _, path, priority in [topic for topic in topics if type(topic) is tuple and topic[0] == PRIORITY]:
+            lines |= {line: None for line in self._needing_room if line.priority > priority and line.queue == path}
         if freed:
             rows = np.array(freed, np.intp)
 
@@ -134,9 +152,13 @@ class Waitlist:
                 return not np.logical_or.reduce(short).all()
 
             for line in self._needing_room:
-                if any(map(has_room, line.shapes)) or (line.search_after is not None and line.search_after <= now):
+                if line.search_after is None:
+                    if line not in lines and any(map(has_room, line.shapes)):
+                        self._hopeful[head := self._head(line)] = line
+                        self.session.agenda.add(head)
+                elif line.search_after <= now or any(map(has_room, line.shapes)):
                     lines[line] = None
-                elif line.search_after is not None:
+                else:
                     self._alarms.at(line, line.search_after)
         for line in lines:
             self._send_head(line.kind)

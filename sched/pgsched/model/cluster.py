@@ -31,8 +31,8 @@ ROOM = "room"
 """`(ROOM, row)` is signalled when a pod stops taking room on a node."""
 QUOTA = "quota"
 """`(QUOTA, path)` is signalled when a queue's subtree uses less."""
-PRIORITIES = "priorities"
-"""`(PRIORITIES, path)` is signalled when a task gets room in a queue in which no other of its priority has any."""
+PRIORITY = "priority"
+"""`(PRIORITY, path, priority)` is signalled when a task gets room in a queue where none of its priority has any."""
 
 
 class Index:
@@ -285,7 +285,7 @@ class Model:
             known = not new.queue or new.priority in new.queue.priorities
             self._account(task, new, 1)
             if not known and new.queue and new.priority in new.queue.priorities:
-                self.signals[PRIORITIES, new.queue.path] = None
+                self.signals[PRIORITY, new.queue.path, new.priority] = None
 
     def _account(self, task: Task, charge: Charge, sign: int) -> None:
         charge.app.account(task, charge, sign)

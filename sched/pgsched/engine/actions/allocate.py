@@ -11,7 +11,7 @@ def run(session: Session) -> None:
     for _ in range(BATCH):
         if session.plan.placed - placed_before >= BATCH or (app := agenda.pop()) is None:
             return
-        placed = session.serve(app, _turn) if app.pending else False
+        placed = session.serve(app, _turn) if session.waitlist.worth_a_try(app) and app.pending else False
         if placed:
             session.waitlist.passed(app)
             attempt = session.attempts[app.key]

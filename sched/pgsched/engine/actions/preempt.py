@@ -4,7 +4,6 @@ from pgsched.engine.claims import Contest
 from pgsched.engine.plugin import PREEMPT, Claim, Vote
 from pgsched.engine.session import Session
 from pgsched.engine.victims import STANDING, evictable
-from pgsched.model.cluster import PRIORITIES
 from pgsched.model.tasks import Task
 
 
@@ -31,11 +30,6 @@ def run(session: Session) -> None:
             if task.shape.requestless or not weightless
         ]
 
-    claimants = []
-    for attempt in session.wanting():
-        if (queue := attempt.app.queue) and rules(attempt.app.row.dialect).preempt:
-            # A lower priority may yet be placed in room that was too small, and be all that is in the way later.
-            attempt.topics.add((PRIORITIES, queue.path))
-            if queue.priorities:
-                claimants.append(attempt)
+    allowed = (each for each in session.wanting() if rules(each.app.row.dialect).preempt)
+    claimants = [each for each in allowed if each.app.queue and each.app.queue.priorities]
     Contest(session, PREEMPT, entitled, candidates).run(claimants)
