@@ -23,7 +23,7 @@ _KEPT_SHAPES = 512
 _TIE_BREAK = 1e-9
 _WORST = -1e300
 """What a plugin's NaN or minus infinity becomes, so that no score can rule a node in or out."""
-_STREAK = 4
+_STREAK = 16
 _LADDER_ROWS, _LADDER_RUNGS = 64, 8
 
 
