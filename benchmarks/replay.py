@@ -10,6 +10,7 @@ import time
 from benchmarks.harness import PGSCHED, fresh_bench, report
 from pgsched.sandbox import objects as k
 from pgsched.sandbox import volcano
+from pgsched.sandbox.kubelet import Kubelet
 
 _NODES, _GPUS = 4, 8
 # Pods, GPUs for each, and how common such a job is.
@@ -32,11 +33,11 @@ def _jobs(seed: int, seconds: float, load: float) -> list[tuple[float, list[k.Js
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.replay", description=__doc__)
     parser.add_argument("--seed", type=int, default=101)
-    parser.add_argument("--seconds", type=float, default=300, help="for how long jobs come")
+    parser.add_argument("--seconds", type=float, default=200, help="for how long jobs come")
     parser.add_argument("--load", type=float, default=1.0, help="the part of the GPUs that they ask for")
     options = parser.parse_args()
     jobs = _jobs(options.seed, options.seconds, options.load)
-    with fresh_bench(PGSCHED) as bench:
+    with fresh_bench(PGSCHED) as bench, Kubelet(bench.client):
         volcano.install_crds(bench.client)
         bench.client.create(*(k.node(f"node-{i}", 64, gpus=_GPUS) for i in range(_NODES)), *map(k.queue, _TEAMS))
         scheduler = bench.start_scheduler()
@@ -50,7 +51,7 @@ def main() -> None:
         scheduler.wait_until(lambda: len(bench.bound_at) == pods, "all pods are bound", 3 * options.seconds)
         time.sleep(2)
         command = [sys.executable, "-m", "pgsched", "simulate", "--since=1d", "-o", "json"]
-        printed = subprocess.check_output([*command, "--database-url", bench.sandbox.database_url])
+        printed = subprocess.check_output([*command, "--database-url", bench.sandbox.postgres.url()])
     recorded, replayed = json.loads(printed)["results"]
     report(recorded_s=recorded["waits"], replayed_s=replayed["waits"], error_s=replayed["error"])
 

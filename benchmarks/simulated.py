@@ -102,11 +102,11 @@ def week(nodes: int, **options) -> Iterator[dict]:
     }
 
 
-_USUAL = {"nodes": 40, "hours": 168.0, "load": 0.9, "median_s": 3600.0, "declaring": 0.5, "queues": 4}
+_USUAL = {"nodes": 40, "hours": 168.0, "load": 0.9, "median_s": 3600.0, "declaring": 0.5, "queues": 4, "gang_pods": 16}
 MEASUREMENTS = {
-    reservations: (_USUAL, [101]),
-    estimates: (_USUAL | {"hours": 30.0, "load": 1.0}, [101]),
-    week: (_USUAL | {"nodes": 1000, "hours": 168.0, "median_s": 14_500.0}, [101]),
+    reservations: (_USUAL | {"nodes": 24, "gang_pods": 10, "declaring": 1.0}, [101]),
+    estimates: (_USUAL | {"hours": 16.0, "load": 1.0}, [1]),
+    week: (_USUAL | {"nodes": 1000, "hours": 168.0, "median_s": 15_900.0}, [101]),
 }
 
 

@@ -13,7 +13,7 @@ SORTS = [
     ("sweep", 0.25, 2, 2, 1.0),
     ("train", 0.04, 1, 8, 1.0),
     ("pair", 0.01, 2, 8, 1.0),
-    ("large", 0.001, 16, 8, 1.0),
+    ("large", 0.001, None, 8, 1.0),
 ]
 SPREAD = 0.8
 """The sigma of the run times, which are log-normal."""
@@ -22,7 +22,7 @@ _LONGEST = 8
 
 
 def jobs_csv(
-    seed: int, nodes: int, hours: float, load: float, median_s: float, declaring: float, queues: int
+    seed: int, nodes: int, hours: float, load: float, median_s: float, declaring: float, queues: int, gang_pods: int
 ) -> Iterator[str]:
     """Poisson arrivals that ask for `load` of the GPUs. A declared run time is one to two times the true one."""
     draw = random.Random(seed)
@@ -30,6 +30,7 @@ def jobs_csv(
     unasked_gpu_s = load * nodes * GPUS_PER_NODE * hours * 3600
     while unasked_gpu_s > 0:
         name, _, pods, gpus, scale = draw.choices(SORTS, weights)[0]
+        pods = pods or gang_pods
         seconds = math.ceil(median_s * scale * min(draw.lognormvariate(0, SPREAD), _LONGEST))
         declared, queue = math.ceil(seconds * draw.uniform(1, 2)), f"team-{draw.randrange(queues)}"
         shown = declared if draw.random() < declaring else ""
