@@ -5,7 +5,7 @@ import random
 import pytest
 
 from engine.world import node, nodes
-from pgsched.engine.usage import Account, Usage
+from pgsched.engine.queueing.usage import Account, Usage
 from pgsched.model.decisions import Allocation, AppRow, QueueRow, TaskRow
 from pgsched.model.nodes import Node
 from pgsched.model.objects import Kill

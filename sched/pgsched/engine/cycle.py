@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable
 
-from pgsched.engine import apps, reconcile, registry, reports, tree
-from pgsched.engine.attempts import Attempt
-from pgsched.engine.binding import settle_holds
+from pgsched.engine import registry
 from pgsched.engine.journal import Mark
+from pgsched.engine.lifecycle import apps, reconcile
+from pgsched.engine.lifecycle.binding import settle_holds
+from pgsched.engine.queueing import tree
 from pgsched.engine.session import FAILURE_RETRY_S, Session
+from pgsched.engine.waiting import reports
+from pgsched.engine.waiting.attempts import Attempt
 from pgsched.model.cluster import Model
 from pgsched.model.config import ACTIVE, Config
 from pgsched.model.decisions import Allocation, AppRow, Stamp, TaskRow

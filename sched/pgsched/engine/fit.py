@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pgsched.engine.attempts import Miss
 from pgsched.engine.plugin import Ruling
+from pgsched.engine.waiting.attempts import Miss
 from pgsched.model.decisions import Choice
 from pgsched.model.nodes import Amounts, Mask, NodeView, Rows, Scores
 from pgsched.model.resources import INT64_MAX, PODS

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
-from pgsched.engine.attempts import Attempt, Miss
-from pgsched.engine.backlog import Batch, BatchKey, Cursor, batch_key
-from pgsched.engine.binding import commit, place
+from pgsched.engine.lifecycle.binding import commit, place
 from pgsched.engine.plugin import Ruling
+from pgsched.engine.waiting.attempts import Attempt, Miss
+from pgsched.engine.waiting.backlog import Batch, BatchKey, Cursor, batch_key
 from pgsched.model.apps import App
 from pgsched.model.resources import dominant_share, total_of
 from pgsched.model.shapes import Shape

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from pgsched.engine import registry
-from pgsched.engine.agenda import Agenda
-from pgsched.engine.alarms import Alarms
-from pgsched.engine.attempts import Attempt
-from pgsched.engine.backlog import Backlog
 from pgsched.engine.fit import Fit
 from pgsched.engine.hooks import Hooks
 from pgsched.engine.journal import Journal
-from pgsched.engine.waitlist import Waitlist
+from pgsched.engine.waiting.agenda import Agenda
+from pgsched.engine.waiting.alarms import Alarms
+from pgsched.engine.waiting.attempts import Attempt
+from pgsched.engine.waiting.backlog import Backlog
+from pgsched.engine.waiting.waitlist import Waitlist
 from pgsched.model.apps import App
 from pgsched.model.cluster import Model, Topic
 from pgsched.model.decisions import Stamp

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from pgsched.engine.cycle import Engine
 from pgsched.engine.hooks import Hooks
-from pgsched.engine.reports import tell
+from pgsched.engine.lifecycle.transitions import move_app
 from pgsched.engine.session import Session
-from pgsched.engine.transitions import move_app
+from pgsched.engine.waiting.reports import tell
 from pgsched.model.apps import App
 from pgsched.model.cluster import Model
 from pgsched.model.config import ACTIVE, Config

@@ -1,9 +1,10 @@
 """Gives free room to the most deserving app, one task or one gang at a time."""
 
-from pgsched.engine import apps, seating
-from pgsched.engine.attempts import Attempt
+from pgsched.engine import seating
+from pgsched.engine.lifecycle import apps
+from pgsched.engine.lifecycle.transitions import update_app
 from pgsched.engine.session import BATCH, Session
-from pgsched.engine.transitions import update_app
+from pgsched.engine.waiting.attempts import Attempt
 
 
 def run(session: Session) -> None:

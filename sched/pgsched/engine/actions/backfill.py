@@ -1,8 +1,8 @@
 """Places the pods that ask for nothing, after those that do have had their pick of the pod slots."""
 
 from pgsched.engine import seating
-from pgsched.engine.attempts import Attempt
 from pgsched.engine.session import BATCH, Session
+from pgsched.engine.waiting.attempts import Attempt
 
 
 def run(session: Session) -> None:

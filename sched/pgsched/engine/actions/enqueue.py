@@ -1,11 +1,11 @@
 """Admits groups, in queue and job order. Operators make no pods for a group until it is admitted."""
 
-from pgsched.engine import apps
-from pgsched.engine.agenda import Agenda
-from pgsched.engine.attempts import Attempt
-from pgsched.engine.bookings import Intake
+from pgsched.engine.lifecycle import apps
 from pgsched.engine.plugins.groups import Census
+from pgsched.engine.queueing.bookings import Intake
 from pgsched.engine.session import Session
+from pgsched.engine.waiting.agenda import Agenda
+from pgsched.engine.waiting.attempts import Attempt
 from pgsched.model.resources import add
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pgsched.engine import laws
-from pgsched.engine.claims import Contest
+from pgsched.engine.evicting import laws
+from pgsched.engine.evicting.claims import Contest
 from pgsched.engine.plugin import Claim
 from pgsched.engine.session import Session
 from pgsched.model.tasks import Task

@@ -1,9 +1,9 @@
 """Evicts within a queue, for a higher priority or whatever else the plugins allow."""
 
-from pgsched.engine.claims import Contest
+from pgsched.engine.evicting.claims import Contest
+from pgsched.engine.evicting.victims import STANDING, evictable
 from pgsched.engine.plugin import PREEMPT, Claim, Vote
 from pgsched.engine.session import Session
-from pgsched.engine.victims import STANDING, evictable
 from pgsched.model.tasks import Task
 
 

@@ -1,10 +1,10 @@
 """Brings a queue back within a maximum that was lowered, where the configuration asks for that."""
 
-from pgsched.engine import laws
-from pgsched.engine.eviction import evict
+from pgsched.engine.evicting import laws
+from pgsched.engine.evicting.eviction import evict
+from pgsched.engine.evicting.victims import Pool, may_shed
 from pgsched.engine.plugin import Claim
 from pgsched.engine.session import Session
-from pgsched.engine.victims import Pool, may_shed
 from pgsched.model.queue_specs import Overrun
 from pgsched.model.queues import Queue
 

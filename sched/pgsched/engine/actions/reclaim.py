@@ -1,9 +1,9 @@
 """Evicts from other queues, to restore a share."""
 
-from pgsched.engine.claims import Contest
+from pgsched.engine.evicting.claims import Contest
+from pgsched.engine.evicting.victims import STANDING, evictable
 from pgsched.engine.plugin import RECLAIM, Claim, Vote
 from pgsched.engine.session import Session
-from pgsched.engine.victims import STANDING, evictable
 from pgsched.model.tasks import Task
 
 _RETRY_S = 15

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from math import inf
 
 from pgsched.engine import seating
-from pgsched.engine.attempts import Attempt
-from pgsched.engine.draining import Draining
-from pgsched.engine.holds import Hold
-from pgsched.engine.needs import Need, could_fit, is_large, need_of
 from pgsched.engine.plugin import Vote
 from pgsched.engine.plugins.reservations import Reservations, lacks_only_room
+from pgsched.engine.reserving.draining import Draining
+from pgsched.engine.reserving.holds import Hold
+from pgsched.engine.reserving.needs import Need, could_fit, is_large, need_of
 from pgsched.engine.session import Session
+from pgsched.engine.waiting.attempts import Attempt
 from pgsched.model.apps import App
 from pgsched.model.history import Release
 from pgsched.model.queues import Queue

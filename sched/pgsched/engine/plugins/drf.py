@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, ClassVar
 
-from pgsched.engine.hierarchy import Hierarchy
 from pgsched.engine.plugin import PREEMPT, RECLAIM, Claim, Plugin, SortKey, Vote
+from pgsched.engine.queueing.hierarchy import Hierarchy
 from pgsched.engine.session import Session
 from pgsched.model.apps import App
 from pgsched.model.queues import Queue

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from math import inf
 from typing import TYPE_CHECKING, Any
 
-from pgsched.engine.lines import outlooks
 from pgsched.engine.plugin import Plugin
-from pgsched.engine.run_times import sort_of
+from pgsched.engine.reserving.lines import outlooks
+from pgsched.engine.reserving.run_times import sort_of
 from pgsched.model.estimates import Outlook, RunTimes
 from pgsched.model.history import Release
 from pgsched.model.reservations import Reservation

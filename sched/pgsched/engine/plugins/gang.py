@@ -5,8 +5,8 @@ That a gang binds whole and is never left in part is the engine's own rule, with
 
 from collections.abc import Sequence
 
+from pgsched.engine.evicting.victims import implies_group
 from pgsched.engine.plugin import Claim, Plugin, SortKey, Vote
-from pgsched.engine.victims import implies_group
 from pgsched.model.apps import App
 from pgsched.model.tasks import Task
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from pgsched.engine import apps
+from pgsched.engine.lifecycle import apps
 from pgsched.engine.plugin import Plugin
 from pgsched.engine.session import Session
 from pgsched.model.apps import App

@@ -13,13 +13,13 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from pgsched.engine import apps, tasks
-from pgsched.engine.binding import EFFECT_LIFE_S
-from pgsched.engine.handover import Placeholders, announce, hand_over
+from pgsched.engine.lifecycle import apps, tasks
+from pgsched.engine.lifecycle.binding import EFFECT_LIFE_S
+from pgsched.engine.lifecycle.handover import Placeholders, announce, hand_over
+from pgsched.engine.lifecycle.transitions import move_app, update_app
 from pgsched.engine.plugin import Plugin
 from pgsched.engine.plugins.limits import too_many_apps
-from pgsched.engine.reports import tell
-from pgsched.engine.transitions import move_app, update_app
+from pgsched.engine.waiting.reports import tell
 from pgsched.model.apps import App
 from pgsched.model.cluster import QUOTA
 from pgsched.model.decisions import AppRow

@@ -7,7 +7,7 @@ from typing import Any
 
 from pgsched.engine.plugin import Plugin
 from pgsched.engine.plugins.groups import RESEND_S, Census
-from pgsched.engine.queue_origins import declared
+from pgsched.engine.queueing.queue_origins import declared
 from pgsched.engine.session import Session
 from pgsched.model.cluster import Index, Model
 from pgsched.model.decisions import QueueRow

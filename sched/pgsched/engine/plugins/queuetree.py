@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from pgsched.engine import laws
+from pgsched.engine.evicting import laws
 from pgsched.engine.plugin import Claim, Plugin, SortKey
 from pgsched.model.apps import App
 from pgsched.model.cluster import Index, Model

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from msgspec.structs import replace
 
-from pgsched.engine import apps
-from pgsched.engine.draining import HORIZON_S, OVERRUN_S, RESERVED, Draining, allowed_nodes, grudging, rows_of
-from pgsched.engine.holds import Hold, Siblings
-from pgsched.engine.needs import Need, need_of
+from pgsched.engine.lifecycle import apps
 from pgsched.engine.plugin import Plugin, Ruling, SortKey, Vote
+from pgsched.engine.reserving.draining import HORIZON_S, OVERRUN_S, RESERVED, Draining, allowed_nodes, grudging, rows_of
+from pgsched.engine.reserving.holds import Hold, Siblings
+from pgsched.engine.reserving.needs import Need, need_of
 from pgsched.model.apps import App
 from pgsched.model.cluster import QUOTA
 from pgsched.model.nodes import Mask, Scores

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from pgsched.engine.binding import release
-from pgsched.engine.reports import tell
+from pgsched.engine.lifecycle.binding import release
 from pgsched.engine.storage import claims
 from pgsched.engine.storage.stock import Stock, held_promises
+from pgsched.engine.waiting.reports import tell
 from pgsched.model.decisions import Allocation, VolumePromise
 from pgsched.model.effects import Refusal, effect_key
 from pgsched.model.records import Ref

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from pgsched.engine.attempts import Attempt
-from pgsched.engine.headroom import Headroom
-from pgsched.engine.transitions import end_wait, update_app
+from pgsched.engine.lifecycle.transitions import end_wait, update_app
+from pgsched.engine.waiting.attempts import Attempt
+from pgsched.engine.waiting.headroom import Headroom
 from pgsched.model.apps import App
 from pgsched.model.effects import ReportWait
 from pgsched.model.resources import PODS

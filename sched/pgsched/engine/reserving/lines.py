@@ -8,9 +8,9 @@ from itertools import islice, zip_longest
 from math import ceil, inf
 from typing import TYPE_CHECKING, NamedTuple
 
-from pgsched.engine.forecast import LEAST_OF_DECLARED, Forecast, Ladder
-from pgsched.engine.needs import Need, could_fit, hosts, need_of, next_pod
-from pgsched.engine.run_times import declared_s, samples
+from pgsched.engine.reserving.forecast import LEAST_OF_DECLARED, Forecast, Ladder
+from pgsched.engine.reserving.needs import Need, could_fit, hosts, need_of, next_pod
+from pgsched.engine.reserving.run_times import declared_s, samples
 from pgsched.model.apps import App
 from pgsched.model.estimates import SHOWN_PER_QUEUE, Estimate, Outlook
 from pgsched.model.queues import Queue

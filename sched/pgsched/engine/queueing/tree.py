@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from pgsched.engine.placement import place
-from pgsched.engine.queue_origins import composed, declared, put_queue
+from pgsched.engine.queueing.placement import place
+from pgsched.engine.queueing.queue_origins import composed, declared, put_queue
 from pgsched.model.decisions import QueueRow
 from pgsched.model.queue_specs import RECOVERY, QueueSpec
 from pgsched.model.queues import Queue

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from pgsched.engine import apps, seating, tasks
-from pgsched.engine.attempts import ANY_ROOM, Attempt
-from pgsched.engine.binding import commit, place, wait_for
+from pgsched.engine import seating
+from pgsched.engine.lifecycle import apps, tasks
+from pgsched.engine.lifecycle.binding import commit, place, wait_for
+from pgsched.engine.waiting.attempts import ANY_ROOM, Attempt
 from pgsched.model.apps import App
 from pgsched.model.cluster import Index, Model
 from pgsched.model.decisions import Choice

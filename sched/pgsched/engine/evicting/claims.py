@@ -6,13 +6,13 @@ from collections.abc import Callable, Hashable, Sequence
 from itertools import islice
 
 from pgsched.engine import seating
-from pgsched.engine.attempts import Attempt
-from pgsched.engine.backlog import Cursor, batch_key
+from pgsched.engine.evicting.trial import Trial
+from pgsched.engine.evicting.victims import Leaving, Pool, takes_whole_gangs
 from pgsched.engine.plugin import Claim, Ruling
 from pgsched.engine.session import BATCH, Session
-from pgsched.engine.trial import Trial
-from pgsched.engine.victims import Leaving, Pool, takes_whole_gangs
-from pgsched.engine.waitlist import kind_of
+from pgsched.engine.waiting.attempts import Attempt
+from pgsched.engine.waiting.backlog import Cursor, batch_key
+from pgsched.engine.waiting.waitlist import kind_of
 from pgsched.model.objects import PriorityClass
 from pgsched.model.resources import total_of
 from pgsched.model.tasks import Task

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable, Sequence
 from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
-from pgsched.engine.binding import LEAVING_SLACK_S
 from pgsched.engine.hooks import NOMINATING
+from pgsched.engine.lifecycle.binding import LEAVING_SLACK_S
 from pgsched.engine.plugin import Claim
 from pgsched.model.apps import App
 from pgsched.model.cluster import Index, Model

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pgsched.engine.draining import OVERRUN_S, Draining, Leaver, Room
-from pgsched.engine.guarantees import Guarantees
-from pgsched.engine.needs import Need
-from pgsched.engine.run_times import declared_s
-from pgsched.engine.shares import configured_share
+from pgsched.engine.queueing.guarantees import Guarantees
+from pgsched.engine.queueing.shares import configured_share
+from pgsched.engine.reserving.draining import OVERRUN_S, Draining, Leaver, Room
+from pgsched.engine.reserving.needs import Need
+from pgsched.engine.reserving.run_times import declared_s
 from pgsched.model.cluster import Model
 from pgsched.model.nodes import Rows
 from pgsched.model.queues import Queue

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from pgsched.engine.bookings import Bookings, Standing
-from pgsched.engine.guarantees import Guarantees
 from pgsched.engine.plugin import Plugin
+from pgsched.engine.queueing.bookings import Bookings, Standing
+from pgsched.engine.queueing.guarantees import Guarantees
 from pgsched.model.apps import App
 from pgsched.model.queues import Queue
 from pgsched.model.resources import Resources, less, total_of

@@ -11,10 +11,10 @@ from functools import cache
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from pgsched.engine.admission import Admission, Entitling, covers
-from pgsched.engine.bookings import Intake
-from pgsched.engine.guarantees import Guarantees
 from pgsched.engine.plugin import RECLAIM, Claim, Vote
+from pgsched.engine.queueing.admission import Admission, Entitling, covers
+from pgsched.engine.queueing.bookings import Intake
+from pgsched.engine.queueing.guarantees import Guarantees
 from pgsched.model.apps import App
 from pgsched.model.cluster import QUOTA
 from pgsched.model.queues import Queue

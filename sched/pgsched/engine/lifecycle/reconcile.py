@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from pgsched.engine import apps, tasks
-from pgsched.engine.binding import release
-from pgsched.engine.eviction import reprieve
+from pgsched.engine.evicting.eviction import reprieve
+from pgsched.engine.lifecycle import apps, tasks
+from pgsched.engine.lifecycle.binding import release
 from pgsched.engine.session import Session
 from pgsched.model.apps import App
 from pgsched.model.decisions import Allocation, AppRow, TaskRow

@@ -3,7 +3,7 @@
 from math import inf
 from typing import NamedTuple
 
-from pgsched.engine.backlog import Cursor
+from pgsched.engine.waiting.backlog import Cursor
 from pgsched.model.apps import App
 from pgsched.model.cluster import QUOTA, Topic
 from pgsched.model.nodes import Node

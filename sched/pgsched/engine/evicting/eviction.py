@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from pgsched.engine.binding import EFFECT_LIFE_S, LEAVING_SLACK_S
-from pgsched.engine.transitions import move_task
+from pgsched.engine.lifecycle.binding import EFFECT_LIFE_S, LEAVING_SLACK_S
+from pgsched.engine.lifecycle.transitions import move_task
 from pgsched.model.effects import Evict, effect_key
 from pgsched.model.history import Preemption, Reprieve
 from pgsched.model.pods import Pod

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgsched.engine.run_times import declared_s, samples, started_at
+from pgsched.engine.reserving.run_times import declared_s, samples, started_at
 from pgsched.model.cluster import Model
 from pgsched.model.nodes import Mask, Rows, Scores
 from pgsched.model.queues import Queue

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from pgsched.engine.queue_origins import declared, ensure, is_ruled
+from pgsched.engine.queueing.queue_origins import declared, ensure, is_ruled
 from pgsched.model.apps import App
 from pgsched.model.cluster import Model
 from pgsched.model.decisions import AppRow, QueueRow

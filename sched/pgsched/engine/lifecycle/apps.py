@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from pgsched.engine import placement, tasks, tree
-from pgsched.engine.binding import settle_holds
-from pgsched.engine.transitions import app_id, move_app, step_app, update_app
+from pgsched.engine.lifecycle import tasks
+from pgsched.engine.lifecycle.binding import settle_holds
+from pgsched.engine.lifecycle.transitions import app_id, move_app, step_app, update_app
+from pgsched.engine.queueing import placement, tree
 from pgsched.model.apps import App
 from pgsched.model.cluster import Model
 from pgsched.model.decisions import AppRow, QueueRow

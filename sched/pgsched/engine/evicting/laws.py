@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
+from pgsched.engine.evicting.victims import STANDING, evictable
 from pgsched.engine.plugin import Claim
-from pgsched.engine.victims import STANDING, evictable
 from pgsched.model.cluster import Model
 from pgsched.model.queues import Queue
 from pgsched.model.resources import Resources

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pgsched.engine import reports
-from pgsched.engine.alarms import Alarms
-from pgsched.engine.attempts import ANY_ROOM, Attempt
 from pgsched.engine.plugin import SortKey
+from pgsched.engine.waiting import reports
+from pgsched.engine.waiting.alarms import Alarms
+from pgsched.engine.waiting.attempts import ANY_ROOM, Attempt
 from pgsched.model.apps import App
 from pgsched.model.cluster import PRIORITY, ROOM, Topic
 from pgsched.model.decisions import QueueRow

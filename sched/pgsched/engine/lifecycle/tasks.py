@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from pgsched.engine.binding import EFFECT_LIFE_S, LEAVING_SLACK_S, allocation_for, release
-from pgsched.engine.eviction import reprieve
-from pgsched.engine.reports import tell
-from pgsched.engine.transitions import move_task, step_task
+from pgsched.engine.evicting.eviction import reprieve
+from pgsched.engine.lifecycle.binding import EFFECT_LIFE_S, LEAVING_SLACK_S, allocation_for, release
+from pgsched.engine.lifecycle.transitions import move_task, step_task
+from pgsched.engine.waiting.reports import tell
 from pgsched.model.decisions import Choice, TaskRow
 from pgsched.model.effects import DeletePod, FailPod, Notice, Refusal
 from pgsched.model.history import Arrival

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pgsched.engine import seating
-from pgsched.engine.attempts import Miss
-from pgsched.engine.binding import commit, place, release, wait_for
-from pgsched.engine.eviction import evict
+from pgsched.engine.evicting.eviction import evict
+from pgsched.engine.evicting.victims import Pool, Unit, divisible
+from pgsched.engine.lifecycle.binding import commit, place, release, wait_for
 from pgsched.engine.plugin import Claim, Ruling
-from pgsched.engine.victims import Pool, Unit, divisible
+from pgsched.engine.waiting.attempts import Miss
 from pgsched.model.apps import App
 from pgsched.model.decisions import Choice
 from pgsched.model.tasks import Task

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from pgsched.engine.reports import tell
-from pgsched.engine.transitions import move_task, update_app
+from pgsched.engine.lifecycle.transitions import move_task, update_app
+from pgsched.engine.waiting.reports import tell
 from pgsched.model.apps import App
 from pgsched.model.decisions import Allocation, Choice
 from pgsched.model.effects import Bind, ReportWait, effect_key

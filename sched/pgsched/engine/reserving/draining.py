@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from pgsched.engine.filters.podsets import PodSet
-from pgsched.engine.needs import Need, Part, hosts
-from pgsched.engine.run_times import declared_s, samples, started_at
+from pgsched.engine.reserving.needs import Need, Part, hosts
+from pgsched.engine.reserving.run_times import declared_s, samples, started_at
 from pgsched.model.constraints import matches
 from pgsched.model.nodes import Mask, Rows
 from pgsched.model.pods import Topology

@@ -1,0 +1,1 @@
+"""The lives of apps, tasks and allocations."""

@@ -1,0 +1,1 @@
+"""Whose turn it is, why the others wait, and what wakes them."""
