@@ -45,7 +45,7 @@ def differences(ledger, kept, lost):
     """For a cluster at rest. `lost` is what the database held just before each time that it lost commits."""
     ever = kept | lost
     yield from _unfinished(ledger)
-    yield from _false_placements(ledger, kept.placements)
+    yield from _false_placements(ledger, kept.placements, {row.victim_uid for row in lost.preemptions})
     decided = {(row.pod_uid, row.node) for row in ever.placements if row.chosen_by != "adopted"}
     preemptions = defaultdict(list)
     for row in ever.preemptions:
@@ -75,7 +75,7 @@ def _unfinished(ledger):
             yield f"pod {pod.name} is lost: it is never bound"
 
 
-def _false_placements(ledger, placements):
+def _false_placements(ledger, placements, forgotten_victims):
     held = {(row.pod_uid, row.node): row for row in placements if row.released_at is None}
     for uid, pod in ledger.pods.items():
         if pod.node and not pod.is_over and not ((row := held.pop((uid, pod.node), None)) and row.bound_at):
@@ -92,7 +92,7 @@ def _false_placements(ledger, placements):
             yield f"history says that {row.pod} was bound to {row.node}, but it never was"
         elif times[row.pod_uid] > 1:
             yield f"history says that {row.pod} was bound {times[row.pod_uid]} times"
-        elif pod.evicted_at is not None and row.release_reason != "evicted" and not pod.job.forgotten:
+        elif pod.evicted_at is not None and row.release_reason != "evicted" and row.pod_uid not in forgotten_victims:
             yield f"pod {row.pod} was evicted, but history says {row.release_reason}"
 
 

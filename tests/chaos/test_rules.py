@@ -86,3 +86,11 @@ def test_a_pod_that_goes_while_the_watch_is_broken_must_be_accounted_for():
     history = History({placed("low", "a", "deleted"), placed("peer", "a")})
     assert not ledger.violations
     assert list(differences(ledger, history, History())) == ["the eviction of low was needless: history has no reason"]
+
+
+def test_an_eviction_that_was_lost_with_the_database_is_judged_by_what_it_held():
+    ledger = told("low@a high !low high@a")
+    kept = History({placed("low", "a", "deleted"), placed("high", "a", by="adopted")})
+    lost = History({EVICTED, placed("high", "a")}, {Preemption("low", "low", "high", None)})
+    assert not list(differences(ledger, kept, lost))
+    assert "pod low was evicted, but history says deleted" in differences(ledger, kept, History())

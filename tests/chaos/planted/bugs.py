@@ -21,18 +21,22 @@ def no_fence():
     from pgsched.store.leadership import Candidate
     from pgsched.store.writer import Writer
 
-    _rewrite(Candidate, "try_lock", ("self._end_backends(_LOCK_HOLDER)", "return True"))
+    # A leader that froze inside a transaction must still be ended, or its row lock would be a fence of its own.
+    unblock = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_xid IS NOT NULL"
+    _rewrite(
+        Candidate, "try_lock", ("self._end_backends(_LOCK_HOLDER)", f"locked = self._connection.execute({unblock!r})")
+    )
     _rewrite(Candidate, "take_over", ("LEASE_S + 4", "0"))
     _rewrite(Candidate, "renew", ("holder = %s AND state = 'held'", "%s::text <> ''"))
     _rewrite(Writer, "transaction", ("holder = %s AND epoch = %s AND revision = %s", "%s::text <> '' AND %s + %s > 0"))
     Candidate._end_backends = lambda self, pids: None
 
 
-def decide_again():
-    """A new leader gives back the room of committed bindings, instead of finishing them."""
-    from pgsched.engine import reconcile
+def bind_early():
+    """A pod is bound without waiting for its victims to go."""
+    from pgsched.engine.evicting import trial
 
-    _rewrite(reconcile, "take_over", ("if node is None or any(", "if True or any("))
+    trial.wait_for = lambda session, task, leaving: None
 
 
 def lose_outbox():
@@ -42,4 +46,4 @@ def lose_outbox():
     Cycles._inherit = lambda self, transaction, plan: []
 
 
-BUGS = {bug.__name__.replace("_", "-"): bug for bug in (no_fence, decide_again, lose_outbox)}
+BUGS = {bug.__name__.replace("_", "-"): bug for bug in (no_fence, bind_early, lose_outbox)}
