@@ -245,7 +245,6 @@ def fail_over_to_lagging_copy(rig, leader, standby):
 
 @fault(1)
 def restart_api_server(rig, leader, standby):
-    """It also expires every watch."""
     plane = rig.sandbox.control_plane
     rig.random.choice([plane.crash_apiserver, plane.stop_apiserver])()
     plane.start_apiserver()
