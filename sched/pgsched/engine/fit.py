@@ -23,7 +23,6 @@ _KEPT_SHAPES = 512
 _TIE_BREAK = 1e-9
 _WORST = -1e300
 """What a plugin's NaN or minus infinity becomes, so that no score can rule a node in or out."""
-_STREAK = 16
 _LADDER_ROWS, _LADDER_RUNGS = 64, 8
 
 
@@ -163,16 +162,17 @@ class Fit:
             table.streak = 0
             return False
         table.streak += 1
-        if table.streak < _STREAK:
-            return False
         if not table.ladder.get(row):
-            size = min(_LADDER_ROWS, self.nodes.size)
+            # The run may go on for as many as the app still has, or as long again as it has lasted.
+            if (ahead := max(len(task.app.pending), table.streak - 1)) < 2:
+                return False
+            size, rungs = min(_LADDER_ROWS, ahead, self.nodes.size), min(_LADDER_RUNGS, ahead)
             best = np.argpartition(table.scores, -size)[-size:]
             best = np.append(best[(best != row) & table.feasible[best]], row)
-            landed = np.tile(np.arange(_LADDER_RUNGS, 0, -1), len(best))
-            landed[-_LADDER_RUNGS:] -= 1  # The chosen row already holds its first.
-            scores = self._score(shape, table, best.repeat(_LADDER_RUNGS), landed)
-            table.ladder = dict(zip(best.tolist(), scores.reshape(-1, _LADDER_RUNGS).tolist(), strict=True))
+            landed = rungs - np.arange(len(best) * rungs) % rungs
+            landed[-rungs:] -= 1  # The chosen row already holds its first.
+            scores = self._score(shape, table, best.repeat(rungs), landed)
+            table.ladder = dict(zip(best.tolist(), scores.reshape(-1, rungs).tolist(), strict=True))
         table.scores[row] = score = table.ladder[row].pop()
         if score == -np.inf:
             table.feasible[row] = False

@@ -175,10 +175,10 @@ class Model:
 
     def _follow_task_row(self, uid: str, row: TaskRow | None) -> None:
         task = self._task(uid)
-        task.row = row
+        old, task.row = task.row, row
         if not (task.exists and task.charge):
             self._refresh(task)
-        elif task.charge.status is not _status(task):
+        elif not (old and row) or task.charge.status is not _status(task):
             self._recharge(task)
 
     def _follow_allocation(self, uid: str, allocation: Allocation | None) -> None:
@@ -261,13 +261,14 @@ class Model:
         old, new = task.charge, None
         if task.exists and (pod := task.pod).app:
             app = self._app(pod.app)
-            queue, role, priority = app.queue, pod.member.role if pod.member else "", pod.priority
-            if app.exists:
+            status, role, priority = _status(task), pod.member.role if pod.member else "", pod.priority
+            # A new pod counts for no queue yet, so it need not be charged again when its app gets one.
+            if app.exists and (task.row or status is not Status.IDLE):
                 row = app.row
                 priority = row.priority if row.needs_group else priority
-                new = Charge(app, queue, _status(task), task.shape, role, priority, row.user, row.user_groups)
+                new = Charge(app, app.queue, status, task.shape, role, priority, row.user, row.user_groups)
             else:
-                new = Charge(app, queue, _status(task), task.shape, role, priority, "", ())
+                new = Charge(app, None, status, task.shape, role, priority, "", ())
         if old == new:
             return
         task.charge = new

@@ -55,8 +55,10 @@ class Demand(Index):
             return
         requests, constraints = charge.shape.requests, charge.shape.constraints
         for device in filter(is_extended, requests):
-            add(self.asked.setdefault(device, {}), requests, sign)
-            needs = self.waiting.setdefault(device, Counter())
+            if device not in self.asked:
+                self.asked[device], self.waiting[device] = {}, Counter()
+            add(self.asked[device], requests, sign)
+            needs = self.waiting[device]
             if charge.status is Status.PENDING:
                 beside = tuple((name, requests.get(name, 0)) for name in (CPU, MEMORY) if requests[device] > 1)
                 need = Need(requests[device], beside, constraints.node_terms, constraints.tolerations)

@@ -117,7 +117,8 @@ def _newly_stranded(
     stranded = fed_before - fed_after
     stranded -= asked
     stranded *= 1 / (asked or outlook.usual)
-    return stranded.clip(-1, 1, out=stranded)
+    np.minimum(stranded, 1, out=stranded)  # `clip` costs several times as much on a few rows.
+    return np.maximum(stranded, -1, out=stranded)
 
 
 PLUGIN = Packing
