@@ -3,6 +3,7 @@
 import os
 import re
 import ssl
+import tempfile
 from pathlib import Path
 
 import yaml
@@ -23,11 +24,13 @@ class Credentials:
         if not in_pod and not any(os.path.exists(os.path.expanduser(each)) for each in files.split(os.pathsep)):
             raise KubeError(f"there is no kubeconfig at {files}: name one with --kubeconfig, or try `pgsched sandbox`")
         self._settings = settings = client.Configuration(host="")
+        # The library copies embedded keys to files, which would outlive a process that is killed.
+        folder = tempfile.TemporaryDirectory(prefix="pgsched-")
         try:
             if in_pod:
                 config.load_incluster_config(settings)  # type: ignore[no-untyped-call]
             else:
-                config.load_kube_config(files, None, settings, persist_config=False)  # type: ignore[no-untyped-call]
+                config.load_kube_config(files, None, settings, False, folder.name)  # type: ignore[no-untyped-call]
             if not re.match(r"https?://[^/]", settings.host):
                 raise ValueError("its cluster has no `server` that starts with https://")
             self.tls = self._tls_context()
@@ -37,6 +40,8 @@ class Credentials:
                 remedy = "Set automountServiceAccountToken, or give --kubeconfig"
                 raise KubeError(f"cannot use the pod's service account: {_cause(error)}. {remedy}") from None
             raise KubeError(f"cannot use the kubeconfig {files}: {_cause(error)}. Fix it, or name another") from None
+        finally:
+            folder.cleanup()
         self.server: str = settings.host
         self.server_name: str | None = settings.tls_server_name
         self.proxy: str | None = None if should_bypass_proxies(self.server, settings.no_proxy or "") else settings.proxy
