@@ -1,6 +1,7 @@
 """`pgsched run`: one replica of the scheduler."""
 
 import contextlib
+import gc
 import ipaddress
 import math
 import os
@@ -95,6 +96,7 @@ def run(
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     # Nothing here multiplies matrices, and OpenBLAS would start a thread for each core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()  # Imports make no garbage. The replica turns it on again.
     import asyncio
     from importlib.metadata import version
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import signal
+import sys
 import time
 from collections.abc import Coroutine
 from typing import Any
@@ -52,6 +53,9 @@ class Replica:
         # Collecting is paid for by the size of the model, nearly all of which lives on. The rest never dies.
         gc.freeze()
         gc.set_threshold(50_000, 20, 20)
+        gc.enable()
+        # While a cycle computes, the event loop waits this long for the interpreter after each system call.
+        sys.setswitchinterval(0.0005)
         async with self._client:
             await until_one_ends(self._stay_seated(), self._watch_api_server(), self._until_told_to_stop(), *beside)
 
