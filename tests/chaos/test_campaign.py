@@ -25,7 +25,7 @@ def test_a_short_campaign_finds_no_violation(tmp_path):
 
 def test_a_removed_fence_is_caught(tmp_path):
     with pytest.raises(Violation, match=r"a deposed leader committed|overfull|is partial"):
-        campaign.run(["freeze-leader"] * 3, 1, tmp_path, bug="no-fence")
+        campaign.run(["freeze-leader"] * 8, 1, tmp_path, bug="no-fence")
 
 
 def test_a_seed_fixes_the_faults_and_a_round_has_every_kind():

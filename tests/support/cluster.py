@@ -1,4 +1,4 @@
-"""The session's control plane, as one test sees it."""
+"""The shared control plane, as one test sees it."""
 
 from pgsched.sandbox import objects
 from pgsched.sandbox.client import Client, concurrently, ignoring
