@@ -9,8 +9,9 @@ INSTALLED := $(VENV)/.installed
 demo: install
 	$(BIN)/pgsched demo
 
+# Each of the two workers has servers of its own, and a file's tests share fixtures.
 test: install
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # Needs Docker with Compose. `make test` runs the same scenarios on the sandbox.
 recovery-test: install
