@@ -1,44 +1,49 @@
 """The engine alone, without a database or an API server. Prints a JSON line for each workload.
 
-Times are processor seconds. `bare_per_s` is a peer that does nothing but pick the emptiest node with NumPy.
+Times are processor seconds, from the rows' arrival until the engine has nothing left to do. `first_s` of them pass
+before the first plan with a binding, and `rows` counts what the plans would have the database write.
+`bare_per_s` is a peer that does nothing but pick the emptiest node with NumPy.
 """
 
 import argparse
 import gc
 import json
 import resource
+import statistics
 import time
 from collections.abc import Callable, Iterable
 
 import numpy as np
+from msgspec.structs import replace
 
 from pgsched.engine.cycle import Engine
 from pgsched.model.cluster import Model
 from pgsched.model.config import ACTIVE, Config, Rules
+from pgsched.model.constraints import Constraints, PodTerm, Requirement, Spread
 from pgsched.model.decisions import Stamp
 from pgsched.model.groups import Group, QueueObject
 from pgsched.model.nodes import Node
 from pgsched.model.objects import PriorityClass
+from pgsched.model.plan import Plan
 from pgsched.model.pods import Member, Pod
 from pgsched.model.queue_specs import QueueSpec
 from pgsched.model.records import Changes, Record
 
 CONFIG = Config(ACTIVE, rules={"plain": Rules(), "volcano": Rules(placement="object")})
 PLAIN, GROUPED = Member("plain"), Member("volcano", needs_group=True)
+HOST, ZONE, GPU = "kubernetes.io/hostname", "topology.kubernetes.io/zone", "nvidia.com/gpu"
 Figures = dict[str, float]
 
 
-def fleet(count: int, cores: int = 32) -> list[Record]:
-    return [
-        Node(
-            f"n{i}", {"cpu": cores * 1000, "memory": 256 << 30, "pods": 110}, labels={"kubernetes.io/hostname": f"n{i}"}
-        )
-        for i in range(count)
-    ]
+def fleet(count: int, cores: int = 32, gpus: int = 0) -> list[Record]:
+    room = {"cpu": cores * 1000, "memory": 256 << 30, "pods": 110} | ({GPU: gpus} if gpus else {})
+    return [Node(f"n{i}", dict(room), labels={HOST: f"n{i}", ZONE: f"z{i % 10}"}) for i in range(count)]
 
 
-def pod(name: str, app: str, member: Member = PLAIN, cpu: int = 1000, memory: int = 1 << 30, node: str = "") -> Pod:
-    requests = {"cpu": cpu, "memory": memory, "pods": 1}
+def pod(
+    name: str, app: str, member: Member = PLAIN, cpu: int = 1000, memory: int = 1 << 30, gpus: int = 0, node: str = ""
+) -> Pod:
+    requests = {"cpu": cpu, "memory": memory, "pods": 1} | ({GPU: gpus} if gpus else {})
     return Pod(name, "default", name, 0, requests, app=f"default/{app}", member=member, node=node)
 
 
@@ -56,29 +61,42 @@ class Rig:
     def __init__(self, records: Iterable[Record]) -> None:
         self.model = Model()
         self.engine = Engine(self.model)
+        self.now = 1.0
         self.run(records)
 
+    def cycle(self) -> Plan:
+        plan = self.engine.cycle(self.now, Stamp(1, 1), CONFIG)
+        if plan.failures:
+            raise plan.failures[0][1]
+        return plan
+
     def run(self, records: Iterable[Record]) -> Figures:
-        """From rows arriving until the engine has nothing left to do, with the collector set as the service sets it."""
-        changes, placed, evicted = Changes.of(records), 0, 0
+        """With the collector set as the service sets it."""
+        changes, placed, evicted, rows, first_s = Changes.of(records), 0, 0, 0, 0.0
         gc.collect()
         gc.freeze()
         gc.set_threshold(50_000, 20, 100)
         started = time.process_time()
         self.model.apply(changes)
         while True:
-            plan = self.engine.cycle(1, Stamp(1, 1), CONFIG)
-            if plan.failures:
-                raise plan.failures[0][1]
+            plan, seconds = self.cycle(), time.process_time() - started
+            first_s = first_s if placed else seconds
             placed, evicted = placed + plan.placed, evicted + plan.evicted
-            if plan.due_at is None or plan.due_at > 1:
-                seconds = time.process_time() - started
-                return {
-                    "placed": placed,
-                    "evicted": evicted,
-                    "seconds": round(seconds, 2),
-                    "per_s": round(placed / seconds),
-                }
+            rows += len(plan.changes.puts) + len(plan.history) + len(plan.effects)
+            if plan.due_at is None or plan.due_at > self.now:
+                times = {"seconds": round(seconds, 2), "first_s": round(first_s, 2), "per_s": round(placed / seconds)}
+                return {"placed": placed, "evicted": evicted, "rows": rows} | times
+
+    def run_and_bind(self, pods: list[Pod]) -> Figures:
+        """`bound_s` more go to seeing the pods bound."""
+        figures, tasks = self.run(pods), self.model.tasks
+        bound = [
+            replace(each, node=found.node, requests=dict(each.requests))
+            for each in pods
+            if (found := tasks[each.key].allocation)
+        ]
+        after = self.run(bound)
+        return figures | {"bound_s": after["seconds"], "rows": figures["rows"] + after["rows"]}
 
 
 def bare(nodes: int, pods: int = 5000) -> Figures:
@@ -99,11 +117,35 @@ def singles() -> Figures:
     return Rig(fleet(5000)).run([pod(f"p{i}", f"p{i}") for i in range(50_000)]) | bare(5000)
 
 
+def backlog() -> Figures:
+    """10,000 pods, each an app of its own, on 2,000 nodes, until they are seen bound."""
+    return Rig(fleet(2000)).run_and_bind([pod(f"p{i}", f"p{i}") for i in range(10_000)]) | bare(2000)
+
+
+def constrained() -> Figures:
+    """3,000 such pods on 1,000 nodes, in sets of 50 that keep to different hosts and spread over 10 zones."""
+
+    def member(i: int) -> Pod:
+        its = (Requirement("job", "In", (f"j{i // 50}",)),)
+        needs = Constraints(apart=(PodTerm(HOST, its, ("default",)),), spreads=(Spread(ZONE, its, "default"),))
+        return replace(pod(f"p{i}", f"p{i}"), labels={"job": f"j{i // 50}"}, constraints=needs)
+
+    return Rig(fleet(1000)).run_and_bind([member(i) for i in range(3000)]) | bare(1000)
+
+
+def _shapes(gpus: int) -> Figures:
+    pods = [pod(f"p{i}", f"job{i // 50}", memory=(1 << 30) + i, gpus=gpus) for i in range(10_000)]
+    return Rig(fleet(5000, gpus=8 * gpus)).run(pods) | bare(5000)
+
+
 def shapes() -> Figures:
     """10,000 pods, each with requests of its own, on 5,000 nodes."""
-    return Rig(fleet(5000)).run([pod(f"p{i}", f"job{i // 50}", memory=(1 << 30) + i) for i in range(10_000)]) | bare(
-        5000
-    )
+    return _shapes(0)
+
+
+def gpu_shapes() -> Figures:
+    """The same, with a GPU for each pod and 8 on each node."""
+    return _shapes(1)
 
 
 def gangs() -> Figures:
@@ -130,6 +172,44 @@ def whole_victims() -> Figures:
     return _victims(50)
 
 
+def _running() -> list[Record]:
+    return [*fleet(2000), *(pod(f"old{i}", f"old{i}", node=f"n{i % 2000}") for i in range(10_000))]
+
+
+def _trickle(waiting: int) -> Figures:
+    rig = Rig([*_running(), *(pod(f"big{i}", f"big{i}", cpu=64_000) for i in range(waiting))])
+    spent_ms = []
+    for i in range(4000):
+        rig.now += 0.05
+        started = time.process_time()
+        rig.model.apply(Changes.of([pod(f"p{i}", f"p{i}", cpu=100)]))
+        rig.cycle()
+        spent_ms.append(1000 * (time.process_time() - started))
+    started, end = time.process_time(), rig.now + 600
+    while (due_at := rig.cycle().due_at) is not None and due_at < end:
+        rig.now = due_at
+    cuts = statistics.quantiles(spent_ms, n=100)
+    figures = {"p50_ms": cuts[49], "p99_ms": cuts[98], "most_ms": max(spent_ms), "idle_s": time.process_time() - started}
+    return {name: round(figure, 2) for name, figure in figures.items()}
+
+
+def trickle() -> Figures:
+    """The cycles of 20 new pods a second beside 10,000 that run on 2,000 nodes, and then of ten idle minutes."""
+    return _trickle(0)
+
+
+def crowded_trickle() -> Figures:
+    """The same, while 20,000 pods wait that cannot fit."""
+    return _trickle(20_000)
+
+
+def takeover() -> Figures:
+    """A new leader's first cycles, with 10,000 pods running on 2,000 nodes."""
+    rig = Rig(_running())
+    rig.engine = Engine(rig.model)
+    return {"seconds": rig.run([])["seconds"]}
+
+
 def _scaled(nodes: int) -> Figures:
     figures = Rig(fleet(nodes)).run([pod(f"p{i}", f"job{i // 50}") for i in range(30 * nodes)])
     return figures | {"peak_mib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024}
@@ -146,8 +226,12 @@ def large() -> Figures:
 
 
 WORKLOADS: dict[str, Callable[[], Figures]] = {
-    each.__name__: each for each in (small, placements, singles, shapes, gangs, victims, whole_victims, large)
-}
+    each.__name__: each
+    for each in (
+        small, placements, singles, backlog, constrained, shapes, gpu_shapes, gangs, victims, whole_victims, trickle,
+        crowded_trickle, takeover, large,
+    )
+}  # fmt: skip
 
 if __name__ == "__main__":
     listing = "\n".join(f"  {name}: {each.__doc__}" for name, each in WORKLOADS.items())
