@@ -209,6 +209,39 @@ class TestGangs:
         assert self.settle(*records, config=config(tiers=tiers)).evicted() == ["old-0", "old-1"]
 
 
+class TestRefusalsInAWholeGang:
+    def evicting(self, refused, expires=False):
+        world = World(*nodes("n", 2), *gang("old", 2, 4)).settle()
+        terminate = world.handlers[Evict]
+        turn_down = (lambda _: None) if expires else world.refuse
+        world.handlers[Evict] = lambda effect: (turn_down if effect.target.name in refused else terminate)(effect)
+        world.put(pod("urgent", 4, priority=10))
+        return world.settle()
+
+    @pytest.mark.parametrize("expires", [False, True])
+    def test_the_rest_is_evicted_again_also_by_a_new_leader(self, expires):
+        refused = {"old-1"}
+        world = self.evicting(refused, expires).wait_for(100)
+        assert "old-1" in world.placements()
+        refused.clear()
+        world.restart()
+        assert list(world.wait_for(400).placements()) == ["urgent"]
+
+    def test_a_gang_that_lost_nobody_stays(self):
+        refused = {"old-0", "old-1"}
+        world = self.evicting(refused)
+        refused.clear()
+        world.remove("urgent")
+        assert len(world.wait_for(400).placements("old")) == 2
+
+    def test_a_gang_whose_lost_member_was_replaced_stays(self):
+        refused = {"old-1"}
+        world = self.evicting(refused)
+        refused.clear()
+        world.put(node("n2"), *members("old", 1, 4, first=2))
+        assert len(world.wait_for(400).placements()) == 3
+
+
 def test_a_lower_priority_that_came_later_is_evicted_once_it_is_all_that_is_in_the_way():
     world = World(node("n0"), running("peer", 2, priority=9), pod("urgent", 4, priority=9)).settle()
     world.put(pod("low", 2))

@@ -8,11 +8,10 @@ from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
 from pgsched.engine.hooks import NOMINATING
-from pgsched.engine.lifecycle.binding import LEAVING_SLACK_S
+from pgsched.engine.lifecycle.binding import LEAVING_SLACK_S, is_unsent
 from pgsched.engine.plugin import Claim
 from pgsched.model.apps import App
 from pgsched.model.cluster import Index, Model
-from pgsched.model.effects import Bind
 from pgsched.model.objects import PriorityClass
 from pgsched.model.pods import Pod
 from pgsched.model.resources import Resources, less, total_of
@@ -98,7 +97,7 @@ class Owners(Index):
 
 def revocable(session: Session, task: Task) -> bool:
     """No binding can have been sent for it, so its room can be taken back without an eviction."""
-    return not task.pod.node and (task.status is Status.HELD or session.emitted(f"{Bind.__name__}/{task.uid}"))
+    return not task.pod.node and (task.status is Status.HELD or is_unsent(session, task))
 
 
 def evictable(task: Task) -> bool:
@@ -125,10 +124,13 @@ def may_shed(session: Session, task: Task, rule: str) -> bool:
         return False
     if (app.needs(task) or task.uid in session.model.index(Owners).uids) and not divisible(session.model, app):
         return False
-    if (row.retry_at or 0) > session.now:
-        return False
-    claim = Claim(rule, app, (task,), {})
-    return not any(guard.spares(claim, task) for guard in session.hooks.guards("spares", rule))
+    return (row.retry_at or 0) <= session.now and not is_spared(session, task, rule)
+
+
+def is_spared(session: Session, task: Task, rule: str) -> bool:
+    """Whether a plugin vetoes an eviction from which nobody gains."""
+    claim = Claim(rule, task.app, (task,), {})
+    return any(guard.spares(claim, task) for guard in session.hooks.guards("spares", rule))
 
 
 def takes_whole_gangs(session: Session, rule: str, dialect: str) -> bool:

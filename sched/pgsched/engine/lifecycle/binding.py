@@ -15,6 +15,7 @@ from pgsched.model.effects import Bind, ReportWait, effect_key
 from pgsched.model.history import Release
 from pgsched.model.nodes import Node
 from pgsched.model.pods import Pod
+from pgsched.model.records import Ref
 from pgsched.model.states import TaskEvent, TaskState
 from pgsched.model.tasks import Status, Task
 from pgsched.model.waits import Code, Wait
@@ -79,17 +80,26 @@ def commit(session: Session, app: App, tasks: Sequence[Task]) -> None:
     session.plan.placed += len(tasks)
 
 
+def is_unsent(session: Session, task: Task) -> bool:
+    """Whether this very cycle made its binding."""
+    return session.emitted(_bind_key(task))
+
+
+def _bind_key(task: Task) -> str:
+    """Its pod may have gone, and a UID is all that a key needs."""
+    return effect_key(Bind, Ref("Pod", "", "", task.uid))
+
+
 def release(session: Session, task: Task, reason: str) -> None:
     """End an allocation. A pod that is still there and unbound goes back to waiting for a node."""
     allocation = task.allocation
     assert allocation
-    bind = f"{Bind.__name__}/{task.uid}"
-    if session.emitted(bind):
+    if is_unsent(session, task):
         session.plan.placed -= 1
     else:
         session.log(Release(allocation, reason))
     if allocation.bound_at is None and allocation.held_until is None:
-        session.withdraw(bind)
+        session.withdraw(_bind_key(task))
     session.drop(Allocation, task.uid)
     if task.row and task.exists and not (task.pod.node or task.pod.ended):
         if task.row.state in (TaskState.ALLOCATED, TaskState.BOUND, TaskState.EVICTING):
