@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from engine import world
 from engine.world import START, node, nodes
 from pgsched.model.history import Preemption
+from pgsched.model.nodes import Node
 from yunikorn.builders import Site, pod, pods, task_group
 
 
@@ -159,3 +160,9 @@ def test_an_excess_of_memory_does_not_cost_a_queue_its_guarantee_of_cpu():
     modest = "{name: a, resources: {guaranteed: {vcore: 4, memory: 1Mi}}}"
     site = Site(node("n"), *pods("a", 4, queue="root.a"), queues=tree(modest, queue("b", 4))).settle()
     assert not site.add(pod("b", queue="root.b")).wait_for(60).evicted()
+
+
+def test_pods_on_a_deleted_node_do_not_put_a_queue_over_its_guarantee():
+    site = Site(*nodes("n", 2, cpu=2), *pods("x", 4, **A), queues=tree(queue("a", 2), queue("b", 2))).settle()
+    site.drop(Node, "n1")
+    assert not site.add(*pods("y", 2, **B)).wait_for(60).evicted()

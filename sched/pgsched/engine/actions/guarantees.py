@@ -33,7 +33,7 @@ def run(session: Session) -> None:
             return False
         due = max(task.pod.created_at for task in claim.tasks) + queue.spec.preemption_delay_s
         session.retry_at(due if due > session.now else session.now + _RETRY_S)
-        if due > session.now or not laws.within_guarantee(queue, claim.requests):
+        if due > session.now or not laws.within_guarantee(model, queue, claim.requests):
             return False
         limit = session.hooks.allocatable(claim.app, claim.requests)
         return limit is None or all(each.code is Code.QUEUE_MAXIMUM for each in (limit, *limit.also))
@@ -44,7 +44,7 @@ def run(session: Session) -> None:
         found: list[Task] = []
         for queue in laws.givers(laws.fence(own, claim.requests)):
             above = laws.apart(queue, own)
-            if queue is own or not laws.can_spare(above, dict.fromkeys(claim.requests, 1), claim):
+            if queue is own or not laws.can_spare(model, above, dict.fromkeys(claim.requests, 1), claim):
                 continue
             highest = laws.priority_beyond(laws.apart(own, queue), claim.priority)
             lower = {each for each in queue.priorities if laws.priority_beyond(above, each) <= highest}

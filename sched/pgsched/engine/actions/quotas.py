@@ -45,5 +45,5 @@ def _shed(session: Session, top: Queue) -> None:
         guarded = [*laws.apart(task.app.queue, top), top]
         helps = any(name in requests for name in excess)
         claim = Claim(QUOTA, task.app, (), requests, scarce=excess)
-        if helps and laws.can_spare(guarded, requests, claim) and may_shed(session, task, QUOTA):
+        if helps and laws.can_spare(session.model, guarded, requests, claim) and may_shed(session, task, QUOTA):
             evict(session, task, QUOTA)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from pgsched.engine.evicting.victims import STANDING, evictable
 from pgsched.engine.plugin import Claim
+from pgsched.engine.queueing.stranded import Stranded
 from pgsched.model.cluster import Model
 from pgsched.model.queues import Queue
 from pgsched.model.resources import Resources
@@ -24,12 +25,12 @@ def subject(model: Model, task: Task) -> bool:
     return task.status in STANDING and governs(model, task.app.row.dialect) and evictable(task)
 
 
-def within_guarantee(queue: Queue, requests: Resources) -> bool:
+def within_guarantee(model: Model, queue: Queue, requests: Resources) -> bool:
     """Whether it is guaranteed this much more. For each resource, the nearest guarantee above it counts."""
-    guaranteed = False
+    guaranteed, use_of = False, model.index(Stranded).use_of
     for name, amount in requests.items():
         if holder := next((each for each in queue.lineage if name in each.spec.guaranteed), None):
-            if holder.staying.get(name, 0) + amount > holder.spec.guaranteed[name]:
+            if use_of(holder).get(name, 0) + amount > holder.spec.guaranteed[name]:
                 return False
             guaranteed = True
     return guaranteed
@@ -64,14 +65,15 @@ def priority_beyond(queues: Iterable[Queue], priority: int) -> int:
     return priority
 
 
-def can_spare(queues: Iterable[Queue], taken: Resources, claim: Claim) -> bool:
+def can_spare(model: Model, queues: Iterable[Queue], taken: Resources, claim: Claim) -> bool:
     """Whether each would still have its whole guarantee of at least one of the resources at stake.
 
     Pods seldom have the proportions of a guarantee, so a queue far above it in one resource is often below in another.
     """
+    use_of = model.index(Stranded).use_of
     return all(
         any(
-            name in taken and queue.staying.get(name, 0) - taken[name] >= guaranteed[name]
+            name in taken and use_of(queue).get(name, 0) - taken[name] >= guaranteed[name]
             for name in claim.at_stake(guaranteed, claim.requests)
         )
         for queue in queues

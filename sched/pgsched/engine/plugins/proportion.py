@@ -59,7 +59,7 @@ class Proportion(Shares):
             return super().entitled(queue, requests)
         # The pods do not exist yet, so the cycle's division does not know of them.
         share = self._divided(dict.fromkeys(queue.lineage, requests))[queue]
-        return queue if covers(share, queue.staying, requests, 1) else None
+        return queue if covers(share, self.use_of(queue), requests, 1) else None
 
     def await_share(self, queue: Queue, requests: Resources) -> None:
         """A share grows when any queue wants less, and nothing signals that a waiting pod has gone."""
@@ -78,7 +78,7 @@ class Proportion(Shares):
             demands = {
                 child: demand
                 for child in parent.children.values()
-                if (demand := total_of((child.staying, child.pending, expected.get(child, {}))))
+                if (demand := total_of((self.use_of(child), child.pending, expected.get(child, {}))))
             }
             deserved |= {child: {} for child in demands}
             for name in sorted({name for demand in demands.values() for name in demand} - {PODS}):

@@ -106,7 +106,8 @@ class QueueTree(Plugin):
         if claim.rule != laws.GUARANTEE:
             return False
         assert claim.app.queue and victim.app.queue
-        return not laws.can_spare(laws.apart(victim.app.queue, claim.app.queue), victim.shape.requests, claim)
+        guarded = laws.apart(victim.app.queue, claim.app.queue)
+        return not laws.can_spare(self.model, guarded, victim.shape.requests, claim)
 
     def _share(self, queue: Queue) -> float:
         """Each resource is measured against its guarantee or, without one, against the nearest maximum."""

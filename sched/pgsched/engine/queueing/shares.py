@@ -15,6 +15,7 @@ from pgsched.engine.plugin import RECLAIM, Claim, Vote
 from pgsched.engine.queueing.admission import Admission, Entitling, covers
 from pgsched.engine.queueing.bookings import Intake
 from pgsched.engine.queueing.guarantees import Guarantees
+from pgsched.engine.queueing.stranded import Stranded
 from pgsched.model.apps import App
 from pgsched.model.cluster import QUOTA
 from pgsched.model.queues import Queue
@@ -52,6 +53,7 @@ class Shares(Entitling):
         """How many of a queue's ancestors lend it their shares to reclaim with."""
         self.guarantees = self.model.index(Guarantees)
         self.intake = self.model.index(Intake)
+        self.use_of = self.model.index(Stranded).use_of
         self._last: tuple[Claim, Queue | None] | None = None
 
     def share(self, queue: Queue) -> Resources:
@@ -59,7 +61,7 @@ class Shares(Entitling):
 
     def entitled(self, queue: Queue, requests: Resources) -> Queue | None:
         for each in queue.lineage[:-1][: self.levels + 1]:
-            if (share := self.share(each)) and covers(share, each.staying, requests, 1):
+            if (share := self.share(each)) and covers(share, self.use_of(each), requests, 1):
                 return each
         return None
 
@@ -105,7 +107,7 @@ class Shares(Entitling):
         if owed is None or owed in queue.lineage:
             return Vote.REJECT
         for each in _apart_from(queue, claim):
-            used, share = each.staying, self.share(each)
+            used, share = self.use_of(each), self.share(each)
             if all(amount <= share.get(name, -1) for name, amount in used.items()):
                 return Vote.REJECT
         return Vote.PERMIT
@@ -146,12 +148,12 @@ class Shares(Entitling):
         if owed is None or owed in queue.lineage:
             return True
         for each in _apart_from(queue, claim):
-            used, share, guaranteed = each.staying, self.share(each), self.guarantees.of(each)
-            within = [used[name] <= share[name] for name in claim.at_stake(share, requests)]
+            used, share, guaranteed = self.use_of(each), self.share(each), self.guarantees.of(each)
+            within = [used.get(name, 0) <= share[name] for name in claim.at_stake(share, requests)]
             if not broken and within and all(within):
                 return True
             names = guaranteed.keys() & requests.keys() if self.strict else claim.at_stake(guaranteed, requests)
-            kept = [used[name] - requests[name] >= guaranteed[name] for name in names]
+            kept = [used.get(name, 0) - requests[name] >= guaranteed[name] for name in names]
             if kept and not (all(kept) if self.strict else any(kept)):
                 return True
         return False

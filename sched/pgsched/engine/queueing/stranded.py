@@ -1,0 +1,35 @@
+"""Pods whose node has been deleted linger until Kubernetes collects them. They use nothing of a queue's share."""
+
+import numpy as np
+
+from pgsched.model.cluster import Index, Model
+from pgsched.model.queues import Queue
+from pgsched.model.resources import PODS, Resources, add, less
+from pgsched.model.tasks import Status
+
+
+class Stranded(Index):
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self._nodes_seen: object = None
+        self._rows: list[int] = []
+        self._pods_seen: object = None
+        self._amounts: dict[Queue, Resources] = {}
+
+    def use_of(self, queue: Queue) -> Resources:
+        """What its pods that are not leaving use on the nodes that exist."""
+        nodes = self.model.nodes
+        if self._nodes_seen != (seen := (nodes.version, len(nodes.row_of))):
+            self._nodes_seen, self._pods_seen = seen, None
+            self._rows = [row for row in np.flatnonzero(~nodes.present).tolist() if nodes.names[row]]
+        if not self._rows:
+            return queue.staying
+        if self._pods_seen != (
+            pods := ([len(nodes.tasks[row]) for row in self._rows], self.model.root.leaving.get(PODS))
+        ):
+            self._pods_seen, self._amounts = pods, {}
+            for charge in (task.charge for row in self._rows for task in nodes.tasks[row].values()):
+                if charge and charge.queue and charge.status in (Status.HELD, Status.PLACED):
+                    for each in charge.queue.lineage:
+                        add(self._amounts.setdefault(each, {}), charge.shape.requests)
+        return less(queue.staying, self._amounts.get(queue, {}))
