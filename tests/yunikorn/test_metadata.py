@@ -105,8 +105,8 @@ def test_gang_options(options, expected):
 def test_malformed_task_groups_name_the_field(groups, named):
     member = gang(groups)
     assert not member.gang.groups
-    assert named in member.invalid
-    assert Y + "task-groups" in member.invalid
+    assert named in member.gang.invalid
+    assert Y + "task-groups" in member.gang.invalid
 
 
 def test_keys_of_task_groups_may_have_any_case_and_a_stray_one_is_reported():

@@ -194,8 +194,9 @@ def test_malformed_task_groups_hold_the_whole_app():
     assert site.events("job-driver") == ["TaskGroupsError"]
 
 
-def test_gang_scheduling_can_be_disabled():
-    site = Site(node("n", cpu=1), driver())
+@pytest.mark.parametrize("size", [2, 0], ids=["sound", "malformed"])
+def test_gang_scheduling_can_be_disabled(size):
+    site = Site(node("n", cpu=1), driver([task_group("driver", size)]))
     site.config = configured(**{"service.disableGangScheduling": "true"})
     assert (list(site.settle().placements()), site.created) == (["job-driver"], [])
 

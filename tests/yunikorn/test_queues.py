@@ -5,6 +5,7 @@ import pytest
 from engine import world
 from engine.world import START, node
 from pgsched.model.decisions import QueueRow
+from pgsched.model.groups import Group
 from pgsched.model.objects import Namespace
 from pgsched.model.waits import Code, Shortage
 from yunikorn.builders import Site, Y, pod, pods
@@ -127,6 +128,25 @@ def test_a_namespaces_quota_leaves_a_queue_object_with_its_last_pod():
     site = Site(node("n"), quota, world.queue("default"), world.pod("p")).settle()
     site.remove("p")
     assert len(site.add(*world.gang("g", 3, namespace="other")).placements()) == 3
+
+
+@pytest.mark.parametrize("limit", [{"maximum": {"cpu": 2000}}, {"max_apps": 2}])
+def test_a_namespaces_limit_holds_its_own_pods_but_not_the_groups_of_a_queue_of_its_name(limit):
+    own = [pod(f"p{i}") for i in range(3)]
+    site = Site(node("n", cpu=9), Namespace("default", **limit), world.queue("default", maximum={"cpu": 6000}), *own)
+    assert site.settle().wait("p2").detail == "namespace default"
+    site.add(*world.gang("g", 5, min_member=3, namespace="other"))
+    assert (len(site.placements("p")), len(site.placements("g"))) == (2, 4)
+    site.finish("p0")
+    assert "p2" in site.settle().placements()
+
+
+def test_an_app_whose_id_is_a_pod_groups_name_does_not_make_up_its_gang():
+    site = Site(node("n"), world.group("g", 2), *world.members("g", 1), pod("stranger", app="g")).settle()
+    assert not site.placements() and "rename one" in site.wait("stranger").detail
+    site.remove("g-0")
+    site.drop(Group, "default/g")
+    assert list(site.settle().placements()) == ["stranger"] and site.app("g").row.dialect == "yunikorn"
 
 
 def test_a_wait_names_every_limit_and_resource_that_is_short():

@@ -26,6 +26,8 @@ class PlaceholderGang(Value, frozen=True):
     hard: bool = False
     template: dict[str, Any] = {}
     """What all its placeholder pods must carry. The engine passes it on unread."""
+    invalid: str = ""
+    """Why it has no groups: a malformed field, with its name. Its app waits."""
 
 
 class Topology(Value, frozen=True):

@@ -56,7 +56,10 @@ class Acl(Value, frozen=True):
 
 
 class Limit(Value, frozen=True):
-    """A cap on each named user, and on each named group's total, in a queue's subtree."""
+    """A cap on each named user, and on each named group's total, in a queue's subtree.
+
+    One that names nobody caps the total of all who have a user, which Volcano's apps do not.
+    """
 
     users: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()

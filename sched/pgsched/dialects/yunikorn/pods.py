@@ -122,8 +122,7 @@ def _with_gang(pod: wire.Pod, member: Member) -> Member:
     try:
         groups, warnings = read_groups(text)
     except ValueError as error:
-        # A gang without groups holds back its whole app, where any other flaw holds only its own pod.
-        return replace(member, gang=PlaceholderGang((), 0), invalid=str(error))
+        return replace(member, gang=PlaceholderGang((), 0, invalid=str(error)))
     if not groups:
         return member
     timeout_s, hard, ignored = read_options(annotations.get(names.GANG_OPTIONS, ""))

@@ -119,6 +119,11 @@ def _follow(session: Session, app: App) -> None:
         fresh = _describe(session.model, app) if group or app.live else row
         _seek_queue(session, app, replace(fresh, uid=row.uid, state=row.state, started_at=row.started_at))
         return
+    if row.needs_group and not group and app.live and not app.allocated:
+        if not any(task.member.needs_group for task in app.tasks.values() if tasks.is_live(task)):  # Only namesakes.
+            _retire(session, app, AppEvent.COMPLETE)
+            _seek_queue(session, app, _describe(session.model, app), first=True)
+        return
     if row.idle_since is not None and app.live:
         fresh = _describe(session.model, app)
         elsewhere = fresh.asked_queue and (fresh.asked_queue, fresh.user) != (row.asked_queue, row.user)
@@ -158,11 +163,12 @@ def _describe(model: Model, app: App) -> AppRow:
     first = live[0] if len(live) == 1 else min(live, key=_seniority)
     pod, member = first.pod, first.member
     gang = member.gang if model.config.placeholders else None
+    invalid = gang and not pod.node and (gang.invalid or member.invalid)
     return AppRow(
         app.key, pod.key, pod.namespace, app_id(app.key), member.dialect, AppState.NEW, pod.created_at,
         asked_queue=member.queue, user=member.user, user_groups=member.user_groups, priority=pod.priority,
         originator=pod.ref, needs_group=member.needs_group, gang=gang if gang and gang.groups else None,
-        wait=Wait(Code.INVALID, detail=member.invalid) if gang and member.invalid and not pod.node else None,
+        wait=Wait(Code.INVALID, detail=invalid) if invalid else None,
     )  # fmt: skip
 
 

@@ -1,6 +1,6 @@
 """What a queue is made of: the configuration, a Queue object, a placement rule, a namespace.
 
-Origins that name the same path share the queue, and the tighter limit holds.
+Origins that name the same path share the queue, under the tighter limit and the larger guarantee.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from pgsched.model.config import Config
 from pgsched.model.decisions import QueueRow
 from pgsched.model.groups import DEFAULT_QUEUE, QueueObject
 from pgsched.model.objects import Namespace
-from pgsched.model.queue_specs import MAX_DEPTH, ROOT, QueueSpec, below, parent_of, tighter
+from pgsched.model.queue_specs import MAX_DEPTH, ROOT, Limit, QueueSpec, below, parent_of, tighter
 from pgsched.model.waits import Code, Wait
 
 if TYPE_CHECKING:
@@ -105,7 +105,8 @@ def _with_object(listed: QueueSpec | None, given: QueueSpec, path: str, is_paren
     return replace(
         listed,
         maximum=tighter(listed.maximum, given.maximum),
-        guaranteed=given.guaranteed | listed.guaranteed,
+        guaranteed=given.guaranteed
+        | {name: max(amount, given.guaranteed.get(name, 0)) for name, amount in listed.guaranteed.items()},
         hierarchy=given.hierarchy,
         **{field: getattr(given, field) for field in fields},
     )
@@ -158,7 +159,13 @@ def composed(model: Model, old: QueueSpec) -> QueueSpec:
             guaranteed=limits.guaranteed or spec.guaranteed,
             max_apps=limits.max_apps or spec.max_apps,
         )
-    return _with_object(spec, given, path, given.is_parent) if given else spec
+    return _with_object(_for_guests_alone(spec), given, path, given.is_parent) if given else spec
+
+
+def _for_guests_alone(spec: QueueSpec) -> QueueSpec:
+    """What a namespace or a template sets must not limit the groups of a Queue object that has the same name."""
+    limits = (Limit(maximum=spec.maximum, max_apps=spec.max_apps),) if spec.maximum or spec.max_apps else ()
+    return replace(spec, maximum={}, max_apps=0, limits=limits)
 
 
 def _template(path: str, specs: dict[str, QueueSpec]) -> QueueSpec | None:

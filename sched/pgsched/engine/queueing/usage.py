@@ -17,7 +17,7 @@ _STARTING = (AppState.RESERVING, AppState.RESUMING)
 class Account(NamedTuple):
     path: str
     holder: str = ""
-    """`user NAME` or `group NAME`. Empty for the queue's whole subtree."""
+    """`user NAME`, `group NAME` or `namespace NAME`. Empty for the queue's whole subtree."""
 
 
 class Usage(Index):
@@ -91,6 +91,10 @@ class Usage(Index):
             # A configuration lists `*` last, so a name's own limit is met first.
             if own := next((each for each in limits if user in each.users or EVERYONE in each.users), None):
                 found.append((Account(step, f"user {user}"), own))
+            if pooled := next((each for each in limits if not (each.users or each.groups)), None):
+                found.append(
+                    (Account(step, f"namespace {rows[step].spec.namespace or step.rpartition('.')[2]}"), pooled)
+                )
             if groups and group is None:
                 group = next((name for each in limits for name in each.groups if name in (*groups, EVERYONE)), None)
             if shared := next((each for each in limits if group in each.groups), None):
