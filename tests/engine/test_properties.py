@@ -9,7 +9,6 @@ from engine.world import World, gang, node, pod, queue
 from pgsched.engine.fit import Fit
 from pgsched.model.cluster import Model
 from pgsched.model.constraints import Constraints, HostPort, PodTerm, Requirement
-from pgsched.model.effects import Bind, Evict
 from pgsched.model.nodes import Node
 from pgsched.model.objects import PriorityClass
 from pgsched.model.pods import Pod
@@ -91,18 +90,9 @@ def test_every_plan_is_safe(seed):
     for world, _ in happenings(seed):
         for _ in range(3):
             plan, model = world.cycle(), world.model
-            for effect in plan.effects:
-                if type(effect) is Bind:
-                    app = model.tasks[effect.target.uid].app
-                    assert app.lacks(*app.counting) is None, "a gang binds in part"
-                elif type(effect) is Evict:
-                    victim = model.tasks[effect.target.uid]
-                    gainer = model.apps[victim.allocation.evicted_for]
-                    assert gainer.count(Status.HELD) and gainer.lacks_room() is None, "nobody gains"
-                    assert gainer.queue is victim.app.queue
-                    assert max(task.priority for task in gainer.tasks.values()) > victim.priority
-                    left = victim.app.count(Status.HELD, Status.PLACED)
-                    assert not left or victim.app.surplus() >= 0, "a gang is left useless"
+            for victim, gainer in world.checked_victims(plan):
+                assert gainer.queue is victim.app.queue
+                assert max(task.priority for task in gainer.tasks.values()) > victim.priority
             world.deliver()
             capped = [task.pod for task in model.tasks.values() if task.stand and task.pod.node]
             capped = [each for each in capped if (app := model.apps[each.app]).group and app.group.queue == "capped"]

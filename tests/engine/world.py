@@ -19,6 +19,7 @@ from pgsched.model.pods import Member, Pod
 from pgsched.model.queue_specs import QueueSpec
 from pgsched.model.records import Changes
 from pgsched.model.resources import total_of
+from pgsched.model.tasks import Status
 
 GPU = "nvidia.com/gpu"
 GIB = 2**30
@@ -158,6 +159,21 @@ class World:
         self.history += plan.history
         self.due_at = plan.due_at
         return plan
+
+    def checked_victims(self, plan):
+        """Asserts what holds for every plan under pgsched's and Volcano's rules. Returns each victim and who gains."""
+        tasks, found = self.model.tasks, []
+        for effect in plan.effects:
+            if type(effect) is Bind:
+                app = tasks[effect.target.uid].app
+                assert app.lacks(*app.counting) is None, "a gang binds in part"
+            elif type(effect) is Evict:
+                victim = tasks[effect.target.uid]
+                gainer = self.model.apps[victim.allocation.evicted_for]
+                assert gainer.count(Status.HELD) and gainer.lacks_room() is None, "nobody gains"
+                assert not victim.app.count(Status.HELD, Status.PLACED) or victim.app.surplus() >= 0, "a broken gang"
+                found.append((victim, gainer))
+        return found
 
     def deliver(self):
         effects, self.outbox = list(self.outbox.values()), {}

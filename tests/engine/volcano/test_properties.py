@@ -9,13 +9,12 @@ from msgspec.structs import replace
 from engine.volcano.builders import Cluster, conf
 from engine.world import amounts, group, members, node, queue
 from pgsched.engine.queueing.bookings import Bookings
-from pgsched.model.effects import Bind, Evict
+from pgsched.model.effects import Evict
 from pgsched.model.groups import Group
 from pgsched.model.history import Preemption
 from pgsched.model.objects import PriorityClass
 from pgsched.model.pods import Pod
 from pgsched.model.resources import less, total_of
-from pgsched.model.tasks import Status
 
 WIDER = """configurations:
 - {name: preempt, arguments: {wholeGangs: true}}
@@ -63,16 +62,8 @@ class Operated(Cluster):
             self._terminate(effect)
 
     def cycle(self):
-        plan, model = super().cycle(), self.model
-        for effect in plan.effects:
-            if type(effect) is Bind:
-                app = model.tasks[effect.target.uid].app
-                assert app.lacks(*app.counting) is None, "a gang binds in part"
-            elif type(effect) is Evict:
-                victim = model.tasks[effect.target.uid]
-                gainer = model.apps[victim.allocation.evicted_for]
-                assert gainer.count(Status.HELD) and gainer.lacks_room() is None, "nobody gains"
-                assert not victim.app.count(Status.HELD, Status.PLACED) or victim.app.surplus() >= 0, "a broken gang"
+        plan = super().cycle()
+        self.checked_victims(plan)
         return plan
 
     def deliver(self):
