@@ -187,6 +187,78 @@ def test_it_stays_within_the_queues_maximum_and_keeps_that_quota():
     assert small(world, "another")
 
 
+@pytest.mark.parametrize("admitted", [True, False], ids=["gang", "group with minResources"])
+def test_small_pods_that_refill_a_queues_quota_starve_nothing_and_no_node_idles_meanwhile(admitted):
+    def job(name, size):
+        asked = {} if admitted else amounts(gpus=size)
+        declared = group(name, size, "q", min_resources=asked, created_at=world.now)
+        world.put(declared, *members(name, size, 0, gpus=1, created_at=world.now))
+        world.settle()
+
+    world = World(node("n0", gpus=16), queue("q", maximum={GPU: 4}))
+    for i in range(4):
+        job(f"s{i}", 1)
+    job("big", 4)
+    for i in range(4, 14):
+        job(f"s{i}", 1)
+        if i == 9:
+            world.restart()
+            assert small(world, "others", gpus=12, namespace="other") and not world.placements("big")
+        world.finish(*sorted(world.placements("s"), key=lambda name: int(name[1:-2]))[:1])
+        world.wait_for(20)
+    assert len(world.placements("big")) == 4 and not world.evicted()
+
+
+def test_once_the_quota_is_free_nodes_are_reserved():
+    own = {"dialect": "volcano", "queue": "q"}
+    blockers = running("own", "n1", 1, 300, member=own), running("x", "n0", 1, 600), running("y", "n1", 1, 900)
+    world = World(*nodes("n", 2, gpus=4), queue("q", maximum={GPU: 4}), *blockers)
+    world.put(pod("big", 0, gpus=4, app="big", member=own))
+    assert not reserved(world.wait_for(61))
+    assert not small(world, "long", 1000, member=own) and small(world, "short", 100, member=own)
+    world.finish("own", "short")
+    assert reserved(world.wait_for(6)) == ["n0"] and not world.placements("long")
+
+
+def test_quota_is_not_kept_for_ever_behind_a_pod_that_never_ends():
+    own = {"dialect": "volcano", "queue": "q"}
+    world = World(node("n0", gpus=4), node("n1", gpus=4), queue("q", maximum={GPU: 4}), running("b", "n0", member=own))
+    world.put(pod("big", 0, gpus=4, app="big", member=own))
+    assert not small(world.wait_for(61), "s", member=own)
+    assert "s" in world.wait_for(HOUR).placements()
+
+
+@pytest.mark.parametrize(("run_time_s", "drained"), [(None, 6), (900, 4)])
+def test_spare_nodes_drain_too_where_ends_are_not_declared(run_time_s, drained):
+    blockers = [running(f"b{i}", f"n{i}", 4, run_time_s) for i in range(10)]
+    world = World(*nodes("n", 10, gpus=4), *blockers, *gang("big", 4, 0, gpus=4)).wait_for(61)
+    assert reserved(world) == [f"n{i}" for i in range(drained)]
+    world.restart()
+    assert reserved(world.settle()) == [f"n{i}" for i in range(drained)]
+
+
+def test_the_first_nodes_to_be_free_are_taken_and_the_spare_ones_given_back():
+    blockers = [running(f"b{i}{half}", f"n{i}", 2) for i in range(10) for half in "ab"]
+    world = World(*nodes("n", 10, gpus=4), *blockers, *gang("big", 4, 0, gpus=4)).wait_for(61)
+    world.put(*pods("s", 20, 0, gpus=1, created_at=world.now))
+    for half in "ab":
+        for i in range(6)[half == "b" and 2 :]:
+            world.finish(f"b{i}{half}")
+            world.settle()
+    assert sorted(world.placements("big").values()) == ["n2", "n3", "n4", "n5"] and len(world.placements("s")) == 4
+
+
+def test_progress_of_a_reservation_does_not_retry_those_whom_it_keeps_out(monkeypatch):
+    world = half_drained()
+    world.put(
+        *pods("s", 20, 0, gpus=1, created_at=world.now, app="many"), *gang("pair", 2, 0, gpus=1, created_at=world.now)
+    )
+    world.wait_for(10).finish("b0")
+    tried, choose = [], world.session.fit.choose
+    monkeypatch.setattr(world.session.fit, "choose", lambda task: tried.append(task.app.row.id) or choose(task))
+    assert set(world.settle().placements()) == {"b1"} and set(tried) == {"big"}
+
+
 @pytest.mark.parametrize(("has_more", "placed"), [(True, True), (False, False)])
 def test_beyond_its_fair_share_it_yields_to_a_queue_below_its_own(has_more, placed):
     elsewhere = running("x", "n1", 4, 5000, namespace="default" if has_more else "third")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from pgsched.dialects.kubernetes.quantity import written
 from pgsched.model.resources import PODS
-from pgsched.model.waits import CONFIGURED_MAXIMUMS, INSUFFICIENT, LACK_OF_ROOM, Cause, Code, Shortage, Wait
+from pgsched.model.waits import CONFIGURED_MAXIMUMS, INSUFFICIENT, LACK_OF_ROOM, RESERVED, Cause, Code, Shortage, Wait
 
 CAUSES: dict[str, str] = {
     INSUFFICIENT: "Insufficient {}",
@@ -20,7 +20,7 @@ CAUSES: dict[str, str] = {
     "spread": "node(s) didn't match pod topology spread constraints",
     "spread_label": "node(s) didn't match pod topology spread constraints (missing required label)",
     "node_group": "node(s) were outside the queue's node groups",
-    "reserved": "node(s) were reserved for {}",
+    RESERVED: "node(s) were reserved for {}",
     "topology": "node(s) were outside the gang's topology domain",
     "volume_node_affinity": "node(s) didn't match PersistentVolume's node affinity",
     "volume_zone": "node(s) had no available volume zone",
@@ -60,7 +60,7 @@ def cause_phrase(cause: Cause) -> str:
     """What follows the number of nodes."""
     if cause.code == INSUFFICIENT and cause.subject == PODS:
         return "Too many pods"
-    if cause.code == "reserved" and not cause.subject:
+    if cause.code == RESERVED and not cause.subject:
         return CAUSES[cause.code].format("a gang")
     if cause.code in CAUSES:
         return CAUSES[cause.code].format(cause.subject)

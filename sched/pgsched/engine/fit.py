@@ -70,6 +70,14 @@ class Fit:
         """Whether any node that passes the fixed rulings has."""
         return self._scored(shape).count > 0
 
+    def is_all_reserved(self, task: Task) -> bool:
+        """Whether reservations of nodes keep it from all the room that there is for it."""
+        feasible = self._scored(task.shape).feasible
+        for ruling in self.session.hooks.plugins["reservations"].predicate(task):
+            if not ruling.topics:
+                feasible = feasible & ~ruling.excluded
+        return not feasible.any()
+
     def rulings(self, task: Task) -> list[Ruling]:
         rulings = self.session.hooks.predicate(task)
         return [*rulings, self.confinement] if self.confinement else rulings

@@ -44,6 +44,8 @@ LACK_OF_ROOM = frozenset({Code.NO_NODE, Code.GANG_NO_ROOM, Code.TOPOLOGY, Code.C
 
 INSUFFICIENT = "insufficient"
 """The code of a cause whose subject is a resource."""
+RESERVED = "reserved"
+"""The code of a cause whose subject is the app that holds a reservation."""
 
 
 class Shortage(Value, frozen=True):

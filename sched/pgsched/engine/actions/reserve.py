@@ -5,7 +5,8 @@ from math import inf
 
 from pgsched.engine import seating
 from pgsched.engine.plugin import Vote
-from pgsched.engine.plugins.reservations import Reservations, lacks_only_room
+from pgsched.engine.plugins.reservations import Reservations
+from pgsched.engine.reserving.book import objections
 from pgsched.engine.reserving.draining import Draining
 from pgsched.engine.reserving.holds import Hold
 from pgsched.engine.reserving.needs import Need, could_fit, is_large, need_of
@@ -36,30 +37,30 @@ def run(session: Session) -> None:
 
 
 def _reserve(session: Session, plugin: Reservations) -> None:
-    now = session.now
-    for key, row in list(plugin.rows.items()):
+    now, book = session.now, plugin.book
+    for key, row in list(book.rows.items()):
         if key in session.changed_apps and not need_of(session, session.changed_apps[key], row.pod_uid):
-            plugin.end(key)
+            book.end(key)
     wanting = [each for each in session.attempts.values() if _wants_room(each)]
     for attempt in wanting:
         app = attempt.app
-        attempt.personal |= app.key in plugin.rows
-        if app.key not in plugin.holds and session.priority(app) > plugin.closed_up_to:
+        attempt.personal |= app.key in book.rows
+        if not book.has_all_it_can(app) and session.priority(app) > book.closed_up_to:
             due = now if session.serve(app, _is_overdue) else app.row.created_at + plugin.after_s
-            if (due := max(due, now, plugin.looked_at + _PAUSE_S)) < plugin.look_at and _could_starve(session, app):
-                plugin.look_at = due
-    if plugin.hopeless and any(type(entry) is Release for entry in session.logged()):
-        plugin.look_at = min(plugin.look_at, *plugin.hopeless.values())
-    if plugin.look_at <= now:
-        plugin.look_at, plugin.looked_at = inf, now
+            if (due := max(due, now, book.looked_at + _PAUSE_S)) < book.look_at and _could_starve(session, app):
+                book.look_at = due
+    if book.hopeless and any(type(entry) is Release for entry in session.logged()):
+        book.look_at = min(book.look_at, *book.hopeless.values())
+    if book.look_at <= now:
+        book.look_at, book.looked_at = inf, now
         _look(session, plugin, list(dict.fromkeys((*(each.app for each in wanting), *session.waitlist.heads()))))
-    if plugin.look_at < inf:
-        session.wake_at(plugin.look_at)
+    if book.look_at < inf:
+        session.wake_at(book.look_at)
 
 
 def _wants_room(attempt: Attempt) -> bool:
-    if attempt.wait and attempt.wait.code is Code.CLUSTER_FULL:
-        return True
+    if attempt.app.exists and attempt.app.row.admitted_at is None:
+        return bool(attempt.wait and attempt.wait.code in (Code.CLUSTER_FULL, Code.QUEUE_MAXIMUM))
     return attempt.wants_room and bool(attempt.app.pending)
 
 
@@ -79,27 +80,27 @@ def _is_overdue(session: Session, attempt: Attempt) -> bool:
 
 
 def _look(session: Session, plugin: Reservations, waiting: list[App]) -> None:
-    now, model = session.now, session.model
+    now, model, book = session.now, session.model, plugin.book
     for uid in [uid for uid in model.all(Straggler) if uid not in model.tasks or not model.tasks[uid].stand]:
         session.drop(Straggler, uid)
-    plugin.hopeless = {kind: until for kind, until in plugin.hopeless.items() if until > now}
+    book.hopeless = {kind: until for kind, until in book.hopeless.items() if until > now}
     by_queue: dict[Queue | None, list[App]] = {}
     for app in waiting:
-        if app.key not in plugin.holds and _lacks_room(session, app) and session.priority(app) > plugin.closed_up_to:
+        if not book.has_all_it_can(app) and _lacks_room(session, app) and session.priority(app) > book.closed_up_to:
             by_queue.setdefault(app.queue, []).append(app)
     lines = {queue: _due_needs(session, plugin, apps) for queue, apps in by_queue.items()}
     needs = {need.app: need for line in lines.values() if (need := next(line, None))}
-    draining, most_hopeless = Draining(session), len(plugin.hopeless) + _FAILURES_PER_LOOK
+    draining, most_hopeless = Draining(session), len(book.hopeless) + _FAILURES_PER_LOOK
     while needs and (target := session.hooks.target_job(list(needs))):
         need = needs.pop(target)
-        seniors = [hold for hold in plugin.holds.values() if hold.need.priority >= need.priority]
+        seniors = [hold for hold in book.holds.values() if hold.need.priority >= need.priority]
         if not _affordable(session, plugin, seniors, need):
             # If smaller needs could pass it, they would keep it from its reservation as they keep it from its room.
-            plugin.closed_up_to = need.priority
+            book.closed_up_to = need.priority
             return
-        if _try(session, plugin, need, draining) or len(plugin.hopeless) >= most_hopeless:
-            plugin.look_at = min(plugin.look_at, now + _PAUSE_S)  # The next of its kind comes to the front meanwhile.
-            if len(plugin.hopeless) >= most_hopeless:
+        if _try(session, plugin, need, draining) or len(book.hopeless) >= most_hopeless:
+            book.look_at = min(book.look_at, now + _PAUSE_S)  # The next of its kind comes to the front meanwhile.
+            if len(book.hopeless) >= most_hopeless:
                 return
         if following := next(lines[target.queue], None):
             needs[following.app] = following
@@ -107,14 +108,14 @@ def _look(session: Session, plugin: Reservations, waiting: list[App]) -> None:
 
 def _due_needs(session: Session, plugin: Reservations, waiting: list[App]) -> Iterator[Need]:
     """Of one queue, in its order. Sets the time to look at those that are not due."""
-    now = session.now
+    now, book = session.now, plugin.book
     for app in sorted(waiting, key=session.hooks.job_key):
-        row = plugin.rows.get(app.key)
+        row = book.rows.get(app.key)
         if (need := need_of(session, app, row.pod_uid if row else "")) and could_fit(session, need):
             due = now if _is_overdue(session, Attempt(app)) else need.since + plugin.after_s
             if (due := max(due, row.resting_until or 0) if row else due) > now:
-                plugin.look_at = min(plugin.look_at, max(due, now + 1))
-            elif _kind(need) not in plugin.hopeless:
+                book.look_at = min(book.look_at, max(due, now + 1))
+            elif _kind(need) not in book.hopeless:
                 yield need
 
 
@@ -134,30 +135,40 @@ def _lacks_room(session: Session, app: App) -> bool:
 
 
 def _try(session: Session, plugin: Reservations, need: Need, draining: Draining) -> bool:
-    app = need.app
+    app, book = need.app, plugin.book
     if any(part.task and seating.obstacle(session, part.task) for part in need.parts):
         return False
-    if app.row.admitted_at is None and not lacks_only_room(session, app):
+    if app.row.admitted_at is None and not _awaits_pods_ending(session, need):
         return False
-    lower = [key for key, hold in plugin.holds.items() if hold.need.priority < need.priority]
-    rest = [hold for key, hold in plugin.holds.items() if key not in lower]
-    hold = plugin.plan(need, draining, lower)
+    lower = [key for key, hold in book.holds.items() if hold.need.priority < need.priority]
+    rest = [hold for key, hold in book.holds.items() if key not in lower]
+    hold = book.plan(need, draining, lower)
     # With nothing in its way and no other reservation to blame, what it waits for is not room.
-    if not (hold and (hold.blockers or app.row.admitted_at is None or plugin.holds)):
-        plugin.hopeless[_kind(need)] = session.now + _AGAIN_S
+    if not (hold and (hold.blockers or app.row.admitted_at is None or book.holds)):
+        book.hopeless[_kind(need)] = session.now + _AGAIN_S
         return False
     rest.append(hold)
     for key in lower:
-        other = plugin.holds[key]
-        if other.room.keys().isdisjoint(hold.room) and _affordable(session, plugin, rest, other.need):
+        other = book.holds[key]
+        if not other.room or (
+            other.room.keys().isdisjoint(hold.room) and _affordable(session, plugin, rest, other.need)
+        ):
             rest.append(other)
         else:
-            plugin.end(key)
-    plugin.begin(hold)
+            book.end(key)
+    book.begin(hold)
     return True
 
 
+def _awaits_pods_ending(session: Session, need: Need) -> bool:
+    """For a group that is not admitted. Quota that others have only booked is not worth reserving."""
+    used_up = session.hooks.allocatable(need.app, need.requests)
+    return objections(session, need.app) <= {Code.CLUSTER_FULL, *([Code.QUEUE_MAXIMUM] if used_up else [])}
+
+
 def _affordable(session: Session, plugin: Reservations, holds: list[Hold], need: Need) -> bool:
+    """Those that keep only quota cost other queues nothing, so they do not count."""
+    holds = [hold for hold in holds if hold.room]
     reserved = total_of((need.requests, *(hold.need.requests for hold in holds)))
     within = not holds or dominant_share(reserved, session.model.nodes.total) <= _MOST_RESERVED
     return within and len(holds) < plugin.most

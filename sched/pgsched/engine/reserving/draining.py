@@ -18,18 +18,19 @@ from pgsched.model.constraints import matches
 from pgsched.model.nodes import Mask, Rows
 from pgsched.model.pods import Topology
 from pgsched.model.reservations import Straggler
-from pgsched.model.resources import Resources, add
+from pgsched.model.resources import PODS, Resources, add
 from pgsched.model.tasks import Task
+from pgsched.model.waits import RESERVED
 
 if TYPE_CHECKING:
     from pgsched.engine.session import Session
 
-RESERVED = "reserved"
 HORIZON_S = 24 * 3600
 """A declared end further off than this is only a safety net, and says nothing about when the pod will end."""
 OVERRUN_S = 60
 """How long after its declared end a pod may still be there before that end counts for nothing."""
 _LEAST_GUESS_S, _OVERRUN_GUESS_S = 600, 3600
+_FEWEST_NODES_FOR_SPARES = 4
 
 Room = dict[int, Resources]
 """By row."""
@@ -59,7 +60,7 @@ class Draining:
     def leavers(self, row: int) -> list[Leaver]:
         """Soonest first."""
         if (found := self._leavers.get(row)) is None:
-            expected = filter(None, map(self._leaver, self.nodes.tasks[row].values()))
+            expected = filter(None, map(self.leaver, self.nodes.tasks[row].values()))
             found = self._leavers[row] = sorted(expected, key=lambda each: (each.in_s, each.task.uid))
         return found
 
@@ -94,6 +95,48 @@ class Draining:
         """Room for all of a need among these rows. Its `own` are only given up for much better ones."""
         found = self._in_one_domain(need.topology, list(rows), lambda some: self._fill(need, allowed, some, own))
         return found[1] if found else None
+
+    def spare(self, need: Need, allowed: list[Mask], rows: Iterable[int], room: Room, own: Collection[int]) -> Room:
+        """More nodes to drain beside a need's room, which take the place of any that turn out to be slow.
+
+        Of many nodes whose pods have not said when they end, the last is free long after the others, which idle
+        meanwhile. To drain half as many again, and take the first, about halves both the wait and the idle time.
+        """
+        blockers = (each for row, kept in room.items() for each in next(self.steps(row, {}, kept))[1])
+        if len(room) < _FEWEST_NODES_FOR_SPARES or all(each.declared_end is not None for each in blockers):
+            return {}
+        part, mask = max(zip(need.parts, allowed, strict=True), key=lambda each: each[0].size)
+        for topology in filter(None, (need.topology, part.podset and part.podset.topology)):
+            domain, _ = self.nodes.domains(topology.key)
+            mask = mask & np.isin(domain, domain[list(room)])
+        fullest = max(room.values(), key=lambda kept: kept.get(PODS, 0))
+        size = 1 if self._apart(part) else min(fullest.get(PODS, 1), part.size)
+        kept = {name: amount * size for name, amount in part.shape.requests.items()}
+        found = sorted(
+            (in_s if row in own or not own else grudging(in_s), self.nodes.names[row], row)
+            for row in rows
+            if mask[row] and row not in room
+            for in_s, _ in islice(self.steps(row, {}, kept), 1)
+        )
+        # Half of the nodes that it could use beside its room are always left to others.
+        most = min(len(room), int(np.count_nonzero(mask)) - len(room)) // 2
+        return {row: kept for _, _, row in found[: max(most, 0)]}
+
+    def leaver(self, task: Task) -> Leaver | None:
+        """None for a pod that cannot be counted on to end."""
+        pod, now = task.pod, self.session.now
+        start = started_at(task, now)
+        age, end = now - start, pod.gone_by or start + (declared_s(task) or inf)
+        overran = end + OVERRUN_S <= now
+        if (pod.gone_by is None or overran) and (pod.daemon or task.uid in self._stragglers):
+            return None
+        if overran:  # To give up on it at once would let a stream of such pods undo every reservation.
+            return Leaver(max(age, _OVERRUN_GUESS_S), task, guessed=True)
+        if end <= now + HORIZON_S:
+            return Leaver(max(end - now, 0), task, end)
+        if longer := sorted(seconds for seconds in samples(self.model, task) if seconds > age):
+            return Leaver(longer[len(longer) // 2] - age, task)
+        return Leaver(max(age, _LEAST_GUESS_S), task, guessed=True)
 
     def _in_one_domain(self, topology: Topology | None, rows: list[int], fill: Filler) -> Filled | None:
         if topology is None:
@@ -147,22 +190,6 @@ class Draining:
         keys = [term.topology_key for term in constraints.apart if task and matches(term.selector, task.pod.labels)]
         domains = [self.nodes.domains(key)[0] for key in keys]
         return [*domains, self.nodes.name_ranks()] if constraints.ports else domains
-
-    def _leaver(self, task: Task) -> Leaver | None:
-        """None for a pod that cannot be counted on to end."""
-        pod, now = task.pod, self.session.now
-        start = started_at(task, now)
-        age, end = now - start, pod.gone_by or start + (declared_s(task) or inf)
-        overran = end + OVERRUN_S <= now
-        if (pod.gone_by is None or overran) and (pod.daemon or task.uid in self._stragglers):
-            return None
-        if overran:  # To give up on it at once would let a stream of such pods undo every reservation.
-            return Leaver(max(age, _OVERRUN_GUESS_S), task, guessed=True)
-        if end <= now + HORIZON_S:
-            return Leaver(max(end - now, 0), task, end)
-        if longer := sorted(seconds for seconds in samples(self.model, task) if seconds > age):
-            return Leaver(longer[len(longer) // 2] - age, task)
-        return Leaver(max(age, _LEAST_GUESS_S), task, guessed=True)
 
 
 def grudging(in_s: float) -> float:

@@ -16,7 +16,7 @@ from pgsched.model.estimates import SHOWN_PER_QUEUE, Estimate, Outlook
 from pgsched.model.queues import Queue
 from pgsched.model.reservations import Reservation
 from pgsched.model.resources import PODS, Resources, add, is_extended
-from pgsched.model.waits import CONFIGURED_MAXIMUMS, INSUFFICIENT, LACK_OF_ROOM, Code, Wait
+from pgsched.model.waits import CONFIGURED_MAXIMUMS, INSUFFICIENT, LACK_OF_ROOM, RESERVED, Code, Wait
 
 if TYPE_CHECKING:
     from pgsched.engine.session import Session
@@ -150,4 +150,4 @@ def _foreseeable(need: Need, wait: Wait) -> bool:
     if any(each.code not in _FORESEEABLE for each in (wait, *wait.also)) or (need.topology and need.topology.required):
         return False
     causes = {cause.code for cause in wait.causes}
-    return causes.isdisjoint(_MOVING_CAUSES) and bool(not causes or causes & {INSUFFICIENT, "reserved"})
+    return causes.isdisjoint(_MOVING_CAUSES) and bool(not causes or causes & {INSUFFICIENT, RESERVED})

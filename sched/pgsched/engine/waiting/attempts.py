@@ -10,7 +10,7 @@ from pgsched.model.nodes import Node
 from pgsched.model.objects import Quota
 from pgsched.model.queue_specs import ROOT
 from pgsched.model.shapes import Shape
-from pgsched.model.waits import INSUFFICIENT, LACK_OF_ROOM, Code, Wait
+from pgsched.model.waits import INSUFFICIENT, LACK_OF_ROOM, RESERVED, Code, Wait
 
 ANY_ROOM = "any room"
 """Signalled when any pod leaves any node."""
@@ -30,8 +30,8 @@ class Miss(NamedTuple):
 
 class Attempt:
     __slots__ = (
-        "again", "app", "cursor", "cursors", "personal", "retry_at", "scarce", "search_cost_s", "shapes", "topics",
-        "wait", "wants_room",
+        "again", "app", "cursor", "cursors", "kept_out", "personal", "retry_at", "scarce", "search_cost_s", "shapes",
+        "topics", "wait", "wants_room",
     )  # fmt: skip
 
     def __init__(self, app: App) -> None:
@@ -43,6 +43,8 @@ class Attempt:
         """They know what holds each task."""
         self.wants_room = False
         """Free room or quota could end its wait."""
+        self.kept_out = False
+        """It was turned away from free room that is reserved."""
         self.again = False
         """It is not finished with, and stays on the agenda."""
         self.personal = False
@@ -67,6 +69,7 @@ class Attempt:
         self.topics.update(miss.topics)
         self.scarce.update(each.resource for each in miss.wait.shortages)
         self.scarce.update(each.subject for each in miss.wait.causes if each.code == INSUFFICIENT)
+        self.kept_out |= any(each.code == RESERVED for each in miss.wait.causes)
         self.wants_room |= miss.wait.code in _EVICTION_MAY_END
         if miss.wait.code in LACK_OF_ROOM:
             self.shapes.add(shape)

@@ -51,7 +51,7 @@ def kind_of(attempt: Attempt) -> Hashable:
 
 
 class Line:
-    __slots__ = ("heap", "kind", "members", "priority", "queue", "search_after", "shapes", "told")
+    __slots__ = ("heap", "kept_out", "kind", "members", "priority", "queue", "search_after", "shapes", "told")
 
     def __init__(self, kind: Hashable) -> None:
         self.kind = kind
@@ -59,6 +59,8 @@ class Line:
         self.heap: list[tuple[SortKey, int, App]] = []
         self.queue, self.priority = "", 0
         self.shapes: Collection[Shape] = ()
+        self.kept_out = False
+        """Its head was turned away from free room that is reserved."""
         self.search_after: float | None = None
         """Set if any freed room could complete a set of victims."""
         self.told: tuple[Wait, float] | None = None
@@ -98,7 +100,7 @@ class Waitlist:
             line.heap = sorted(entry for entry in line.heap if line.members.get(entry[2]) == entry[1])
         if (origin := self._scouts.get(app)) and origin.kind == kind:
             del self._scouts[app]
-        line.shapes = attempt.shapes
+        line.shapes, line.kept_out = attempt.shapes, attempt.kept_out
         line.search_after = None if attempt.search_cost_s is None else now + attempt.search_cost_s
         if line.shapes or line.search_after is not None:
             self._needing_room[line] = None
@@ -123,7 +125,7 @@ class Waitlist:
     def worth_a_try(self, app: App) -> bool:
         """For an app whose turn has come. It is not if it was woken only by room that has since been taken."""
         if line := self._hopeful.get(app):
-            if not any(map(self.session.fit.has_room, line.shapes)):
+            if not any(map(self.session.fit.has_room, line.shapes)) or (line.kept_out and self._is_kept_out(app)):
                 del self._hopeful[app]
                 return False
             self.remove(app)
@@ -175,6 +177,13 @@ class Waitlist:
                     reports.tell(session, task, told[0])
                 if app.row.wait:
                     reports.tell_app(session, app, told[0], figures_too=True)
+
+    def _is_kept_out(self, app: App) -> bool:
+        """Whether all the free room is still reserved. A drain lasts hours, and a whole try costs far more."""
+        session = self.session
+        tasks = [next(iter(batch.tasks.values())) for batch in session.backlog.batches(app).values()]
+        session.backlog.trim(app)
+        return all(session.fit.is_all_reserved(task) for task in tasks)
 
     def _head(self, line: Line) -> App:
         while line.members.get(line.heap[0][2]) != line.heap[0][1]:

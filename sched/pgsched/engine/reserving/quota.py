@@ -1,0 +1,52 @@
+"""Keeps quota for a need that the smaller pods of its own queue would otherwise use up again and again."""
+
+from collections.abc import Iterable, Iterator
+
+from pgsched.engine.reserving.draining import Draining, Leaver
+from pgsched.engine.reserving.holds import Hold
+from pgsched.engine.reserving.needs import Need
+from pgsched.model.apps import App
+from pgsched.model.queues import Queue
+from pgsched.model.resources import Resources, less, total_of
+from pgsched.model.tasks import HAS_ROOM, Task
+from pgsched.model.waits import Code, Wait
+
+_LIMITS = (Code.QUEUE_MAXIMUM, Code.USER_LIMIT)
+
+
+def shares_limit(limit: Wait, app: App, holder: App) -> bool:
+    """Whether an app's pods count against a limit on resources that the holder has met."""
+    within = app.queue is not None and any(queue.path == limit.subject for queue in app.queue.lineage)
+    return within and bool(limit.shortages) and (limit.code is Code.QUEUE_MAXIMUM or app.row.user == holder.row.user)
+
+
+def quota_hold(draining: Draining, need: Need, senior: Resources, among: Iterable[Task] | None = None) -> Hold | None:
+    """It waits for the pods, of these or of all, that will free enough of each limit soonest. None if none would."""
+    wait = draining.session.hooks.allocatable(need.app, total_of((need.requests, senior)))
+    limits = (wait, *wait.also) if wait else ()
+    if any(each.code not in _LIMITS or any(s.asked > s.limit for s in each.shortages) for each in limits):
+        return None
+    blockers: dict[Task, Leaver] = {}
+    short: Resources = {}
+    for limit in limits:
+        excess = {each.resource: each.used + each.asked - each.limit for each in limit.shortages}
+        short |= {name: max(amount, short.get(name, 0)) for name, amount in excess.items()}
+        tasks = _tasks_under(draining.model.queues[limit.subject]) if among is None else among
+        users = (task for task in tasks if task.status in HAS_ROOM and shares_limit(limit, task.app, need.app))
+        leavers = filter(None, (draining.leaver(task) for task in users if task.stand))
+        for each in sorted(leavers, key=lambda each: (each.task not in blockers, each.in_s, each.task.uid)):
+            if not excess.keys().isdisjoint(each.task.shape.requests):
+                blockers[each.task], excess = each, less(excess, each.task.shape.requests)
+        if excess or not limit.shortages:
+            return None
+    hold = Hold(draining, need, list(blockers.values()), {name: short[name] for name in short if name in need.requests})
+    hold.quota = less(need.requests, total_of(task.shape.requests for task in blockers))
+    return hold
+
+
+def _tasks_under(queue: Queue) -> Iterator[Task]:
+    for app in queue.apps.values():
+        if app.allocated:
+            yield from app.tasks.values()
+    for child in queue.children.values():
+        yield from _tasks_under(child)
