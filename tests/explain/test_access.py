@@ -49,6 +49,9 @@ def test_a_token_that_may_list_all_pods_opens_the_pages_of_a_standby(cluster, sc
             "POST", f"{url}/login", fields={"token": reader, "next": elsewhere}, encode_multipart=False
         )
         assert (answer.status, answer.headers["location"]) == (303, "/")
+    for headers in ({"Host": "pgsched.example"}, {"X-Forwarded-Proto": "https"}):  # Any replica may get the next.
+        answer = http.request("POST", f"{url}/login", body=f"token={reader}", headers=headers)
+        assert reader in answer.headers["set-cookie"]
 
     page.goto(f"{url}/pods/default/secret")
     for token, then in ((stranger, "may not list pods"), (f" {reader} ", "Pod default/secret has been waiting")):
@@ -57,10 +60,13 @@ def test_a_token_that_may_list_all_pods_opens_the_pages_of_a_standby(cluster, sc
         expect(page.locator("main")).to_contain_text(then)
     [cookie] = page.context.cookies()
     assert cookie["httpOnly"] and cookie["secure"]
+    # Every port of localhost gets this cookie, so it must be worth nothing to Kubernetes.
+    assert reader not in cookie["value"] and get("/apps", cookie["value"]).status == 200
     page.get_by_role("link", name="Overview").click()
     expect(page.get_by_text("No nodes yet")).to_be_visible()
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+    assert get("/apps", cookie["value"]).status == 401
     assert reader not in standby.log
 
 

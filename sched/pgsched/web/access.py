@@ -2,8 +2,10 @@
 
 import hashlib
 import re
+import secrets
 import time
 from enum import Enum
+from typing import TypeVar
 
 import structlog
 from starlette.requests import Request
@@ -11,6 +13,9 @@ from starlette.requests import Request
 from pgsched.kube import access
 from pgsched.kube.client import Client, KubeError
 from pgsched.web.gate import Unavailable
+
+K = TypeVar("K")
+V = TypeVar("V")
 
 log = structlog.get_logger()
 
@@ -42,10 +47,20 @@ class Doorkeeper:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._verdicts: dict[bytes, tuple[Verdict, float]] = {}
+        self._tickets: dict[str, str] = {}
         self._paced_until = float("-inf")
 
+    def ticket_for(self, token: str) -> str:
+        """Something that stands for the token before this replica, and is worth nothing to Kubernetes."""
+        _remember(self._tickets, ticket := secrets.token_urlsafe(), token)
+        return ticket
+
+    def forget(self, ticket: str) -> None:
+        self._tickets.pop(ticket, None)
+
     async def judge(self, token: str) -> Verdict:
-        """Raises Unavailable if Kubernetes cannot say."""
+        """Of a token or a ticket. Raises Unavailable if Kubernetes cannot say."""
+        token = self._tickets.get(token, token)
         if not _TOKEN.fullmatch(token):
             return Verdict.BAD_TOKEN if token else Verdict.NO_TOKEN
         digest, now = hashlib.sha256(token.encode()).digest(), time.monotonic()
@@ -60,9 +75,7 @@ class Doorkeeper:
         verdict = await self._review(token)
         self._verdicts.pop(digest, None)
         if verdict is Verdict.ALLOWED:
-            if len(self._verdicts) >= _MOST_REMEMBERED:
-                del self._verdicts[next(iter(self._verdicts))]
-            self._verdicts[digest] = verdict, now + _TRUSTED_S
+            _remember(self._verdicts, digest, (verdict, now + _TRUSTED_S))
         return verdict
 
     async def _review(self, token: str) -> Verdict:
@@ -76,3 +89,9 @@ class Doorkeeper:
         except KubeError as error:
             log.warning("cannot check a reader's token", reason=str(error))
             raise Unavailable("Kubernetes could not check the token. The scheduler's log says why.") from None
+
+
+def _remember(memory: dict[K, V], key: K, value: V) -> None:
+    if len(memory) >= _MOST_REMEMBERED:
+        del memory[next(iter(memory))]
+    memory[key] = value

@@ -1,4 +1,4 @@
-"""Lets a browser present a token. It is kept in a cookie, not on the server, so it is good on every replica."""
+"""Lets a browser present a token. It is kept in a cookie, so that it is good on every replica, except on localhost."""
 
 import re
 from urllib.parse import parse_qsl
@@ -10,7 +10,7 @@ from starlette.routing import Route
 
 from pgsched.web import problems
 from pgsched.web.access import COOKIE, Doorkeeper, Verdict
-from pgsched.web.guard import body_of
+from pgsched.web.guard import body_of, is_local
 
 _MOST_BYTES = 32_768
 _LONGEST_COOKIE = 4000
@@ -27,6 +27,8 @@ def routes(doorkeeper: Doorkeeper) -> list[Route]:
         back_to = form["next"] if _LOCAL_PATH.fullmatch(form.get("next", "")) else "/"
         if (verdict := await doorkeeper.judge(token)) is not Verdict.ALLOWED:
             return problems.turn_away(request, verdict, back_to)
+        if _shares_cookies(request):
+            token = doorkeeper.ticket_for(token)
         if len(token) > _LONGEST_COOKIE:
             raise HTTPException(400, "That token is too long for a cookie. Use one from `kubectl create token`.")
         response = RedirectResponse(back_to, 303)
@@ -36,11 +38,18 @@ def routes(doorkeeper: Doorkeeper) -> list[Route]:
 
     async def logout(request: Request) -> Response:
         _refuse_other_sites(request)
+        doorkeeper.forget(request.cookies.get(COOKIE, ""))
         response = RedirectResponse("/", 303)
         response.delete_cookie(COOKIE)
         return response
 
     return [Route("/login", login, methods=["GET", "POST"]), Route("/logout", logout, methods=["POST"])]
+
+
+def _shares_cookies(request: Request) -> bool:
+    """A browser sends localhost's cookies to every port, so also to any tenant's pod that is port-forwarded."""
+    proxied = any(name.startswith(("x-forwarded-", "forwarded")) for name in request.headers)
+    return is_local(request.headers.get("host", "")) and not proxied
 
 
 def _refuse_other_sites(request: Request) -> None:
