@@ -37,6 +37,20 @@ def test_an_error_in_a_manifest_gives_the_line_of_the_file(check):
     assert result.exit_code == 1 and f"line {line}, tiers[0].plugins[1].name: unknown plugin 'gnag'" in result.stderr
 
 
+def test_a_config_maps_data_alone_is_read_and_filters_show_as_written(check):
+    rule = "{name: user, create: true, filter: {users: [a-b, c], groups: ['dev.*']}}"
+    result = check(
+        f"queues.yaml: |\n  partitions: [{{name: default, queues: [{{name: root}}], placementrules: [{rule}]}}]"
+    )
+    assert "rule 1: user, may create, for users a-b,c or groups matching 'dev.*'" in result.stdout
+
+
+def test_volcanos_queues_are_checked(check):
+    assert check(EXAMPLE.with_name("queues.yaml").read_text()).stdout == "Valid Volcano Queues: analytics, research.\n"
+    as_kubectl_gets_it = "{kind: Queue, metadata: {name: a, generation: 1}, spec: {weight: 2}, status: {running: 3}}"
+    assert check(f"kind: List\nitems: [{as_kubectl_gets_it}]").stdout == "Valid Volcano Queues: a.\n"
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -44,8 +58,13 @@ def test_an_error_in_a_manifest_gives_the_line_of_the_file(check):
         (CONF + "a0: &a0 x\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(60)), "aliases expand"),
         (CONF.encode("utf-16"), "save it as UTF-8"),
         ("kind: Pod\n", "found no `actions`"),
+        ("\n", "it is empty"),
+        (
+            'kind: Queue\nmetadata: {name: "a\\e"}\nspec: {capability: {cpu: many}}',
+            "line 1: Queue a\\x1b: spec.capability",
+        ),
     ],
-    ids=["size", "aliases", "encoding", "other"],
+    ids=["size", "aliases", "encoding", "other", "empty", "queue"],
 )
 def test_what_cannot_be_a_configuration_is_refused(check, content, message):
     result = check(content)

@@ -127,4 +127,5 @@ def test_a_shadow_needs_only_to_read(deploy, cluster, sql):
     }
     replica.wait_ready()
     eventually(lambda: sql("SELECT pod, node FROM audit.placements"), equals=[("theirs", "n")])
+    eventually(lambda: b"Only watching" in replica.http_get("/").data)
     assert "forbidden" not in replica.log

@@ -30,11 +30,11 @@ def recorded(control_plane, postgres, tmp_path_factory):
 def ask(recorded):
     """A function that runs a command on the recorded database, in this process, and returns all that it prints."""
 
-    def run(name, *arguments, status=0):
+    def run(name, *arguments, status=0, url=recorded.database_url):
         module, _, function = COMMANDS[name].partition(":")
         app = typer.Typer()
         app.command()(getattr(importlib.import_module(f"pgsched.cli.{module}"), function))
-        done = CliRunner().invoke(app, [*arguments, "--database-url", recorded.database_url], catch_exceptions=False)
+        done = CliRunner().invoke(app, [*arguments, "--database-url", url], catch_exceptions=False)
         assert done.exit_code == status, done.output
         return done.output
 

@@ -1,10 +1,12 @@
 import csv
 import io
 import json
+from collections import Counter
 
 import msgspec
 import pytest
 import yaml
+from psycopg.conninfo import make_conninfo
 
 from explain.scene import HOSTILE
 from pgsched.model.kinds import KINDS
@@ -38,12 +40,8 @@ def test_queues_are_a_tree_with_bars(ask):
     root, *_, research = rows(ask, "queues")
     assert (root["running"], root["waiting"], root["allocated"]["cpu"]) == (5, 7, 8020)
     assert rows(ask, "queues", "research") == [research]
-    assert [research[name]["cpu"] for name in ("guaranteed", "maximum", "allocated", "pending")] == [
-        2000,
-        4000,
-        4000,
-        2000,
-    ]
+    cpu = [research[name]["cpu"] for name in ("guaranteed", "maximum", "allocated", "pending")]
+    assert cpu == [2000, 4000, 4000, 2000]
 
 
 def test_nodes_count_every_schedulers_pods(ask):
@@ -63,6 +61,19 @@ def test_history(ask):
     assert {row["event"] for row in rows(ask, "history", "-A") if not row["namespace"]} == {"leader", "config", "node"}
     assert [row["event"] for row in rows(ask, "history", "--node", "cordoned")] == ["node"]
     assert rows(ask, "history", "-A", "--until", "1d") == []
+
+
+def test_history_ends_for_a_pod_that_never_had_room(ask):
+    assert [(row["pod"], row["text"]) for row in rows(ask, "history", "-A", "--kind", "ended")] == [
+        ("stray", "Rejected before it had room."),
+        ("withdrawn", "Deleted before it had room."),
+    ]
+    assert rows(ask, "history", "lost/stray")[-1]["event"] == "ended"
+
+
+def test_status_counts_apps_as_the_list_does(ask):
+    listed = Counter(row["status"] for row in rows(ask, "apps", "-A"))
+    assert rows(ask, "status")["apps"] == yaml.safe_load(ask("status", "-o", "yaml"))["apps"] == listed
 
 
 def test_usage_is_what_placements_held(ask, recorded):
@@ -109,12 +120,25 @@ def test_every_format_keeps_what_tenants_wrote_as_text(ask, command):
         (["queues", "reserch"], 1, "Did you mean root.research"),
         (["nodes", "bog"], 1, "Did you mean big"),
         (["apps", "-n", "reserch"], 0, "Did you mean -n research"),
+        (["history", "--node", "bog"], 0, "there is no node bog. Did you mean big"),
+        (["usage", "--since", "3M"], 1, "could be months or minutes"),
+        (["kill", "research/etl", "-n", "ops"], 1, "give one of them"),
+        (["kill", "pod/more", "-n", "ops"], 1, "kubectl delete pod -n ops more"),
+        (["kill", "ops/render"], 1, "Did you mean job:render"),
+        (["kill", "ops/\udcff"], 2, "UTF-8"),
         (["apps", "--limit", "1000000"], 2, "100000"),
         (["apps", "x" * 2000], 2, "1024"),
     ],
 )
 def test_bad_input(ask, command, status, complaint):
     assert complaint in ask(*command, status=status)
+
+
+def test_a_role_that_may_only_read_can_explain_but_not_kill(ask, recorded):
+    reader = make_conninfo(recorded.database_url, options="-c role=pg_read_all_data")
+    for command in (*LISTS, ["why", "ops/more"], ["status"], ["dump"], ["simulate", "--since", "1h"]):
+        ask(*command, url=reader)
+    assert "permission denied" in ask("kill", "research/etl", url=reader, status=1)
 
 
 def test_names_complete(recorded, pgsched):

@@ -88,6 +88,7 @@ def test_names_as_kubectl_users_type_them(ask):
         (["reserch/report"], "Did you mean research/report"),
         (["withdrawn"], "Did you mean ops/withdrawn"),
         (["zzz/qqq"], "there are records for default, lost, ops and research"),
+        (["ops/mor"], "only pods whose schedulerName is pgsched. Did you mean ops/more"),
         (["foreign"], "belongs to another scheduler"),
         (["ops/"], "write NAMESPACE/NAME"),
         (["ops/more", "-n", "research"], "give one of them"),

@@ -21,6 +21,12 @@ def test_the_same_workload_gives_the_same_bytes(pgsched, tmp_path):
     assert refused.returncode == 1 and refused.stderr.startswith("error: -: row 2, duration")
 
 
+def test_the_report_replaces_no_input(pgsched, tmp_path):
+    (config := tmp_path / "conf").write_text("actions: allocate")
+    done = pgsched("simulate", EXAMPLE, NODES, "--config", config, "--report", config, check=False)
+    assert "is an input" in done.stderr and config.read_text() == "actions: allocate"
+
+
 def test_history_and_a_dump_of_a_real_run_are_replayed(cluster, scheduler, pgsched, sql, tmp_path):
     cluster.create(k.node("n", cpu=2), k.pod("first", 2))
     scheduler()

@@ -31,6 +31,14 @@ def test_waits_and_utilisation_are_what_arithmetic_gives():
     assert result.utilisation[GPU] == (2 * 100 + 4 * 50) / (4 * 200)
 
 
+def test_a_note_says_why_pods_never_started():
+    notes = run(workload_of(["0,9,1,1,a,", "0,9,1,9,a,", "5,9,1,9,a,"])).notes
+    assert notes[0] == "base: 2 pods never started: 0/1 nodes are available: 1 Insufficient nvidia.com/gpu."
+    refusing = scenarios.with_file(workload_of(["0,9,1,1,a,"]), "partitions: [{name: default, queues: [{name: root}]}]")
+    refusing.submissions = [Submission(refusing.start, pod("p", 0, member={"dialect": "yunikorn"}), 9)]
+    assert "1 pod never started: ApplicationRejected: " in run(refusing).notes[0]
+
+
 def test_an_evicted_pod_starts_again_after_its_grace_period():
     [result] = run(workload_of(["0,1000,1,4,a,0", "100,50,1,4,a,9"])).results
     assert (result.evictions, result.lost_s, result.waits.longest, result.length_s) == (1, 100, 30, 1180)
@@ -45,7 +53,7 @@ def test_variants_stand_side_by_side():
 
 def test_a_file_replaces_queues_or_configuration():
     workload = workload_of(["0,100,1,1,a,"] * 2)
-    queue = "kind: Queue\nmetadata: {name: a}\nspec: {capability: {nvidia.com/gpu: 1}}"
+    queue = "kind: Queue\nmetadata: {name: a}\nspec: {weight: 2, reclaimable: false, capability: {nvidia.com/gpu: 1}}"
     queues = (
         "partitions: [{name: default, queues: [{name: root, submitacl: '*', queues: [{name: a, maxapplications: 1}]}]}]"
     )

@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from pgsched.cli import reading
-from pgsched.cli.database import DatabaseUrl
-from pgsched.cli.output import Format, Output, note, records, table
+from pgsched.cli import completion, reading
+from pgsched.cli.database import DatabaseUrl, snapshot
+from pgsched.cli.messages import note
+from pgsched.cli.output import Format, Output, records, table
 
 
 class Status(StrEnum):
@@ -43,7 +44,7 @@ def apps(
             metavar="PATH",
             help="Only in or below this queue.",
             callback=reading.text,
-            autocompletion=reading.complete_queues,
+            autocompletion=completion.queues,
         ),
     ] = "",
     user: Annotated[str, typer.Option(metavar="NAME", help="Only this user's.", callback=reading.text)] = "",
@@ -62,7 +63,7 @@ def apps(
     from pgsched.store.reads import apps as read
 
     namespace = "" if all_namespaces else namespace or reading.DEFAULT_NAMESPACE
-    with reading.snapshot(database_url) as (connection, now):
+    with snapshot(database_url) as (connection, now):
         # A queue that has gone can still be asked about, by its whole path.
         path = queue if not queue or (since and queue.startswith("root.")) else reading.queue_path(connection, queue)
         wanted = read.Filter(namespace, path, user, status or "", search)

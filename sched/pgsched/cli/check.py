@@ -2,7 +2,8 @@
 
 import typer
 
-from pgsched.cli.database import DatabaseUrl, fail, located, printable
+from pgsched.cli.database import DatabaseUrl, located
+from pgsched.cli.messages import fail, printable
 from pgsched.cli.run import Kubeconfig
 
 _SETTLE_S = 3

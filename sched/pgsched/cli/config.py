@@ -5,6 +5,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from pgsched.cli.messages import note, printable
 from pgsched.dialects.installation import VOLCANO, YUNIKORN, Installation
 from pgsched.dialects.yaml_text import MAX_BYTES, ConfigError
 from pgsched.model.config import Config
@@ -18,20 +19,20 @@ def check(
         typer.FileText,
         typer.Argument(
             encoding="utf-8-sig",
-            help="A volcano-scheduler.conf, a queues.yaml, or manifests that hold their ConfigMaps. - reads stdin.",
+            help="A volcano-scheduler.conf, a queues.yaml, or manifests of ConfigMaps or Queues. - reads stdin.",
         ),
     ],
 ) -> None:
     """Say whether pgsched would accept a configuration, and what it would do. Exits with 1 if it would not."""
     # Imported here so that other commands start quickly.
     from pgsched.dialects.config import configure
-    from pgsched.dialects.config_files import config_maps
+    from pgsched.dialects.config_files import read_file
     from pgsched.dialects.yunikorn.drawing import draw
     from pgsched.engine.registry import catalog
 
     installation = Installation()
     try:
-        maps = config_maps(file.read(MAX_BYTES + 1), installation.namespace)
+        maps, queues = read_file(file.read(MAX_BYTES + 1), installation.namespace)
     except UnicodeDecodeError:
         _refuse(file.name, "it is not UTF-8 text: save it as UTF-8")
     except ConfigError as error:
@@ -39,11 +40,13 @@ def check(
     config, _ = configure(None, maps, installation, catalog())
     for source in config.sources.values():
         for warning in source.warnings:
-            typer.echo(f"warning: {warning}", err=True)
+            note(f"warning: {warning}")
     if errors := [source.error.partition(": ")[2] for source in config.sources.values() if source.error]:
         _refuse(file.name, *errors)
     if VOLCANO in config.sources:
         typer.echo("\n".join(("Valid Volcano configuration.", *_policy(config))))
+    if queues:
+        typer.echo(printable(f"Valid Volcano Queues: {', '.join(queues)}."))
     if YUNIKORN in config.sources:
         typer.echo("\n".join(("Valid YuniKorn configuration.", *draw(config))))
 
@@ -64,5 +67,5 @@ def _policy(config: Config) -> Iterator[str]:
 
 def _refuse(name: str, *errors: str) -> NoReturn:
     for error in errors:
-        typer.echo(f"error: {name}: {error}", err=True)
+        note(f"error: {name}: {error}")
     raise typer.Exit(1)

@@ -2,18 +2,21 @@
 
 import contextlib
 import os
-import sys
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pgsched.cli.messages import fail
 from pgsched.sandbox import SandboxError
 from pgsched.store import Unusable
 
 if TYPE_CHECKING:
     from pgsched.store.connection import Connection
+
+_TIMEOUT_S = 60
 
 DatabaseUrl = Annotated[
     str | None,
@@ -24,15 +27,6 @@ DatabaseUrl = Annotated[
         help="postgresql://USER:PASSWORD@HOST/DATABASE. Without it, the embedded database in your data folder is used.",
     ),
 ]
-
-
-def fail(message: object) -> NoReturn:
-    sys.exit(f"error: {printable(message)}")
-
-
-def printable(text: object) -> str:
-    """Tenants write some of what is shown, and must not be able to steer a terminal."""
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in str(text))
 
 
 def in_a_pod() -> bool:
@@ -50,7 +44,7 @@ def located(url: str | None, *, create: bool = False) -> Iterator[str]:
         with contextlib.nullcontext(url) if url else _embedded(create) as found:
             yield found
     except SandboxError as error:
-        fail(error)
+        fail(f"no --database-url was given, and the embedded database cannot start: {error}")
     except (Unusable, psycopg.Error) as error:
         fail(remedied(error))
 
@@ -64,6 +58,24 @@ def connected(url: str | None) -> Iterator["Connection"]:
     with located(url) as found, connect(found) as connection:
         schema.require_current(connection)
         yield connection
+
+
+@contextlib.contextmanager
+def snapshot(url: str | None, timeout_s: float = _TIMEOUT_S) -> Iterator[tuple["Connection", datetime]]:
+    """A read-only view of one moment, and that moment."""
+    import psycopg
+
+    from pgsched.explain.lookup import Unknown
+    from pgsched.store.reads import reading
+
+    with connected(url) as connection:
+        try:
+            with reading(connection, timeout_s) as now:
+                yield connection, now
+        except Unknown as error:
+            fail(error)
+        except psycopg.errors.QueryCanceled:
+            fail(f"the query took more than {timeout_s:g} s: ask for a shorter time, or for one namespace")
 
 
 def _embedded(create: bool) -> contextlib.AbstractContextManager[str]:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pgsched.cli import reading
-from pgsched.cli.database import DatabaseUrl, fail
+from pgsched.cli.database import DatabaseUrl, snapshot
+from pgsched.cli.messages import fail
 from pgsched.cli.output import Format, document
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def dump(
     """Print every row of scheduling state, as of one moment, as JSON with one record to a line."""
     if output not in (Format.JSON, Format.YAML):
         fail("a dump is not one table: use -o json or -o yaml")
-    with reading.snapshot(database_url) as (connection, now):
+    with snapshot(database_url) as (connection, now):
         pieces = list(_pieces(connection, now))  # A slow reader of the output must not hold the snapshot open.
     if output is Format.JSON:
         sys.stdout.writelines(pieces)

@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from pgsched.cli import reading
-from pgsched.cli.database import DatabaseUrl, fail
-from pgsched.cli.output import Format, Output, note, records, table
+from pgsched.cli import completion, reading
+from pgsched.cli.database import DatabaseUrl, snapshot
+from pgsched.cli.messages import fail, note
+from pgsched.cli.output import Format, Output, records, table
 
 
 def history(
@@ -17,22 +18,20 @@ def history(
             metavar="[NAMESPACE/NAME]",
             help="Only this pod or app, with all its namesakes.",
             callback=reading.text,
-            autocompletion=reading.complete_names,
+            autocompletion=completion.names,
         ),
     ] = "",
     namespace: reading.Namespace = None,
     all_namespaces: reading.AllNamespaces = False,
     node: Annotated[
         str,
-        typer.Option(
-            metavar="NAME", help="Only on this node.", callback=reading.text, autocompletion=reading.complete_nodes
-        ),
+        typer.Option(metavar="NAME", help="Only on this node.", callback=reading.text, autocompletion=completion.nodes),
     ] = "",
     kind: Annotated[
         list[str] | None,
         typer.Option(
             metavar="KIND,...",
-            help="Only these: app, arrived, waiting, started, evicted, released, node, config, leader.",
+            help="Only these: app, arrived, waiting, started, evicted, released, ended, node, config, leader.",
         ),
     ] = None,
     since: reading.Since = None,
@@ -53,7 +52,7 @@ def history(
     kinds = reading.choices("--kind", kind, events.KINDS) or events.KINDS
     if name and all_namespaces:
         fail("a name belongs to one namespace: write NAMESPACE/NAME, without -A")
-    with reading.snapshot(database_url) as (connection, now):
+    with snapshot(database_url) as (connection, now):
         start, end = reading.period(since or ("1970-01-02" if name or until else "24h"), until, now)
         # The leader's clock may run ahead of the database's.
         scope = events.Scope(start, end if until else None, node=node)
@@ -64,7 +63,9 @@ def history(
         elif not all_namespaces and (namespace or not node):
             scope = replace(scope, namespace=namespace or reading.DEFAULT_NAMESPACE)
         found = events.latest(connection, scope, limit + 1, kinds)
-        hint = "" if found or name else reading.namespace_hint(connection, scope.namespace)
+        hint = ""
+        if not (found or name):
+            hint = reading.node_hint(connection, node) or reading.namespace_hint(connection, scope.namespace)
     if len(found) > limit:
         note(f"Only the latest {limit:,} are shown: raise --limit, or give --until.")
         del found[0]

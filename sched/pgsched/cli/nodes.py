@@ -4,10 +4,9 @@ from typing import Annotated
 
 import typer
 
-from pgsched.cli import reading
-from pgsched.cli.database import DatabaseUrl
-from pgsched.cli.output import Format, Output, records, table
-from pgsched.cli.queues import gauge
+from pgsched.cli import completion, reading
+from pgsched.cli.database import DatabaseUrl, snapshot
+from pgsched.cli.output import Format, Output, gauge, records, table
 from pgsched.explain.words import in_order
 from pgsched.model.resources import CPU, MEMORY, PODS, is_extended
 
@@ -15,9 +14,7 @@ from pgsched.model.resources import CPU, MEMORY, PODS, is_extended
 def nodes(
     name: Annotated[
         str,
-        typer.Argument(
-            metavar="[NODE]", help="Only this one.", callback=reading.text, autocompletion=reading.complete_nodes
-        ),
+        typer.Argument(metavar="[NODE]", help="Only this one.", callback=reading.text, autocompletion=completion.nodes),
     ] = "",
     _namespace: reading.IgnoredNamespace = "",
     _all_namespaces: reading.IgnoredAllNamespaces = False,
@@ -27,7 +24,7 @@ def nodes(
     """List nodes with what is requested on them, by the pods of every scheduler."""
     from pgsched.explain.nodes import uses
 
-    with reading.snapshot(database_url) as (connection, _):
+    with snapshot(database_url) as (connection, _):
         found = uses(connection, name)
     taints = [
         [f"{each.key}={each.value}:{each.effect}".replace("=:", ":") for each in use.node.taints] for use in found

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from pgsched.cli.database import printable
+from pgsched.cli.messages import note, printable
+from pgsched.explain.words import rough
 
 Record = Mapping[str, Any]
 
@@ -42,11 +43,13 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -
     typer.echo("\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
 
 
-def note(text: str) -> None:
-    typer.echo(printable(text), err=True)
+def gauge(resource: str, used: int, whole: int) -> str:
+    if not (used or whole):
+        return "-"
+    return f"{_bar(used / whole if whole else 1)} {rough(resource, used)}/{rough(resource, whole)}"
 
 
-def bar(share: float, width: int = 10) -> str:
+def _bar(share: float, width: int = 10) -> str:
     """Anything above zero shows, and only the whole fills it."""
     filled = width if share >= 1 else min(width - 1, max(share > 0, round(share * width)))
     return "█" * filled + "░" * (width - filled)

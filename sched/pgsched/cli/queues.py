@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pgsched.cli import reading
-from pgsched.cli.database import DatabaseUrl
-from pgsched.cli.output import Format, Output, bar, records, table
-from pgsched.explain.words import rough, rough_amounts
+from pgsched.cli import completion, reading
+from pgsched.cli.database import DatabaseUrl, snapshot
+from pgsched.cli.output import Format, Output, gauge, records, table
+from pgsched.explain.words import rough_amounts
 from pgsched.model.resources import PODS
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def queues(
             metavar="[QUEUE]",
             help="Only this one and those below it.",
             callback=reading.text,
-            autocompletion=reading.complete_queues,
+            autocompletion=completion.queues,
         ),
     ] = "root",
     _namespace: reading.IgnoredNamespace = "",
@@ -37,7 +37,7 @@ def queues(
     """Show the queue tree. Each bar is a queue's use against its maximum or, without one, the cluster's size."""
     from pgsched.explain.queues import main_resources, tree
 
-    with reading.snapshot(database_url) as (connection, _):
+    with snapshot(database_url) as (connection, _):
         path, root = reading.queue_path(connection, queue), tree(connection)
     top = next(use for use in root.walk() if use.path == path)
     if not output.is_for_people:
@@ -58,12 +58,6 @@ def queues(
 
     header = ["QUEUE", "RUNNING", "WAITING", *(name.upper() for name in resources), "GUARANTEED"]
     table(header + ["DESERVED", "MAXIMUM", "WEIGHT"] * wide, (row(*each) for each in _drawn(top, top.path, "")), "")
-
-
-def gauge(resource: str, used: int, whole: int) -> str:
-    if not (used or whole):
-        return "-"
-    return f"{bar(used / whole if whole else 1)} {rough(resource, used)}/{rough(resource, whole)}"
 
 
 def _record(use: "QueueUse") -> tuple[object, ...]:

@@ -1,43 +1,23 @@
-"""What the commands that only read have in common: their options, their snapshot, and how they read names."""
+"""What the commands that only read have in common: their options, and how they read names and times."""
 
-import contextlib
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pgsched.cli.database import connected, fail
+from pgsched.cli import completion
+from pgsched.cli.messages import fail
 from pgsched.explain.explanation import Kind
 
 if TYPE_CHECKING:
     from pgsched.store.connection import Connection
 
-_TIMEOUT_S = 60
-_COMPLETION_TIMEOUT_S = 1
 _LONGEST_NAME = 1024
 _STORABLE = re.compile(r"[^\0\ud800-\udfff]*")
 MOST_ROWS = 100_000
 DEFAULT_NAMESPACE = "default"
-
-
-@contextlib.contextmanager
-def snapshot(url: str | None, timeout_s: float = _TIMEOUT_S) -> Iterator[tuple["Connection", datetime]]:
-    """A read-only view of one moment, and that moment."""
-    import psycopg
-
-    from pgsched.explain.lookup import Unknown
-    from pgsched.store.reads import reading
-
-    with connected(url) as connection:
-        try:
-            with reading(connection, timeout_s) as now:
-                yield connection, now
-        except Unknown as error:
-            fail(error)
-        except psycopg.errors.QueryCanceled:
-            fail(f"the query took more than {timeout_s:g} s: ask for a shorter time, or for one namespace")
 
 
 def text(value: str | None) -> str | None:
@@ -47,58 +27,11 @@ def text(value: str | None) -> str | None:
     return value and value.strip()
 
 
-def completer(find: Callable[["Connection", str, str], Iterable[str]]) -> Callable[[typer.Context, str], list[str]]:
-    """`find` is given the namespace and what has been typed. A database that does not answer completes nothing."""
-
-    def complete(context: typer.Context, incomplete: str) -> list[str]:
-        with (
-            contextlib.suppress(SystemExit),
-            snapshot(context.params.get("database_url"), _COMPLETION_TIMEOUT_S) as (connection, _),
-        ):
-            found = find(connection, context.params.get("namespace") or "", incomplete)
-            return sorted(each for each in found if each.startswith(incomplete) and each.isprintable())
-        return []
-
-    return complete
-
-
-def _namespaces(connection: "Connection", *_: str) -> list[str]:
-    from pgsched.store.reads import names
-
-    return names.namespaces(connection)
-
-
-def _names(connection: "Connection", namespace: str, typed: str) -> list[str]:
-    from pgsched.store.reads import names
-
-    if namespace:
-        return list(names.around(connection, namespace, typed))
-    namespace, slash, name = typed.partition("/")
-    spaces = [namespace] if slash else [each for each in _namespaces(connection) if each.startswith(typed)]
-    if len(spaces) != 1:
-        return [f"{each}/" for each in spaces]
-    return [f"{spaces[0]}/{each}" for each in names.around(connection, spaces[0], name)]
-
-
-def _queues(connection: "Connection", *_: str) -> list[str]:
-    from pgsched.store.reads import cluster
-
-    return [spec.path for spec in cluster.queue_specs(connection)]
-
-
-def _nodes(connection: "Connection", *_: str) -> list[str]:
-    from pgsched.store.reads import cluster
-
-    return [node.node for node in cluster.nodes(connection)]
-
-
-complete_names, complete_queues, complete_nodes = completer(_names), completer(_queues), completer(_nodes)
-
 # There is no PGSCHED_NAMESPACE for this one: that names the namespace of the scheduler's own ConfigMaps.
 Namespace = Annotated[
     str | None,
     typer.Option(
-        "--namespace", "-n", metavar="NAME", help="The namespace.", callback=text, autocompletion=completer(_namespaces)
+        "--namespace", "-n", metavar="NAME", help="The namespace.", callback=text, autocompletion=completion.namespaces
     ),
 ]
 AllNamespaces = Annotated[
@@ -148,8 +81,9 @@ def target(typed: str, namespace: str | None) -> tuple[str, str, Kind | None]:
 def queue_path(connection: "Connection", typed: str) -> str:
     """Of a queue that exists. `root.` may be left out, and so may all but the last name if only one queue has it."""
     from pgsched.explain.lookup import Unknown, nearest
+    from pgsched.store.reads import cluster
 
-    paths = {"root", *_queues(connection)}
+    paths = {"root", *(spec.path for spec in cluster.queue_specs(connection))}
     exact = [path for path in (typed, f"root.{typed}") if path in paths]
     ending = sorted(path for path in paths if path.lower().endswith(f".{typed.lower()}"))
     if exact or len(ending) == 1:
@@ -161,11 +95,25 @@ def queue_path(connection: "Connection", typed: str) -> str:
 def namespace_hint(connection: "Connection", namespace: str) -> str:
     """A sentence, after a space, for a list that came out empty."""
     from pgsched.explain.lookup import nearest
+    from pgsched.store.reads import names
 
-    known = _namespaces(connection) if namespace else []
+    known = names.namespaces(connection) if namespace else []
     if namespace not in known and (near := nearest(namespace, known)):
         return f" Did you mean -n {' or '.join(near)}?"
     return " -A looks in all namespaces." if set(known) - {namespace} else ""
+
+
+def node_hint(connection: "Connection", node: str) -> str:
+    """The same, for a node that does not exist now."""
+    from pgsched.explain import nodes
+    from pgsched.explain.lookup import Unknown
+
+    try:
+        if node:
+            nodes.uses(connection, node)
+    except Unknown as error:
+        return f" Just now {error}{'' if error.matches else '.'}"
+    return ""
 
 
 def choices(option: str, given: list[str] | None, known: Collection[str]) -> list[str]:

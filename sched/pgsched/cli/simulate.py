@@ -4,21 +4,20 @@ import contextlib
 import dataclasses
 import io
 import sys
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pgsched.cli import output as show
-from pgsched.cli.database import DatabaseUrl, fail, printable
-from pgsched.cli.reading import Since, Until, period, snapshot
-from pgsched.cli.status import Format
+from pgsched.cli.database import DatabaseUrl, snapshot
+from pgsched.cli.messages import fail, note, printable
+from pgsched.cli.output import Format, Output, document, table
+from pgsched.cli.reading import Since, Until, period
 from pgsched.simulator import BadInput
 
 if TYPE_CHECKING:
-    from pgsched.simulator.comparison import Comparison
+    from pgsched.simulator.comparison import Comparison, Progress
     from pgsched.simulator.workload import Workload
 
 _MOST_CHARACTERS = 256 * 2**20
@@ -80,7 +79,7 @@ def simulate(
             envvar="PGSCHED_STEP", metavar="TIME", help="The clock's step. It grows with the workload's length."
         ),
     ] = None,
-    output: Annotated[Format, typer.Option("--output", "-o", envvar="PGSCHED_OUTPUT")] = Format.TEXT,
+    output: Output = Format.TEXT,
     database_url: DatabaseUrl = None,
 ) -> None:
     """Replay recorded history (--since), a dump or a CSV workload, and compare configurations or numbers of nodes."""
@@ -88,12 +87,15 @@ def simulate(
     from pgsched.simulator.cluster import EngineFailed
     from pgsched.simulator.comparison import compare
 
+    if output is Format.CSV:
+        fail("the result is not one table: use -o json or -o yaml")
     if (file is None) == (since is None) or (file and until):
         fail("give either a FILE, or --since and perhaps --until for recorded history")
     if report and (report.is_dir() or not report.parent.is_dir()):
         fail(f"--report: {report} is not a file in a folder that exists")
-    if report and report.exists() and any(each and each.exists() and each.samefile(report) for each in (file, cluster)):
-        fail(f"--report: {report} is the input")
+    inputs = [each for each in (file, cluster, *(config or ())) if each and each.exists()]
+    if report and report.exists() and any(map(report.samefile, inputs)):
+        fail(f"--report: {report} is an input")
     with _blaming("--run-time"):
         unknown_run_s = cells.seconds(run_time)
     with _blaming("--step"):
@@ -105,7 +107,8 @@ def simulate(
     workload = _on_cluster(workload, cluster, node or [])
     variants = _variants(workload, config or [], without or [], nodes or [])
     try:
-        comparison = compare(workload, variants, step_s, _Progress())
+        with _progress() as progress:
+            comparison = compare(workload, variants, step_s, progress)
     except EngineFailed as error:
         fail(error)
     _print(comparison, output)
@@ -157,6 +160,7 @@ def _from_history(url: str | None, since: str, until: str | None, unknown_run_s:
 def _on_cluster(workload: "Workload", dump: Path | None, kinds: list[str]) -> "Workload":
     from pgsched.simulator import scenarios
     from pgsched.simulator.dumped import read_dump
+    from pgsched.simulator.workload import MOST_NODES
 
     if dump:
         if workload.nodes:
@@ -167,6 +171,8 @@ def _on_cluster(workload: "Workload", dump: Path | None, kinds: list[str]) -> "W
         with _blaming("--node"):
             more = scenarios.nodes_of(kind, len(workload.nodes))
         workload = dataclasses.replace(workload, nodes=[*workload.nodes, *more])
+        if len(workload.nodes) > MOST_NODES:
+            fail(f"--node: at most {MOST_NODES:,} nodes can be simulated")
     if not (workload.nodes or workload.node_events):
         fail("there are no nodes: give --node, such as count=10,cpu=64,memory=512Gi,gpu=8, or --cluster DUMP")
     return workload
@@ -198,27 +204,23 @@ def _variants(base: "Workload", configs: list[Path], without: list[str], sizes: 
     }
 
 
-class _Progress:
-    """On stderr, once a run has lasted a while: a bar on a terminal, and a line now and then elsewhere."""
+@contextlib.contextmanager
+def _progress() -> Iterator["Progress"]:
+    """A bar on standard error, if that is a terminal."""
+    from rich import progress
+    from rich.console import Console
 
-    def __init__(self) -> None:
-        self._terminal, self._drawn = sys.stderr.isatty(), False
-        self._pause_s = 0.2 if self._terminal else 5
-        self._next = time.monotonic() + self._pause_s
-
-    def __call__(self, name: str, done: float | None) -> None:
-        if done is None:
-            typer.echo("\r\x1b[K" * self._drawn, nl=False, err=True)
-        elif time.monotonic() >= self._next:
-            self._next, self._drawn = time.monotonic() + self._pause_s, self._terminal
-            line = f"Simulating {printable(name)}: {done:.0%}"
-            typer.echo(f"\r{show.bar(done, 20)} {line}\x1b[K" if self._terminal else line, nl=not self._drawn, err=True)
+    columns = progress.TextColumn("Simulating {task.description}", markup=False), progress.BarColumn()
+    with progress.Progress(
+        *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+    ) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda name, done: bar.update(task, description=printable(name), completed=done)
 
 
 def _print(comparison: "Comparison", output: Format) -> None:
-    if output is Format.JSON:
-        document = {"step_s": comparison.step_s, "results": comparison.results, "notes": comparison.notes}
-        show.document(document, show.Format.JSON)
+    if output in (Format.JSON, Format.YAML):
+        document({"step_s": comparison.step_s, "results": comparison.results, "notes": comparison.notes}, output)
         return
     blank = [""] * len(comparison.results)
     rows = []
@@ -226,6 +228,6 @@ def _print(comparison: "Comparison", output: Format) -> None:
         heading, _, legend = title.partition(": ")
         rows += [[heading, *(["p50 / p95 (jobs)"] * len(blank) if legend else blank)]]
         rows += [[f"  {label}", *cells] for label, *cells in lines]
-    show.table(["", *(result.name for result in comparison.results)], rows, "")
-    for note in comparison.notes:
-        show.note(note)
+    table(["", *(result.name for result in comparison.results)], rows, "")
+    for text in comparison.notes:
+        note(text)

@@ -1,39 +1,33 @@
 """`pgsched status`: who leads, and how much there is to do."""
 
 from collections.abc import Mapping
-from enum import StrEnum
-from typing import Annotated
 
 import typer
 
-from pgsched.cli.database import DatabaseUrl, connected, printable
-
-
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
+from pgsched.cli.database import DatabaseUrl, connected
+from pgsched.cli.messages import printable
+from pgsched.cli.output import Format, Output, document, records
+from pgsched.explain.words import moment
 
 
 def status(
     database_url: DatabaseUrl = None,
-    output: Annotated[Format, typer.Option("--output", "-o", envvar="PGSCHED_OUTPUT")] = Format.TEXT,
+    output: Output = Format.TEXT,
 ) -> None:
     """Show the leader, its standbys and the work in hand, from the database alone."""
-    import msgspec
-
     from pgsched.store.queries import read_status
 
     with connected(database_url) as connection:
         found = read_status(connection)
-    if output is Format.JSON:
-        typer.echo(msgspec.json.format(msgspec.json.encode(found)))
+    if output in (Format.JSON, Format.YAML):
+        document(found, output)
         return
     leader = found.leader
     if leader is None:
         lines = {"Leader": "none yet: start one with `pgsched run`"}
     elif leader.active:
-        since = f"{leader.since.astimezone():%Y-%m-%d %H:%M:%S %Z}"
         working = "only watching (--shadow)" if leader.installation.get("shadow") else "scheduling"
+        since = moment(leader.since)
         lines = {
             "Leader": f"{leader.instance} (pgsched {leader.version}), epoch {leader.epoch}, since {since}",
             "State": f"waiting: {leader.waiting_for}" if leader.waiting_for else working,
@@ -49,6 +43,9 @@ def status(
         "Pods": _tally(found.pods),
         "Unsent effects": _tally(found.effects),
     }
+    if output is Format.CSV:
+        records(("fact", "value"), lines.items(), output)
+        return
     for label, text in lines.items():
         typer.echo(f"{label + ':':<16}{printable(text)}")
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from pgsched.cli import reading
-from pgsched.cli.database import DatabaseUrl
+from pgsched.cli.database import DatabaseUrl, snapshot
 from pgsched.cli.output import Format, Output, records, table
 from pgsched.explain.words import in_order, is_bytes, moment
 from pgsched.model.resources import CPU, PODS
@@ -31,7 +31,7 @@ def usage(
 
     groups = reading.choices("--by", by, read.GROUPS) or ["queue"]
     namespace = "" if all_namespaces else namespace or ""
-    with reading.snapshot(database_url) as (connection, now):
+    with snapshot(database_url) as (connection, now):
         start, end = reading.period(since or "7d", until, now)
         totals = read.totals(connection, start, min(end, now), groups, namespace)
         hint = "" if totals else reading.namespace_hint(connection, namespace)

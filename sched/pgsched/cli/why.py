@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
-from pgsched.cli import reading
-from pgsched.cli.database import DatabaseUrl, fail, printable
+from pgsched.cli import completion, reading
+from pgsched.cli.database import DatabaseUrl, snapshot
+from pgsched.cli.messages import fail, printable
 from pgsched.cli.output import Format, Output, document, records
 from pgsched.explain.explanation import Explanation
 
@@ -20,7 +21,7 @@ def why(
             metavar="NAMESPACE/NAME",
             help="A pod or an app, live or gone.",
             callback=reading.text,
-            autocompletion=reading.complete_names,
+            autocompletion=completion.names,
         ),
     ],
     namespace: reading.Namespace = None,
@@ -43,7 +44,7 @@ def why(
         fail("give --pod or --app, not both")
     anywhere = all_namespaces and "/" not in name
     namespace, name, kind = reading.target(name, namespace)
-    with reading.snapshot(database_url) as (connection, now):
+    with snapshot(database_url) as (connection, now):
         if anywhere and (spaces := lookup.namespaces_with(connection, name)):
             if len(spaces) > 1:
                 raise lookup.Unknown(f"{len(spaces)} namespaces have had a {name}", (f"{s}/{name}" for s in spaces[:5]))

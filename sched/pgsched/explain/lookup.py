@@ -10,7 +10,7 @@ from pgsched.explain import pod as pod_story
 from pgsched.explain.explanation import Explanation, Kind
 from pgsched.explain.words import between, listed, moment
 from pgsched.store.connection import Connection
-from pgsched.store.reads import apps, cluster, names, pods
+from pgsched.store.reads import apps, leaders, names, pods
 from pgsched.store.reads.apps import App
 from pgsched.store.reads.pods import PodRun
 
@@ -33,9 +33,9 @@ class Found(NamedTuple):
 
 
 def nearest(name: str, known: Iterable[str]) -> list[str]:
-    """Those that begin with it, and then those that look like it."""
+    """Those that begin with it, also after an owner's kind, and then those that look like it."""
     by_folded = {each.lower(): each for each in sorted(known)}
-    begun = [each for each in by_folded if each.startswith(name.lower())][:2]
+    begun = [each for each in by_folded if each.startswith(name.lower()) or f":{name.lower()}" in each][:2]
     alike = difflib.get_close_matches(name.lower(), by_folded, cutoff=0.6)
     return [by_folded[each] for each in dict.fromkeys((*alike[:1], *begun, *alike))][:3]
 
@@ -103,7 +103,7 @@ def _namesake(run: PodRun | App) -> str:
 
 
 def _staleness(connection: Connection, now: datetime) -> str:
-    leader = cluster.last_leader(connection)
+    leader = leaders.last(connection)
     if leader and leader.active:
         return f"The scheduler is deciding nothing just now: {leader.waiting_for}." if leader.waiting_for else ""
     seen = f", {between(leader.last_seen_at, now)} ago" if leader and leader.last_seen_at else ""
@@ -121,7 +121,9 @@ def _unknown(connection: Connection, namespace: str, name: str, kind: Kind | Non
         matches += [f"{space}/{each}" for each in nearest(name, near)]
     what = {"pod": "a pod", "app": "an app", None: "a pod or an app"}[kind]
     problem = f"there is no record of {what} named {namespace}/{name}"
-    if not matches:
-        spaces = f"; there are records for {listed(known[:5], len(known))}" if known and namespace not in known else ""
-        problem += f"{spaces}. pgsched knows the pods that have one of its scheduler names, until their history expires"
+    if not matches and known and namespace not in known:
+        problem += f"; there are records for {listed(known[:5], len(known))}"
+    # The commonest cause is a pod that names another scheduler, and of those that wait there is no row.
+    if (leader := leaders.last(connection)) and leader.scheduler_names:
+        problem += f". pgsched records only pods whose schedulerName is {' or '.join(leader.scheduler_names)}"
     return Unknown(problem, dict.fromkeys(matches))

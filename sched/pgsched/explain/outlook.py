@@ -54,10 +54,13 @@ def _reserved(reservation: Reservation, now: float) -> Iterator[str]:
         again = f" before {_at(reservation.resting_until)}" if reservation.resting_until > now else " until pods end"
         yield f"Its reservation lapsed for want of progress. It gets no other{again}."
         return
-    nodes = sorted(reservation.room)
-    where = f"{count(len(nodes), 'node')} ({listed(nodes[:5], len(nodes))})"
-    yield f"Room on {where} has been reserved for it since {_at(reservation.created_at)}."
+    since, what = _at(reservation.created_at), "room" if reservation.room else "quota"
+    if nodes := sorted(reservation.room):
+        where = f"{count(len(nodes), 'node')} ({listed(nodes[:5], len(nodes))})"
+        yield f"Room on {where} has been reserved for it since {since}."
+    else:
+        yield f"Its queue's quota has been kept for it since {since}. Nodes are reserved once enough of it is free."
     if reservation.start_by is not None and reservation.start_by > now:
-        yield f"Pods that will end by {_at(reservation.start_by)} may use that room meanwhile."
+        yield f"Pods that will end by {_at(reservation.start_by)} may use that {what} meanwhile."
     if queues := reservation.yields_to:
         yield f"That is beyond its queue's share, so pods of {listed(queues[:3], len(queues))} may take the room."

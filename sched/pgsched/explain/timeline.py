@@ -30,6 +30,7 @@ _RELEASES = {
     "evicted": "Removed by its eviction",
     "killed": "Killed",
 }
+_ENDINGS = {"Rejected": "Rejected", "Failed": "Failed", "Killing": "Killed", "Completed": "Deleted"}
 _CAUSES = {
     "first": "there was no leader before",
     "released": "the last leader stepped down",
@@ -126,4 +127,5 @@ _WORDINGS: dict[str, Callable[[Event], str]] = {
     "started": lambda e: "Found already bound." if e.facts["chosen_by"] == "adopted" else "Bound.",
     "evicted": _evicted,
     "released": _released,
+    "ended": lambda e: f"{_ENDINGS[e.facts['state']]} before it had room.",
 }

@@ -19,6 +19,8 @@ def parse(text: str, now: datetime) -> datetime:
     days_ago = {"today": 0, "yesterday": 1} | {
         name: (today.weekday() - day - 1) % 7 + 1 for day, name in enumerate(_WEEKDAYS)
     }
+    if re.fullmatch(r"[0-9]+ ?M", typed):
+        raise ValueError(f"{typed[:40]!r} could be months or minutes: write days (30d) or minutes (30m)")
     try:
         if word == "now":
             return now

@@ -13,7 +13,7 @@ from pgsched.explain.words import between, count, listed
 from pgsched.model.decisions import AppRow
 from pgsched.model.waits import CONFIGURED_MAXIMUMS, INSUFFICIENT, LACK_OF_ROOM, Code, Shortage, Wait
 from pgsched.store.connection import Connection
-from pgsched.store.reads import apps, cluster
+from pgsched.store.reads import cluster, line
 
 _SHOWN = 3
 _IN_LINE = LACK_OF_ROOM | CONFIGURED_MAXIMUMS
@@ -85,7 +85,7 @@ def look_ahead(connection: Connection, told: Explanation, app: AppRow | None, wa
         told.add("Who is ahead", *_line(connection, app, now))
         told.add("When", *outlook(connection, app, now.timestamp()))
     largest = cluster.capacity(connection, "max") if any(each.causes for each in every) else {}
-    told.add("What would help", *(line for each in every for line in advice.remedies(each, largest)))
+    told.add("What would help", *(remedy for each in every for remedy in advice.remedies(each, largest)))
 
 
 def _headline(wait: Wait) -> str:
@@ -138,13 +138,13 @@ def _on_node(connection: Connection, node: str, resource: str) -> str:
 
 
 def _in_queue(connection: Connection, queue: str, resource: str) -> str:
-    holders = apps.holders_in_queue(connection, queue, resource, _SHOWN)
+    holders = line.holders_in_queue(connection, queue, resource, _SHOWN)
     names = (f"{each.namespace}/{each.name} ({written(resource, each.amount)})" for each in holders)
     return f"The most {resource} in {queue} is now held by {listed(names)}." if holders else ""
 
 
 def _line(connection: Connection, app: AppRow, now: datetime) -> Iterator[str]:
-    total, first = apps.ahead(connection, app, _SHOWN)
+    total, first = line.ahead(connection, app, _SHOWN)
     if not total:
         yield f"No one: it is first in line in {app.queue}."
         return

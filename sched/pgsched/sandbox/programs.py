@@ -44,7 +44,7 @@ def fetch(*specs: str) -> Path:
 
 def require_extra(module: str) -> None:
     if importlib.util.find_spec(module) is None:
-        raise SandboxError("local servers need the `sandbox` extra. In a checkout, run: pip install '.[sandbox]'")
+        raise SandboxError("local servers need the extra `sandbox`: run `pip install cryptography py-rattler`")
 
 
 def _download(specs: tuple[str, ...], prefix: Path, lock_fd: int) -> None:

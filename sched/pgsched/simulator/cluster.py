@@ -52,7 +52,7 @@ class Cluster:
             Bind: self._bind,
             Evict: self._evict,
             DeletePod: self._delete,
-            FailPod: self._delete,
+            FailPod: self._fail,
             CreatePlaceholder: self._create_placeholder,
             ReportGroup: self._report_group,
             ReportQueue: self._report_queue,
@@ -97,8 +97,8 @@ class Cluster:
     def _close(self, end: float) -> Log:
         self.log.end = end
         for uid, index in self._index.items():
-            if self._pods[uid].app and (app := self.model.tasks[uid].app).exists:
-                self.log.queues[index] = app.row.queue
+            if self._pods[uid].app:
+                self.log.left(index, self.model.tasks[uid])
         return self.log
 
     def _settle(self) -> float:
@@ -164,8 +164,8 @@ class Cluster:
         if pod is None or pod.ended:
             return
         app = self.model.tasks[uid].app if pod.app else None
-        if index is not None and app and app.exists:
-            self.log.queues[index] = app.row.queue
+        if index is not None and app:
+            self.log.left(index, self.model.tasks[uid])
         if index is not None and pod.gone_by is not None and self.workload.submissions[index].restarts and pod.node:
             self._drop(Pod, uid)
             fresh = replace(self.workload.submissions[index].pod, node="", phase="Pending", started_at=None)
@@ -192,6 +192,11 @@ class Cluster:
     def _delete(self, effect: DeletePod | FailPod) -> None:
         self._end(effect.target.uid)
         self._unsettled = True
+
+    def _fail(self, effect: FailPod) -> None:
+        if (index := self._index.get(effect.target.uid)) is not None:
+            self.log.obstacles[index] = f"{effect.reason}: {effect.note}"
+        self._delete(effect)
 
     def _create_placeholder(self, effect: CreatePlaceholder) -> None:
         uid, manifest = f"{effect.target.namespace}/{effect.target.name}", placeholder_pod(effect)

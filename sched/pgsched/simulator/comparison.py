@@ -1,12 +1,14 @@
 """Runs each variant of a workload, and lays the results side by side."""
 
 import gc
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from math import inf
 
 from msgspec.structs import replace
 
+from pgsched.dialects.wording import sentence
 from pgsched.explain.words import count, span
 from pgsched.model.config import Config, PluginConfig
 from pgsched.simulator.cluster import Cluster
@@ -17,8 +19,8 @@ from pgsched.simulator.workload import Workload
 _STEPS_S = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 60)
 _FEWEST_STEPS = 30_000
 
-Progress = Callable[[str, float | None], None]
-"""Given a variant's name, and the part of it that is done, or None at its end."""
+Progress = Callable[[str, float], None]
+"""Given a variant's name, and the part of it that is done."""
 
 
 @dataclass
@@ -86,6 +88,8 @@ def compare(base: Workload, variants: dict[str, Workload], step_s: float | None,
                 )
         comparison.results.append(result)
         comparison.curves.append(curves)
+        if result.waits.unstarted and log.obstacles:
+            comparison.notes.append(f"{name}: {_obstacle(log)}")
     if base.until is None and (last := busy_until(base)):
         comparison.notes.append(f"Utilisation is taken up to the last submission, {span(last - base.start)} in.")
     if step_s >= 1:
@@ -101,7 +105,17 @@ def _run(name: str, workload: Workload, step_s: float, progress: Progress) -> Lo
         return cluster.run(lambda: progress(name, cluster.done))
     finally:
         gc.unfreeze()
-        progress(name, None)
+
+
+def _obstacle(log: Log) -> str:
+    """The commonest reason for which pods never started."""
+    alike = defaultdict(list)
+    for each in log.obstacles.values():
+        alike[each if isinstance(each, str) else each.gist].append(each)
+    commonest = max(alike.values(), key=len)
+    why = commonest[0] if isinstance(commonest[0], str) else sentence(commonest[0])
+    share = "" if len(alike) == 1 else f", {len(commonest):,} of them for this reason"
+    return f"{count(len(log.obstacles), 'pod')} never started{share}: {why}"
 
 
 def _without_estimates(config: Config) -> Config:

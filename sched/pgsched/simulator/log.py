@@ -6,6 +6,8 @@ from math import isnan, nan
 from pgsched.model.cluster import Model
 from pgsched.model.pods import Pod
 from pgsched.model.resources import CPU, MEMORY, PODS, is_extended
+from pgsched.model.tasks import Task
+from pgsched.model.waits import Wait
 from pgsched.simulator.workload import Workload
 
 
@@ -17,6 +19,8 @@ class Log:
         self.starts = array("d", [nan]) * size
         """When each submission first started."""
         self.queues = [""] * size
+        self.obstacles: dict[int, Wait | str] = {}
+        """For submissions that never started: their last wait, or why they were failed."""
         self.evictions = 0
         self.lost_s = 0.0
         """How long evicted pods had run, in all."""
@@ -30,6 +34,15 @@ class Log:
     def started(self, index: int, now: float, queue: str) -> None:
         if isnan(self.starts[index]):
             self.starts[index], self.queues[index] = now, queue
+
+    def left(self, index: int, task: Task) -> None:
+        """The pod has ended, or the run has."""
+        if not task.app.exists:
+            return
+        app = task.app.row
+        self.queues[index] = app.queue
+        if not task.pod.node and isnan(self.starts[index]) and (wait := (task.row and task.row.wait) or app.wait):
+            self.obstacles.setdefault(index, wait)
 
     def evicted(self, pod: Pod, now: float) -> None:
         self.evictions += 1

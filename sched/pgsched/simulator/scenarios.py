@@ -5,12 +5,10 @@ import dataclasses
 from msgspec.structs import replace
 
 from pgsched.dialects.config import UNCONFIGURED, configure
-from pgsched.dialects.config_files import config_maps
+from pgsched.dialects.config_files import read_file
 from pgsched.dialects.installation import VOLCANO, YUNIKORN, Installation
-from pgsched.dialects.kubernetes import wire
 from pgsched.dialects.volcano import config as volcano
-from pgsched.dialects.volcano.queues import decode_queue
-from pgsched.dialects.yaml_text import ConfigError, read_all, unknown
+from pgsched.dialects.yaml_text import ConfigError, unknown
 from pgsched.dialects.yunikorn import config as yunikorn
 from pgsched.engine.registry import catalog, plugins
 from pgsched.model.config import Config, PluginConfig
@@ -37,13 +35,7 @@ def with_defaults(workload: Workload) -> Workload:
 def with_file(workload: Workload, text: str) -> Workload:
     """The file's ConfigMaps and Queue objects replace their namesakes. The rest of the configuration stays."""
     try:
-        queues = _queue_objects(text)
-        try:
-            maps = config_maps(text, Installation.namespace)
-        except ConfigError as error:
-            if not (queues and str(error).startswith("found no")):
-                raise
-            maps = []
+        maps, queues = read_file(text, Installation.namespace)
     except ConfigError as error:
         raise BadInput(str(error)) from None
     kept = [each for each in workload.setting if not (isinstance(each, QueueObject) and each.key in queues)]
@@ -117,23 +109,6 @@ def nodes_of(description: str, first: int) -> list[Node]:
             raise BadInput(f"{name[:40]}: {error}") from None
     names = (f"node-{number:05}" for number in range(first, first + size))
     return [Node(name, allocatable, labels={_HOSTNAME: name}) for name in names]
-
-
-def _queue_objects(text: str) -> dict[str, QueueObject]:
-    queues = {}
-    for document in filter(lambda document: document.is_mapping, read_all(text)):
-        for manifest in document["items"].sequence() if document["kind"].text().endswith("List") else [document]:
-            if manifest["kind"].text() != "Queue":
-                continue
-            try:
-                name, queue = decode_queue(wire.encode(manifest.plain()))
-            except ValueError as error:
-                raise manifest.error(str(error)) from None
-            assert isinstance(queue, QueueObject)
-            if queue.invalid:
-                raise manifest.error(queue.invalid)
-            queues[name] = queue
-    return queues
 
 
 def _configured(workload: Workload, maps: list[ConfigMap]) -> Workload:

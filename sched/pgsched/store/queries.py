@@ -11,6 +11,7 @@ from pgsched.model.config import ACTIVE, DEFAULT_CONFIG, Config
 from pgsched.model.objects import Kill
 from pgsched.store import feed, leadership, records, schema, tables
 from pgsched.store.connection import Connection
+from pgsched.store.reads.apps import tally as apps_by_status
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def read_status(connection: Connection) -> Status:
             config_version=config.version,
             config_errors=[f"{name}: {source.error}" for name, source in config.sources.items() if source.error],
             nodes=nodes,
-            apps=tally(tables.apps.c.state),
+            apps=apps_by_status(connection),
             pods=tally(tables.tasks.c.state),
             effects=tally(tables.outbox.c.kind),
         )

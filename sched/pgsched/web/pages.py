@@ -12,7 +12,7 @@ from pgsched.explain import lookup, nodes, queues, timeline
 from pgsched.explain.explanation import Kind
 from pgsched.explain.words import in_order
 from pgsched.model.resources import CPU, MEMORY, PODS, is_extended
-from pgsched.store.reads import apps, cluster, events, usage
+from pgsched.store.reads import apps, cluster, events, leaders, usage
 from pgsched.store.reads.apps import App
 from pgsched.web import charts
 from pgsched.web.gate import Reader
@@ -52,7 +52,7 @@ def routes(reader: Reader) -> list[Route]:
 
 
 def _show(visit: Visit, template: str, **values: Any) -> Response:
-    leader = cluster.last_leader(visit.connection)
+    leader = leaders.last(visit.connection)
     return page(visit.request, template, now=visit.now, leader=leader, **values)
 
 
@@ -73,7 +73,7 @@ def _overview(visit: Visit) -> Response:
     resources = queues.main_resources(root)
     busiest = max(resources, key=lambda name: root.allocated.get(name, 0) / (root.ceiling.get(name) or float("inf")))
     resource = visit.text("resource", busiest)
-    span = visit.choice("range", charts.RANGES, charts.range_for(now - (cluster.first_started_at(connection) or now)))
+    span = visit.choice("range", charts.RANGES, charts.range_for(now - (leaders.first_started_at(connection) or now)))
     window = charts.Window.ending(now, span)
     held, waiting = usage.held(connection, resource, *window), usage.waiting(connection, *window)
     colours, every = charts.palette(held, waiting), list(root.walk())
@@ -189,7 +189,7 @@ def _leaders(visit: Visit) -> Response:
     return _show(
         visit,
         "leaders",
-        paged=_paged(visit, partial(cluster.leaderships, connection)),
-        replicas=cluster.replicas(connection),
+        paged=_paged(visit, partial(leaders.latest, connection)),
+        replicas=leaders.replicas(connection),
         configurations=cluster.configurations(connection, 10),
     )

@@ -1,5 +1,6 @@
 """The configured queue tree and placement rules, as lines of text."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -61,7 +62,14 @@ def _limit(limit: Limit) -> str:
 
 def _rule(rule: PlacementRule) -> str:
     text = f"{rule.kind} {rule.value}".strip() + (", may create" if rule.create else "")
-    chosen = [f"{kind} {quote(names)}" for kind, names in (("users", rule.users), ("groups", rule.groups)) if names]
+    chosen = [f"{kind} {_names(names)}" for kind, names in (("users", rule.users), ("groups", rule.groups)) if names]
     if chosen or rule.deny:
         text += f", {'not ' if rule.deny else ''}for {' or '.join(chosen) or 'anyone'}"
     return f"{text}, under ({_rule(rule.parent)})" if rule.parent else text
+
+
+def _names(pattern: str) -> str:
+    """A filter's list of names is kept as a regular expression, and shown as the list that it was."""
+    if listed := re.fullmatch(r"\\A\(\?:(.*)\)\\Z", pattern):
+        return re.sub(r"\\(.)|\|", lambda found: found[1] or ",", listed[1])
+    return f"matching {quote(pattern)}"

@@ -1,4 +1,4 @@
-"""The present: what each queue and node holds, why pods wait, and who leads."""
+"""The present: what each queue and node holds, why pods wait, and which configuration holds."""
 
 from datetime import datetime
 
@@ -7,7 +7,6 @@ from pgsched.model.constraints import Labels, Taint
 from pgsched.model.decisions import QueueRow
 from pgsched.model.queue_specs import QueueSpec
 from pgsched.model.resources import Resources
-from pgsched.store import leadership
 from pgsched.store.connection import Connection, one
 from pgsched.store.reads import WAITS, Row, bodies, fetch
 
@@ -45,19 +44,6 @@ class Reason(Row, frozen=True):
     reason: str
     pods: int
     since: datetime
-
-
-class Leadership(Row, frozen=True):
-    epoch: int
-    instance: str
-    version: str
-    cause: str
-    started_at: datetime
-    ended_at: datetime | None
-    last_seen_at: datetime | None
-    active: bool
-    waiting_for: str
-    """What keeps an active leader from scheduling."""
 
 
 class Configuration(Row, frozen=True):
@@ -164,30 +150,8 @@ def configurations(connection: Connection, limit: int) -> list[Configuration]:
     return fetch(connection, Configuration, query, limit=limit)
 
 
-def leaderships(connection: Connection, limit: int, offset: int = 0) -> list[Leadership]:
-    """The latest first."""
-    query = """SELECT l.*, ended_at IS NULL AND state = 'held' AND holder = ANY (%(holders)s)
-                   AND renewed_at > now() - %(lease_s)s * interval '1 second' AS active, waiting_for
-               FROM audit.leaders l, sched.lease ORDER BY epoch DESC LIMIT %(limit)s OFFSET %(offset)s"""
-    holders = list(leadership.connected(connection))
-    return fetch(connection, Leadership, query, holders=holders, lease_s=leadership.LEASE_S, limit=limit, offset=offset)
-
-
-def last_leader(connection: Connection) -> Leadership | None:
-    return next(iter(leaderships(connection, 1)), None)
-
-
-def replicas(connection: Connection) -> int:
-    return len(leadership.connected(connection))
-
-
 def size_bytes(connection: Connection) -> int:
     return int(one(connection, "SELECT pg_database_size(current_database())"))
-
-
-def first_started_at(connection: Connection) -> datetime | None:
-    found: datetime | None = one(connection, "SELECT min(at) FROM sched.leader_history")
-    return found
 
 
 def repair_count(connection: Connection, since: datetime) -> int:

@@ -34,6 +34,7 @@ class Scope:
 
 
 _ON_A_NODE = "namespace app pod pod_uid node"
+_UNPLACED_END = "(?:New|Pending|Scheduling) (Rejected|Failed|Killing|Completed)"
 
 
 def _source(at: str, facts: str, rows: str, columns: str = "namespace app pod pod_uid", **renamed: str) -> str:
@@ -80,6 +81,12 @@ _SOURCES = {
         pod_uid="victim_uid",
     ),
     "released": _source("at", _facts("reason", "bound_at"), "sched.placement_history", _ON_A_NODE),
+    # This table has no index by app, and an app's own events tell how it ended.
+    "ended": _source(
+        "at",
+        f"json_build_object('state', substring(states FROM '{_UNPLACED_END}'))",
+        f"sched.task_history WHERE %(app)s = '' AND states ~ '{_UNPLACED_END}'",
+    ),
 }
 KINDS = tuple(_SOURCES)
 """In the order that events of one moment are told in."""

@@ -22,7 +22,7 @@ from pgsched.model.config import DEFAULT_RULES
 from pgsched.model.queue_specs import PlacementRule
 from pgsched.model.resources import PODS
 from pgsched.model.vitals import Vitals
-from pgsched.store.reads import apps, cluster, members, names, usage
+from pgsched.store.reads import apps, cluster, leaders, members, names, usage
 from pgsched.web.gate import Gate, Reader
 from pgsched.web.guard import body_of
 from pgsched.web.render import address
@@ -89,6 +89,7 @@ def routes(reader: Reader) -> list[Route]:
         "/ws/v1/history/apps": partial(_history, "totalApplications"),
         "/ws/v1/history/containers": partial(_history, "totalContainers"),
         "/ws/v1/scheduler/node-utilizations": _utilizations,
+        "/ws/v1/events/{_}": _events,
         "/ws/v1/fullstatedump": _everything,
         "/debug/fullstatedump": _everything,
         **{f"/ws/v1/partition/{{partition}}/{path}": answer for path, answer in in_partition.items()},
@@ -119,7 +120,7 @@ def _page(visit: Visit, rows: list[T]) -> list[T]:
 
 
 def _clusters(visit: Visit) -> list[Json]:
-    leader = cluster.last_leader(visit.connection)
+    leader = leaders.last(visit.connection)
     build = {"rmId": CLUSTER_ID, "buildVersion": version("pgsched"), "scheduler": "pgsched"}
     started = nanos(leader.started_at if leader else visit.now)
     return [{"startTime": started, "rmBuildInformation": [build], "partition": PARTITION, "clusterName": "kubernetes"}]
@@ -150,7 +151,7 @@ def _partitions(visit: Visit) -> list[Json]:
     counts = present(
         totalNodes=sum(cluster.node_states(connection).values()),
         totalContainers=root.allocated.get(PODS),
-        lastStateTransitionTime=nanos(cluster.first_started_at(connection)),
+        lastStateTransitionTime=nanos(leaders.first_started_at(connection)),
     )
     return [partition | counts]
 
@@ -242,12 +243,16 @@ def _history(field: str, visit: Visit) -> list[Json]:
     read = usage.live_apps if field == "totalApplications" else partial(usage.held, resource=PODS)
     since = visit.now - timedelta(minutes=_MINUTES - 1)
     series = read(visit.connection, since=since, until=since + timedelta(minutes=_MINUTES), steps=_MINUTES)
-    first = cluster.first_started_at(visit.connection) or visit.now
+    first = leaders.first_started_at(visit.connection) or visit.now
     return [
         {"timestamp": nanos(at), field: str(round(sum(levels[minute] for levels in series.values())))}
         for minute in range(_MINUTES)
         if (at := since + timedelta(minutes=minute)) >= first
     ]
+
+
+def _events(_: Visit) -> None:
+    raise HTTPException(404, "Events are not served here: use `pgsched history -A -o json`, or the schema audit")
 
 
 def _everything(visit: Visit) -> Json:
