@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: demo test recovery-test chaos lint bench install
+.PHONY: demo test recovery-test chaos lint bench schema install
 
 demo: install
 	$(BIN)/pgsched demo
@@ -28,6 +28,9 @@ lint: install
 
 bench: install
 	$(BIN)/python -m benchmarks $(or $(ARGS),backlog)
+
+schema: install
+	$(BIN)/python migrations/record.py
 
 install: $(INSTALLED)
 

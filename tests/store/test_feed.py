@@ -55,7 +55,7 @@ def test_a_model_fed_row_by_row_equals_one_loaded_afresh(seat):
     assert fresh.root.allocated == warm.root.allocated
 
 
-def test_a_reader_behind_the_tombstones_reloads(seat):
+def test_a_reader_behind_the_horizon_reloads(seat):
     leader, standby = seat().lead(), seat()
     leader.store(Changes([node("gone"), node("kept")]))
     standby.follow()
@@ -108,4 +108,4 @@ def test_bad_states_cannot_be_stored(seat, sql):
     assert sql("SELECT 1 FROM sched.tasks UNION ALL SELECT 1 FROM sched.nodes") == []
     seat().lead().store(Changes([task("p"), allocation("p")]))
     with pytest.raises(psycopg.errors.UniqueViolation):
-        sql("INSERT INTO sched.allocations (revision, key, body) SELECT revision, key, body FROM sched.allocations")
+        sql("INSERT INTO sched.allocations (key, body) SELECT key, body FROM sched.allocations")

@@ -1,6 +1,6 @@
 import re
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 
 import psycopg
 import pytest
@@ -9,13 +9,12 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from pgsched.model.history import Release
 from pgsched.model.plan import Plan
 from pgsched.model.records import Changes
 from pgsched.model.states import AppState, TaskState
-from pgsched.store import Unusable, feed, schema, tables
-from pgsched.store.connection import connect
-from store.rows import MONDAY, allocation, app, contents, node, pod, task
+from pgsched.store import Unusable, schema, tables
+from pgsched.store.connection import connect, remedied
+from store.rows import MONDAY, allocation, task
 
 REVISIONS = [script.revision for script in ScriptDirectory(str(schema.MIGRATIONS)).walk_revisions()][::-1]
 
@@ -42,17 +41,26 @@ def test_the_tables_and_the_migrations_agree(database_url, sql):
     assert sql(uncommented) == []
 
 
-def test_a_populated_database_goes_through_every_migration(database_url, seat, sql):
-    schema.migrate(database_url, REVISIONS[0])
-    leader = seat(database_url).lead()
-    live = Changes([node("n"), pod("p", node="n"), app(), task("p"), allocation("p")])
-    leader.save(Plan(MONDAY + 9, live, history=[Release(allocation("old"), "succeeded")]))
-    with pytest.raises(Unusable, match=r"older .* run `pgsched migrate`"):
-        schema.require_current(leader.connection)
-    for before, revision in pairwise(REVISIONS):
-        assert schema.migrate(database_url, revision) == before
-    assert contents(feed.load(leader.connection)) == contents(leader.follower.model)
-    assert sql("SELECT pod, release_reason FROM audit.placements ORDER BY 1") == [("old", "succeeded"), ("p", None)]
+def test_the_script_for_an_empty_database_does_what_the_migrations_do(postgres, new_database):
+    def dumped(*targets):
+        url = new_database()
+        for target in targets:
+            schema.migrate(url, target)
+        dump = [postgres.bin / "pg_dump", "--exclude-table-data=sched.usage_mark", "--restrict-key=same", url]
+        return subprocess.check_output(dump, text=True).splitlines()
+
+    assert dumped(schema.HEAD) == dumped(*REVISIONS), "run `make schema`"
+
+
+def test_a_migration_gives_way_to_a_long_reader(database_url, monkeypatch):
+    monkeypatch.setattr(schema, "_TRIES", 1)
+    schema.migrate(database_url, "0002")
+    with connect(database_url) as backup, backup.transaction():
+        backup.execute("TABLE sched.tasks")
+        with pytest.raises(psycopg.errors.LockNotAvailable) as raised:
+            schema.migrate(database_url)
+    assert "let any backup or long query end" in remedied(raised.value)
+    assert schema.migrate(database_url) == "0002"
 
 
 def test_the_audit_role_sees_audit_and_nothing_else(database_url, seat, sql):

@@ -65,6 +65,8 @@ def remedied(error: Exception) -> str:
         remedy = "give it more disk, and lower --retention-days"
     elif isinstance(error, psycopg.errors.UndefinedTable):
         remedy = "if it is not being emptied or restored, drop the schemas sched and audit, and start pgsched"
+    elif isinstance(error, psycopg.errors.LockNotAvailable):
+        remedy = "a migration needs the tables to itself for a moment, so let any backup or long query end"
     elif is_misconfigured(error):
         remedy = "check the user, password and database in --database-url"
     else:

@@ -1,6 +1,7 @@
 """The change feed: every row written or deleted since a position."""
 
-from collections.abc import Generator, Iterator
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -42,6 +43,30 @@ def snapshot(connection: Connection) -> Iterator[None]:
         yield
 
 
+def log(connection: Connection, revision: int, keys: Mapping[str, list[str]]) -> None:
+    """Record, by kind, the keys of the rows that a revision writes or deletes."""
+    if keys:
+        connection.execute("INSERT INTO sched.changes VALUES (%s, %s)", [revision, records.to_json(keys)])
+
+
+def forget(connection: Connection, through: int) -> None:
+    """A reader that is still behind this revision will have to reload."""
+    connection.execute(
+        """WITH gone AS (DELETE FROM sched.changes WHERE revision <= %(through)s)
+           UPDATE sched.leader SET horizon = greatest(horizon, %(through)s)""",
+        {"through": through},
+    )
+
+
+def _since(connection: Connection, revision: int) -> Iterator[Changes]:
+    changed: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for (logged,) in connection.execute("SELECT keys FROM sched.changes WHERE revision > %s", [revision]):
+        for name, keys in logged.items():
+            changed[name].update(dict.fromkeys(keys))
+    for name, kind in KINDS.items():
+        yield from records.look_up(connection, kind, list(changed[name]))
+
+
 class Follower:
     """A model that holds exactly the rows that the database held at `position`."""
 
@@ -58,14 +83,11 @@ class Follower:
             head, position = _head(connection), self.position
             self.position = None
             if position and head.continues(position):
-                since = position.revision
-                # Deletes go first: a row that exists in this snapshot was written after any tombstone that it has.
-                gone = connection.execute("SELECT kind, key FROM sched.tombstones WHERE revision > %s", [since])
-                self.model.apply(Changes(drops=[(KINDS[kind], key) for kind, key in gone if kind in KINDS]))
+                chunks = _since(connection, position.revision)
             else:
-                since, self.model = -1, Model()
-            for chunk in records.read(connection, since):
-                self.model.apply(Changes(chunk))
+                chunks, self.model = map(Changes, records.read(connection)), Model()
+            for chunk in chunks:
+                self.model.apply(chunk)
                 yield
         self.position = Position(head.holder, head.revision)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pgsched.model.effects import Effect
 from pgsched.store.connection import Connection
-from pgsched.store.records import decode, to_json
+from pgsched.store.records import KEY_IS_LISTED, decode, to_json
 
 
 def add(connection: Connection, revision: int, effects: list[Effect]) -> None:
@@ -21,10 +21,7 @@ def add(connection: Connection, revision: int, effects: list[Effect]) -> None:
 
 def remove(connection: Connection, keys: list[str]) -> None:
     if keys:
-        connection.execute(
-            "DELETE FROM sched.outbox WHERE key = ANY (ARRAY (SELECT jsonb_array_elements_text(%s::jsonb)))",
-            [to_json(keys)],
-        )
+        connection.execute(f"DELETE FROM sched.outbox WHERE {KEY_IS_LISTED}", [to_json(keys)])
 
 
 def read(connection: Connection) -> list[Effect]:

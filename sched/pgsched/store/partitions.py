@@ -55,10 +55,13 @@ class Partitions:
 
     def _add(self, partition: Partition) -> None:
         # CREATE TABLE ... PARTITION OF would have to wait for every reader of the parent.
+        # In a block, since psycopg would answer a bare ALTER by dropping statements that the pipeline still needs.
         name, parent, monday = partition.name, partition.parent, partition.monday
         self._connection.execute(
-            f"""CREATE TABLE sched.{name} (LIKE sched.{parent});
-                ALTER TABLE sched.{parent} ATTACH PARTITION sched.{name}
-                FOR VALUES FROM ('{monday} 00:00Z') TO ('{monday + WEEK} 00:00Z')""",
+            f"""DO $$ BEGIN
+                    CREATE TABLE sched.{name} (LIKE sched.{parent});
+                    ALTER TABLE sched.{parent} ATTACH PARTITION sched.{name}
+                    FOR VALUES FROM ('{monday} 00:00Z') TO ('{monday + WEEK} 00:00Z');
+                END $$""",
             prepare=False,
         )

@@ -28,8 +28,10 @@ TABLES: dict[type[Record], str] = {
 }
 """Every other kind shares `objects`. A table comes after those that it refers to."""
 
+KEY_IS_LISTED = "key = ANY (ARRAY (SELECT json_array_elements_text(%s::json)))"
+
 _ORDER = {kind: place for place, kind in enumerate(TABLES)}
-_CHUNK = 2000
+_CHUNK = 1000
 _NUL = re.compile(rb"(?<!\\)((?:\\\\)*)\\u0000")
 
 log = structlog.get_logger()
@@ -54,25 +56,21 @@ def decoder(kind: Any) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(kind)
 
 
-def write(connection: Connection, revision: int, changes: Changes) -> Changes:
-    """Write rows, and return the changes as a reader of the feed will see them, without reading them back."""
+def write(connection: Connection, changes: Changes) -> tuple[dict[str, list[str]], list[Record]]:
+    """Write and delete rows. Returns their keys by kind, and those rows that a NUL has made differ, as stored."""
     puts: defaultdict[type[Record], list[Record]] = defaultdict(list)
     drops: defaultdict[type[Record], list[str]] = defaultdict(list)
     for record in changes.puts:
         puts[type(record)].append(record)
     for kind, key in changes.drops:
         drops[kind].append(key)
-    stored = Changes(drops=changes.drops)
+    altered = []
     for kind in sorted(puts, key=_place):
         for start in range(0, len(puts[kind]), _CHUNK):
-            stored.puts += _put(connection, revision, kind, puts[kind][start : start + _CHUNK])
+            altered += _put(connection, kind, puts[kind][start : start + _CHUNK])
     for kind in sorted(drops, key=_place, reverse=True):
-        connection.execute(
-            f"""WITH gone AS (DELETE FROM {_rows_of(kind)} AND key = ANY (%(keys)b) RETURNING key)
-                INSERT INTO sched.tombstones SELECT %(revision)s, '{kind.__name__}', key FROM gone""",
-            {"revision": revision, "keys": drops[kind]},
-        )
-    return stored
+        connection.execute(f"DELETE FROM {_rows_of(kind)} AND {KEY_IS_LISTED}", [to_json(drops[kind])])
+    return {kind.__name__: [row.key for row in puts[kind]] + drops[kind] for kind in puts | drops}, altered
 
 
 def _place(kind: type[Record]) -> int:
@@ -83,33 +81,41 @@ def _rows_of(kind: type[Record]) -> str:
     return f"sched.{TABLES[kind]} WHERE true" if kind in TABLES else f"sched.objects WHERE kind = '{kind.__name__}'"
 
 
-def _put(connection: Connection, revision: int, kind: type[Record], records: Sequence[Record]) -> Sequence[Record]:
+def _put(connection: Connection, kind: type[Record], records: list[Record]) -> list[Record]:
     table, key, value = TABLES.get(kind), "key", "body ->> 'key'"
     if table is None:
         table, key, value = "objects", "kind, key", f"'{kind.__name__}', {value}"
     encoded = msgspec.json.encode(records)
     storable = _without_nul(encoded)
     connection.execute(
-        f"""INSERT INTO sched.{table} (revision, {key}, body)
-            SELECT %s, {value}, body FROM jsonb_array_elements(%s::jsonb) AS body
-            ON CONFLICT ({key}) DO UPDATE SET revision = excluded.revision, body = excluded.body""",
-        [revision, storable.decode()],
+        f"""INSERT INTO sched.{table} ({key}, body) SELECT {value}, body FROM jsonb_array_elements(%s::jsonb) AS body
+            ON CONFLICT ({key}) DO UPDATE SET body = excluded.body""",
+        [storable.decode()],
     )
-    return records if storable == encoded else decoder(list[kind]).decode(storable)  # type: ignore[valid-type]
+    if storable == encoded:
+        return []
+    return [stored for record in records if (stored := as_stored(record)) != record]
 
 
-def read(connection: Connection, since: int = -1, kinds: Iterable[type[Record]] = ()) -> Iterator[list[Record]]:
-    """The rows written after a revision, of these kinds or of all, a chunk at a time. Needs an open transaction."""
+def read(connection: Connection, kinds: Iterable[type[Record]] = ()) -> Iterator[list[Record]]:
+    """The rows of these kinds or of all, a chunk at a time. Needs an open transaction."""
     sources = [(f"'{kind.__name__}'", _rows_of(kind)) for kind in kinds or TABLES]
     if not kinds:
-        sources.append(("kind", "sched.objects WHERE true"))
-    query = " UNION ALL ".join(
-        f"SELECT {kind}::text, key, body::text FROM {rows} AND revision > %(since)s" for kind, rows in sources
-    )
+        sources.append(("kind", "sched.objects"))
     with connection.cursor("records") as cursor:
-        cursor.execute(query, {"since": since})
+        cursor.execute(" UNION ALL ".join(f"SELECT {kind}::text, key, body::text FROM {of}" for kind, of in sources))
         while rows := cursor.fetchmany(_CHUNK):
             yield list(decode(rows, KINDS))
+
+
+def look_up(connection: Connection, kind: type[Record], keys: list[str]) -> Iterator[Changes]:
+    """What has become of these rows, a chunk at a time."""
+    query = f"SELECT '{kind.__name__}'::text, key, body::text FROM {_rows_of(kind)} AND {KEY_IS_LISTED}"
+    for start in range(0, len(keys), _CHUNK):
+        chunk = keys[start : start + _CHUNK]
+        rows = connection.execute(query, [to_json(chunk)]).fetchall()
+        found = {key for _, key, _ in rows}
+        yield Changes(list(decode(rows, KINDS)), [(kind, key) for key in chunk if key not in found])
 
 
 def decode(rows: Iterable[Sequence[str]], kinds: Mapping[str, type[Stored]]) -> Iterator[Stored]:

@@ -1,5 +1,7 @@
-"""The schema's version, and migrations. Alembic is imported only when there is one to run."""
+"""The schema's version, and migrations. Alembic is imported only to upgrade a database that has a schema."""
 
+import contextlib
+import time
 from pathlib import Path
 
 import psycopg
@@ -7,11 +9,15 @@ import psycopg
 from pgsched.store import Unusable
 from pgsched.store.connection import MIGRATION_LOCK, Connection, connect, one
 
-HEAD = "0002"
+HEAD = "0003"
 AUDIT_ROLE = "pgsched_audit"
 
 _PACKAGE = Path(__file__).parent.parent
 MIGRATIONS = _PACKAGE / "migrations" if (_PACKAGE / "migrations").is_dir() else _PACKAGE.parent.parent / "migrations"
+FRESH = MIGRATIONS / "fresh.sql"
+"""What the migrations do to an empty database, as one script. It takes less time to run than Alembic to import."""
+
+_TRIES = 3
 
 
 class SchemaTooNew(Unusable):
@@ -48,7 +54,15 @@ def migrate(url: str, target: str = HEAD) -> str | None:
     with connect(url) as connection:
         if (found := version(connection)) == target:
             return found
+        # A replica that freezes while it migrates must not keep the others out for ever.
+        connection.execute("SET statement_timeout = 0; SET idle_in_transaction_session_timeout = '30s'")
         try:
+            if found is None and target == HEAD and _create(connection):
+                return None
+            for _ in range(_TRIES - 1):
+                with contextlib.suppress(psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected):
+                    return _upgrade(connection, target)
+                time.sleep(1)
             return _upgrade(connection, target)
         except psycopg.errors.InsufficientPrivilege as error:
             user, database = connection.info.user, connection.info.dbname
@@ -63,21 +77,35 @@ def migrate(url: str, target: str = HEAD) -> str | None:
             ) from None
 
 
+def _lock(connection: Connection) -> str | None:
+    """Wait for any other migration, and return the version that it leaves."""
+    connection.execute("SELECT pg_advisory_xact_lock(%s)", [MIGRATION_LOCK])
+    if not one(connection, "SELECT true FROM pg_namespace WHERE nspname = 'sched'"):
+        connection.execute("CREATE SCHEMA sched")
+    return version(connection)
+
+
+def _create(connection: Connection) -> bool:
+    """False if another replica was quicker."""
+    with connection.transaction():
+        if is_empty := _lock(connection) is None:
+            connection.execute(FRESH.read_bytes())
+            grant_audit(connection)
+    return is_empty
+
+
 def _upgrade(connection: Connection, target: str) -> str | None:
     import sqlalchemy
     from alembic import command
     from alembic.config import Config
 
-    # A replica that freezes while it migrates must not keep the others out for ever.
-    connection.execute("SET statement_timeout = 0; SET idle_in_transaction_session_timeout = '30s'")
     connection.autocommit = False
     engine = sqlalchemy.create_engine("postgresql+psycopg://", creator=lambda: connection, use_native_hstore=False)
     try:
         with engine.begin() as transaction:
-            connection.execute("SELECT pg_advisory_xact_lock(%s)", [MIGRATION_LOCK])
-            if (found := version(connection)) != target:
-                if not one(connection, "SELECT true FROM pg_namespace WHERE nspname = 'sched'"):
-                    connection.execute("CREATE SCHEMA sched")
+            if (found := _lock(connection)) != target:
+                # An older leader's cycles queue up behind this, so it must not wait out a backup.
+                connection.execute("SET LOCAL lock_timeout = '2s'")
                 config = Config(attributes={"connection": transaction})
                 config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
                 command.upgrade(config, target)

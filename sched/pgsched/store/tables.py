@@ -46,10 +46,9 @@ def _table(name: str, *columns: list[Column[Any]], key: str = "", **indexes: str
     )
 
 
-def _records(table: str, fields: str = "", /, **indexes: str) -> Table:
+def _records(table: str, fields: str = "") -> Table:
     generated = [Column(name, _NAME, Computed(f"body ->> '{name}'"), nullable=False) for name in fields.split()]
-    columns = _of(BigInteger, "revision"), _of(_NAME, "key"), _of(JSONB, "body"), generated
-    return _table(table, *columns, key="key", revision="revision", **indexes)
+    return _table(table, _of(_NAME, "key"), _of(JSONB, "body"), generated, key="key")
 
 
 def _history(name: str, *columns: list[Column[Any]], **indexes: str) -> Table:
@@ -68,15 +67,8 @@ apps = _named(_records("apps", "namespace id state"), "namespace", "id")
 tasks = _named(_records("tasks", "namespace name app state"), "namespace", "name")
 allocations = _named(_records("allocations", "namespace pod node"), "namespace", "pod")
 allocations.append_constraint(ForeignKeyConstraint(["key"], [tasks.c.key], "allocation_has_a_task"))
-objects = _table(
-    "objects",
-    _of(BigInteger, "revision"),
-    _of(_NAME, "kind key"),
-    _of(JSONB, "body"),
-    key="kind key",
-    revision="revision",
-)
-tombstones = _table("tombstones", _of(BigInteger, "revision"), _of(_NAME, "kind key"), revision="revision")
+objects = _table("objects", _of(_NAME, "kind key"), _of(JSONB, "body"), key="kind key")
+changes = _table("changes", _of(BigInteger, "revision"), _of(JSON, "keys"), key="revision")
 
 leader = _table(
     "leader",

@@ -1,7 +1,10 @@
 """The one way to change scheduling state: a transaction behind the fence."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+
+import psycopg
 
 from pgsched.model.decisions import Stamp
 from pgsched.model.effects import Effect
@@ -9,7 +12,7 @@ from pgsched.model.kinds import KINDS
 from pgsched.model.plan import Plan
 from pgsched.model.records import Changes, Record
 from pgsched.model.vitals import Timing
-from pgsched.store import Deposed, history, outbox, records, schema
+from pgsched.store import Deposed, feed, history, outbox, records, schema
 from pgsched.store.connection import Connection
 from pgsched.store.feed import Follower, Position
 from pgsched.store.invariants import Difference
@@ -36,6 +39,9 @@ class Writer:
         self._holder = holder
         self._epoch = epoch
         self._partitions = Partitions(connection)
+        if connection.info.server_version >= 170_000:
+            # In mid-pipeline a session does not count as idle, and a successor may lack the right to end it.
+            connection.execute("SET transaction_timeout = '150s'")
 
     @contextmanager
     def transaction(self) -> Iterator["Transaction"]:
@@ -47,17 +53,20 @@ class Writer:
         position, self._follower.position = self._follower.position, None
         if position is None:
             raise Deposed("an earlier transaction failed")
-        with self._connection.transaction():
-            row = self._connection.execute(
+        with _pipelined(self._connection) as pipeline:
+            fence = self._connection.execute(
                 """UPDATE sched.leader SET revision = revision + 1 WHERE holder = %s AND epoch = %s AND revision = %s
                    RETURNING revision, (SELECT max(version_num) FROM sched.alembic_version)""",
                 [self._holder, self._epoch, position.revision],
-            ).fetchone()
-            if row is None:
+            )
+            pipeline.sync()
+            if (row := fence.fetchone()) is None:
                 raise Deposed("another replica has taken over, or the database has lost what it committed")
             schema.refuse_newer(row[1])
-            yield Transaction(self._connection, self._follower, self._partitions, Stamp(row[0], self._epoch))
-        self._follower.position = Position(self._holder, row[0])
+            transaction = Transaction(self._connection, self._follower, self._partitions, Stamp(row[0], self._epoch))
+            yield transaction
+            feed.log(self._connection, transaction.stamp.cycle_id, transaction.changed)
+        self._follower.position = Position(self._holder, transaction.stamp.cycle_id)
 
     def start_afresh(self, now: float, differences: Iterable[Difference]) -> None:
         """Record what was wrong, and make every replica reload its model and the next leader list the cluster."""
@@ -69,27 +78,59 @@ class Writer:
         self._follower.position = None
 
 
+@contextmanager
+def _pipelined(connection: Connection) -> Iterator[psycopg.Pipeline]:
+    """A transaction whose statements are not waited for, so that the server writes while the engine thinks.
+
+    A statement's error is raised by a later one, or by the commit. The block must sync the pipeline once, or
+    psycopg will not know that there is anything to commit. Its own `transaction` takes twice the round trips.
+    """
+    try:
+        with connection.pipeline() as pipeline:
+            connection.execute("BEGIN")
+            yield pipeline
+            connection.commit()
+    except BaseException:
+        with suppress(psycopg.Error):
+            connection.rollback()
+        raise
+
+
 class Transaction:
     def __init__(self, connection: Connection, follower: Follower, partitions: Partitions, stamp: Stamp) -> None:
         self._connection = connection
         self._model = follower.model
         self._partitions = partitions
         self.stamp = stamp
+        self.changed: defaultdict[str, list[str]] = defaultdict(list)
+        """By kind, the keys of the rows that it has written or deleted."""
+
+    def next_cycle(self) -> None:
+        """Take a new stamp, for another plan that is to share this commit."""
+        self._connection.execute("UPDATE sched.leader SET revision = revision + 1")
+        self.stamp = Stamp(self.stamp.cycle_id + 1, self.stamp.epoch)
 
     def store(self, changes: Changes) -> None:
         """Write rows that the model does not have yet, and give them to it."""
-        self._model.apply(records.write(self._connection, self.stamp.cycle_id, changes))
+        if altered := {(type(record), record.key): record for record in self._write(changes)}:
+            changes = Changes([altered.get((type(put), put.key), put) for put in changes.puts], changes.drops)
+        self._model.apply(changes)
 
     def save(self, plan: Plan) -> None:
         """Write a plan, whose changes the engine has already made to the model."""
         connection, model = self._connection, self._model
         self._partitions.cover(plan.now)
-        for record in records.write(connection, self.stamp.cycle_id, plan.changes).puts:
-            if (held := model.all(type(record)).get(record.key)) is not record and held != record:
-                model.write(type(record), record.key, record)  # It held a NUL.
+        for record in self._write(plan.changes):
+            model.write(type(record), record.key, record)
         outbox.remove(connection, plan.withdrawn)
         outbox.add(connection, self.stamp.cycle_id, plan.effects)
         history.append(connection, plan, self.stamp, model.config.version)
+
+    def _write(self, changes: Changes) -> list[Record]:
+        written, altered = records.write(self._connection, changes)
+        for kind, keys in written.items():
+            self.changed[kind] += keys
+        return altered
 
     def record_cycle(self, plan: Plan, rows_read: int, timing: Timing) -> None:
         history.append_cycle(self._connection, plan, self.stamp, self._model.config.version, rows_read, timing)
@@ -113,12 +154,7 @@ class Transaction:
             )
 
     def forget_tombstones(self, through: int) -> None:
-        """A reader that is still behind this revision will have to reload."""
-        self._connection.execute(
-            """WITH gone AS (DELETE FROM sched.tombstones WHERE revision <= %(through)s)
-               UPDATE sched.leader SET horizon = greatest(horizon, %(through)s)""",
-            {"through": through},
-        )
+        feed.forget(self._connection, through)
 
 
 def checkpoints(connection: Connection, names: Collection[str], scope: str) -> dict[str, str]:

@@ -1,0 +1,58 @@
+"""The leader's cycles on a real database, with no API server: manifests go in, and effects come out."""
+
+import uuid
+from collections.abc import Iterable
+
+import msgspec
+
+from pgsched.dialects.installation import Installation
+from pgsched.dialects.watched import watched
+from pgsched.engine.registry import catalog
+from pgsched.model.api import DONE, Batch
+from pgsched.model.effects import Effect
+from pgsched.model.plan import Plan
+from pgsched.model.records import Changes
+from pgsched.sandbox.objects import Json
+from pgsched.service.cycle import Cycles, Inbox
+from pgsched.store import feed, leadership, writer
+from pgsched.store.connection import connect
+
+
+class OfflineLeader:
+    """Takes over a migrated database, and reads it."""
+
+    def __init__(self, url: str) -> None:
+        installation, holder, follower = Installation(), uuid.uuid4().hex, feed.Follower()
+        self.connection = connect(url)
+        writer.prepare(self.connection)
+        with connect(url) as lock:
+            epoch = leadership.Candidate(lock, holder).take_over("benchmark", "0", "{}").epoch
+        for _ in follower.catch_up(self.connection):
+            pass
+        self.model = follower.model
+        collections = watched(installation)
+        self._collections = {each.name: each for each in collections}
+        fenced = writer.Writer(self.connection, follower, holder, epoch)
+        self._cycles = Cycles(fenced, self.model, installation, catalog(), collections, "")
+        self._inbox = Inbox()
+
+    def see(self, collection: str, manifests: Iterable[Json], deleted: bool = False) -> None:
+        """As a watch would report them."""
+        source, changes = self._collections[collection], Changes()
+        for manifest in manifests:
+            key, record = source.decode(msgspec.json.encode(manifest))
+            if record and not deleted:
+                changes.puts.append(record)
+            else:
+                changes.drops.append((source.kind, key))
+        self._inbox.facts.add(Batch(source, changes, "1"))
+
+    def settle(self, effects: Iterable[Effect]) -> None:
+        self._inbox.outcomes += [(effect, DONE) for effect in effects]
+
+    def cycle(self, decide: bool = True) -> Plan | None:
+        inbox, self._inbox = self._inbox, Inbox()
+        plan = self._cycles.run(inbox, decide).plan
+        if plan and plan.failures:
+            raise plan.failures[0][1]
+        return plan

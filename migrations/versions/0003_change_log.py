@@ -1,0 +1,28 @@
+"""One log of changed keys replaces each row's revision and the tombstones.
+
+No index of a live table then covers a value that changes. Given room on its page, a row is rewritten without
+touching any index, which halves the cost of an update.
+"""
+
+from alembic import op
+
+revision = "0003"
+down_revision = "0002"
+
+REWRITTEN = ("pods", "apps", "tasks", "allocations")
+OTHERS = ("nodes", "queues", "objects")
+
+
+def upgrade() -> None:
+    for statement in (
+        # Every cycle begins with this table, so none is under way when the others change.
+        "LOCK sched.leader IN EXCLUSIVE MODE",
+        "UPDATE sched.leader SET horizon = revision",
+        "DROP TABLE sched.tombstones",
+        "CREATE TABLE sched.changes (revision bigint PRIMARY KEY, keys json NOT NULL)",
+        # The keys are mostly UIDs, which do not compress.
+        "ALTER TABLE sched.changes ALTER keys SET STORAGE EXTERNAL",
+        *(f"ALTER TABLE sched.{table} DROP revision, SET (fillfactor = 45)" for table in REWRITTEN),
+        *(f"ALTER TABLE sched.{table} DROP revision" for table in OTHERS),
+    ):
+        op.get_bind().exec_driver_sql(statement)
