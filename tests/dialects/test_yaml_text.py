@@ -12,6 +12,7 @@ SAME = {
     "BOM": "\ufeff" + CLEAN,
     "comments and markers": "# why\n---\n" + CLEAN + "  # done\n---\n",
     "JSON": '{"a": [{"name": "no", "size": 2}]}',
+    "an anchor used again": "a:\n  - <<: {name: &x other, size: &x 2}\n    name: no\n    size: *x\n",
     "merge keys": "a:\n  - <<: [{name: no, size: 1}, {name: other}]\n    size: 2\n",
 }
 
@@ -24,8 +25,10 @@ REFUSED = {
     "NUL": ('a: "\\0"', "line 1, a: .*NUL"),
     "too large": ("#" + "é" * 600_000, "larger than 1 MiB"),
     "runaway aliases": (LAUGHS, "aliases expand"),
-    "alias in a loop": ("a: &a [*a]", "names no anchor"),
-    "deep": ("[" * 500_000, "nested more than|nesting depth"),
+    "alias in a loop": ("a: &a [*a]", "nested more than"),
+    "alias without an anchor": ("a: 1\nb: *c", "line 2: .*undefined alias"),
+    "merge of text": ("a: {<<: b}", "line 1: .*merging"),
+    "deep": ("- " * 500_000, "nested more than|nesting depth"),
     "deep through aliases": (LADDER, "nested more than"),
     "two documents": ("a: 1\n---\nb: 1\n", "line 3: a second document"),
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import math
 from collections.abc import Collection
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import yaml
@@ -15,21 +15,12 @@ MAX_DEPTH = 128
 MAX_REPEATED = 100_000
 """How many values aliases may add. A long text counts as several."""
 
-_NULLS = frozenset({"", "~", "null", "Null", "NULL"})
+_NULL = "tag:yaml.org,2002:null"
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 class ConfigError(Exception):
     """Its text names the line and the key, where there are any."""
-
-
-@dataclass(slots=True)
-class _Node:
-    value: dict[str, _Node] | list[_Node] | str | None
-    line: int
-    quoted: bool = False
-    weight: int = 1
-    height: int = 0
 
 
 class Item:
@@ -38,29 +29,18 @@ class Item:
     A key that is missing or null gives a false item, which reads as empty or as the default asked for.
     """
 
-    __slots__ = ("_node", "path")
-
-    def __init__(self, node: _Node, path: str = "") -> None:
-        self._node = node
-        self.path = path
+    def __init__(self, node: yaml.Node | None, line: int, path: str = "") -> None:
+        self._node = node if node and node.tag != _NULL else None
+        self.line, self.path = line, path
+        self.is_mapping, self.is_list = isinstance(node, yaml.MappingNode), isinstance(node, yaml.SequenceNode)
 
     def __bool__(self) -> bool:
-        return self._node.value is not None
+        return self._node is not None
 
     def __getitem__(self, key: str) -> Item:
-        return Item(self._entries().get(key) or _Node(None, self.line), _join(self.path, key))
-
-    @property
-    def line(self) -> int:
-        return self._node.line
-
-    @property
-    def is_mapping(self) -> bool:
-        return isinstance(self._node.value, dict)
-
-    @property
-    def is_list(self) -> bool:
-        return isinstance(self._node.value, list)
+        name, value = self._entries.get(key, (None, None))
+        # People look for a value on its key's line, also when it begins below.
+        return Item(value, _line(name) if name else self.line, _join(self.path, key))
 
     def say(self, problem: str) -> str:
         return _say(self.line, self.path, problem)
@@ -69,30 +49,23 @@ class Item:
         return ConfigError(self.say(problem))
 
     def mapping(self) -> dict[str, Item]:
-        return {key: Item(node, _join(self.path, key)) for key, node in self._entries().items()}
+        return {key: self[key] for key in self._entries}
 
     def unknown_keys(self, known: Collection[str]) -> list[str]:
         """A message for each key that is not among these."""
-        return [self[key].say(unknown("key", key, known)) for key in self._entries() if key not in known]
+        return [self[key].say(unknown("key", key, known)) for key in self._entries if key not in known]
 
     def sequence(self) -> list[Item]:
-        value = self._node.value
-        if value is None:
-            return []
-        if not isinstance(value, list):
+        if self and not self.is_list:
             raise self._expected("a list")
-        return [Item(node, f"{self.path}[{i}]") for i, node in enumerate(value)]
+        nodes = self._node.value if self._node else ()
+        return [Item(node, _line(node), f"{self.path}[{i}]") for i, node in enumerate(nodes)]
 
     def text(self, default: str = "") -> str:
-        value = self._node.value
-        if value is None:
-            return default
-        if not isinstance(value, str):
-            raise self._expected("text")
-        return value
+        return self._scalar("text") if self else default
 
     def boolean(self, default: bool = False) -> bool:
-        value = _TRUTHS.get(self._scalar("true or false").lower()) if self else default
+        value = _TRUTHS.get(self._scalar("true or false").strip().lower()) if self else default
         if value is None:
             raise self._expected("true or false")
         return value
@@ -116,20 +89,18 @@ class Item:
         """As dicts, lists, None and text."""
         if self.is_mapping:
             return {key: item.plain() for key, item in self.mapping().items()}
-        return [item.plain() for item in self.sequence()] if self.is_list else self._node.value
+        return [item.plain() for item in self.sequence()] if self.is_list else self.text() if self else None
 
-    def _entries(self) -> dict[str, _Node]:
-        value = self._node.value
-        if value is None:
-            return {}
-        if not isinstance(value, dict):
+    @cached_property
+    def _entries(self) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+        if self and not self.is_mapping:
             raise self._expected("keys and values")
-        return value
+        return {pair[0].value: pair for pair in (self._node.value if self._node else ())}
 
     def _scalar(self, wanted: str) -> str:
-        if not isinstance(self._node.value, str):
+        if not isinstance(self._node, yaml.ScalarNode):
             raise self._expected(wanted)
-        return self._node.value.strip()
+        return str(self._node.value)
 
     def _expected(self, wanted: str) -> ConfigError:
         found = "keys and values" if self.is_mapping else "a list" if self.is_list else quote(self.text())
@@ -151,7 +122,7 @@ def read(text: str) -> Item:
     documents = read_all(text)
     if len(documents) > 1:
         raise documents[1].error("a second document begins here, and only one is allowed")
-    return documents[0] if documents else Item(_Node(None, 1))
+    return documents[0] if documents else Item(None, 1)
 
 
 def read_all(text: str) -> list[Item]:
@@ -159,7 +130,9 @@ def read_all(text: str) -> list[Item]:
     if len(text) > MAX_BYTES or len(data := text.encode(errors="replace")) > MAX_BYTES:
         raise ConfigError("it is larger than 1 MiB")
     try:
-        return [Item(node) for node in _Composer(data).documents() if node.value is not None]
+        return [item for node in yaml.compose_all(data, _Loader) if (item := Item(node, _line(node)))]
+    except RecursionError:
+        raise ConfigError(f"it is nested more than {MAX_DEPTH} deep") from None
     except yaml.MarkedYAMLError as error:
         assert error.problem_mark
         began = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
@@ -175,76 +148,52 @@ def read_all(text: str) -> list[Item]:
         raise ConfigError(_say(line, "", f"not valid YAML: {error.reason}")) from None
 
 
-class _Composer:
-    """Builds nodes from the parser's events, so that it can stop at a limit before the rest is even parsed."""
+class _Loader(yaml.composer.Composer, yaml.CSafeLoader):
+    """libyaml's parser under the composer that is written in Python, since deep nesting would crash the one in C."""
 
     def __init__(self, data: bytes) -> None:
-        self._events = yaml.parse(data, yaml.CSafeLoader)
-        self._anchors: dict[str, _Node] = {}
+        yaml.CSafeLoader.__init__(self, data)
+        yaml.composer.Composer.__init__(self)
+        self._seen: set[yaml.Node] = set()
         self._repeated = 0
 
-    def documents(self) -> list[_Node]:
-        return [self._node(event, "", 0) for event in self._events if isinstance(event, yaml.NodeEvent)]
-
-    def _node(self, event: Any, path: str, depth: int) -> _Node:
-        line = event.start_mark.line + 1
-        if isinstance(event, yaml.AliasEvent):
-            node = self._alias(event.anchor or "", line, path)
-        elif isinstance(event, yaml.ScalarEvent):
-            if "\0" in event.value:
-                raise ConfigError(_say(line, path, "text may not contain NUL"))
-            value = None if not event.style and event.value in _NULLS else event.value
-            node = _Node(value, line, bool(event.style), 1 + len(event.value) // 64)
-        elif depth >= MAX_DEPTH:
-            node = _Node(None, line, height=1)
-        elif isinstance(event, yaml.SequenceStartEvent):
-            items: list[_Node] = []
-            while not isinstance(child := next(self._events), yaml.SequenceEndEvent):
-                items.append(self._node(child, f"{path}[{len(items)}]", depth + 1))
-            node = _collection(items, items, line)
-        else:
-            entries = self._entries(path, depth + 1)
-            node = _collection(entries, entries.values(), line)
-        if depth + node.height > MAX_DEPTH:
-            raise ConfigError(_say(line, path, f"nested more than {MAX_DEPTH} deep"))
-        if event.anchor and not isinstance(event, yaml.AliasEvent):
-            self._anchors[event.anchor] = node
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        if isinstance(event := self.peek_event(), yaml.ScalarEvent | yaml.CollectionStartEvent) and event.anchor:
+            self.anchors.pop(event.anchor, None)  # YAML lets a name be used again, though PyYAML would not.
+        node = super().compose_node(parent, index)
+        if parent is None:
+            self._check(node, "", 0)
         return node
 
-    def _alias(self, name: str, line: int, path: str) -> _Node:
-        node = self._anchors.get(name)
-        if node is None:
-            raise ConfigError(_say(line, path, f"the alias {quote(name)} names no anchor that is complete above it"))
-        self._repeated += node.weight
+    def _check(self, node: yaml.Node, path: str, depth: int) -> None:
+        """Follows aliases as a reader would, and merges each `<<`."""
+        is_text, is_new = isinstance(node, yaml.ScalarNode), node not in self._seen
+        self._seen.add(node)
+        self._repeated += 0 if is_new else 1 + is_text * len(node.value) // 64
         if self._repeated > MAX_REPEATED:
-            raise ConfigError(_say(line, path, f"aliases expand to more than {MAX_REPEATED:,} values"))
-        return node
-
-    def _entries(self, path: str, depth: int) -> dict[str, _Node]:
-        own: dict[str, _Node] = {}
-        merged: dict[str, _Node] = {}
-        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
-            key = self._node(event, path, depth)
-            if not isinstance(key.value, str):
-                raise ConfigError(_say(key.line, path, "a key must be text"))
-            where = _join(path, key.value)
-            node = self._node(next(self._events), where, depth)
-            if key.value == "<<" and not key.quoted:
-                for source in node.value if isinstance(node.value, list) else [node]:
-                    if not isinstance(source.value, dict):
-                        raise ConfigError(_say(key.line, where, "only keys and values can be merged"))
-                    merged = source.value | merged
-            elif key.value in own:
-                raise ConfigError(_say(key.line, where, f"duplicate key, first given on line {own[key.value].line}"))
-            else:
-                # People look for a value on its key's line, also when it begins below.
-                own[key.value] = _Node(node.value, key.line, node.quoted, node.weight, node.height)
-        return merged | own
+            raise ConfigError(_say(_line(node), path, f"aliases expand to more than {MAX_REPEATED:,} values"))
+        if depth > MAX_DEPTH:
+            raise ConfigError(_say(_line(node), path, f"nested more than {MAX_DEPTH} deep"))
+        if is_text and "\0" in node.value:
+            raise ConfigError(_say(_line(node), path, "text may not contain NUL"))
+        if isinstance(node, yaml.SequenceNode):
+            for i, child in enumerate(node.value):
+                self._check(child, f"{path}[{i}]", depth + 1)
+        elif isinstance(node, yaml.MappingNode):
+            lines: dict[str, int] = {}
+            for key, child in node.value:
+                if not isinstance(key, yaml.ScalarNode) or key.tag == _NULL or "\0" in key.value:
+                    raise ConfigError(_say(_line(key), path, "a key must be text"))
+                where = _join(path, key.value)
+                if is_new and key.value in lines and key.value != "<<":
+                    raise ConfigError(_say(_line(key), where, f"duplicate key, first given on line {lines[key.value]}"))
+                lines[key.value] = _line(key)
+                self._check(child, where, depth + 1)
+            self.flatten_mapping(node)
 
 
-def _collection(value: dict[str, _Node] | list[_Node], parts: Collection[_Node], line: int) -> _Node:
-    weight = 1 + sum(part.weight for part in parts)
-    return _Node(value, line, False, weight, 1 + max((part.height for part in parts), default=0))
+def _line(node: yaml.Node) -> int:
+    return int(node.start_mark.line) + 1
 
 
 def _join(path: str, key: str) -> str:
