@@ -2,7 +2,8 @@
 
 from pgsched.engine.evicting import laws
 from pgsched.engine.evicting.eviction import evict
-from pgsched.engine.evicting.victims import Pool, may_shed
+from pgsched.engine.evicting.pool import Pool
+from pgsched.engine.evicting.victims import may_shed
 from pgsched.engine.plugin import Claim
 from pgsched.engine.session import Session
 from pgsched.model.queue_specs import Overrun

@@ -6,8 +6,9 @@ from collections.abc import Callable, Hashable, Sequence
 from itertools import islice
 
 from pgsched.engine import seating
+from pgsched.engine.evicting.pool import Pool
 from pgsched.engine.evicting.trial import Trial
-from pgsched.engine.evicting.victims import Leaving, Pool, takes_whole_gangs
+from pgsched.engine.evicting.victims import Leaving, takes_whole_gangs
 from pgsched.engine.plugin import Claim, Ruling
 from pgsched.engine.session import BATCH, Session
 from pgsched.engine.waiting.attempts import Attempt

@@ -11,7 +11,8 @@ import numpy as np
 
 from pgsched.engine import seating
 from pgsched.engine.evicting.eviction import evict
-from pgsched.engine.evicting.victims import Pool, Unit, divisible
+from pgsched.engine.evicting.pool import Pool, Unit
+from pgsched.engine.evicting.victims import divisible
 from pgsched.engine.lifecycle.binding import commit, place, release, wait_for
 from pgsched.engine.plugin import Claim, Ruling
 from pgsched.engine.waiting.attempts import Miss
