@@ -26,7 +26,6 @@ class _Dialect:
     name: str
     map_names: tuple[str, ...]
     """Their keys are merged, and the later one wins."""
-    usual_namespace: str
     apply: Callable[[Config, Mapping[str, str] | None], tuple[Config, tuple[str, ...]]]
     """Given None, it applies what holds without a ConfigMap."""
     reloads: Callable[[Mapping[str, str]], bool] = lambda _: True
@@ -58,11 +57,11 @@ def configure(
     config = replace(UNCONFIGURED, ignored_provisioners=installation.ignored_provisioners)
     sources, holds, notices = {}, dict[str, str](), []
     for dialect in (
-        _Dialect(VOLCANO, (volcano.CONFIG_MAP,), volcano.USUAL_NAMESPACE, apply_volcano),
-        _Dialect(YUNIKORN, yunikorn.CONFIG_MAPS, yunikorn.USUAL_NAMESPACE, apply_yunikorn, yunikorn.refreshes),
+        _Dialect(VOLCANO, (volcano.CONFIG_MAP,), apply_volcano),
+        _Dialect(YUNIKORN, yunikorn.CONFIG_MAPS, apply_yunikorn, yunikorn.refreshes),
     ):
         before = previous.sources.get(dialect.name, Source()) if previous else Source()
-        namespaces = _namespaces(installation, dialect.name, dialect.usual_namespace)
+        namespaces = installation.config_namespaces(dialect.name)
         found = _find(present, dialect.map_names, namespaces)
         frozen = before.valid is not None and not starting and not dialect.reloads(before.valid)
         config, source = _keep(config, dialect, before) if frozen else _load(config, dialect, found, before)
@@ -86,12 +85,6 @@ def configure(
     in_force = config, {name: source.valid for name, source in sources.items() if source.valid is not None}
     version = hashlib.sha256(msgspec.json.encode(in_force, order="sorted")).hexdigest()[:12]
     return replace(config, version=version, sources=sources), notices
-
-
-def _namespaces(installation: Installation, dialect: str, usual: str) -> tuple[str, ...]:
-    """Where a dialect's ConfigMaps are looked for, best first."""
-    elsewhere = dialect in installation.scheduler_names and usual != installation.namespace
-    return (installation.namespace, usual) if elsewhere else (installation.namespace,)
 
 
 def _find(

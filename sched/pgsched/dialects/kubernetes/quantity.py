@@ -1,4 +1,4 @@
-"""Quantities and durations, read exactly and written for people."""
+"""Quantities, durations and truth values, read exactly and written for people."""
 
 import re
 from collections.abc import Mapping
@@ -18,6 +18,7 @@ _MAX_LENGTH = 256
 _UNITS_S = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _DURATION_PART = re.compile(rf"({_NUMBER})({'|'.join(_UNITS_S)})")
 _MAX_DURATION_S = INT64_MAX / _NANO
+_TRUTHS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
 
 @lru_cache(maxsize=8192)
@@ -72,3 +73,8 @@ def duration_s(text: str) -> float:
         if parts and "".join(map("".join, parts)) in (text, f"{text}s") and seconds <= _MAX_DURATION_S:
             return seconds
     raise ValueError(f"{text[:40]!r} is not a duration, such as 90s or 1h30m")
+
+
+def truth(text: str) -> bool | None:
+    """As Go programs read one from a label or a setting. None if it is neither."""
+    return _TRUTHS.get(text.strip().lower())

@@ -12,7 +12,6 @@ from pgsched.model.config import DEFAULT_ACTIONS, Config
 
 CONFIG_MAP = "volcano-scheduler-configmap"
 KEY = "volcano-scheduler.conf"
-USUAL_NAMESPACE = "volcano-system"
 
 VOLCANOS_DEFAULT = """
 actions: enqueue, allocate, backfill
@@ -99,7 +98,7 @@ def _arguments(listed: Item, catalog: Catalog, warnings: list[str]) -> dict[tupl
 
 def _with_reservations(actions: tuple[str, ...]) -> tuple[str, ...]:
     """A configuration written for Volcano cannot know of them, so leaving them out does not turn them off."""
-    if "reserve" in DEFAULT_ACTIONS and "reserve" not in actions:
+    if "reserve" not in actions:
         earlier = DEFAULT_ACTIONS[: DEFAULT_ACTIONS.index("reserve")]
         at = max((i + 1 for i, action in enumerate(actions) if action in earlier), default=0)
         actions = (*actions[:at], "reserve", *actions[at:])

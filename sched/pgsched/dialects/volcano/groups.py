@@ -7,8 +7,8 @@ import msgspec
 from pgsched.dialects.installation import VOLCANO
 from pgsched.dialects.kubernetes import wire
 from pgsched.dialects.kubernetes.hints import hints
-from pgsched.dialects.kubernetes.quantity import duration_s, resources
-from pgsched.dialects.volcano.pods import PREEMPTABLE, is_true, setting
+from pgsched.dialects.kubernetes.quantity import duration_s, resources, truth
+from pgsched.dialects.volcano.pods import PREEMPTABLE, setting
 from pgsched.model.api import Decoded
 from pgsched.model.groups import DEFAULT_QUEUE, SCHEDULED, UNSCHEDULABLE, Group, GroupPhase, GroupStatus
 from pgsched.model.resources import Resources
@@ -69,7 +69,7 @@ def decode_group(raw: bytes) -> Decoded:
         min_by_role={role: count for role, count in (spec.min_task_member or {}).items() if role and count > 0},
         min_resources=min_resources,
         priority_class=spec.priority_class_name,
-        preemptable=is_true(preemptable) if preemptable else None,
+        preemptable=bool(truth(preemptable)) if preemptable else None,
         max_wait_s=_max_wait_s(meta),
         run_time_s=hinted.run_time_s,
         topology=hinted.topology,

@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 
 from pgsched.dialects.installation import VOLCANO, Installation
-from pgsched.dialects.kubernetes import wire
+from pgsched.dialects.kubernetes import config_maps, wire
 from pgsched.dialects.kubernetes.answers import path
-from pgsched.dialects.volcano.config import CONFIG_MAP, KEY, USUAL_NAMESPACE
+from pgsched.dialects.volcano.config import CONFIG_MAP, KEY
 from pgsched.dialects.volcano.groups import decode_group
 from pgsched.dialects.volcano.pods import QUEUE
 from pgsched.dialects.volcano.queues import decode_queue
@@ -17,26 +17,11 @@ API_VERSION = "scheduling.volcano.sh/v1beta1"
 API = f"/apis/{API_VERSION}"
 
 
-class _ConfigMap(wire.Object):
-    data: dict[str, str] = {}
-
-
 def watched(installation: Installation) -> list[Watched]:
-    namespaces = [installation.namespace, *([USUAL_NAMESPACE] if VOLCANO in installation.scheduler_names else [])]
     return [
         Watched("podgroups", path("podgroups", api=API), Group, decode_group, optional=True),
         Watched("queues", path("queues", api=API), QueueObject, decode_queue, optional=True),
-        *(
-            Watched(
-                f"configmaps/{space}/{CONFIG_MAP}",
-                path("configmaps", space),
-                ConfigMap,
-                decode_config_map,
-                key_prefix=f"{space}/{CONFIG_MAP}",
-                field_selector=f"metadata.name={CONFIG_MAP}",
-            )
-            for space in dict.fromkeys(namespaces)
-        ),
+        *config_maps.watched(installation.config_namespaces(VOLCANO), (CONFIG_MAP,), decode_config_map),
     ]
 
 
@@ -46,6 +31,6 @@ def namespace(meta: wire.ObjectMeta, record: Namespace) -> Namespace:
 
 
 def decode_config_map(raw: bytes) -> Decoded:
-    found = wire.decode(raw, _ConfigMap)
+    found = wire.decode(raw, config_maps.Body)
     meta, data = found.metadata, {KEY: found.data[KEY]} if KEY in found.data else {}
     return meta.key, ConfigMap(meta.key, meta.namespace, meta.name, meta.uid, data)

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from pgsched.dialects.kubernetes import wire
-from pgsched.dialects.kubernetes.quantity import duration_s
+from pgsched.dialects.kubernetes.quantity import duration_s, truth
 from pgsched.dialects.yaml_text import quote
 from pgsched.model.pods import Member
 
@@ -18,7 +18,6 @@ PREEMPTABLE = "volcano.sh/preemptable"
 COOLDOWN = "volcano.sh/cooldown-time"
 
 _SHARED_DEVICES = ("volcano.sh/vgpu-", "volcano.sh/gpu-")
-_TRUE, _FALSE = ("true", "t", "1"), ("false", "f", "0")
 _MAX_NAME = 253
 
 
@@ -52,8 +51,8 @@ def member(pod: wire.Pod, base: Member) -> tuple[str, Member]:
 def protected(meta: wire.ObjectMeta, member: Member) -> Member:
     """With the protections from eviction that the pod asks for."""
     if text := setting(meta, PREEMPTABLE):
-        member = replace(member, preemptable=is_true(text))
-        if text.lower() not in (*_TRUE, *_FALSE):
+        member = replace(member, preemptable=bool(truth(text)))
+        if truth(text) is None:
             warning = f"{PREEMPTABLE}: {quote(text)} is neither true nor false, and is taken as false"
             member = replace(member, warnings=(*member.warnings, warning))
     if text := setting(meta, COOLDOWN):
@@ -67,7 +66,3 @@ def protected(meta: wire.ObjectMeta, member: Member) -> Member:
 def setting(meta: wire.ObjectMeta, key: str) -> str:
     """The annotation or, without it, the label."""
     return (meta.annotations.get(key) or meta.labels.get(key, "")).strip()
-
-
-def is_true(text: str) -> bool:
-    return text.lower() in _TRUE

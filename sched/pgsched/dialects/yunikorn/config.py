@@ -7,14 +7,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from pgsched.dialects.installation import PLAIN, YUNIKORN
+from pgsched.dialects.kubernetes.quantity import truth
 from pgsched.dialects.yaml_text import ConfigError, quote
 from pgsched.dialects.yunikorn.queues_yaml import Partition, read_queues
-from pgsched.dialects.yunikorn.values import duration_s, truth
+from pgsched.dialects.yunikorn.values import duration_s
 from pgsched.model.config import Config, PluginConfig, Rules
 
 CONFIG_MAPS = ("yunikorn-defaults", "yunikorn-configs")
 """The later one's keys win."""
-USUAL_NAMESPACE = "yunikorn"
 
 _POLICY_GROUP = "service.policyGroup"
 _HOT_REFRESH = "service.enableConfigHotRefresh"
@@ -53,7 +53,7 @@ def configure(config: Config, data: Mapping[str, str] | None, named: bool) -> tu
     if data is None and not named:
         return replace(config, rules=config.rules | {YUNIKORN: replace(config.rules[YUNIKORN], **_LIFECYCLE)}), ()
     data = data or {}
-    refreshes(data)
+    refreshes(data)  # A malformed value is an error now, not at the next change.
     config = replace(
         config,
         placeholders=not _flag(data, _NO_GANGS, False),

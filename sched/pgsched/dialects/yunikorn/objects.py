@@ -9,40 +9,22 @@ import zlib
 from msgspec.structs import replace
 
 from pgsched.dialects.installation import YUNIKORN, Installation
-from pgsched.dialects.kubernetes import quantity, wire
-from pgsched.dialects.kubernetes.answers import path
+from pgsched.dialects.kubernetes import config_maps, quantity, wire
 from pgsched.dialects.yaml_text import MAX_BYTES
 from pgsched.dialects.yunikorn import names
-from pgsched.dialects.yunikorn.config import CONFIG_MAPS, USUAL_NAMESPACE, keeps
-from pgsched.dialects.yunikorn.values import resource_name, truth
+from pgsched.dialects.yunikorn.config import CONFIG_MAPS, keeps
+from pgsched.dialects.yunikorn.values import resource_name
 from pgsched.model.api import Decoded, Watched
 from pgsched.model.objects import ConfigMap, Namespace, PriorityClass
 from pgsched.model.resources import CPU, MEMORY, Resources
 
 
-class _ConfigMap(wire.Object):
-    data: dict[str, str] = {}
-    binary_data: dict[str, str] = {}
-
-
 def watched(installation: Installation) -> list[Watched]:
-    namespaces = [installation.namespace, *([USUAL_NAMESPACE] if YUNIKORN in installation.scheduler_names else [])]
-    return [
-        Watched(
-            f"configmaps/{space}/{name}",
-            path("configmaps", space),
-            ConfigMap,
-            decode_config_map,
-            key_prefix=f"{space}/{name}",
-            field_selector=f"metadata.name={name}",
-        )
-        for space in dict.fromkeys(namespaces)
-        for name in CONFIG_MAPS
-    ]
+    return config_maps.watched(installation.config_namespaces(YUNIKORN), CONFIG_MAPS, decode_config_map)
 
 
 def decode_config_map(raw: bytes) -> Decoded:
-    found = wire.decode(raw, _ConfigMap)
+    found = wire.decode(raw, config_maps.Body)
     meta, unreadable = found.metadata, ""
     data = {key: text for key, text in found.data.items() if keeps(key)}
     room = MAX_BYTES
@@ -92,4 +74,4 @@ def _amounts(text: str | bytes) -> Resources:
 
 
 def priority_class(meta: wire.ObjectMeta, record: PriorityClass) -> PriorityClass:
-    return replace(record, last_choice=truth(meta.annotations.get(names.ALLOW_PREEMPTION, "")) is False)
+    return replace(record, last_choice=quantity.truth(meta.annotations.get(names.ALLOW_PREEMPTION, "")) is False)

@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from pgsched.dialects.installation import YUNIKORN
 from pgsched.dialects.kubernetes import hints, wire
+from pgsched.dialects.kubernetes.quantity import truth
 from pgsched.dialects.yaml_text import quote
 from pgsched.dialects.yunikorn import names
 from pgsched.dialects.yunikorn.task_groups import read_groups, read_options
-from pgsched.dialects.yunikorn.values import truth
 from pgsched.model.pods import Member, PlaceholderGang
 from pgsched.model.queue_specs import ANONYMOUS
 

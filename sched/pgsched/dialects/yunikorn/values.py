@@ -16,7 +16,6 @@ _QUANTITY = re.compile(r"([0-9]{1,30})\s*([a-zA-Z]*)")
 _DECIMAL = {suffix: 1000**power for power, suffix in enumerate(("", *"kMGTPE"))}
 _BINARY = {f"{prefix}i": 1024**power for power, prefix in enumerate("KMGTPE", 1)}
 _SCALES = _DECIMAL | _BINARY
-_TRUTHS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
 
 def only(item: Item, keys: Collection[str]) -> Item:
@@ -24,10 +23,6 @@ def only(item: Item, keys: Collection[str]) -> Item:
     if problems := item.unknown_keys(keys):
         raise ConfigError(problems[0])
     return item
-
-
-def truth(text: str) -> bool | None:
-    return _TRUTHS.get(text.strip().lower())
 
 
 def count(item: Item) -> int:
