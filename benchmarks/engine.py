@@ -188,8 +188,13 @@ def _trickle(waiting: int) -> Figures:
     started, end = time.process_time(), rig.now + 600
     while (due_at := rig.cycle().due_at) is not None and due_at < end:
         rig.now = due_at
-    cuts = statistics.quantiles(spent_ms, n=100)
-    figures = {"p50_ms": cuts[49], "p99_ms": cuts[98], "most_ms": max(spent_ms), "idle_s": time.process_time() - started}
+    idle_s, cuts = time.process_time() - started, statistics.quantiles(spent_ms, n=100)
+    figures = {
+        "p50_ms": cuts[49],
+        "p99_ms": cuts[98],
+        "most_ms": max(spent_ms),
+        "idle_s": idle_s,
+    }
     return {name: round(figure, 2) for name, figure in figures.items()}
 
 

@@ -193,8 +193,7 @@ def test_mapped_scores_are_floored_then_reduced_and_dropped_without_a_reducer():
 
 
 @pytest.mark.parametrize(
-    ("tiers", "expected"),
-    [([], (1, "score")), ([[None], [0, 1]], (0, "p")), ([[2]], (1, "score")), ([[None]], (1, "score"))],
+    ("tiers", "expected"), [([], None), ([[None], [0, 1]], (0, "p")), ([[2]], None), ([[None]], None)]
 )
 def test_the_first_plugin_to_pick_a_usable_node_wins(tiers, expected):
     assert answering("best_node", tiers).best_node(None, np.array([1, 5, -np.inf])) == expected

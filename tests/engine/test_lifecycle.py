@@ -110,3 +110,11 @@ def test_nothing_is_placed_until_the_configuration_has_been_valid():
     assert (world.wait("p").code, world.wait("p").detail) == (Code.CONFIG_MISSING, "it is broken")
     world.config = config()
     assert world.settle().placements() == {"p": "n"}
+
+
+def test_a_pod_that_goes_as_its_app_is_killed_leaves_no_row():
+    world = World(node("n"), *pods("p", 2, app="job")).settle()
+    world.remove("p0")
+    world.put(Kill("default/job", world.app("job").row.uid))
+    world.settle()
+    assert not (world.model.all(TaskRow) or world.model.all(Allocation))

@@ -1,6 +1,7 @@
 """The engine's one entry: model, configuration and time in, plan out."""
 
 from collections.abc import Iterable
+from itertools import islice
 
 from pgsched.engine import registry
 from pgsched.engine.journal import Mark
@@ -15,10 +16,12 @@ from pgsched.model.config import ACTIVE, Config
 from pgsched.model.decisions import Allocation, AppRow, Stamp, TaskRow
 from pgsched.model.effects import Notice
 from pgsched.model.plan import Plan
+from pgsched.model.records import Record
+from pgsched.model.tasks import Task
 
 _TASKS_PER_CYCLE = 5000
 """How many changed pods one cycle takes in. Nothing is placed until all have been, since any may come first."""
-_OWN_KINDS = (AppRow, TaskRow, Allocation)
+_OWN_KINDS: frozenset[type[Record]] = frozenset({AppRow, TaskRow, Allocation})
 
 
 class Engine:
@@ -49,7 +52,7 @@ class Engine:
         tree.sync(session)
         for kind, key in session.written(before_sync):
             if kind is AppRow:
-                session.dirty[key] = None
+                session.touch_all(model.apps[key])
         start = self._ring(start)
         if self._advance():
             start = self._ring(start)
@@ -60,10 +63,9 @@ class Engine:
     def _ring(self, since: Mark) -> Mark:
         """Wake whatever waits for the time that has come, or for a topic that has been signalled."""
         model, session = self.model, self.session
-        for kind, key in session.written(since):
-            if kind not in _OWN_KINDS:
-                model.signal(kind)
-                model.signal((kind, key))
+        for kind, key in session.written(since, but=_OWN_KINDS):
+            model.signal(kind)
+            model.signal((kind, key))
         topics, model.signals = model.signals, {}
         for key in session.app_alarms.ringing(session.now, topics):
             session.touch(key)
@@ -75,33 +77,27 @@ class Engine:
 
     def _advance(self) -> bool:
         """Returns whether all that changed has been taken in."""
-        session, budget = self.session, _TASKS_PER_CYCLE
-        while session.dirty:
-            batch, session.dirty = session.dirty, {}
-            keys = iter(batch)
-            for key in keys:
-                changed, mark = batch[key], session.mark()
-                app = self.model.apps.get(key)
-                budget -= max(1, len(changed if changed is not None else app.tasks if app else ()))
+        session, dirty, budget = self.session, self.session.dirty, _TASKS_PER_CYCLE
+        while dirty:
+            for key in list(islice(dirty, budget)):
+                changed, mark = dirty.pop(key), session.mark()
+                budget -= len(changed) or 1
                 try:
-                    apps.advance(session, key, None if changed is None else changed.values())
+                    apps.advance(session, key, changed.values())
                 except Exception as error:
                     session.undo(mark)
-                    self._stall(key, error)
+                    self._stall(key, changed, error)
                 if budget <= 0:
-                    later, session.dirty = session.dirty, {key: batch[key] for key in keys}
-                    for key, tasks in later.items():
-                        earlier = session.dirty.get(key, {})
-                        session.dirty[key] = None if tasks is None or earlier is None else earlier | tasks
-                    return not session.dirty
+                    return not dirty
         return True
 
-    def _stall(self, key: str, error: Exception) -> None:
+    def _stall(self, key: str, changed: dict[str, Task], error: Exception) -> None:
         """Keep the app's rows in step without the plugins, so that its pods still count and can say why they wait."""
         session = self.session
         wait = session.blame(error)
         calls, session.hooks.all["advance"] = session.hooks.all["advance"], []
-        session.guard(apps.advance, session, key, None)
+        app = self.model.apps.get(key)
+        session.guard(apps.advance, session, key, (changed | app.tasks if app else changed).values())
         session.hooks.all["advance"] = calls
         session.dirty.pop(key, None)
         if app := self.model.apps.get(key):
@@ -123,9 +119,11 @@ class Engine:
         for app in session.holding.values():
             session.guard(settle_holds, session, app)
         for attempt in list(session.attempts.values()):
-            if attempt.app.exists and (attempt.app.pending or attempt.wait):
+            app = attempt.app
+            held_back = attempt.wait or attempt.cursors or attempt.again or app.row.wait or app not in session.agenda
+            if app.exists and (attempt.wait or (app.pending and held_back)):
                 session.guard(self._conclude, attempt)
-            session.backlog.trim(attempt.app)
+            session.backlog.trim(app)
         session.waitlist.close()
         session.guard(reports.use_headroom, session)
         for call in session.hooks.all["close"]:

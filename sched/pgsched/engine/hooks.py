@@ -45,7 +45,6 @@ class Hooks:
             hook: [getattr(loaded.plugin, hook) for loaded in self._serving(hook)] for hook in HOOKS
         }
         self.queue_order_is_local = all(loaded.plugin.queue_order_is_local for loaded in self._serving("queue_order"))
-        self.scores_each_placement = bool(self.all["batch_node_order"] or self.all["node_map"])
 
     def _serving(self, hook: str) -> list[Loaded]:
         return [loaded for tier in self.tiers[hook] for loaded in tier]
@@ -171,13 +170,13 @@ class Hooks:
                     found.append(plugin.node_reduce(task, np.floor(mapped), feasible))
         return [scores for scores in found if scores is not None]
 
-    def best_node(self, task: Task, scores: Scores) -> tuple[int, str]:
-        """The row, and who chose it. A plugin cannot choose a node that the task may not use."""
+    def best_node(self, task: Task, scores: Scores) -> tuple[int, str] | None:
+        """The row that a plugin chooses, and its name. None can choose a node that the task may not use."""
         for tier in self.tiers["best_node"]:
             for name, plugin, _ in tier:
                 if (row := plugin.best_node(task, scores)) is not None and scores[row] > -np.inf:
                     return int(row), name
-        return int(scores.argmax()), "score"
+        return None
 
     def promise(self, task: Task, row: int) -> Promise | None:
         whole = None

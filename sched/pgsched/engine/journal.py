@@ -1,6 +1,10 @@
 """The undo log of one cycle, and the plan that comes of it."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from pgsched.model.cluster import Model
 from pgsched.model.effects import Effect
@@ -9,6 +13,48 @@ from pgsched.model.plan import Plan
 from pgsched.model.records import Record, RecordId
 
 Mark = tuple[int, int, int, int]
+
+
+@dataclass(slots=True)
+class Written:
+    """What is left of a cycle when all that was undone is gone."""
+
+    before: defaultdict[type[Record], dict[str, Record | None]]
+    """The rows that were written, by kind and key, each as the database has it."""
+    effects: dict[str, Effect | None]
+    history: list[Entry]
+
+    def add_to(self, plan: Plan, model: Model) -> None:
+        for kind, olds in self.before.items():
+            rows = model.all(kind)
+            for key, old in olds.items():
+                if (new := rows.get(key)) is None:
+                    if old is not None:
+                        plan.changes.drops.append((kind, key))
+                elif old is None or new != old:
+                    plan.changes.puts.append(new)
+        plan.effects = [effect for effect in self.effects.values() if effect is not None]
+        plan.withdrawn = [key for key, effect in self.effects.items() if effect is None]
+        plan.history = _joined(self.history)
+
+
+def _joined(entries: list[Entry]) -> list[Entry]:
+    """The steps that an app or task took one after the other become one entry."""
+    joined: list[Entry] = []
+    latest: dict[str, dict[str, tuple[int, Transitions]]] = {"app": {}, "task": {}}
+    for entry in entries:
+        if type(entry) is Transitions:
+            its_kind = latest[entry.of]
+            if (found := its_kind.get(entry.uid)) and found[1].states[-1] == entry.states[0]:
+                at, first = found
+                joined[at] = whole = replace(
+                    first, states=first.states + entry.states[1:], events=first.events + entry.events
+                )
+                its_kind[entry.uid] = at, whole
+                continue
+            its_kind[entry.uid] = len(joined), entry
+        joined.append(entry)
+    return joined
 
 
 class Journal:
@@ -62,32 +108,17 @@ class Journal:
         del self._history[history:]
         self.model.unsignal(signals)
 
-    def written(self, since: Mark) -> list[RecordId]:
-        return [(kind, key) for kind, key, _ in self._writes[since[0] :]]
+    def written(self, since: Mark, but: Container[type[Record]] = ()) -> list[RecordId]:
+        return [(kind, key) for kind, key, _ in self._writes[since[0] :] if kind not in but]
 
-    def flush(self, plan: Plan) -> None:
-        """Move everything into the plan."""
-        before = {(kind, key): old for kind, key, old in reversed(self._writes)}
-        rows = self.model.all
-        for (kind, key), old in reversed(before.items()):
-            new = rows(kind).get(key)
-            if new is None:
-                if old is not None:
-                    plan.changes.drops.append((kind, key))
-            elif new != old:
-                plan.changes.puts.append(new)
-        plan.effects = [effect for effect in self._effects.values() if effect is not None]
-        plan.withdrawn = [key for key, effect in self._effects.items() if effect is None]
-        steps: dict[tuple[str, str], Transitions] = {}
-        for entry in self._history:
-            if type(entry) is Transitions and (first := steps.setdefault((entry.of, entry.uid), entry)) is not entry:
-                if first.states[-1] == entry.states[0]:
-                    first.states.extend(entry.states[1:])
-                    first.events.extend(entry.events)
-                    continue
-                steps[entry.of, entry.uid] = entry
-            plan.history.append(entry)
+    def take(self) -> Written:
+        """End the cycle. Nothing of it can be undone after this."""
+        written = Written(defaultdict(dict), self._effects, self._history)
+        before = written.before
+        for kind, key, old in self._writes:
+            before[kind].setdefault(key, old)
         self._writes, self._effects, self._replaced, self._history = [], {}, [], []
+        return written
 
     def _set_effect(self, key: str, effect: Effect | None) -> None:
         self._replaced.append((key, key in self._effects, self._effects.get(key)))

@@ -53,20 +53,21 @@ def seat(session: Session, task: Task) -> Miss | None:
 
 def start(session: Session, attempt: Attempt, batches: Iterable[Batch]) -> Cursor:
     attempt.cursor = cursor = Cursor(batches, session.hooks.task_key)
-    attempt.cursors.append(cursor)
+    attempt.cursors += (cursor,)
     return cursor
 
 
-def seat_next(session: Session, attempt: Attempt, cursor: Cursor) -> bool:
-    """Place the best task that fits, and return whether there was one."""
+def seat_next(session: Session, attempt: Attempt, cursor: Cursor, miss: Miss | None = None) -> bool:
+    """Place the best task that fits, and return whether there was one. `miss` is the head's, if it has been tried."""
     while task := cursor.head:
-        miss = seat(session, task)
+        miss = miss or seat(session, task)
         if miss is None:
             commit(session, attempt.app, (task,))
             cursor.advance()
             return True
         attempt.note(miss, task.shape)
         cursor.turn_down(miss.wait, miss.personal)
+        miss = None
     return False
 
 

@@ -9,6 +9,7 @@ from pgsched.engine import registry
 from pgsched.engine.fit import Fit
 from pgsched.engine.hooks import Hooks
 from pgsched.engine.journal import Journal
+from pgsched.engine.newcomers import Newcomers
 from pgsched.engine.waiting.agenda import Agenda
 from pgsched.engine.waiting.alarms import Alarms
 from pgsched.engine.waiting.attempts import Attempt
@@ -49,10 +50,11 @@ class Session(Journal):
         """Some may have lost their row, or never had one."""
         self.holding: dict[str, App] = {}
         """The apps that were given held allocations in this cycle."""
-        self.dirty: dict[str, dict[str, Task] | None] = {}
-        """The apps to advance, each with its tasks that changed. None stands for all of them."""
+        self.dirty: dict[str, dict[str, Task]] = {}
+        """The apps to advance, each with its tasks that changed."""
         self.app_alarms = Alarms[str]()
         self.task_alarms = Alarms[str]()
+        self._newcomers = Newcomers(model)
         self._cycle_alarm: float | None = None
         self._next_runs: dict[str, float] = {}
 
@@ -72,15 +74,21 @@ class Session(Journal):
     def finish(self) -> Plan:
         times = self._cycle_alarm, self.app_alarms.next_time(), self.task_alarms.next_time(), self.waitlist.next_time()
         busy = self.dirty or self.unadmitted or (self.agenda and "allocate" in self.model.config.actions)
-        self.plan.due_at = self.now if busy else min((time for time in times if time is not None), default=None)
-        self.flush(self.plan)
-        return self.plan
+        plan, written = self.plan, self.take()
+        self._newcomers.sift(written, self.now, bool(busy))
+        written.add_to(plan, self.model)
+        plan.unstored = len(self._newcomers)
+        plan.due_at = self.now if busy or plan.unstored else min((at for at in times if at is not None), default=None)
+        return plan
 
     def touch(self, app_key: str, task: Task | None = None) -> None:
         """Have an app advanced, in this cycle if it is not too late."""
         tasks = self.dirty.setdefault(app_key, {})
-        if task and tasks is not None:
+        if task:
             tasks[task.uid] = task
+
+    def touch_all(self, app: App) -> None:
+        self.dirty.setdefault(app.key, {}).update(app.tasks)
 
     def wake_at(self, when: float, app: App | None = None) -> None:
         """Run a cycle then, and advance the app in it. Only the earliest time is kept, so ask again each time."""

@@ -9,18 +9,19 @@ from pgsched.model.decisions import AppRow
 from pgsched.model.groups import Group
 from pgsched.model.resources import Resources, add
 from pgsched.model.states import AppState
-from pgsched.model.tasks import HAS_ROOM, Charge, Status, Task
+from pgsched.model.tasks import FAILED, FOREIGN, HAS_ROOM, HELD, PENDING, PLACED, SUCCEEDED, Charge, Status, Task
 
 if TYPE_CHECKING:
     from pgsched.model.queues import Queue
 
 _NO_ROLES: Mapping[str, int] = {}
+_NO_TASKS = [0] * len(Status)
 
 
 class App:
     """It exists while it has a row, a group or a task. `row` is there for every app that a hook is given."""
 
-    __slots__ = ("_counts", "allocated", "exists", "group", "key", "pending", "queue", "row", "tasks")
+    __slots__ = ("_by_role", "allocated", "counts", "exists", "group", "key", "pending", "queue", "row", "tasks")
     row: AppRow
 
     def __init__(self, key: str) -> None:
@@ -33,15 +34,17 @@ class App:
         self.pending: dict[str, Task] = {}
         self.allocated: Resources = {}
         """Of its tasks that are held, placed or leaving."""
-        self._counts: dict[Status | tuple[Status, str], int] = {}
+        self.counts = _NO_TASKS.copy()
+        """How many of its tasks have each status."""
+        self._by_role: dict[tuple[Status, str], int] = {}
 
     def __repr__(self) -> str:
         return f"<App {self.key}>"
 
     def count(self, *statuses: Status, role: str = "") -> int:
-        counts, found = self._counts, 0
+        found = 0
         for status in statuses:
-            found += counts.get((status, role) if role else status, 0)
+            found += self._by_role.get((status, role), 0) if role else self.counts[status]
         return found
 
     @property
@@ -49,7 +52,7 @@ class App:
         """How many members must have room before any of them binds."""
         if self.group:
             return self.group.min_member
-        if self.row.state is AppState.RESERVING and self.row.gang:
+        if self.row.gang and self.row.state is AppState.RESERVING:
             return sum(group.size for group in self.row.gang.groups)
         return 0
 
@@ -78,16 +81,16 @@ class App:
     @property
     def counting(self) -> tuple[Status, ...]:
         """The statuses, beside held, in which members count towards the minimum."""
-        return (Status.PLACED, Status.SUCCEEDED) if self.group else (Status.PLACED,)
+        return (PLACED, SUCCEEDED) if self.group else (PLACED,)
 
     def lacks_room(self) -> tuple[str, int, int] | None:
         """The first minimum that the members with room miss."""
-        return self.lacks(Status.HELD, *self.counting) if self.group or self.row.gang else None
+        return self.lacks(HELD, *self.counting) if self.group or self.row.gang else None
 
     def surplus(self, role: str = "") -> int:
         """How many members, or members of a role, it could lose and still be of use."""
         needed = self.minimum_by_role.get(role, 0) if role else self.floor
-        return self.count(Status.HELD, *self.counting, role=role) - needed
+        return self.count(HELD, *self.counting, role=role) - needed
 
     def needs(self, member: Task) -> bool:
         """Whether it would fall short of a minimum without this one of its members with room."""
@@ -97,16 +100,19 @@ class App:
     @property
     def live(self) -> int:
         """How many of its tasks have not ended."""
-        return len(self.tasks) - self.count(Status.SUCCEEDED, Status.FAILED, Status.FOREIGN)
+        counts = self.counts
+        return len(self.tasks) - counts[SUCCEEDED] - counts[FAILED] - counts[FOREIGN]
 
     def account(self, task: Task, charge: Charge, sign: int) -> None:
-        status, counts = charge.status, self._counts
-        for key in (status, (status, charge.role)) if charge.role else (status,):
-            if count := counts.get(key, 0) + sign:
-                counts[key] = count
+        status = charge.status
+        self.counts[status] += sign
+        if charge.role:
+            key = status, charge.role
+            if count := self._by_role.get(key, 0) + sign:
+                self._by_role[key] = count
             else:
-                del counts[key]
-        if status is Status.PENDING:
+                del self._by_role[key]
+        if status is PENDING:
             if sign > 0:
                 self.pending[task.uid] = task
             else:

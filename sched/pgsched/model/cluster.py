@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
+from operator import attrgetter
 from typing import Any, ClassVar, TypeVar
 
-from msgspec.structs import astuple, force_setattr
+from msgspec.structs import force_setattr
 
 from pgsched.model.apps import App
 from pgsched.model.config import ACTIVE, DEFAULT_CONFIG, DEFAULT_RULES, Config, Rules
 from pgsched.model.decisions import Allocation, AppRow, QueueRow, TaskRow
 from pgsched.model.groups import Group
 from pgsched.model.nodes import Node, Nodes
-from pgsched.model.pods import Pod
+from pgsched.model.pods import ENDED_PHASES, Pod
 from pgsched.model.queue_specs import ROOT, QueueSpec
 from pgsched.model.queues import Queue
 from pgsched.model.records import Changes, Record, RecordId
 from pgsched.model.shapes import Shapes
-from pgsched.model.states import TaskState
-from pgsched.model.tasks import HAS_ROOM, Charge, Stand, Status, Task
+from pgsched.model.tasks import HAS_ROOM, IDLE, STANDING, Charge, Stand, Status, Task
 
 R = TypeVar("R", bound=Record)
 Kept = TypeVar("Kept", bound="Index")
@@ -40,6 +40,8 @@ class Index:
 
     kinds: ClassVar[tuple[type[Record], ...]] = ()
     """The kinds that `record_changed` is called for."""
+    statuses: ClassVar[Collection[Status]] = tuple(Status)
+    """Those of the charges that `charge_changed` is called for."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -73,7 +75,7 @@ class Model:
         self._indexes: dict[type[Index], Any] = {}
         self._by_kind: defaultdict[type[Record], list[Index]] = defaultdict(list)
         self._by_stand: list[Index] = []
-        self._by_charge: list[Index] = []
+        self._by_status: list[list[Index]] = [[] for _ in Status]
 
     def all(self, kind: type[R]) -> dict[str, R]:
         """The rows of one kind by key, live. Do not modify it."""
@@ -109,9 +111,10 @@ class Model:
                     if task.stand:
                         index.stand_changed(task, task.stand, 1)
             if kind.charge_changed is not Index.charge_changed:
-                self._by_charge.append(index)
+                for status in kind.statuses:
+                    self._by_status[status].append(index)
                 for task in self.tasks.values():
-                    if task.charge:
+                    if task.charge and task.charge.status in kind.statuses:
                         index.charge_changed(task, task.charge, 1)
         return index
 
@@ -137,7 +140,7 @@ class Model:
         else:
             return None
         if follow := _FOLLOWERS.get(kind):
-            follow(self, key, new)
+            follow(self, key, old, new)
         for index in self._by_kind.get(kind, ()):
             index.record_changed(old, new)
         return old
@@ -160,10 +163,9 @@ class Model:
             queue = self.queues[path] = parent.children[path] = Queue(path, parent)
         return queue
 
-    def _follow_pod(self, uid: str, pod: Pod | None) -> None:
+    def _follow_pod(self, uid: str, old: Pod | None, pod: Pod | None) -> None:
         task = self._task(uid)
         if pod:
-            old = task.pod if task.exists else None
             if not (old and old.requests == pod.requests and old.constraints == pod.constraints):
                 task.shape = self._shapes.of(pod)
             # Equal values, shared: most of a pod's memory is in these two.
@@ -173,126 +175,128 @@ class Model:
         task.exists = pod is not None
         self._refresh(task)
 
-    def _follow_task_row(self, uid: str, row: TaskRow | None) -> None:
+    def _follow_task_row(self, uid: str, old: TaskRow | None, row: TaskRow | None) -> None:
         task = self._task(uid)
-        old, task.row = task.row, row
-        if not (task.exists and task.charge):
+        task.row = row
+        if not task.charge:
             self._refresh(task)
-        elif not (old and row) or task.charge.status is not _status(task):
+        elif not (old and row) or task.charge.status is not task.due_status():
             self._recharge(task)
 
-    def _follow_allocation(self, uid: str, allocation: Allocation | None) -> None:
+    def _follow_allocation(self, uid: str, old: Allocation | None, new: Allocation | None) -> None:
         task = self._task(uid)
-        old, task.allocation = task.allocation, allocation
-        if allocation and allocation.held_until is not None:
+        task.allocation = new
+        if new and new.held_until is not None:
             self.held[uid] = task
-        else:
+        elif old:
             self.held.pop(uid, None)
-        if not (old and allocation and _footing(old) == _footing(allocation)):
+        if not (old and new and _footing(old) == _footing(new)):
             self._refresh(task)
 
-    def _follow_app_row(self, key: str, row: AppRow | None) -> None:
+    def _follow_app_row(self, key: str, old: AppRow | None, row: AppRow | None) -> None:
         app = self._app(key)
-        before, old_queue = _billing(app), app.queue
         app.exists = row is not None
         if row:
             app.row = row
-        if before != _billing(app):
-            app.queue = self._queue(row.queue) if row and row.queue else None
-            if old_queue:
-                del old_queue.apps[key]
-            if app.queue:
-                app.queue.apps[key] = app
-            for task in tuple(app.tasks.values()):
-                self._refresh(task)
-            if old_queue:
-                self._prune(old_queue)
-        self._forget_if_empty(app)
+        if old and row and _billing(old) == _billing(row):
+            return
+        old_queue, app.queue = app.queue, self._queue(row.queue) if row and row.queue else None
+        if old_queue:
+            del old_queue.apps[key]
+        if app.queue:
+            app.queue.apps[key] = app
+        for task in tuple(app.tasks.values()):
+            if task.row or task.status is not IDLE:
+                self._recharge(task)
+        if old_queue:
+            self._prune(old_queue)
+        if row is None:
+            self._forget_if_empty(app)
 
-    def _follow_group(self, key: str, group: Group | None) -> None:
+    def _follow_group(self, key: str, _: Group | None, group: Group | None) -> None:
         app = self._app(key)
         app.group = group
         self._forget_if_empty(app)
 
-    def _follow_queue_row(self, path: str, row: QueueRow | None) -> None:
+    def _follow_queue_row(self, path: str, _: QueueRow | None, row: QueueRow | None) -> None:
         queue = self._queue(path)
         queue.exists = row is not None
         queue.spec = row.spec if row else QueueSpec(path)
         self._prune(queue)
 
-    def _follow_node(self, name: str, node: Node | None) -> None:
+    def _follow_node(self, name: str, _: Node | None, node: Node | None) -> None:
         self.nodes.set(name, node)
 
-    def _follow_config(self, _: str, config: Config | None) -> None:
+    def _follow_config(self, *_: object) -> None:
         self.config = self.all(Config).get(ACTIVE, DEFAULT_CONFIG)
 
     def _refresh(self, task: Task) -> None:
         """Make every total agree with the task's rows."""
-        self._restand(task)
+        if task.stand or task.allocation or (task.exists and task.pod.node):
+            self._restand(task)
         self._recharge(task)
         if not (task.exists or task.row or task.allocation):
             del self.tasks[task.uid]
 
     def _restand(self, task: Task) -> None:
-        old, nodes, node, pod = task.stand, self.nodes, "", None
-        if task.exists and not task.lifted and not (pod := task.pod).ended:
-            node = pod.node or (task.allocation.node if task.allocation else "")
-        if not (old or node):
+        old, new, nodes, allocation = task.stand, None, self.nodes, task.allocation
+        stands = task.exists and not task.lifted and (pod := task.pod).phase not in ENDED_PHASES
+        if stands and (node := pod.node or (allocation.node if allocation else "")):
+            promise, terminating = allocation.promise if allocation else None, pod.gone_by is not None
+            new = Stand(nodes.row(node), task.shape, pod.namespace, pod.labels, pod.claims, promise, terminating)
+        if old == new:
             return
-        rest = pod and (
-            task.shape, pod.namespace, pod.labels, pod.claims, task.allocation.promise if task.allocation else None,
-            pod.gone_by is not None,
-        )  # fmt: skip
         if old:
-            if node == nodes.names[old.row] and rest == astuple(old)[1:]:
-                return
             task.stand = None
             for index in self._by_stand:
                 index.stand_changed(task, old, -1)
             nodes.occupy(old.row, task, old.shape.requests, -1)
             self.signals[ROOM, old.row] = None
-        if node and rest:
-            new = task.stand = Stand(nodes.row(node), *rest)
+        if new:
+            task.stand = new
             nodes.occupy(new.row, task, new.shape.requests, 1)
             for index in self._by_stand:
                 index.stand_changed(task, new, 1)
+        if old:
+            nodes.free_if_unused(old.row)
 
     def _recharge(self, task: Task) -> None:
         old, new = task.charge, None
         if task.exists and (pod := task.pod).app:
-            app = self._app(pod.app)
-            status, role, priority = _status(task), pod.member.role if pod.member else "", pod.priority
+            app = old.app if old and old.app.key == pod.app else self._app(pod.app)
+            status, role = task.due_status(), pod.member.role if pod.member else ""
             # A new pod counts for no queue yet, so it need not be charged again when its app gets one.
-            if app.exists and (task.row or status is not Status.IDLE):
+            if app.exists and (task.row or status is not IDLE):
                 row = app.row
-                priority = row.priority if row.needs_group else priority
+                priority = row.priority if row.needs_group else pod.priority
                 new = Charge(app, app.queue, status, task.shape, role, priority, row.user, row.user_groups)
             else:
-                new = Charge(app, None, status, task.shape, role, priority, "", ())
+                new = Charge(app, None, status, task.shape, role, pod.priority, "", ())
         if old == new:
             return
         task.charge = new
+        moves = not (old and new and old.app is new.app)
         if old:
             self._account(task, old, -1)
             if old.queue and old.status in HAS_ROOM and not (new and _holds_the_same(old, new)):
                 for ancestor in old.queue.lineage:
                     self.signals[QUOTA, ancestor.path] = None
-            if not new or new.app is not old.app:
+            if moves:
                 del old.app.tasks[task.uid]
                 self._forget_if_empty(old.app)
         if new:
-            task.app = new.app
-            new.app.tasks[task.uid] = task
-            known = not new.queue or new.priority in new.queue.priorities
-            self._account(task, new, 1)
-            if not known and new.queue and new.priority in new.queue.priorities:
+            if moves:
+                task.app = new.app
+                new.app.tasks[task.uid] = task
+            if new.queue and new.status in STANDING and new.priority not in new.queue.priorities:
                 self.signals[PRIORITY, new.queue.path, new.priority] = None
+            self._account(task, new, 1)
 
     def _account(self, task: Task, charge: Charge, sign: int) -> None:
         charge.app.account(task, charge, sign)
         if charge.queue:
             charge.queue.account(charge, sign)
-        for index in self._by_charge:
+        for index in self._by_status[charge.status]:
             index.charge_changed(task, charge, sign)
 
     def _forget_if_empty(self, app: App) -> None:
@@ -305,37 +309,14 @@ class Model:
             queue = queue.parent
 
 
-def _billing(app: App) -> object:
-    """The parts of an app's row that its tasks' charges depend on."""
-    if not app.exists:
-        return None
-    row = app.row
-    return row.queue, row.priority, row.needs_group, row.user, row.user_groups
-
-
-def _footing(allocation: Allocation) -> object:
-    """The parts of an allocation that its task's stand and charge depend on."""
-    return allocation.node, allocation.promise, allocation.held_until
+_billing = attrgetter("queue", "priority", "needs_group", "user", "user_groups")
+"""The parts of an app's row that its tasks' charges depend on."""
+_footing = attrgetter("node", "promise", "held_until")
+"""The parts of an allocation that its task's stand and charge depend on."""
 
 
 def _holds_the_same(old: Charge, new: Charge) -> bool:
     return new.status in HAS_ROOM and new.queue is old.queue and new.shape is old.shape
-
-
-def _status(task: Task) -> Status:
-    pod, row, allocation = task.pod, task.row, task.allocation
-    if pod.member is None:
-        return Status.FOREIGN
-    if pod.ended:
-        return Status.SUCCEEDED if pod.phase == "Succeeded" else Status.FAILED
-    if task.lifted:
-        return Status.IDLE
-    if not (pod.node or allocation):
-        waits = row and row.state is TaskState.SCHEDULING and pod.gone_by is None
-        return Status.PENDING if waits else Status.IDLE
-    if pod.gone_by is not None or (row and row.state in (TaskState.EVICTING, TaskState.KILLING)):
-        return Status.LEAVING
-    return Status.HELD if allocation and allocation.held_until is not None and not pod.node else Status.PLACED
 
 
 _FOLLOWERS: dict[type[Record], Any] = {

@@ -24,9 +24,9 @@ class Transitions(Entry, frozen=True):
     name: str
     app: str
     """The app's id."""
-    states: list[str]
+    states: tuple[str, ...]
     """The state before the first event, then the state after each."""
-    events: list[str]
+    events: tuple[str, ...]
 
 
 class Arrival(Entry, frozen=True):

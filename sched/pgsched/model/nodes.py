@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pgsched.model.constraints import NODE_NAME, Labels, Selector, Taint
 from pgsched.model.records import Record
-from pgsched.model.resources import INT64_MAX, Resources, add
+from pgsched.model.resources import INT64_MAX, Resources, RunningTotal, add
 
 if TYPE_CHECKING:
     from pgsched.model.tasks import Task
@@ -75,14 +75,18 @@ class Nodes:
         """Present, and within `--node-selector`."""
         self.total: Resources = {}
         """The cluster's size: what the usable and ready nodes offer."""
-        self.total_used: Resources = {}
-        """What stands on those same nodes."""
         self.version = 0
         """Moves when a node is added, changed or removed, but not when pods come and go."""
         self.touched: list[int] = []
         """Rows whose use changed, in order, for caches to catch up with. A new `version` starts a new list."""
+        self._total_used = RunningTotal()
         self._free_rows: list[int] = []
         self._cache: dict[Hashable, Any] = {}
+
+    @property
+    def total_used(self) -> Resources:
+        """What stands on the nodes that count in `total`."""
+        return self._total_used.read()
 
     def row(self, name: str) -> int:
         row = self.row_of.get(name)
@@ -107,17 +111,19 @@ class Nodes:
         self.usable[row] = node is not None and node.selected
         self._count(row, 1)
         self._outdate()
-        self._free_if_unused(row)
+        self.free_if_unused(row)
 
     def occupy(self, row: int, task: Task, requests: Resources, sign: int) -> None:
         exact, used = self.exact_used[row], self.used
-        add(exact, requests, sign)
-        for resource in requests:
-            amount = exact.get(resource, 0)
-            used[resource][row] = amount if amount < INT64_MAX else INT64_MAX
+        for resource, amount in requests.items():
+            if total := exact.get(resource, 0) + amount * sign:
+                exact[resource] = total
+            else:
+                exact.pop(resource, None)
+            used[resource][row] = total if total < INT64_MAX else INT64_MAX
         node = self.facts[row]
         if node and node.ready and node.selected:
-            add(self.total_used, requests, sign)
+            self._total_used.add(requests, sign)
         if len(self.touched) > 65536:
             self.touched = []
         self.touched.append(row)
@@ -125,7 +131,12 @@ class Nodes:
             self.tasks[row][task.uid] = task
         else:
             del self.tasks[row][task.uid]
-            self._free_if_unused(row)
+
+    def free_if_unused(self, row: int) -> None:
+        if self.facts[row] is None and not self.tasks[row]:
+            del self.row_of[self.names[row]]
+            self.names[row] = ""
+            self._free_rows.append(row)
 
     def has_room(self, row: int, requests: Resources) -> bool:
         node, used = self.facts[row], self.exact_used[row]
@@ -178,18 +189,12 @@ class Nodes:
         node = self.facts[row]
         if node and node.ready and node.selected:
             add(self.total, node.allocatable, sign)
-            add(self.total_used, self.exact_used[row], sign)
+            self._total_used.add(self.exact_used[row].copy(), sign)
 
     def _outdate(self) -> None:
         self.version += 1
         self.touched = []
         self._cache.clear()
-
-    def _free_if_unused(self, row: int) -> None:
-        if self.facts[row] is None and not self.tasks[row]:
-            del self.row_of[self.names[row]]
-            self.names[row] = ""
-            self._free_rows.append(row)
 
     def _grow(self) -> None:
         # Every operation on the arrays pays for the spare rows, so they are kept few.

@@ -7,6 +7,7 @@ from pgsched.model.records import Record, Ref, Value
 from pgsched.model.resources import Resources
 
 Phase = Literal["Pending", "Running", "Succeeded", "Failed"]
+ENDED_PHASES = frozenset({"Succeeded", "Failed"})
 
 
 class TaskGroup(Value, frozen=True):
@@ -115,7 +116,7 @@ class Pod(Record, frozen=True):
 
     @property
     def ended(self) -> bool:
-        return self.phase == "Succeeded" or self.phase == "Failed"
+        return self.phase in ENDED_PHASES
 
     @property
     def ref(self) -> Ref:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from pgsched.model.queue_specs import QueueSpec
-from pgsched.model.resources import Resources, add, less
-from pgsched.model.tasks import HAS_ROOM, Charge, Status
+from pgsched.model.resources import Resources, RunningTotal, add, less
+from pgsched.model.tasks import HAS_ROOM, LEAVING, PENDING, Charge
 
 if TYPE_CHECKING:
     from pgsched.model.apps import App
@@ -16,7 +16,7 @@ class Queue:
     """It exists while it has a row, an app or a child."""
 
     __slots__ = (
-        "allocated", "apps", "children", "exists", "leaving", "lineage", "parent", "path", "pending", "priorities",
+        "_allocated", "_pending", "apps", "children", "exists", "leaving", "lineage", "parent", "path", "priorities",
         "spec",
     )  # fmt: skip
 
@@ -31,15 +31,22 @@ class Queue:
         self.spec = QueueSpec(path)
         self.apps: dict[str, App] = {}
         """Its own, not its children's."""
-        self.allocated: Resources = {}
-        """Of the tasks that are held, placed or leaving."""
         self.leaving: Resources = {}
-        self.pending: Resources = {}
         self.priorities: dict[int, int] = {}
         """How many of its own held and placed tasks have each priority."""
+        self._allocated, self._pending = RunningTotal(), RunningTotal()
 
     def __repr__(self) -> str:
         return f"<Queue {self.path}>"
+
+    @property
+    def allocated(self) -> Resources:
+        """Of the tasks that are held, placed or leaving."""
+        return self._allocated.read()
+
+    @property
+    def pending(self) -> Resources:
+        return self._pending.read()
 
     @property
     def staying(self) -> Resources:
@@ -48,16 +55,16 @@ class Queue:
 
     def account(self, charge: Charge, sign: int) -> None:
         status, requests = charge.status, charge.shape.requests
-        if status is Status.PENDING:
+        if status is PENDING:
             for queue in self.lineage:
-                add(queue.pending, requests, sign)
+                queue._pending.add(requests, sign)
         elif status in HAS_ROOM:
             for queue in self.lineage:
-                add(queue.allocated, requests, sign)
-                if status is Status.LEAVING:
+                queue._allocated.add(requests, sign)
+            if status is LEAVING:
+                for queue in self.lineage:
                     add(queue.leaving, requests, sign)
-            if status is not Status.LEAVING:
-                if count := self.priorities.get(charge.priority, 0) + sign:
-                    self.priorities[charge.priority] = count
-                else:
-                    del self.priorities[charge.priority]
+            elif count := self.priorities.get(charge.priority, 0) + sign:
+                self.priorities[charge.priority] = count
+            else:
+                del self.priorities[charge.priority]

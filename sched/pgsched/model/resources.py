@@ -19,6 +19,31 @@ def add(total: Resources, amounts: Mapping[str, int], times: int = 1) -> None:
             total.pop(name, None)
 
 
+class RunningTotal:
+    """A total that is added to more often than it is read. A run of the same amounts is only counted until then."""
+
+    __slots__ = ("_last", "_times", "_total")
+
+    def __init__(self) -> None:
+        self._total: Resources = {}
+        self._last: Mapping[str, int] = {}
+        self._times = 0
+
+    def add(self, amounts: Mapping[str, int], times: int) -> None:
+        """`amounts` must never change."""
+        if amounts is not self._last:
+            self.read()
+            self._last = amounts
+        self._times += times
+
+    def read(self) -> Resources:
+        """Do not keep it beyond the next `add`."""
+        if self._times:
+            add(self._total, self._last, self._times)
+            self._times = 0
+        return self._total
+
+
 def total_of(parts: Iterable[Mapping[str, int]]) -> Resources:
     total: Resources = {}
     for part in parts:

@@ -10,25 +10,27 @@ from pgsched.model.resources import Resources
 class Shape:
     """Compared by identity, and usable as a weak key."""
 
-    __slots__ = ("__weakref__", "constraints", "requests")
+    __slots__ = ("__weakref__", "constraints", "requestless", "requests")
 
     def __init__(self, requests: Resources, constraints: Constraints) -> None:
         self.requests = requests
         self.constraints = constraints
-
-    @property
-    def requestless(self) -> bool:
+        self.requestless = len(requests) <= 1
         """It asks for nothing but its pod slot."""
-        return len(self.requests) <= 1
 
 
 class Shapes:
     def __init__(self) -> None:
         self._known: WeakValueDictionary[object, Shape] = WeakValueDictionary()
+        self._last: Shape | None = None
 
     def of(self, pod: Pod) -> Shape:
+        shape = self._last
+        if shape and shape.requests == pod.requests and shape.constraints == pod.constraints:
+            return shape
         key = frozenset(pod.requests.items()), pod.constraints
         shape = self._known.get(key)
         if shape is None:
             shape = self._known[key] = Shape(pod.requests, pod.constraints)
+        self._last = shape
         return shape

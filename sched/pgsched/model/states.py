@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
+from functools import cache, partial
+from itertools import accumulate
 from typing import TypeVar
 
 
@@ -132,3 +134,14 @@ def after(table: Mapping[tuple[State, Event], State], state: State, event: Event
         return table[state, event]
     except KeyError:
         raise IllegalTransition(f"event {event} inappropriate in current state {state}") from None
+
+
+@cache
+def app_path(start: AppState, events: tuple[AppEvent, ...]) -> tuple[AppState, ...]:
+    """The state before the first event, then the state after each."""
+    return tuple(accumulate(events, partial(after, APP_TRANSITIONS), initial=start))
+
+
+@cache
+def task_path(start: TaskState, events: tuple[TaskEvent, ...]) -> tuple[TaskState, ...]:
+    return tuple(accumulate(events, partial(after, TASK_TRANSITIONS), initial=start))

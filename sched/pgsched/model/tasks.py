@@ -9,8 +9,9 @@ from msgspec import Struct
 
 from pgsched.model.constraints import Labels
 from pgsched.model.decisions import Allocation, Promise, TaskRow
-from pgsched.model.pods import ClaimUse, Member, Pod
+from pgsched.model.pods import ENDED_PHASES, ClaimUse, Member, Pod
 from pgsched.model.shapes import Shape
+from pgsched.model.states import TaskState
 
 if TYPE_CHECKING:
     from pgsched.model.apps import App
@@ -35,10 +36,16 @@ class Status(IntEnum):
     """Another scheduler's member of the group."""
 
 
-HAS_ROOM = frozenset({Status.HELD, Status.PLACED, Status.LEAVING})
+# In Python 3.11, looking a member up in its enum costs as much as three calls. What runs for each pod uses these.
+IDLE, PENDING, HELD, PLACED, LEAVING, SUCCEEDED, FAILED, FOREIGN = Status
+
+STANDING = frozenset({HELD, PLACED})
+HAS_ROOM = STANDING | {LEAVING}
+_WAITING = frozenset({TaskState.SCHEDULING})
+_TOLD_TO_GO = frozenset({TaskState.EVICTING, TaskState.KILLING})
 
 
-class Stand(Struct, frozen=True):
+class Stand(Struct, frozen=True, gc=False):
     """A task's presence on a node."""
 
     row: int
@@ -102,3 +109,18 @@ class Task:
     def priority(self) -> int:
         """Its group's priority if it has a group, else its pod's."""
         return self.charge.priority if self.charge else self.pod.priority
+
+    def due_status(self) -> Status:
+        """The one that follows from its rows. Its charge has it once the model has caught up."""
+        pod, row, allocation = self.pod, self.row, self.allocation
+        if pod.member is None:
+            return FOREIGN
+        if pod.phase in ENDED_PHASES:
+            return SUCCEEDED if pod.phase == "Succeeded" else FAILED
+        if self.lifted:
+            return IDLE
+        if not (pod.node or allocation):
+            return PENDING if row and row.state in _WAITING and pod.gone_by is None else IDLE
+        if pod.gone_by is not None or (row and row.state in _TOLD_TO_GO):
+            return LEAVING
+        return HELD if allocation and allocation.held_until is not None and not pod.node else PLACED

@@ -2,6 +2,7 @@
 
 from pgsched.engine import seating
 from pgsched.engine.lifecycle import apps
+from pgsched.engine.lifecycle.binding import commit
 from pgsched.engine.lifecycle.transitions import update_app
 from pgsched.engine.session import BATCH, Session
 from pgsched.engine.waiting.attempts import Attempt
@@ -21,16 +22,22 @@ def run(session: Session) -> None:
 
 
 def _turn(session: Session, attempt: Attempt) -> bool:
-    app, cursor = attempt.app, attempt.cursor
-    if cursor is None:
-        if wait := apps.obstacle(session, app):
-            attempt.hold(wait)
-            return False
-        if app.row.admitted_at is None:  # There is no enqueue action.
-            update_app(session, app, admitted_at=session.now)
-        if seating.unready(session, app):
-            return seating.seat_gang(session, attempt)
-        batches = session.backlog.batches(app).values()
-        later = "backfill" in session.model.config.actions
-        cursor = seating.start(session, attempt, [each for each in batches if not (later and each.key[0].requestless)])
-    return seating.seat_next(session, attempt, cursor)
+    app, backlog = attempt.app, session.backlog
+    if attempt.cursor:
+        return seating.seat_next(session, attempt, attempt.cursor)
+    if wait := apps.obstacle(session, app):
+        attempt.hold(wait)
+        return False
+    if app.row.admitted_at is None:  # There is no enqueue action.
+        update_app(session, app, admitted_at=session.now)
+    if seating.unready(session, app):
+        return seating.seat_gang(session, attempt)
+    miss = None
+    # Until one of them is turned down, equal tasks need no cursor to keep track of them.
+    task = backlog.first_of_equals(app, session.hooks.task_key)
+    if task and not task.shape.requestless and (miss := seating.seat(session, task)) is None:
+        commit(session, app, (task,))
+        return True
+    later = "backfill" in session.model.config.actions
+    batches = [each for each in backlog.batches(app).values() if not (later and each.key[0].requestless)]
+    return seating.seat_next(session, attempt, seating.start(session, attempt, batches), miss)

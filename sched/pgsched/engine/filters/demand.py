@@ -10,9 +10,8 @@ from pgsched.model.cluster import Index, Model
 from pgsched.model.constraints import Selector
 from pgsched.model.nodes import Mask, Nodes, Scores
 from pgsched.model.resources import CPU, MEMORY, PODS, Resources, add, is_extended
-from pgsched.model.tasks import Charge, Status, Task
+from pgsched.model.tasks import PENDING, STANDING, Charge, Task
 
-_LIVE = frozenset({Status.PENDING, Status.HELD, Status.PLACED})
 _WEIGHED_NEEDS = 64
 
 
@@ -44,6 +43,8 @@ class Outlook(NamedTuple):
 
 
 class Demand(Index):
+    statuses = (PENDING, *STANDING)
+
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self.asked: dict[str, Resources] = {}
@@ -51,15 +52,13 @@ class Demand(Index):
         self.waiting: dict[str, Counter[Need]] = {}
 
     def charge_changed(self, task: Task, charge: Charge, sign: int) -> None:
-        if charge.status not in _LIVE:
-            return
         requests, constraints = charge.shape.requests, charge.shape.constraints
         for device in filter(is_extended, requests):
             if device not in self.asked:
                 self.asked[device], self.waiting[device] = {}, Counter()
             add(self.asked[device], requests, sign)
             needs = self.waiting[device]
-            if charge.status is Status.PENDING:
+            if charge.status is PENDING:
                 beside = tuple((name, requests.get(name, 0)) for name in (CPU, MEMORY) if requests[device] > 1)
                 need = Need(requests[device], beside, constraints.node_terms, constraints.tolerations)
                 needs[need] += sign * need.amount

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -19,7 +20,7 @@ from pgsched.model.history import AppEnd
 from pgsched.model.objects import Namespace, PriorityClass
 from pgsched.model.queue_specs import RECOVERY
 from pgsched.model.states import APP_ACTIVE, APP_UNDECIDED, AppEvent, AppState
-from pgsched.model.tasks import Status, Task
+from pgsched.model.tasks import HELD, PLACED, Status, Task
 from pgsched.model.waits import Code, Wait
 
 if TYPE_CHECKING:
@@ -27,13 +28,16 @@ if TYPE_CHECKING:
 
 REJECTED = "ApplicationRejected"
 
+_bearing = attrgetter("state", "wait", "queue")
+"""The parts of an app's row that all its tasks follow."""
+_NEW, _SUBMIT, _ACCEPT, _RUN = AppState.NEW, AppEvent.SUBMIT, AppEvent.ACCEPT, AppEvent.RUN
 
-def advance(session: Session, key: str, changed: Iterable[Task] | None) -> None:
-    """Bring an app's rows up to date with its group and these tasks (None: all), and give it another try."""
-    model = session.model
-    app = model.apps.get(key)
+
+def advance(session: Session, key: str, changed: Iterable[Task]) -> None:
+    """Bring an app's rows up to date with its group and these tasks, and give it another try."""
+    app = session.model.apps.get(key)
     live = []
-    for task in list(app.tasks.values() if app else ()) if changed is None else changed:
+    for task in changed:
         if not tasks.is_live(task):
             tasks.end(session, task)
         elif task.app is app:
@@ -42,26 +46,28 @@ def advance(session: Session, key: str, changed: Iterable[Task] | None) -> None:
         return
     session.app_alarms.cancel(key)
     session.changed_apps[key] = app
-    if app.exists and not app.live and _retire_if_over(session, app):
-        session.wake(app)
-        return
-    if not (app.exists or app.live or _awaits_pods(app)):
-        return
-    before = (app.row.state, app.row.wait, app.row.queue) if app.exists else None
+    if not (live or app.live):
+        if not app.exists and not _awaits_pods(app):
+            return
+        if app.exists and _retire_if_over(session, app):
+            session.wake(app)
+            return
+    before = app.row if app.exists else None
     _follow(session, app)
-    if changed is not None and before != (app.row.state, app.row.wait, app.row.queue):
+    row, counts = app.row, app.counts
+    if len(live) < len(app.tasks) and not (before and _bearing(before) == _bearing(row)):
         live = [task for task in app.tasks.values() if tasks.is_live(task)]
     for task in live:
         tasks.follow(session, task)
-    row = app.row
-    if row.started_at is None and app.count(Status.PLACED):
-        update_app(session, app, started_at=session.now, admitted_at=row.admitted_at or session.now)
-    session.hooks.notify("advance", app)
-    if app.count(Status.HELD):
+    if counts[PLACED] and app.row.started_at is None:
+        update_app(session, app, started_at=session.now, admitted_at=app.row.admitted_at or session.now)
+    for call in session.hooks.all["advance"]:
+        call(app)
+    if counts[HELD]:
         settle_holds(session, app)
     if app.row.wait and app.queue and app.row.admitted_at is not None and not app.pending:
         update_app(session, app, wait=None)
-    if not app.live:
+    if not (live or app.live):
         _retire_if_over(session, app)
     session.wake(app)
 
@@ -156,16 +162,16 @@ def _describe(model: Model, app: App) -> AppRow:
     """An app's group says what it is. Without one, its oldest pod does."""
     if group := app.group:
         return AppRow(
-            app.key, group.uid, group.namespace, app_id(app.key), group.dialect, AppState.NEW, group.created_at,
+            app.key, group.uid, group.namespace, app_id(app.key), group.dialect, _NEW, group.created_at,
             asked_queue=group.queue, priority=_group_priority(model, group), needs_group=True,
         )  # fmt: skip
-    live = [task for task in app.tasks.values() if tasks.is_live(task)]
-    first = live[0] if len(live) == 1 else min(live, key=_seniority)
+    live = filter(tasks.is_live, app.tasks.values())
+    first = next(live) if len(app.tasks) == 1 else min(live, key=_seniority)
     pod, member = first.pod, first.member
     gang = member.gang if model.config.placeholders else None
     invalid = gang and not pod.node and (gang.invalid or member.invalid)
     return AppRow(
-        app.key, pod.key, pod.namespace, app_id(app.key), member.dialect, AppState.NEW, pod.created_at,
+        app.key, pod.key, pod.namespace, app_id(app.key), member.dialect, _NEW, pod.created_at,
         asked_queue=member.queue, user=member.user, user_groups=member.user_groups, priority=pod.priority,
         originator=pod.ref, needs_group=member.needs_group, gang=gang if gang and gang.groups else None,
         wait=Wait(Code.INVALID, detail=invalid) if invalid else None,
@@ -187,7 +193,7 @@ def _group_priority(model: Model, group: Group) -> int:
 
 def _seek_queue(session: Session, app: App, row: AppRow, first: bool = False) -> None:
     recovering = bool(app.allocated)
-    events = [AppEvent.RECOVER if recovering else AppEvent.SUBMIT] if first else []
+    events = [AppEvent.RECOVER if recovering else _SUBMIT] if first else []
     answer = row.wait if row.wait and not recovering else placement.place(session, row, recovering)
     if isinstance(answer, str) and not recovering:
         queue = session.model.queues[answer]
@@ -195,7 +201,7 @@ def _seek_queue(session: Session, app: App, row: AppRow, first: bool = False) ->
             tree.sweep(session, queue)
             answer = refusal
     if isinstance(answer, str):
-        events += (AppEvent.ACCEPT,) if row.gang else (AppEvent.ACCEPT, AppEvent.RUN)
+        events += (_ACCEPT,) if row.gang else (_ACCEPT, _RUN)
         was_admitted = app.group and app.group.status.phase in ("Inqueue", "Running", "Unknown")
         admitted_at = session.now if recovering or was_admitted or not row.needs_group else None
         step_app(session, replace(row, queue=answer, wait=None, admitted_at=admitted_at), *events)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from pgsched.engine.lifecycle.transitions import move_task, update_app
+from pgsched.engine.lifecycle.transitions import move_task, step_task, update_app
 from pgsched.engine.waiting.reports import tell
 from pgsched.model.apps import App
 from pgsched.model.decisions import Allocation, Choice
@@ -17,7 +17,7 @@ from pgsched.model.nodes import Node
 from pgsched.model.pods import Pod
 from pgsched.model.records import Ref
 from pgsched.model.states import TaskEvent, TaskState
-from pgsched.model.tasks import Status, Task
+from pgsched.model.tasks import HELD, Status, Task
 from pgsched.model.waits import Code, Wait
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ EFFECT_LIFE_S = 60
 """How long an eviction or a deletion may take to be sent."""
 LEAVING_SLACK_S = 30
 """A pod that is still there this long after its grace period is taken to be stuck."""
+_ALLOCATE = TaskEvent.ALLOCATE
 
 
 def allocation_for(session: Session, task: Task, node: str, choice: Choice, **more: Any) -> Allocation:
@@ -59,13 +60,13 @@ def wait_for(session: Session, task: Task, leaving: Sequence[Task]) -> None:
 
 def commit(session: Session, app: App, tasks: Sequence[Task]) -> None:
     """Make placements final. None binds while the gang's minimum rests on one that is held."""
-    gang_waits = app.count(Status.HELD) and app.lacks(*app.counting)
+    gang_waits = app.counts[HELD] and app.lacks(*app.counting)
     for task in tasks:
         allocation = task.allocation
         assert allocation and task.row
         if task.row.wait:
             session.withdraw(effect_key(ReportWait, task.pod.ref))
-        move_task(session, task, TaskEvent.ALLOCATE)
+        step_task(session, task.row, _ALLOCATE)
         if allocation.promise:
             session.hooks.notify("prepare", task)
         if allocation.held_until is None and not gang_waits:

@@ -13,7 +13,7 @@ from pgsched.engine.waiting.reports import tell
 from pgsched.model.decisions import Choice, TaskRow
 from pgsched.model.effects import DeletePod, FailPod, Notice, Refusal
 from pgsched.model.history import Arrival
-from pgsched.model.pods import Pod
+from pgsched.model.pods import ENDED_PHASES, Pod
 from pgsched.model.states import TASK_ENDED, TASK_UNPLACED, AppState, TaskEvent, TaskState
 from pgsched.model.tasks import Status, Task
 from pgsched.model.waits import Code, Wait
@@ -24,10 +24,12 @@ if TYPE_CHECKING:
 _FAILING = frozenset({AppState.REJECTED, AppState.FAILING, AppState.FAILED})
 _DYING = frozenset({AppState.KILLING, AppState.KILLED})
 _MOST_BACKOFF_S = 300
+_NEW, _ALLOCATED, _EVICTING, _KILLING = TaskState.NEW, TaskState.ALLOCATED, TaskState.EVICTING, TaskState.KILLING
+_RUNNING, _INIT_AND_SUBMIT, _BIND = AppState.RUNNING, (TaskEvent.INIT, TaskEvent.SUBMIT), TaskEvent.BIND
 
 
 def is_live(task: Task) -> bool:
-    return task.exists and task.pod.member is not None and not task.pod.ended
+    return task.exists and task.pod.member is not None and task.pod.phase not in ENDED_PHASES
 
 
 def end(session: Session, task: Task) -> None:
@@ -38,12 +40,10 @@ def end(session: Session, task: Task) -> None:
         if allocation.bound_at is None and pod and pod.node == allocation.node:
             session.put(replace(allocation, bound_at=_bound_at(session, pod, allocation.decided_at)))
         outcome = pod.phase.lower() if pod and pod.ended else "deleted"
-        release(
-            session, task, "evicted" if allocation.evicted_at else "killed" if state is TaskState.KILLING else outcome
-        )
+        release(session, task, "evicted" if allocation.evicted_at else "killed" if state is _KILLING else outcome)
     if task.row:
         if state not in TASK_ENDED:
-            move_task(session, task, TaskEvent.KILLED if state is TaskState.KILLING else TaskEvent.COMPLETE)
+            move_task(session, task, TaskEvent.KILLED if state is _KILLING else TaskEvent.COMPLETE)
         session.drop(TaskRow, task.uid)
     session.task_alarms.cancel(task.uid)
 
@@ -52,7 +52,7 @@ def follow(session: Session, task: Task) -> None:
     """For a live task whose app has a row."""
     pod, app, row = task.pod, task.app, task.row
     if row is None:
-        row = TaskRow(task.uid, pod.namespace, pod.name, app.key, TaskState.NEW, pod.created_at)
+        row = TaskRow(task.uid, pod.namespace, pod.name, app.key, _NEW, pod.created_at)
         session.log(Arrival(pod))
         if warnings := task.member.warnings:
             session.emit(Notice(pod.ref, "InvalidField", "; ".join(warnings), warning=True))
@@ -60,15 +60,16 @@ def follow(session: Session, task: Task) -> None:
         session.put(row := replace(row, app=app.key))
     if pod.node:
         _follow_bound(session, task, row)
-    elif (held := task.allocation) and (held.bound_at is not None or (held.held_until is not None and pod.gone_by)):
-        release(session, task, "withdrawn")
-    if not (pod.node or task.allocation):
-        _follow_unplaced(session, task, task.row or row)
-    elif task.row is None:
+    else:
+        if (held := task.allocation) and (held.bound_at is not None or (held.held_until is not None and pod.gone_by)):
+            release(session, task, "withdrawn")
+        if task.allocation is None:
+            _follow_unplaced(session, task, task.row or row)
+    if task.row is None:
         session.put(row)
     assert task.row
     state = app.row.state
-    if task.row.state is TaskState.KILLING or state in _DYING or (state in _FAILING and task.member.placeholder):
+    if task.row.state is _KILLING or state in _DYING or (state in _FAILING and task.member.placeholder):
         delete(session, task, "" if task.member.placeholder else app.row.failure)
     elif state in _FAILING and not pod.node and task.status is not Status.PLACED:
         fail(session, task, app.row.failure)
@@ -87,13 +88,13 @@ def _follow_bound(session: Session, task: Task, row: TaskRow) -> None:
     elif allocation.bound_at is None:
         bound_at = _bound_at(session, pod, allocation.decided_at)
         session.put(replace(allocation, bound_at=bound_at, held_until=None, after=(), requests=pod.requests))
-    elif (allocation.requests, allocation.app, allocation.queue) != (pod.requests, app.id, app.queue):
+    elif allocation.requests != pod.requests or allocation.app != app.id or allocation.queue != app.queue:
         session.put(replace(allocation, requests=pod.requests, app=app.id, queue=app.queue))
-    if row.state is TaskState.ALLOCATED:
-        step_task(session, replace(row, refusals=0, retry_at=None) if row.refusals else row, TaskEvent.BIND)
+    if row.state is _ALLOCATED:
+        step_task(session, replace(row, refusals=0, retry_at=None) if row.refusals else row, _BIND)
     elif row.state in TASK_UNPLACED:
         step_task(session, row, TaskEvent.RECOVER)
-    elif row.state is TaskState.EVICTING and pod.gone_by is None:
+    elif row.state is _EVICTING and pod.gone_by is None:
         assert task.allocation
         overdue = (task.allocation.evicted_at or 0) + EFFECT_LIFE_S + LEAVING_SLACK_S
         if overdue <= session.now:
@@ -110,20 +111,17 @@ def _bound_at(session: Session, pod: Pod, decided_at: float) -> float:
 
 def _follow_unplaced(session: Session, task: Task, row: TaskRow) -> None:
     pod, app = task.pod, task.app.row
-    events = []
-    if row.state is TaskState.NEW and not pod.gated:
-        events.append(TaskEvent.INIT)
-    turn = AppState.RESERVING if task.member.placeholder else AppState.RUNNING
-    if (events or row.state is TaskState.PENDING) and app.state is turn:
-        events.append(TaskEvent.SUBMIT)
-    if events:
-        step_task(session, row, *events)
+    its_turn = app.state is (AppState.RESERVING if task.member.placeholder else _RUNNING)
+    if row.state is _NEW and not pod.gated:
+        step_task(session, row, *(_INIT_AND_SUBMIT if its_turn else (TaskEvent.INIT,)))
+    elif its_turn and row.state is TaskState.PENDING:
+        step_task(session, row, TaskEvent.SUBMIT)
     elif task.row is None:
         session.put(row)
     assert task.row
-    if task.row.state is TaskState.NEW:
+    if task.row.state is _NEW:
         tell(session, task, Wait(Code.GATED))
-    elif task.row.state in TASK_UNPLACED and pod.gone_by is None:
+    elif not (its_turn and app.queue) and task.row.state in TASK_UNPLACED and pod.gone_by is None:
         behind = app.state is AppState.RESERVING and task.row.state is TaskState.PENDING
         if not app.queue and app.wait and app.state not in _FAILING:
             tell(session, task, app.wait)
@@ -149,7 +147,7 @@ def delete(session: Session, task: Task, note: str = "") -> None:
     assert task.row
     if task.status is Status.HELD:
         release(session, task, "killed")
-    if task.row.state is not TaskState.KILLING and task.row.state not in TASK_ENDED:
+    if task.row.state is not _KILLING and task.row.state not in TASK_ENDED:
         move_task(session, task, TaskEvent.KILL, retry_at=None)
         session.changed_apps[task.app.key] = task.app
     if _due(session, task):

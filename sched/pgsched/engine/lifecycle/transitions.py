@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from pgsched.model.apps import App
 from pgsched.model.decisions import AppRow, TaskRow
 from pgsched.model.history import Transitions, WaitEnd
-from pgsched.model.states import APP_TRANSITIONS, TASK_TRANSITIONS, AppEvent, TaskEvent, after
+from pgsched.model.states import AppEvent, TaskEvent, app_path, task_path
 from pgsched.model.tasks import Task
 
 if TYPE_CHECKING:
@@ -31,15 +31,13 @@ def move_app(session: Session, app: App, *events: AppEvent, **changes: Any) -> N
     step_app(session, replace(app.row, **changes), *events)
     session.changed_apps[app.key] = app
     if app.row.state is not before:
-        session.dirty[app.key] = None
+        session.touch_all(app)
 
 
 def step_app(session: Session, row: AppRow, *events: AppEvent) -> None:
-    states = [row.state]
-    for event in events:
-        states.append(after(APP_TRANSITIONS, states[-1], event))
+    states = app_path(row.state, events)
     if events:
-        session.log(Transitions("app", row.uid, row.namespace, row.id, row.id, [*states], [*events]))
+        session.log(Transitions("app", row.uid, row.namespace, row.id, row.id, states, events))
     session.put(replace(row, state=states[-1]))
 
 
@@ -50,11 +48,9 @@ def move_task(session: Session, task: Task, *events: TaskEvent, **changes: Any) 
 
 def step_task(session: Session, row: TaskRow, *events: TaskEvent) -> None:
     """Ends the task's wait, with events or without."""
-    states = [row.state]
-    for event in events:
-        states.append(after(TASK_TRANSITIONS, states[-1], event))
+    states = task_path(row.state, events)
     if events:
-        session.log(Transitions("task", row.key, row.namespace, row.name, app_id(row.app), [*states], [*events]))
+        session.log(Transitions("task", row.key, row.namespace, row.name, app_id(row.app), states, events))
     if row.wait:
         end_wait(session, row)
         row = replace(row, wait=None, wait_since=None, wait_seen_at=None)

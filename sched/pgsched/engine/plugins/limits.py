@@ -44,8 +44,9 @@ class Limits(Plugin):
 
 def too_many_apps(model: Model, app: App) -> Wait | None:
     """Why an app that has no room yet may not start."""
-    if app.queue and any(queue.spec.max_apps or queue.spec.limits for queue in app.queue.lineage):
-        return _together(list(_full_accounts(model, app)))
+    for queue in app.queue.lineage if app.queue else ():
+        if queue.spec.max_apps or queue.spec.limits:
+            return _together(list(_full_accounts(model, app)))
     return None
 
 

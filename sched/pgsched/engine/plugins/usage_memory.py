@@ -22,12 +22,14 @@ _SWEEP_S = 3600
 
 
 class ChangedQueues(Index):
+    statuses = HAS_ROOM
+
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self.queues: dict[Queue, None] = {}
 
     def charge_changed(self, task: Task, charge: Charge, sign: int) -> None:
-        if charge.queue and charge.status in HAS_ROOM:
+        if charge.queue:
             self.queues[charge.queue] = None
 
 

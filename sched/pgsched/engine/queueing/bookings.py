@@ -12,7 +12,7 @@ from pgsched.model.decisions import AppRow
 from pgsched.model.groups import Group
 from pgsched.model.queues import Queue
 from pgsched.model.resources import Resources, add, less, total_of
-from pgsched.model.tasks import Charge, Status, Task
+from pgsched.model.tasks import STANDING, Charge, Status, Task
 from pgsched.model.waits import Code, Wait
 
 PATIENCE_S = 600
@@ -132,13 +132,14 @@ def _is_its_turn_next(wait: Wait) -> bool:
 class Standing(Index):
     """What each queue's own tasks use, by priority."""
 
+    statuses = STANDING
+
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self.used = Tally()
 
     def charge_changed(self, task: Task, charge: Charge, sign: int) -> None:
-        if charge.status is Status.PLACED or charge.status is Status.HELD:
-            self.used.add(charge.queue, charge.priority, charge.shape.requests, sign)
+        self.used.add(charge.queue, charge.priority, charge.shape.requests, sign)
 
 
 class Intake(Index):

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import heapq
 from itertools import count
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pgsched.engine.plugin import SortKey
 from pgsched.model.apps import App
 from pgsched.model.queues import Queue
-from pgsched.model.tasks import Status
+from pgsched.model.tasks import PLACED
 
 if TYPE_CHECKING:
     from pgsched.engine.session import Session
+
+_Entry = tuple[Any, ...]
+"""The parts of a job's key, a ticket and the app. Flat, because nested tuples are compared twice."""
 
 
 class _QueueKeys(dict[Queue, SortKey]):
@@ -36,8 +39,8 @@ class Agenda:
         """An entry counts only if it bears its app's latest ticket."""
         self._serial = count()
         self._unsorted: dict[str, App] = {}
-        self._urgent: list[tuple[SortKey, int, App]] = []
-        self._heaps: dict[Queue, list[tuple[SortKey, int, App]]] = {}
+        self._urgent: list[_Entry] = []
+        self._heaps: dict[Queue, list[_Entry]] = {}
         self._branches: dict[Queue, dict[Queue, None]] = {}
         self._keys = _QueueKeys(session)
         self._served: Queue | None = None
@@ -88,10 +91,11 @@ class Agenda:
         self._served = app.queue if app else None
         return app
 
-    def _take(self, heap: list[tuple[SortKey, int, App]]) -> App | None:
+    def _take(self, heap: list[_Entry]) -> App | None:
         while heap:
-            _, ticket, app = heapq.heappop(heap)
-            if self._tickets.get(app.key) == ticket:
+            entry = heapq.heappop(heap)
+            app: App = entry[-1]
+            if self._tickets.get(app.key) == entry[-2]:
                 del self._tickets[app.key]
                 return app
         return None
@@ -103,11 +107,11 @@ class Agenda:
             if queue is None:
                 continue
             # A gang that has begun to bind is completed before anyone else can take its room.
-            urgent = app.allocated and app.count(Status.PLACED) and app.lacks_room()
+            urgent = app.counts[PLACED] and app.lacks_room()
             heap = self._urgent if urgent else self._heaps.setdefault(queue, [])
             ticket = next(self._serial)
             try:
-                heapq.heappush(heap, (self.session.hooks.job_key(app), ticket, app))
+                heapq.heappush(heap, (*self.session.hooks.job_key(app), ticket, app))
             except Exception as error:
                 self.session.stall(app, error)
                 continue

@@ -3,6 +3,8 @@
 from math import inf
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from pgsched.engine.waiting.backlog import Cursor
 from pgsched.model.apps import App
 from pgsched.model.cluster import QUOTA, Topic
@@ -28,35 +30,29 @@ class Miss(NamedTuple):
     """Another task of the same shape, queue, priority, user and run time might fare better."""
 
 
-class Attempt:
-    __slots__ = (
-        "again", "app", "cursor", "cursors", "kept_out", "personal", "retry_at", "scarce", "search_cost_s", "shapes",
-        "topics", "wait", "wants_room",
-    )  # fmt: skip
-
-    def __init__(self, app: App) -> None:
-        self.app = app
-        self.wait: Wait | None = None
-        """What holds the app as a whole."""
-        self.cursor: Cursor | None = None
-        self.cursors: list[Cursor] = []
-        """They know what holds each task."""
-        self.wants_room = False
-        """Free room or quota could end its wait."""
-        self.kept_out = False
-        """It was turned away from free room that is reserved."""
-        self.again = False
-        """It is not finished with, and stays on the agenda."""
-        self.personal = False
-        """Its outcome says nothing about other apps like it."""
-        self.shapes: set[Shape] = set()
-        """It is tried again when a node gets room for one of these."""
-        self.scarce: set[str] = set()
-        """The resources that a node or a limit was short of."""
-        self.topics: set[Topic] = set()
-        self.retry_at = inf
-        self.search_cost_s: float | None = None
-        """Set if there were victims to consider, though too few: how long to wait before looking again."""
+class Attempt(Struct, eq=False):
+    app: App
+    wait: Wait | None = None
+    """What holds the app as a whole."""
+    cursor: Cursor | None = None
+    cursors: tuple[Cursor, ...] = ()
+    """They know what holds each task."""
+    wants_room: bool = False
+    """Free room or quota could end its wait."""
+    kept_out: bool = False
+    """It was turned away from free room that is reserved."""
+    again: bool = False
+    """It is not finished with, and stays on the agenda."""
+    personal: bool = False
+    """Its outcome says nothing about other apps like it."""
+    shapes: set[Shape] = set()
+    """It is tried again when a node gets room for one of these."""
+    scarce: set[str] = set()
+    """The resources that a node or a limit was short of."""
+    topics: set[Topic] = set()
+    retry_at: float = inf
+    search_cost_s: float | None = None
+    """Set if there were victims to consider, though too few: how long to wait before looking again."""
 
     def hold(self, wait: Wait, personal: bool = True) -> None:
         """Hold back the whole app, until something happens that bears on the wait's code or was asked for."""

@@ -57,6 +57,8 @@ class Batch:
 
 
 class Backlog(Index):
+    statuses = (Status.PENDING,)
+
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self._apps: dict[App, dict[BatchKey, Batch]] = {}
@@ -71,6 +73,14 @@ class Backlog(Index):
                 (batches.get(key) or batches.setdefault(key, Batch(key))).add(task)
         return batches
 
+    def first_of_equals(self, app: App, order: Order) -> Task | None:
+        """Its first pending task, if they are all of one batch."""
+        if len(app.pending) == 1:
+            (task,) = app.pending.values()
+            return task
+        batch, *others = self.batches(app).values()
+        return None if others else batch.first(order)
+
     def trim(self, app: App) -> None:
         if len(app.pending) < _WORTH_KEEPING:
             self._apps.pop(app, None)
@@ -79,7 +89,7 @@ class Backlog(Index):
         self._apps.clear()
 
     def charge_changed(self, task: Task, charge: Charge, sign: int) -> None:
-        if charge.status is Status.PENDING and (batches := self._apps.get(charge.app)) is not None:
+        if (batches := self._apps.get(charge.app)) is not None:
             key = charge.shape, charge.role, charge.priority
             if sign > 0:
                 (batches.get(key) or batches.setdefault(key, Batch(key))).add(task)
