@@ -4,6 +4,7 @@ import asyncio
 import threading
 
 import pytest
+import yaml
 
 from pgsched.kube.client import Client
 
@@ -57,3 +58,27 @@ def loop(cluster):
 @pytest.fixture
 def client(loop, cluster):
     return loop.connect(cluster.kubeconfig)
+
+
+@pytest.fixture
+def kubeconfig(tmp_path):
+    def write(server, user, **cluster):
+        config = {
+            "clusters": [{"name": "c", "cluster": {"server": server, **cluster}}],
+            "users": [{"name": "u", "user": user}],
+            "contexts": [{"name": "x", "context": {"cluster": "c", "user": "u"}}],
+            "current-context": "x",
+        }
+        path = tmp_path / "config"
+        path.write_text(yaml.safe_dump(config))
+        return path
+
+    return write
+
+
+@pytest.fixture
+def connect_as(loop, control_plane, kubeconfig):
+    def connect(user, server=control_plane.url, authority=control_plane.certificate):
+        return loop.connect(kubeconfig(server, user, **{"certificate-authority": str(authority)}))
+
+    return connect

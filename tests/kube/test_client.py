@@ -4,7 +4,6 @@ import json
 import sys
 
 import pytest
-import yaml
 
 from pgsched.kube import access
 from pgsched.kube.client import Client, KubeError
@@ -17,26 +16,6 @@ from support.accounts import account
 
 SECRET = "s3cret-token"
 WHO_AM_I = Request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", b"{}")
-
-
-def kubeconfig(path, server, user, **cluster):
-    config = {
-        "clusters": [{"name": "c", "cluster": {"server": server, **cluster}}],
-        "users": [{"name": "u", "user": user}],
-        "contexts": [{"name": "x", "context": {"cluster": "c", "user": "u"}}],
-        "current-context": "x",
-    }
-    path.write_text(yaml.safe_dump(config))
-    return path
-
-
-@pytest.fixture
-def connect_as(loop, control_plane, tmp_path):
-    def connect(user, server=control_plane.url, authority=control_plane.certificate):
-        trust = {"certificate-authority": str(authority)}
-        return loop.connect(kubeconfig(tmp_path / "config", server, user, **trust))
-
-    return connect
 
 
 @pytest.mark.parametrize(
@@ -61,8 +40,8 @@ def test_a_wrong_kubeconfig_gives_one_line_without_its_secrets(tmp_path, text, c
     assert SECRET not in message and "\n" not in message
 
 
-def test_the_environments_proxy_is_used_unless_the_server_is_exempt(tmp_path, monkeypatch):
-    path = kubeconfig(tmp_path / "config", "https://127.0.0.1:6443", {"token": SECRET})
+def test_the_environments_proxy_is_used_unless_the_server_is_exempt(kubeconfig, monkeypatch):
+    path = kubeconfig("https://127.0.0.1:6443", {"token": SECRET})
     monkeypatch.setenv("https_proxy", "http://127.0.0.1:3128")
     monkeypatch.setenv("no_proxy", "example.test")
     assert Credentials(path).proxy == "http://127.0.0.1:3128"

@@ -1,4 +1,4 @@
-"""HTTP to the API server."""
+"""Requests to the API server, with credentials that stay fresh."""
 
 import asyncio
 import re
@@ -6,22 +6,19 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-import aiohttp
 import structlog
-from yarl import URL
 
 from pgsched.kube.credentials import Credentials
 from pgsched.kube.errors import KubeError, explained
-from pgsched.model.api import JSON, Request, Response
+from pgsched.kube.http import Connection, Pool
+from pgsched.model.api import Request, Response
 
 __all__ = ["Client", "KubeError"]
 
 log = structlog.get_logger()
 
-TRANSPORT_ERRORS = (aiohttp.ClientError, OSError)
-_CONNECT_TIMEOUT_S = 5
 _REFRESH_INTERVAL_S = 30
 _RELOAD_INTERVAL_S = 1
 _MAX_RETRY_AFTER_S = 30
@@ -34,26 +31,18 @@ class Client:
 
     def __init__(self, kubeconfig: Path | None = None) -> None:
         self._kubeconfig = kubeconfig
-        self._credentials = Credentials(kubeconfig)
+        self._pool = Pool(Credentials(kubeconfig))
         self._reloading = asyncio.Lock()
         self._reloaded_at = self._lost_at = float("-inf")
-        self.server = self._credentials.server
+        self.server = self._pool.credentials.server
 
     async def __aenter__(self) -> Self:
-        self._session = aiohttp.ClientSession(
-            # When the network goes silent, each idle connection that is still kept costs a timeout.
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=5),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            # Compression costs both sides more time than it saves inside a cluster.
-            headers={"Accept": JSON, "Accept-Encoding": "identity", "User-Agent": "pgsched"},
-            read_bufsize=2**18,
-        )
         self._refresher = asyncio.create_task(self._keep_fresh())
         return self
 
     async def __aexit__(self, *_: object) -> None:
         self._refresher.cancel()
-        await self._session.close()
+        self._pool.close()
 
     async def check(self) -> None:
         """Raises KubeError unless an API server answers and accepts the credentials."""
@@ -70,47 +59,40 @@ class Client:
 
     async def send(self, request: Request, timeout_s: float = 15) -> Response:
         """One exchange, whose failure is a response of status 0. The timeout is on silence."""
+        pool = self._pool
         try:
-            async with self._open(request, timeout_s) as reply:
-                return await self._read(reply)
-        except TRANSPORT_ERRORS as error:
+            connection = await pool.take()
+            try:
+                await connection.ask(pool.message(*request), timeout_s)
+                return await self._response(connection)
+            finally:
+                pool.give_back(connection)
+        except OSError as error:
             self._lost_at = time.monotonic()
             return unanswered(error)
 
     @asynccontextmanager
-    async def stream(self, path: str, timeout_s: float) -> AsyncIterator[aiohttp.StreamReader | Response]:
-        """The body as it arrives, or the response that refused it. Raises one of TRANSPORT_ERRORS."""
-        async with self._open(Request("GET", path), timeout_s) as reply:
-            yield reply.content if reply.status == 200 else await self._read(reply)
+    async def stream(self, path: str, timeout_s: float) -> AsyncIterator[Connection | Response]:
+        """The connection to read the body from, or the response that refused it. Raises OSError."""
+        pool = self._pool
+        connection = await pool.take()
+        try:
+            await connection.ask(pool.message(*Request("GET", path)), timeout_s)
+            yield connection if connection.status == 200 else await self._response(connection)
+        finally:
+            pool.give_back(connection)
 
-    def _open(self, request: Request, timeout_s: float) -> Any:
-        credentials = self._credentials
-        headers = {"Content-Type": request.content_type}
-        if credentials.authorization:
-            headers["Authorization"] = credentials.authorization
-        return self._session.request(
-            request.method,
-            URL(self.server + request.path, encoded=True),
-            data=request.body,
-            headers=headers,
-            ssl=credentials.tls,
-            server_hostname=credentials.server_name,
-            proxy=credentials.proxy,
-            allow_redirects=False,
-            timeout=aiohttp.ClientTimeout(connect=_CONNECT_TIMEOUT_S, sock_read=timeout_s),
-        )
-
-    async def _read(self, reply: aiohttp.ClientResponse) -> Response:
-        body = await reply.read()
-        if reply.status < 400:
-            return Response(reply.status, body)
-        if reply.status == 401:
+    async def _response(self, connection: Connection) -> Response:
+        status, body = connection.status, await connection.read_all()
+        if status < 400:
+            return Response(status, body)
+        if status == 401:
             await self._reload()
-        if reply.status == 403 and time.monotonic() < self._lost_at + _WARM_UP_S and _RBAC_DENIAL.search(body):
+        if status == 403 and time.monotonic() < self._lost_at + _WARM_UP_S and _RBAC_DENIAL.search(body):
             # A server that has just started denies everything until it has loaded its roles: it means "not yet".
             return Response(429, body)
-        delay = reply.headers.get("Retry-After", "")
-        return Response(reply.status, body, min(int(delay), _MAX_RETRY_AFTER_S) if delay.isdecimal() else 0)
+        delay = connection.headers.get(b"retry-after", b"")
+        return Response(status, body, min(int(delay), _MAX_RETRY_AFTER_S) if delay.isdigit() else 0)
 
     async def _reload(self) -> None:
         """The library never rereads a kubeconfig, its token file or its client certificate."""
@@ -124,24 +106,19 @@ class Client:
             else:
                 # A kubeconfig whose context has been switched holds another cluster's token.
                 if fresh.server == self.server:
-                    self._credentials = fresh
+                    self._pool.close()
+                    self._pool = Pool(fresh)
             self._reloaded_at = time.monotonic()
 
     async def _keep_fresh(self) -> None:
         while True:
             await asyncio.sleep(_REFRESH_INTERVAL_S)
             try:
-                await asyncio.to_thread(self._credentials.refresh)
+                await asyncio.to_thread(self._pool.credentials.refresh)
             except Exception as error:
                 log.warning("cannot refresh the cluster's credentials", error=type(error).__name__)
 
 
 def unanswered(error: Exception) -> Response:
-    if isinstance(error, TimeoutError):
-        return Response(0, b"no answer in time")
-    if isinstance(error, aiohttp.ClientPayloadError):
-        return Response(0, b"the connection broke")
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        return Response(0, str(error.certificate_error).encode())
-    cause = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else error
-    return Response(0, (str(cause) or type(cause).__name__).encode())
+    cause = "no answer in time" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
+    return Response(0, cause.encode())

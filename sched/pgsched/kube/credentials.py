@@ -5,6 +5,7 @@ import re
 import ssl
 import tempfile
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import yaml
 
@@ -31,7 +32,7 @@ class Credentials:
                 config.load_incluster_config(settings)  # type: ignore[no-untyped-call]
             else:
                 config.load_kube_config(files, None, settings, False, folder.name)  # type: ignore[no-untyped-call]
-            if not re.match(r"https?://[^/]", settings.host):
+            if not re.match(r"https?://[^/]", settings.host) or urlsplit(settings.host).port == 0:
                 raise ValueError("its cluster has no `server` that starts with https://")
             self.tls = self._tls_context()
             self.authorization = self._authorization()
@@ -52,7 +53,10 @@ class Credentials:
 
     def _authorization(self) -> str:
         bearer = self._settings.auth_settings().get("BearerToken")
-        return (bearer["value"] or "").strip() if bearer else ""
+        authorization: str = (bearer["value"] or "").strip() if bearer else ""
+        if not authorization.isprintable():
+            raise ValueError("its token has a line break in it")
+        return authorization
 
     def _tls_context(self) -> ssl.SSLContext:
         context = ssl.create_default_context(cafile=self._settings.ssl_ca_cert)

@@ -3,16 +3,16 @@
 import asyncio
 import random
 import time
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
-import aiohttp
 import msgspec
 import structlog
 
 from pgsched.kube.backoff import backoff_s
 from pgsched.kube.buffer import Buffer
-from pgsched.kube.client import TRANSPORT_ERRORS, Client, unanswered
+from pgsched.kube.client import Client, unanswered
 from pgsched.kube.errors import KubeError, explained
+from pgsched.kube.http import Connection
 from pgsched.kube.listing import Absent, Expired, address, decoded, failure, metadata, page, pages
 from pgsched.model.api import Response, Watched
 
@@ -133,7 +133,7 @@ class Informer:
                     log.info("in touch with the cluster again", collection=self._watched.name)
                 self._has_worked, self.problem, self.live = True, "", self._present is None
                 await self._follow(body)
-        except (*TRANSPORT_ERRORS, msgspec.DecodeError) as error:
+        except (OSError, msgspec.DecodeError) as error:
             raise explained(unanswered(error), self._client.server, "watch") from None
         finally:
             self.live = False
@@ -142,7 +142,7 @@ class Informer:
         if time.monotonic() - started < seconds - 1:
             await self._back_off()
 
-    async def _follow(self, body: aiohttp.StreamReader) -> None:
+    async def _follow(self, body: Connection) -> None:
         unfinished = b""
         while chunk := await self._read(body):
             lines, _, unfinished = (unfinished + chunk).rpartition(b"\n")
@@ -152,16 +152,15 @@ class Informer:
                 self._catch_up()
             await self._buffer.room()
 
-    async def _read(self, body: aiohttp.StreamReader) -> bytes:
+    async def _read(self, body: Connection) -> bytes:
         if self._present is not None:
             # Twice, because a busy event loop can run out one timer with the data already there.
             for _ in range(2):
-                try:
-                    return await asyncio.wait_for(body.readany(), _QUIET_S)
-                except TimeoutError:
-                    continue
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_QUIET_S):
+                        return await body.read()
             self._catch_up()
-        return await body.readany()
+        return await body.read()
 
     def _catch_up(self) -> None:
         self._present, self.live = None, True

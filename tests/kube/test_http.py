@@ -1,0 +1,98 @@
+"""The ways to an API server, and answers that only something in between would give."""
+
+import asyncio
+import base64
+
+import pytest
+
+from pgsched.model.api import Request, Response
+from support import eventually
+
+VERSION = Request("GET", "/version")
+
+
+@pytest.fixture
+def serve(loop):
+    """Runs a handler for each connection to a port on loopback, and returns that port."""
+    servers = []
+
+    def start(handler):
+        servers.append(loop.wait(asyncio.start_server(handler, "127.0.0.1", 0)))
+        return servers[-1].sockets[0].getsockname()[1]
+
+    yield start
+    for server in servers:
+        loop.do(server.close)
+
+
+async def pipe(reader, writer):
+    while data := await reader.read(2**16):
+        writer.write(data)
+    writer.close()
+
+
+def test_a_proxy_carries_requests_if_it_accepts_the_password(loop, serve, connect_as, control_plane, monkeypatch):
+    tunnels = []
+
+    async def proxy(reader, writer):
+        head = await reader.readuntil(b"\r\n\r\n")
+        if b"Proxy-Authorization: Basic " + base64.b64encode(b"me:p@ss") not in head:
+            writer.write(b"HTTP/1.1 407 No\r\nContent-Length: 0\r\n\r\n")
+            return
+        tunnels.append(head.split()[1].decode())
+        onward = await asyncio.open_connection(*tunnels[-1].split(":"))
+        writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+        await asyncio.gather(pipe(reader, onward[1]), pipe(onward[0], writer), return_exceptions=True)
+
+    port = serve(proxy)
+    monkeypatch.setenv("no_proxy", "example.test")
+    monkeypatch.setenv("https_proxy", f"http://me:p%40ss@127.0.0.1:{port}")
+    client = connect_as({"token": control_plane.token})
+    for _ in range(3):
+        assert b"gitVersion" in loop.wait(client.send(VERSION)).body
+    assert tunnels == [control_plane.url.removeprefix("https://")]
+
+    monkeypatch.setenv("https_proxy", f"http://me:wrong@127.0.0.1:{port}")
+    refused = loop.wait(connect_as({"token": control_plane.token}).send(VERSION))
+    assert refused == Response(0, b"the proxy at 127.0.0.1 answered 407")
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        (b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n1\r\nb\r\n0\r\n\r\n", Response(200, b"ab")),
+        (b"HTTP/1.0 502 Bad Gateway\r\n\r\nuntil the end", Response(502, b"until the end")),
+        (b"HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 201 Created\r\nContent-Length: 0\r\n\r\n", Response(201, b"")),
+        (b"HTTP/1.1 429 Slow\r\nretry-after: 3\r\nContent-Length: 0\r\n\r\n", Response(429, b"", 3)),
+        (b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\ncut", Response(0, b"the connection broke")),
+        (b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n", Response(0, b"the connection broke")),
+        (b"SSH-2.0-OpenSSH\r\n", Response(0, b"the answer is not HTTP")),
+        (b"", Response(0, b"the connection broke")),
+    ],
+)
+def test_only_a_whole_answer_counts(loop, serve, connect_as, answer, expected):
+    heads = []
+
+    async def gateway(reader, writer):
+        heads.append(await reader.readuntil(b"\r\n\r\n"))
+        writer.write(answer)
+        writer.close()
+
+    client = connect_as({"token": "t"}, server=f"http://127.0.0.1:{serve(gateway)}/clusters/one/")
+    assert loop.wait(client.send(VERSION)) == expected
+    assert heads[0].startswith(b"GET /clusters/one/version HTTP/1.1\r\n")
+
+
+def test_a_late_answer_is_never_taken_for_the_next_one(loop, serve, connect_as):
+    writers = []
+
+    async def echo(reader, writer):
+        writers.append(writer)
+        while (path := (await reader.read(2**16)).partition(b" HTTP")[0][4:]) not in (b"", b"/silent"):
+            writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(path), path))
+
+    client = connect_as({"token": "t"}, server=f"http://127.0.0.1:{serve(echo)}")
+    assert loop.wait(client.send(Request("GET", "/first"), timeout_s=600)).body == b"/first"
+    assert loop.wait(client.send(Request("GET", "/silent"), timeout_s=0.05)) == Response(0, b"no answer in time")
+    assert loop.wait(client.send(Request("GET", "/next"))).body == b"/next"
+    eventually(lambda: len(writers), equals=2)
