@@ -80,6 +80,12 @@ def test_a_binding_is_safe_to_repeat_and_never_reaches_a_namesake(outbox, cluste
     eventually(lambda: events(cluster, "p"), equals=[("Scheduled", "Successfully assigned default/p to n1")])
 
 
+def test_the_longest_names_survive_a_binding(outbox, cluster):
+    (pod,) = created(cluster, k.pod("p" * 253))
+    outbox.succeeds(Bind(pod, "n" * 253))
+    assert cluster.placements() == {"p" * 253: "n" * 253}
+
+
 def test_a_refusal_settles_an_inherited_binding_only_once_the_doubt_is_over(outbox, cluster, monkeypatch):
     monkeypatch.setattr(sender_module, "DOUBT_S", 1)
     (gated,) = created(cluster, k.pod("gated", schedulingGates=[{"name": "g"}]))

@@ -6,7 +6,8 @@ from pgsched.kube.backoff import backoff_s
 from pgsched.model.api import Response
 from pgsched.model.effects import Urgency
 
-WIDEST = 32
+_FIRST_WIDTH, _WIDEST = 32, 96
+"""The more writes reach etcd together, the less each costs it. But each needs a connection, which costs a handshake."""
 _BACKGROUND_WIDTH = 8
 _RUSH_S = 0.5
 _BACKGROUND_GAP_IN_A_RUSH_S = 0.2
@@ -17,7 +18,7 @@ class Pace:
     """The window halves when the server objects and grows back as it answers. Status and events yield to bindings."""
 
     def __init__(self) -> None:
-        self._window = float(WIDEST)
+        self._window = float(_FIRST_WIDTH)
         self._setbacks = 0
         self._rush_until = 0.0
         self._background_at = 0.0
@@ -40,7 +41,7 @@ class Pace:
 
     def answered(self) -> None:
         self._setbacks = 0
-        self._window = min(self._window + 0.25, WIDEST)
+        self._window = min(self._window + min(4 / self._window, 0.25), _WIDEST)
 
     def set_back(self, response: Response) -> bool:
         """Pause. False if that was already so: the requests that were in flight together count once."""

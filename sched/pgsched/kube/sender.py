@@ -21,7 +21,8 @@ log = structlog.get_logger()
 
 DOUBT_S = 60
 """How long the API server may go on with a request whose answer was lost."""
-_MAX_FOLLOW_UPS = 100_000
+_MAX_FOLLOW_UPS = 300_000
+"""Twice the pods that a cluster can have. Events that lag further are dropped."""
 _MAX_FAULTS = {Urgency.STATUS: 20, Urgency.EVENT: 5}
 """Server errors before giving up. What is more urgent holds room, so it is tried until it is settled or withdrawn."""
 _LONGEST_RETRY_S = 10
@@ -93,7 +94,7 @@ class Sender:
             while True:
                 self._changed.clear()
                 while job := self._next():
-                    tasks.create_task(self._attempt(job))
+                    tasks.create_task(self._work(job))
                 # Work that the pace holds back has no call in flight whose end would wake this loop.
                 timer = loop.call_later(_POLL_S, self._changed.set) if self._is_held_back() else None
                 await self._changed.wait()
@@ -104,10 +105,6 @@ class Sender:
         return not self._in_flight and any(self._ready.values())
 
     def _add(self, job: _Job) -> None:
-        if isinstance(job.effect, Notice) and not self._limiter.admits(job.effect, time.monotonic()):
-            if job.reported:
-                asyncio.get_running_loop().call_soon(self._settled, job.effect, DONE)
-            return
         if replaced := self._remove(job.key):
             job.doubt_until = max(job.doubt_until, replaced.doubt_until)
         self._jobs[job.key] = job
@@ -134,6 +131,11 @@ class Sender:
                 self._in_flight[key] = job
                 return job
         return None
+
+    async def _work(self, job: _Job | None) -> None:
+        while job:
+            await self._attempt(job)
+            job = self._next()
 
     async def _attempt(self, job: _Job) -> None:
         outcome = await self._outcome(job)
@@ -168,6 +170,8 @@ class Sender:
 
     async def _outcome(self, job: _Job) -> Outcome:
         effect = job.effect
+        if isinstance(effect, Notice) and not job.attempts and not self._limiter.admits(effect, time.monotonic()):
+            return DONE
         try:
             outcome = await self._drive(job)
         except _Abandoned:

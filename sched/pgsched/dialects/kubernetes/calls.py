@@ -5,7 +5,7 @@ from typing import Any
 
 from pgsched.dialects import wording
 from pgsched.dialects.installation import Installation
-from pgsched.dialects.kubernetes import wire
+from pgsched.dialects.kubernetes import protobuf, wire
 from pgsched.dialects.kubernetes.answers import call, judged, path, timestamp
 from pgsched.model.api import DONE, STRATEGIC_PATCH, Call, Done, Outcome, Refused, Request, Response, Retry
 from pgsched.model.effects import Bind, DeletePod, Destructive, Evict, FailPod, Notice, ReportWait
@@ -32,8 +32,7 @@ def _read(target: Ref) -> Generator[Request, Response, wire.Pod | Outcome]:
 @call.register
 def _bind(effect: Bind, installation: Installation) -> Call:
     target = effect.target
-    binding = {"metadata": {"name": target.name, "uid": target.uid}, "target": {"kind": "Node", "name": effect.node}}
-    response = yield Request("POST", f"{_path(target)}/binding", wire.encode(binding))
+    response = yield Request("POST", f"{_path(target)}/binding", protobuf.binding(target, effect.node), protobuf.TYPE)
     if not response.ok:
         # Even a binding to the node that the pod is already on is answered 409.
         pod = yield from _read(target)
