@@ -8,6 +8,7 @@ import os
 import signal
 import socket
 import sys
+from collections.abc import Iterator
 from datetime import timedelta
 from enum import StrEnum
 from pathlib import Path
@@ -15,7 +16,8 @@ from typing import Annotated, Any
 
 import typer
 
-from pgsched.cli.database import DatabaseUrl, fail, in_a_pod, located
+from pgsched.cli.database import DatabaseUrl, in_a_pod, located
+from pgsched.cli.messages import fail
 
 _PATIENCE_S = 15
 
@@ -100,7 +102,8 @@ def run(
     import asyncio
     from importlib.metadata import version
 
-    import structlog
+    with _hidden("rich"):  # It would be loaded for tracebacks that show variables, which are never logged.
+        import structlog
 
     from pgsched.dialects.installation import Installation
     from pgsched.dialects.kubernetes import selectors
@@ -153,6 +156,15 @@ def run(
             asyncio.run(Replica(options, client, vitals).run(*servers))
         except KubeError as error:
             fail(error)
+
+
+@contextlib.contextmanager
+def _hidden(module: str) -> Iterator[None]:
+    """Meanwhile, importing it fails, unless that has already been done."""
+    is_loaded = sys.modules.setdefault(module, None)  # type: ignore[arg-type]
+    yield
+    if not is_loaded:
+        del sys.modules[module]
 
 
 def _names(given: list[str] | None) -> tuple[str, ...]:
