@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 from pgsched.cli.config import app
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "volcano" / "scheduler-config.yaml"
+QUEUES = EXAMPLE.with_name("queues.yaml").read_text()
 CONF = 'actions: "enqueue, allocate"\ntiers:\n- plugins:\n  - name: gang\n'
 
 
@@ -46,7 +47,7 @@ def test_a_config_maps_data_alone_is_read_and_filters_show_as_written(check):
 
 
 def test_volcanos_queues_are_checked(check):
-    assert check(EXAMPLE.with_name("queues.yaml").read_text()).stdout == "Valid Volcano Queues: analytics, research.\n"
+    assert check(QUEUES).stdout == "Valid Volcano Queues: analytics, research.\n"
     as_kubectl_gets_it = "{kind: Queue, metadata: {name: a, generation: 1}, spec: {weight: 2}, status: {running: 3}}"
     assert check(f"kind: List\nitems: [{as_kubectl_gets_it}]").stdout == "Valid Volcano Queues: a.\n"
 
@@ -59,12 +60,12 @@ def test_volcanos_queues_are_checked(check):
         (CONF.encode("utf-16"), "save it as UTF-8"),
         ("kind: Pod\n", "found no `actions`"),
         ("\n", "it is empty"),
-        (
-            'kind: Queue\nmetadata: {name: "a\\e"}\nspec: {capability: {cpu: many}}',
-            "line 1: Queue a\\x1b: spec.capability",
-        ),
+        (QUEUES.replace('cpu: "24"', "cpu: many"), "line 2: Queue analytics: spec.capability: 'many'"),
+        (QUEUES.replace("capability", "capabilty"), "line 9, spec.capabilty: unknown key"),
+        (QUEUES.replace("kind: Queue", "kind: queue", 1), "unknown kind 'queue'"),
+        (QUEUES.replace("analytics", '"a\\e"'), "'a\\x1b' does not"),
     ],
-    ids=["size", "aliases", "encoding", "other", "empty", "queue"],
+    ids=["size", "aliases", "encoding", "other", "empty", "amount", "key", "kind", "name"],
 )
 def test_what_cannot_be_a_configuration_is_refused(check, content, message):
     result = check(content)

@@ -27,6 +27,9 @@ def test_a_row_is_a_gang_or_a_pod():
     [
         CLEAN.replace(",", ";").replace("1.5", "1,5"),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace("5400", '"5,400.0"'),
+        CLEAN.replace(",", ";").replace("5400", "5.400,0"),
+        CLEAN.replace("5400", "5\xa0400"),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.upper(),
         CLEAN.replace(",", " , "),

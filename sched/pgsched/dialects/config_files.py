@@ -9,7 +9,7 @@ from pgsched.dialects.kubernetes import wire
 from pgsched.dialects.volcano import config as volcano
 from pgsched.dialects.volcano import objects as volcano_objects
 from pgsched.dialects.volcano.queues import decode_queue
-from pgsched.dialects.yaml_text import ConfigError, Item, read_all
+from pgsched.dialects.yaml_text import ConfigError, Item, quote, read_all, unknown
 from pgsched.dialects.yunikorn import config as yunikorn
 from pgsched.dialects.yunikorn import objects as yunikorn_objects
 from pgsched.model.groups import QueueObject
@@ -18,6 +18,12 @@ from pgsched.model.objects import ConfigMap
 _BLOCK_START = re.compile(r": *\|[-+0-9]* *(#.*)?$")
 _MAP_BY_KEY = {volcano.KEY: volcano.CONFIG_MAP, "queues.yaml": yunikorn.CONFIG_MAPS[-1]}
 _NAMES = (volcano.CONFIG_MAP, *yunikorn.CONFIG_MAPS)
+_VOLCANOS = "scheduling.volcano.sh/"
+_OBJECT_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
+_QUEUE_KEYS = (
+    "weight", "priority", "parent", "reclaimable", "capability", "deserved", "guarantee", "affinity",
+    "dequeueStrategy", "extendClusters", "type",
+)  # fmt: skip
 
 
 class ConfigFile(NamedTuple):
@@ -41,7 +47,7 @@ def read_file(text: str, namespace: str) -> ConfigFile:
             kind = manifest["kind"].text()
             if kind == "ConfigMap" and (name := manifest["metadata"]["name"].text()) in _NAMES:
                 found.maps.append(_config_map(namespace, name, manifest["data"], _texts(manifest["binaryData"]), lines))
-            elif kind == "Queue":
+            elif kind == "Queue" or (kind != "PodGroup" and manifest["apiVersion"].text().startswith(_VOLCANOS)):
                 queue = _queue(manifest)
                 found.queues[queue.key] = queue
     if not text.strip():
@@ -73,7 +79,14 @@ def _config_map(namespace: str, name: str, given: Item, binary: dict[str, str], 
 
 
 def _queue(manifest: Item) -> QueueObject:
-    spec = manifest["spec"]
+    spec, name = manifest["spec"], manifest["metadata"]["name"].text()
+    # No API server has seen this manifest, and to pass over a misspelling would drop a limit.
+    if (kind := manifest["kind"].text()) != "Queue":
+        raise manifest.error(unknown("kind", kind, ["Queue"]))
+    if not _OBJECT_NAME.fullmatch(name):
+        raise manifest.error(f"a Queue's name has lower-case letters, digits, - and ., and {quote(name)} does not")
+    if strays := spec.unknown_keys(_QUEUE_KEYS):
+        raise ConfigError(strays[0])
     # Scalars are read as text, so those that Kubernetes types are converted here.
     typed = {
         "weight": spec["weight"].integer(1),
@@ -81,7 +94,7 @@ def _queue(manifest: Item) -> QueueObject:
         "reclaimable": spec["reclaimable"].boolean(True),
     }
     given = {key: item.plain() for key, item in spec.mapping().items() if item}
-    metadata = {"name": manifest["metadata"]["name"].text(), "annotations": _texts(manifest["metadata"]["annotations"])}
+    metadata = {"name": name, "annotations": _texts(manifest["metadata"]["annotations"])}
     status = {"state": manifest["status"]["state"].text()}
     try:
         _, queue = decode_queue(wire.encode({"metadata": metadata, "spec": given | typed, "status": status}))

@@ -7,6 +7,7 @@ from pgsched.dialects.kubernetes.quantity import amount, duration_s
 from pgsched.model.resources import CPU, MEMORY
 
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}(?![0-9])")
+_PLAINLY_GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:(\s)[0-9]{3}(?![0-9])|([.,])[0-9]{3}(?:\2[0-9]{3})*(?!\2)[.,][0-9])")
 _CLOCK = re.compile(r"(?:([0-9]{1,4})-)?([0-9]{1,6}):([0-5][0-9]):([0-5][0-9](?:\.[0-9]+)?)")
 _DAYS = re.compile(r"([0-9]{1,4}(?:\.[0-9]+)?)d(.*)")
 _SIZE = re.compile(r"([0-9.]+)([kmgtp])(i?)b?")
@@ -17,8 +18,10 @@ _MOST_S = 10 * 365 * 86400
 
 def decimal(text: str, commas_separate: bool) -> str:
     """In lower case, with a decimal point and no spaces before a unit."""
+    if plain := _PLAINLY_GROUPED.match(text):
+        text = text.replace(plain[1] or plain[2], "")
     # Where commas do not separate the cells, the spreadsheet may be one that groups thousands with points.
-    if (grouped := _GROUPED.match(text)) and (grouped[1] == "," or not commas_separate):
+    elif (grouped := _GROUPED.match(text)) and (grouped[1] == "," or not commas_separate):
         whole, _, part = grouped[0].partition(grouped[1])
         raise ValueError(f"{text!r} could be a fraction or thousands: write {whole}.{part}0 or {whole}{part}")
     return re.sub(r"\s+(?=[a-z])|(?<=[a-z])\s+", "", text.lower().replace(",", "."))
