@@ -1,5 +1,6 @@
 # A driver and three executors, marked as Spark on YuniKorn marks them. The driver starts only once
 # placeholders hold room for all four. Spark's driver would create the executors itself.
+# It names pgsched, as for a trial. Under --scheduler-name yunikorn, write that name instead.
 apiVersion: v1
 kind: Pod
 metadata:
