@@ -26,33 +26,37 @@ class OfflineLeader:
         self.connection = connect(url)
         writer.prepare(self.connection)
         with connect(url) as lock:
-            epoch = leadership.Candidate(lock, holder).take_over("benchmark", "0", "{}").epoch
+            epoch = leadership.Candidate(lock, holder).take_over("offline", "0", "{}").epoch
         for _ in follower.catch_up(self.connection):
             pass
         self.model = follower.model
+        self.inherited: list[Effect] = []
         collections = watched(installation)
         self._collections = {each.name: each for each in collections}
         fenced = writer.Writer(self.connection, follower, holder, epoch)
         self._cycles = Cycles(fenced, self.model, installation, catalog(), collections, "")
         self._inbox = Inbox()
 
-    def see(self, collection: str, manifests: Iterable[Json], deleted: bool = False) -> None:
-        """As a watch would report them."""
-        source, changes = self._collections[collection], Changes()
-        for manifest in manifests:
-            key, record = source.decode(msgspec.json.encode(manifest))
-            if record and not deleted:
-                changes.puts.append(record)
-            else:
-                changes.drops.append((source.kind, key))
-        self._inbox.facts.add(Batch(source, changes, "1"))
+    def __enter__(self) -> "OfflineLeader":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.connection.close()
+
+    def see(self, collection: str, manifests: Iterable[Json]) -> None:
+        decode = self._collections[collection].decode
+        self.hear(collection, Changes([decode(msgspec.json.encode(each))[1] for each in manifests]))
+
+    def hear(self, collection: str, changes: Changes) -> None:
+        self._inbox.facts.add(Batch(self._collections[collection], changes, "1"))
 
     def settle(self, effects: Iterable[Effect]) -> None:
         self._inbox.outcomes += [(effect, DONE) for effect in effects]
 
     def cycle(self, decide: bool = True) -> Plan | None:
         inbox, self._inbox = self._inbox, Inbox()
-        plan = self._cycles.run(inbox, decide).plan
-        if plan and plan.failures:
-            raise plan.failures[0][1]
-        return plan
+        committed = self._cycles.run(inbox, decide)
+        self.inherited += committed.inherited
+        if committed.plan is not None and committed.plan.failures:
+            raise committed.plan.failures[0][1]
+        return committed.plan

@@ -13,7 +13,7 @@ from pgsched.model.plan import Plan
 from pgsched.model.records import Changes
 from pgsched.model.resources import INT64_MAX
 from pgsched.model.waits import Code, Shortage, Wait
-from pgsched.store import feed, outbox, schema
+from pgsched.store import feed, outbox, schema, writer
 from store.rows import MONDAY, allocation, app, contents, node, pod, task
 
 ODD = ["plain", "'; --", '"\\', "\0", "\\u0000", "\\\0\0", "%s $1", "é☃\U0001f600", "\n\t"]
@@ -55,14 +55,28 @@ def test_a_model_fed_row_by_row_equals_one_loaded_afresh(seat):
     assert fresh.root.allocated == warm.root.allocated
 
 
-def test_a_reader_behind_the_horizon_reloads(seat):
+def test_the_log_is_trimmed_and_a_reader_behind_it_reloads(seat, sql, monkeypatch):
+    monkeypatch.setattr(writer, "_LOG_LIFE_S", 0)
     leader, standby = seat().lead(), seat()
     leader.store(Changes([node("gone"), node("kept")]))
     standby.follow()
     leader.store(Changes(drops=[(type(node("")), "gone")]))
+    leader.store(Changes([node("new")]))
+    assert sql("SELECT keys FROM sched.changes") == [({"Node": ["new"]},)]
+    assert sorted(standby.follow().nodes.row_of) == ["kept", "new"]
+
+
+def test_cycles_that_share_a_commit_reach_a_reader_together(seat):
+    leader, standby = seat().lead(), seat()
+    warm = standby.follow()
     with leader.writer.transaction() as transaction:
-        transaction.forget_tombstones(transaction.stamp.cycle_id)
-    assert list(standby.follow().nodes.row_of) == ["kept"]
+        transaction.store(Changes([node("a"), node("b")]))
+        transaction.next_cycle()
+        transaction.store(Changes([node("c")], [(type(node("")), "a")]))
+        assert not standby.follow().nodes.row_of
+    leader.store(Changes([node("d")]))
+    assert leader.follower.position.revision == 3
+    assert sorted(standby.follow().nodes.row_of) == ["b", "c", "d"] and standby.follow() is warm
 
 
 def test_a_reader_forgets_commits_that_the_database_has_lost(seat, new_database):

@@ -1,5 +1,6 @@
 """The one way to change scheduling state: a transaction behind the fence."""
 
+import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -17,6 +18,9 @@ from pgsched.store.connection import Connection
 from pgsched.store.feed import Follower, Position
 from pgsched.store.invariants import Difference
 from pgsched.store.partitions import Partitions
+
+_LOG_LIFE_S = 120
+"""How far a standby can fall behind, at least, without having to reload."""
 
 
 def prepare(connection: Connection) -> None:
@@ -39,6 +43,7 @@ class Writer:
         self._holder = holder
         self._epoch = epoch
         self._partitions = Partitions(connection)
+        self._mark = time.monotonic(), 0
         if connection.info.server_version >= 170_000:
             # In mid-pipeline a session does not count as idle, and a successor may lack the right to end it.
             connection.execute("SET transaction_timeout = '150s'")
@@ -49,24 +54,43 @@ class Writer:
 
         Then the rows changed since the model's revision are just those that the transaction writes, and none has
         to be read back. Unless the commit surely succeeds, the model is void, and so is this writer.
+
+        Later statements are not waited for, so that the server writes while the engine thinks. The error of one is
+        raised by another, or by the commit.
         """
         position, self._follower.position = self._follower.position, None
         if position is None:
             raise Deposed("an earlier transaction failed")
-        with _pipelined(self._connection) as pipeline:
-            fence = self._connection.execute(
-                """UPDATE sched.leader SET revision = revision + 1 WHERE holder = %s AND epoch = %s AND revision = %s
-                   RETURNING revision, (SELECT max(version_num) FROM sched.alembic_version)""",
-                [self._holder, self._epoch, position.revision],
-            )
-            pipeline.sync()
-            if (row := fence.fetchone()) is None:
-                raise Deposed("another replica has taken over, or the database has lost what it committed")
-            schema.refuse_newer(row[1])
-            transaction = Transaction(self._connection, self._follower, self._partitions, Stamp(row[0], self._epoch))
-            yield transaction
-            feed.log(self._connection, transaction.stamp.cycle_id, transaction.changed)
-        self._follower.position = Position(self._holder, transaction.stamp.cycle_id)
+        try:
+            # Not psycopg's own transaction, which in a pipeline takes twice as many round trips.
+            with self._connection.pipeline() as pipeline:
+                self._connection.execute("BEGIN")
+                fence = self._connection.execute(
+                    """UPDATE sched.leader SET revision = revision + 1
+                       WHERE holder = %s AND epoch = %s AND revision = %s
+                       RETURNING revision, (SELECT max(version_num) FROM sched.alembic_version)""",
+                    [self._holder, self._epoch, position.revision],
+                )
+                pipeline.sync()
+                if (row := fence.fetchone()) is None:
+                    raise Deposed("another replica has taken over, or the database has lost what it committed")
+                schema.refuse_newer(row[1])
+                opened = Transaction(self._connection, self._follower, self._partitions, Stamp(row[0], self._epoch))
+                yield opened
+                self._log(opened)
+                self._connection.commit()
+        except BaseException:
+            with suppress(psycopg.Error):
+                self._connection.rollback()
+            raise
+        self._follower.position = Position(self._holder, opened.stamp.cycle_id)
+
+    def _log(self, transaction: "Transaction") -> None:
+        revision, (marked_at, marked) = transaction.stamp.cycle_id, self._mark
+        feed.log(self._connection, revision, transaction.changed)
+        if time.monotonic() > marked_at + _LOG_LIFE_S:
+            feed.forget(self._connection, marked)
+            self._mark = time.monotonic(), revision
 
     def start_afresh(self, now: float, differences: Iterable[Difference]) -> None:
         """Record what was wrong, and make every replica reload its model and the next leader list the cluster."""
@@ -74,26 +98,8 @@ class Writer:
             self._partitions.cover(now)
             history.append_repairs(self._connection, now, transaction.stamp, differences)
             self._connection.execute("DELETE FROM sched.checkpoints")
-            transaction.forget_tombstones(transaction.stamp.cycle_id)
+            feed.forget(self._connection, transaction.stamp.cycle_id)
         self._follower.position = None
-
-
-@contextmanager
-def _pipelined(connection: Connection) -> Iterator[psycopg.Pipeline]:
-    """A transaction whose statements are not waited for, so that the server writes while the engine thinks.
-
-    A statement's error is raised by a later one, or by the commit. The block must sync the pipeline once, or
-    psycopg will not know that there is anything to commit. Its own `transaction` takes twice the round trips.
-    """
-    try:
-        with connection.pipeline() as pipeline:
-            connection.execute("BEGIN")
-            yield pipeline
-            connection.commit()
-    except BaseException:
-        with suppress(psycopg.Error):
-            connection.rollback()
-        raise
 
 
 class Transaction:
