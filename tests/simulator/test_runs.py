@@ -32,8 +32,8 @@ def test_waits_and_utilisation_are_what_arithmetic_gives():
 
 
 def test_a_note_says_why_pods_never_started():
-    notes = run(workload_of(["0,9,1,1,a,", "0,9,1,9,a,", "5,9,1,9,a,"])).notes
-    assert notes[0] == "base: 2 pods never started: 0/1 nodes are available: 1 Insufficient nvidia.com/gpu."
+    notes = run(workload_of(["0,9,1,1,a,", "0,9,1,9,a,", "5,9,2,9,a,"])).notes
+    assert notes[0] == "base: 3 pods never started: 0/1 nodes are available: 1 Insufficient nvidia.com/gpu."
     refusing = scenarios.with_file(workload_of(["0,9,1,1,a,"]), "partitions: [{name: default, queues: [{name: root}]}]")
     refusing.submissions = [Submission(refusing.start, pod("p", 0, member={"dialect": "yunikorn"}), 9)]
     assert "1 pod never started: ApplicationRejected: " in run(refusing).notes[0]

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from pgsched.dialects.wording import sentence
 from pgsched.explain.words import count, span
 from pgsched.model.config import Config, PluginConfig
+from pgsched.model.waits import Wait
 from pgsched.simulator.cluster import Cluster
 from pgsched.simulator.log import Log
 from pgsched.simulator.results import Curves, Jobs, Result, Waits, busy_until, measure, replay_error
@@ -111,11 +112,16 @@ def _obstacle(log: Log) -> str:
     """The commonest reason for which pods never started."""
     alike = defaultdict(list)
     for each in log.obstacles.values():
-        alike[each if isinstance(each, str) else each.gist].append(each)
+        alike[each if isinstance(each, str) else _kind(each)].append(each)
     commonest = max(alike.values(), key=len)
     why = commonest[0] if isinstance(commonest[0], str) else sentence(commonest[0])
     share = "" if len(alike) == 1 else f", {len(commonest):,} of them for this reason"
     return f"{count(len(log.obstacles), 'pod')} never started{share}: {why}"
+
+
+def _kind(wait: Wait) -> object:
+    """Pods and gangs that the nodes turn away for the same causes are alike, whatever their names."""
+    return tuple((cause.code, cause.subject) for cause in wait.causes) or wait.gist
 
 
 def _without_estimates(config: Config) -> Config:
