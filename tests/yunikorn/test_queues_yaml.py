@@ -17,6 +17,7 @@ from pgsched.dialects.yunikorn.objects import decode_config_map
 from pgsched.dialects.yunikorn.queues_yaml import read_queues
 from pgsched.engine.registry import catalog
 from pgsched.model.queue_specs import Acl
+from yunikorn.builders import configured, queues_yaml
 
 EXAMPLE = Path(__file__).parents[2] / "examples/yunikorn/queues.yaml"
 
@@ -173,3 +174,9 @@ def test_config_check_draws_the_tree_bare_or_as_a_config_map(tmp_path):
     assert (drawn.exit_code, drawn.output) == (0, again.output)
     assert "│   ├── spark  guaranteed vcore 6, memory 24Gi; at most 10 apps\n" in drawn.output
     assert "rule 2: tag namespace, may create, under (fixed root.sandboxes)" in drawn.output
+
+
+def test_a_tag_that_no_app_can_have_is_warned_of():
+    rule = "placementrules: [{name: tag, value: namespaces}]"
+    (warning,) = configured(queues_yaml("{name: a}", partition=rule)).sources["yunikorn"].warnings
+    assert "did you mean 'namespace'" in warning

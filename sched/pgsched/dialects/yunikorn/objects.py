@@ -58,7 +58,7 @@ def namespace(meta: wire.ObjectMeta, record: Namespace) -> Namespace:
         maximum=_amounts(given.get(names.QUOTA) or wire.encode(old)),
         guaranteed=_amounts(given.get(names.GUARANTEED, "{}")),
         max_apps=int(apps) if re.fullmatch("[0-9]{1,18}", apps) else 0,
-        tags={"namespace.parentqueue": parent} if parent else {},
+        tags={names.PARENT_TAG: parent} if parent else {},
     )
 
 

@@ -5,28 +5,32 @@ from collections.abc import Mapping
 from typing import cast
 
 from pgsched.dialects.yaml_text import Item, quote, unknown
+from pgsched.dialects.yunikorn.names import PARENT_TAG
 from pgsched.dialects.yunikorn.values import GROUP_NAME, USER_NAME, only, texts
 from pgsched.model.queue_specs import QUEUE_NAME, ROOT, PlacementRule, QueueSpec, RuleKind, is_absolute
 
 _KINDS = ("provided", "user", "fixed", "tag")
+_TAGS = ("namespace", PARENT_TAG)
 _PATTERN_SIGNS = frozenset("^$*+?()[{}|")
 
 
-def read_rules(item: Item, queues: Mapping[str, QueueSpec]) -> tuple[PlacementRule, ...]:
+def read_rules(item: Item, queues: Mapping[str, QueueSpec], warnings: list[str]) -> tuple[PlacementRule, ...]:
     rules = []
     for entry in item.sequence():
-        rules.append(rule := _read_rule(entry))
+        rules.append(rule := _read_rule(entry, warnings))
         _check_target(entry, rule, queues)
     return tuple(rules)
 
 
-def _read_rule(item: Item) -> PlacementRule:
+def _read_rule(item: Item, warnings: list[str]) -> PlacementRule:
     only(item, ("name", "value", "create", "parent", "filter"))
     kind, value = item["name"].text().lower(), item["value"].text().lower()
     if kind not in _KINDS:
         raise item["name"].error(unknown("rule", kind, _KINDS))
     if kind in ("fixed", "tag") and not value:
         raise item["value"].error(f"a {kind} rule needs a value")
+    if kind == "tag" and value not in _TAGS:
+        warnings.append(item["value"].say(f"{unknown('tag', value, _TAGS)}, so the rule places nothing"))
     if kind == "fixed":
         if not all(QUEUE_NAME.fullmatch(name) for name in value.split(".")):
             raise item["value"].error(f"{quote(value)} is not a valid queue name")
@@ -40,7 +44,7 @@ def _read_rule(item: Item) -> PlacementRule:
         cast(RuleKind, kind),
         value,
         item["create"].boolean(),
-        _read_rule(item["parent"]) if item["parent"] else None,
+        _read_rule(item["parent"], warnings) if item["parent"] else None,
         mode == "deny",
         _pattern(chooser["users"], USER_NAME),
         _pattern(chooser["groups"], GROUP_NAME),

@@ -65,7 +65,7 @@ def _read_partition(item: Item, warnings: list[str]) -> Partition:
     preemption = only(item["preemption"], ("enabled", "quotapreemptionenabled"))
     return Partition(
         tuple(queues.values()),
-        read_rules(item["placementrules"], queues),
+        read_rules(item["placementrules"], queues, warnings),
         policy == "binpacking",
         {resource_name(name): weight.number() for name, weight in weights.items()},
         preemption["enabled"].boolean(True),
