@@ -130,3 +130,13 @@ def test_a_queue_in_a_loop_or_malformed_gets_one_warning():
     notices = world.then(queue("z")).effects(Notice)
     assert [each.target.name for each in notices] == ["x", "y"]
     assert "loop" in notices[0].note and "spec.capability" in notices[1].note
+
+
+def test_nothing_is_remembered_of_groups_that_went_before_their_status_showed():
+    world = Cluster(node("n"), queue("default"))
+    del world.handlers[ReportGroup]
+    for i in range(5):
+        world.then(*gang(f"g{i}", 1)).finish(f"g{i}-0")
+        world.settle().remove(f"g{i}-0")
+        world.drop(Group, f"default/g{i}")
+    assert not world.settle().session.hooks.plugins["groups"]._sent

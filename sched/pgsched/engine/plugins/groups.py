@@ -66,7 +66,10 @@ class Groups(Plugin):
                 apps.admit(self.session, app)
 
     def close(self) -> None:
-        if self._sent or self.model.all(Group):
+        groups = self.model.all(Group)
+        if len(self._sent) > 2 * len(groups):  # One that is deleted with its last pods is not among the changed apps.
+            self._sent = {key: sent for key, sent in self._sent.items() if key in groups}
+        if groups:
             census = self.model.index(Census)
             for key in self.session.changed_apps:
                 self._report(key, census)
