@@ -1,3 +1,4 @@
+import os
 import random
 
 import pytest
@@ -345,3 +346,24 @@ def test_with_honest_run_times_a_holder_starts_by_the_time_it_was_given(seed):
             break
         world.wait_for(10)
     assert world.placements("big") and world.now <= promised
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PGSCHED_TEST_SEEDS", "3"))))
+def test_nobody_sleeps_through_room_or_quota_that_a_reservation_gives_up(seed):
+    draw = random.Random(seed)
+    world = World(*nodes("n", 8, gpus=4), queue("default"), queue("capped", maximum={GPU: 10}))
+    for step in range(80):
+        member = {"run_time_s": draw.choice([None, None, 100, 400])}
+        size, gpus = draw.choice([(1, 1)] * 4 + [(1, 2), (3, 1), (2, 2), (1, 4), (2, 4), (4, 4)])
+        asked = amounts(gpus=size * gpus) if draw.random() < 0.3 else {}
+        declared = group(
+            f"g{step}", size, draw.choice(["default", "capped"]), min_resources=asked, created_at=world.now
+        )
+        world.put(declared, *members(f"g{step}", size, 0, gpus=gpus, member=member, created_at=world.now))
+        placed = sorted(world.wait_for(draw.choice([6, 30, 90])).placements())
+        world.finish(*(name for name in placed if draw.random() < 0.08))
+        world.settle()
+        for app in world.model.apps.values():
+            world.session.wake(app)
+        assert not world.cycle().placed
+        assert sum(bool(row.room) for row in world.model.all(Reservation).values()) <= 3

@@ -47,6 +47,8 @@ class Hold:
         """The rows from which the hold that takes its place keeps less."""
         if new is None or (new.start_by or 0) > (self.start_by or 0) or new.ceilings.keys() != self.ceilings.keys():
             return list(self.room)
+        if new is self:
+            return []
         places = {row: at for at, row in enumerate(new.room)}
         return [
             row
