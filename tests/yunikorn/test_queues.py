@@ -203,3 +203,10 @@ def test_an_id_that_is_used_again_at_once_may_go_to_another_queue():
     site = Site(node("n"), pod("first", app="app", queue="root.a"), queues="{name: a}, {name: b}").settle()
     site.finish("first")
     assert site.settle().add(pod("second", app="app", queue="root.b")).queue_of("app") == "root.b"
+
+
+def test_a_pod_group_does_not_join_a_running_app_of_its_name():
+    site = Site(node("n"), pod("first", app="g")).settle().add(*world.gang("g", 2))
+    assert list(site.placements()) == ["first"] and "rename one" in site.wait("g-0").detail
+    site.finish("first")
+    assert len(site.settle().placements()) == 2 and site.app("g").row.dialect == "volcano"

@@ -1,10 +1,10 @@
 """Evicts within a queue, for a higher priority or whatever else the plugins allow."""
 
 from pgsched.engine.evicting.claims import Contest
-from pgsched.engine.evicting.victims import STANDING, evictable
+from pgsched.engine.evicting.victims import evictable
 from pgsched.engine.plugin import PREEMPT, Claim, Vote
 from pgsched.engine.session import Session
-from pgsched.model.tasks import Task
+from pgsched.model.tasks import STANDING, Task
 
 
 def run(session: Session) -> None:

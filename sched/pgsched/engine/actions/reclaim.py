@@ -1,10 +1,10 @@
 """Evicts from other queues, to restore a share."""
 
 from pgsched.engine.evicting.claims import Contest
-from pgsched.engine.evicting.victims import STANDING, evictable
+from pgsched.engine.evicting.victims import evictable
 from pgsched.engine.plugin import RECLAIM, Claim, Vote
 from pgsched.engine.session import Session
-from pgsched.model.tasks import Task
+from pgsched.model.tasks import STANDING, Task
 
 _RETRY_S = 15
 """Another queue can go over its share without any room being freed, so nothing would wake the claimant."""

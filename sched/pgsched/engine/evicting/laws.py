@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
-from pgsched.engine.evicting.victims import STANDING, evictable
+from pgsched.engine.evicting.victims import evictable
 from pgsched.engine.plugin import Claim
 from pgsched.engine.queueing.stranded import Stranded
 from pgsched.model.cluster import Model
 from pgsched.model.queues import Queue
 from pgsched.model.resources import Resources
-from pgsched.model.tasks import Task
+from pgsched.model.tasks import STANDING, Task
 from pgsched.model.waits import shortages
 
 GUARANTEE = "guarantee"

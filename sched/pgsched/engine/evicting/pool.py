@@ -7,7 +7,6 @@ from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
 from pgsched.engine.evicting.victims import (
-    STANDING,
     Leaving,
     Owners,
     divisible,
@@ -20,7 +19,7 @@ from pgsched.model.apps import App
 from pgsched.model.objects import PriorityClass
 from pgsched.model.resources import Resources, less, total_of
 from pgsched.model.shapes import Shape
-from pgsched.model.tasks import Task
+from pgsched.model.tasks import STANDING, Task
 
 if TYPE_CHECKING:
     from pgsched.engine.session import Session

@@ -17,8 +17,6 @@ from pgsched.model.tasks import Charge, Stand, Status, Task
 if TYPE_CHECKING:
     from pgsched.engine.session import Session
 
-STANDING = (Status.HELD, Status.PLACED)
-
 
 class Leaving(Index):
     def __init__(self, model: Model) -> None:

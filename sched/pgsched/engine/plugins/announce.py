@@ -60,6 +60,8 @@ class Announce(Plugin):
             reason, what = ("NodeAccepted", "accepted by") if came else ("NodeDeleted", "deleted from")
             session.emit(Notice(node, reason, f"Node {node.name} is {what} the scheduler", reason))
         self.nodes.untold.clear()
+        if not self.dialects:
+            return
         # An app that has just retired still has its last row.
         rows = (getattr(app, "row", None) for app in session.changed_apps.values())
         apps = {row.key: row for row in rows if row and row.dialect in self.dialects}

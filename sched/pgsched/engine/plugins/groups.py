@@ -34,6 +34,8 @@ class Census(Index):
         self.rivals = 0
 
     def record_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if not ((old and (old.rival or old.phase == "Running")) or (new and (new.rival or new.phase == "Running"))):
+            return
         had_rivals = bool(self.rivals)
         for pod, sign in ((new, 1), (old, -1)):
             if pod and pod.rival and not pod.ended:

@@ -24,9 +24,12 @@ class NumaAware(Plugin):
     def open(self) -> None:
         keep_up(self.session)
 
-    def predicate(self, task: Task) -> Iterable[Ruling]:
+    def bears_on(self, task: Task) -> bool:
         needs = task.shape.constraints
-        return self._rulings(task) if needs.numa_policy or (needs.exclusive_cpus and self.model.all(NumaReport)) else ()
+        return bool(needs.numa_policy or (needs.exclusive_cpus and self.model.all(NumaReport)))
+
+    def predicate(self, task: Task) -> Iterable[Ruling]:
+        return self._rulings(task) if self.bears_on(task) else ()
 
     def batch_node_order(self, task: Task, feasible: Mask) -> Scores | None:
         needs = task.shape.constraints

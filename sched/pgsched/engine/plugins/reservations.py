@@ -53,9 +53,10 @@ class Reservations(Plugin):
 
         return min(apps, key=desert, default=None)
 
+    def bears_on(self, task: Task) -> bool:
+        return bool(self.book.holds)
+
     def predicate(self, task: Task) -> Iterable[Ruling]:
-        if not self.book.holds:
-            return ()
         rulings, size = [], self.model.nodes.size
         for key, hold, binding in self._facing(task):
             if binding and (limit := self._quota_taken(hold, task)):
@@ -70,7 +71,7 @@ class Reservations(Plugin):
     def batch_node_order(self, task: Task, feasible: Mask) -> Scores | None:
         """A pod that may take reserved room does so only if it can go nowhere else."""
         scores = None
-        for _, hold, binding in self._facing(task) if self.book.holds else ():
+        for _, hold, binding in self._facing(task):
             if not binding:
                 scores = np.zeros(len(feasible)) if scores is None else scores
                 scores[hold.delayed_on(task.shape.requests)] = _LAST_RESORT

@@ -21,6 +21,9 @@ from pgsched.model.waits import Code, Wait
 class Volumes(Plugin):
     ALWAYS = True
 
+    def bears_on(self, task: Task) -> bool:
+        return bool(task.pod.claims or task.shape.constraints.disks)
+
     def pre_predicate(self, task: Task) -> Wait | None:
         if not task.pod.claims:
             return None
@@ -28,7 +31,7 @@ class Volumes(Plugin):
         return claims.obstacle(self.model, task.pod)
 
     def predicate(self, task: Task) -> Iterable[Ruling]:
-        return self._rulings(task) if task.pod.claims or task.shape.constraints.disks else ()
+        return self._rulings(task) if self.bears_on(task) else ()
 
     def batch_node_order(self, task: Task, feasible: Mask) -> Scores | None:
         return unbound.scores() if task.pod.claims and (unbound := self._unbound(task)) else None

@@ -60,14 +60,21 @@ def place(session: Session, row: AppRow, recovering: bool) -> str | Wait:
 def barred(model: Model, app: App) -> Wait | None:
     """Why an app may not start after all: its id is ambiguous, or its Queue object is now closed, gone or broken."""
     row = app.row
-    if app.group and any(
-        (member := task.pod.member) and not (member.needs_group or task.pod.ended) for task in app.tasks.values()
+    if app.group and (
+        not row.needs_group
+        or any(
+            (member := task.pod.member) and not (member.needs_group or task.pod.ended) for task in app.tasks.values()
+        )
     ):
-        return Wait(Code.INVALID, detail=f"{row.id} names both a PodGroup and a YuniKorn app here: rename one of them")
+        return namesake_wait(app)
     if model.rules(row.dialect).placement != "object" or (row.started_at is not None and row.queue != RECOVERY):
         return None
     found = _by_object(model, row, begun=row.admitted_at is not None)
     return found if isinstance(found, Wait) else None
+
+
+def namesake_wait(app: App) -> Wait:
+    return Wait(Code.INVALID, detail=f"{app.row.id} names both a PodGroup and a YuniKorn app here: rename one of them")
 
 
 def _by_object(model: Model, row: AppRow, begun: bool) -> str | Wait:

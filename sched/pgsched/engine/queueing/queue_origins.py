@@ -116,6 +116,8 @@ def ensure(session: Session, path: str, *, dynamic: bool = False, namespace: str
     """Make a leaf and its missing ancestors, and let this namespace's annotations limit it unless it is configured."""
     model = session.model
     rows = model.all(QueueRow)
+    if (row := rows.get(path)) and not (dynamic or row.spec.draining) and row.spec.namespace == namespace:
+        return
     missing = []
     above = path
     while (above := parent_of(above)) and not (above in rows and (not dynamic or is_ruled(rows[above].spec))):

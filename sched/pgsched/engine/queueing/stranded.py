@@ -5,7 +5,7 @@ import numpy as np
 from pgsched.model.cluster import Index, Model
 from pgsched.model.queues import Queue
 from pgsched.model.resources import PODS, Resources, add, less
-from pgsched.model.tasks import Status
+from pgsched.model.tasks import STANDING
 
 
 class Stranded(Index):
@@ -29,7 +29,7 @@ class Stranded(Index):
         ):
             self._pods_seen, self._amounts = pods, {}
             for charge in (task.charge for row in self._rows for task in nodes.tasks[row].values()):
-                if charge and charge.queue and charge.status in (Status.HELD, Status.PLACED):
+                if charge and charge.queue and charge.status in STANDING:
                     for each in charge.queue.lineage:
                         add(self._amounts.setdefault(each, {}), charge.shape.requests)
         return less(queue.staying, self._amounts.get(queue, {}))
