@@ -148,9 +148,9 @@ def _follow(session: Session, app: App) -> None:
         priority = _group_priority(session.model, group)
         if priority != row.priority:
             update_app(session, app, priority=priority)
-        # It was moved to another queue, or deleted and made again.
+        # It was moved to another queue, deleted and made again, or has outlasted an app that had its name.
         if (
-            (group.queue, group.created_at) != (row.asked_queue, row.created_at)
+            (group.queue, group.created_at, True) != (row.asked_queue, row.created_at, row.needs_group)
             and not app.allocated
             and row.state in APP_ACTIVE
         ):
