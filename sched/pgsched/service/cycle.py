@@ -25,8 +25,6 @@ from pgsched.store.writer import Transaction, Writer
 
 log = structlog.get_logger()
 
-_TOMBSTONE_LIFE_S = 120
-
 
 @dataclass
 class Inbox:
@@ -70,7 +68,6 @@ class Cycles:
         self._engine: Engine | None = None
         self._maps: dict[str, ConfigMap] | None = None
         self._outbox: dict[str, Effect] = {}
-        self._tombstones_mark = (time.monotonic(), 0)
         self.deciding = False
 
     def run(self, inbox: Inbox, decide: bool) -> Committed:
@@ -79,7 +76,6 @@ class Cycles:
         with self._writer.transaction() as transaction:
             committed = Committed(transaction.stamp.cycle_id)
             rows_read = self._take_in(transaction, inbox)
-            self._forget_old_tombstones(transaction)
             if not decide:
                 return committed
             is_first = self._engine is None
@@ -149,12 +145,6 @@ class Cycles:
                 if bind.key not in planned and bind.key not in self._outbox:
                     plan.effects.append(bind)
         return list(self._outbox.values())
-
-    def _forget_old_tombstones(self, transaction: Transaction) -> None:
-        marked_at, revision = self._tombstones_mark
-        if time.monotonic() > marked_at + _TOMBSTONE_LIFE_S:
-            transaction.forget_tombstones(revision)
-            self._tombstones_mark = time.monotonic(), transaction.stamp.cycle_id
 
 
 def _log_configuration(config: Config) -> None:
