@@ -36,8 +36,8 @@ log = structlog.get_logger()
 _TICK_S = 1
 _UNHURRIED_S = 0.1
 _INBOX_ROWS = 5000
-_FLOOD_BINDINGS, _FLOOD_PAUSE_S = 200, 0.2
-"""With this many bindings unsent, a new one would wait anyway, so cycles can be fewer and larger."""
+_FLOOD_BINDINGS, _PAUSE_PER_BINDING_S, _LONGEST_PAUSE_S = 200, 0.0003, 1
+"""With many bindings unsent, a new one would wait anyway. Deciding it later lets a more urgent pod go first."""
 _LONGEST_WRITE_S, _LONGEST_DECISION_S = 30, 120
 _HOUSEKEEPING_S, _FIRST_HOUSEKEEPING_S = 600, 60
 _DRAIN_S = 0.2
@@ -148,7 +148,8 @@ class Term:
 
     async def _run_cycle(self) -> None:
         unsent = self._sender.pending()[Urgency.BINDING]
-        if unsent >= _FLOOD_BINDINGS and (pause_s := self._last_cycle_at + _FLOOD_PAUSE_S - time.monotonic()) > 0:
+        resume_at = self._last_cycle_at + min(unsent * _PAUSE_PER_BINDING_S, _LONGEST_PAUSE_S)
+        if unsent >= _FLOOD_BINDINGS and (pause_s := resume_at - time.monotonic()) > 0:
             self._cycle.wake(pause_s)
             return
         self._behind -= self._inbox.facts.caught_up
