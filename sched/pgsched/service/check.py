@@ -32,7 +32,10 @@ async def differences(client: Client, watched: Sequence[Watched], link: Link, se
     if not (suspects or broken):
         return []
     await asyncio.sleep(settle_s)
-    found = list(broken.intersection(await link.call(invariants.violations, link.connection)))
+    lasting = broken.intersection(await link.call(invariants.violations, link.connection))
+    # A backlog's pods get their tasks as their turns come. That is no fault while some do.
+    is_moving = any(each.what == invariants.NO_TASK for each in broken - lasting)
+    found = [each for each in lasting if not (is_moving and each.what == invariants.NO_TASK)]
     for collection, first in suspects:
         found += [_describe(*pair) for key, pair in (await compare(collection)).items() if first.get(key) == pair]
     return sorted(found)

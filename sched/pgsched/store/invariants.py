@@ -12,13 +12,15 @@ class Difference(NamedTuple):
     what: str
 
 
-_PODS = """
+NO_TASK = "it asks for pgsched, but has no task"
+
+_PODS = f"""
     SELECT coalesce(t.namespace || '/' || t.name, (p.body ->> 'namespace') || '/' || (p.body ->> 'name')), CASE
         WHEN p.key IS NULL THEN 'it has a task, but the pod is gone'
         WHEN p.body ->> 'phase' IN ('Succeeded', 'Failed') THEN
             CASE WHEN a.key IS NOT NULL THEN 'it has ended, but still holds room on ' || a.node END
         WHEN t.key IS NULL THEN
-            CASE WHEN p.body ? 'member' AND NOT p.body ? 'gone_by' THEN 'it asks for pgsched, but has no task' END
+            CASE WHEN p.body ? 'member' AND NOT p.body ? 'gone_by' THEN '{NO_TASK}' END
         WHEN NOT EXISTS (SELECT FROM sched.apps WHERE key = t.app) THEN 'its app ' || t.app || ' has no row'
         WHEN p.body ? 'node' AND a.key IS NULL THEN 'it runs on ' || (p.body ->> 'node') || ' without an allocation'
         WHEN p.body ->> 'node' <> a.node THEN 'it runs on ' || (p.body ->> 'node') || ' but holds room on ' || a.node
@@ -26,7 +28,7 @@ _PODS = """
             THEN 'its task is ' || t.state || ' without an allocation'
         WHEN a.key IS NOT NULL AND t.state IN ('New', 'Pending', 'Scheduling')
             THEN 'its task is ' || t.state || ' but holds room on ' || a.node
-        WHEN t.state = 'Allocated' AND NOT (p.body ?| '{node,gone_by}' OR a.body ? 'held_until')
+        WHEN t.state = 'Allocated' AND NOT (p.body ?| '{{node,gone_by}}' OR a.body ? 'held_until')
             AND NOT EXISTS (SELECT FROM sched.outbox WHERE key = 'Bind/' || t.key)
             THEN 'it holds room on ' || a.node || ', but no binding is on its way'
         END
