@@ -27,7 +27,7 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install
-	$(BIN)/python -m benchmarks $(or $(ARGS),backlog)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 schema: install
 	$(BIN)/python migrations/record.py

@@ -1,82 +1,78 @@
-"""Runs a workload for each contender in turn, on a fresh control plane, and prints a JSON line for each result."""
+"""Runs one benchmark, and prints a JSON line for each result. Without a name, reproduces docs/performance.md."""
 
 import argparse
+import json
 import sys
+from pathlib import Path
 
-from benchmarks.churn import churn
-from benchmarks.harness import CEILING, KUBE_SCHEDULER, PGSCHED, fresh_bench, report
-from benchmarks.history import history
-from benchmarks.reload import reload
-from benchmarks.response import failover, latency
-from benchmarks.throughput import backlog, constrained
+from benchmarks import report
+from benchmarks.catalog import BENCHMARKS, Benchmark
+from benchmarks.harness import fresh_bench
 from pgsched.sandbox import SandboxError
 
-_NODES = {"nodes": (2000, "nodes, of 32 CPUs each")}
-_BACKLOG = _NODES | {"pods": (10_000, "pods to bind")}
-_BUSY = _NODES | {"pods": (10_000, "pods that are bound already")}
 
-# Each workload's options, with their defaults and help.
-WORKLOADS = {
-    backlog: _BACKLOG
-    | {
-        "images": (0, "images in each node's status; a kubelet reports up to 50"),
-        "claims": (False, "give each pod a bound claim on a zonal volume"),
-    },
-    constrained: _BACKLOG,
-    latency: _BUSY
-    | {
-        "waiting": (0, "waiting pods that fit no node"),
-        "samples": (200, "new pods to time"),
-        "idle_s": (10, "seconds over which to measure idle use"),
-    },
-    failover: _BUSY,
-    reload: _BUSY
-    | {
-        "queues": (1000, "leaf queues"),
-        "apps": (10_000, "apps that the pods belong to"),
-        "samples": (5, "reloads to time"),
-    },
-    history: _BUSY
-    | {
-        "rows": (10_000_000, "rows of history"),
-        "days": (90, "days that they cover"),
-        "samples": (5, "times to ask each question"),
-    },
-    churn: {
-        "nodes": (200, "nodes, of 32 CPUs each"),
-        "minutes": (10.0, "length of the run"),
-        "rate": (20, "new pods a second"),
-        "reports": (10, "results to print over the run"),
-    },
-}
-_CONTENDERS = {backlog: [PGSCHED, KUBE_SCHEDULER, CEILING], reload: [PGSCHED], history: [PGSCHED]}
-
-
-def parse_arguments() -> dict:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    commands = parser.add_subparsers(required=True, metavar="WORKLOAD")
-    for workload, options in WORKLOADS.items():
-        command = commands.add_parser(workload.__name__, help=workload.__doc__, description=workload.__doc__)
-        command.set_defaults(workload=workload)
-        contenders = _CONTENDERS.get(workload, [PGSCHED, KUBE_SCHEDULER])
-        command.add_argument("--schedulers", nargs="+", choices=contenders, default=contenders)
-        for name, (default, meaning) in options.items():
-            kind = {"action": "store_true"} if default is False else {"type": type(default), "default": default}
-            command.add_argument(f"--{name.replace('_', '-')}", help=f"{meaning} (default: {default})", **kind)
-    return vars(parser.parse_args())
+    whole = parser.add_argument_group("without a name")
+    whole.add_argument("--runs", type=int, default=3, help="take the median of this many runs (default: 3)")
+    whole.add_argument("--only", default="", metavar="REGEX", help="run only what has `ARGUMENTS CONTENDER` like this")
+    whole.add_argument("--results", type=Path, metavar="FILE", help="add results to this file, and use those in it")
+    whole.add_argument("--small", action="store_true", help="try everything at small sizes")
+    commands = parser.add_subparsers(metavar="NAME")
+    parser.set_defaults(benchmark=None)
+    for benchmark in BENCHMARKS:
+        about = benchmark.run.__doc__
+        command = commands.add_parser(benchmark.run.__name__, help=about.partition("\n")[0], description=about)
+        command.set_defaults(benchmark=benchmark)
+        if contenders := benchmark.contenders:
+            command.add_argument("--schedulers", nargs="+", choices=contenders, default=contenders)
+        for name, (default, meaning) in benchmark.options.items():
+            command.add_argument(
+                f"--{name.replace('_', '-')}", help=f"{meaning} (default: {default})", **_like(default)
+            )
+    return parser.parse_args()
+
+
+def _like(default: object) -> dict:
+    if default is False:
+        return {"action": "store_true"}
+    if isinstance(default, list):
+        return {"nargs": "+", "type": type(default[0]), "default": default}
+    return {"type": type(default), "default": default}
+
+
+def run(benchmark: Benchmark, arguments: argparse.Namespace) -> None:
+    options = {name: getattr(arguments, name) for name in benchmark.options}
+
+    def show(results, **about: object) -> None:
+        for figures in results:
+            line = {"workload": benchmark.run.__name__, **about, **figures}
+            print(
+                json.dumps({name: round(it, 3) if isinstance(it, float) else it for name, it in line.items()}),
+                flush=True,
+            )
+
+    if benchmark.contenders:
+        for contender in arguments.schedulers:
+            with fresh_bench(contender) as bench:
+                show(benchmark.run(bench, **options), scheduler=contender, **options)
+    elif seeds := options.pop("seeds", None):
+        for seed in seeds:
+            show(benchmark.run(seed=seed, **options), seed=seed)
+    else:
+        show(benchmark.run(**options))
 
 
 def main() -> None:
-    options = parse_arguments()
-    workload = options.pop("workload")
-    for contender in options.pop("schedulers"):
-        with fresh_bench(contender) as bench:
-            for figures in workload(bench, **options):
-                report(workload=workload.__name__, scheduler=contender, **options, **figures)
+    arguments = parse_arguments()
+    try:
+        if arguments.benchmark:
+            run(arguments.benchmark, arguments)
+        else:
+            report.reproduce(arguments.runs, arguments.only, arguments.results, arguments.small)
+    except SandboxError as error:
+        sys.exit(f"error: {error}")
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except SandboxError as error:
-        sys.exit(f"error: {error}")
+    main()

@@ -1,57 +1,92 @@
-"""Whether memory, cycle time and tables stay level while pods come and go."""
+"""Whether memory, cycle time and the live tables stay level while work comes and goes."""
 
+import statistics
 import time
 from collections.abc import Iterator
 
-import psycopg
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.harness import PGSCHED, Bench, fleet, paced
+from benchmarks import meter, turnover
+from benchmarks.harness import PGSCHED, Bench, paced
 from pgsched.sandbox import objects as k
+from pgsched.sandbox import volcano
+from pgsched.sandbox.client import concurrently
 from pgsched.sandbox.kubelet import Kubelet
+from pgsched.sandbox.process import Child
 from pgsched.sandbox.replica import Replica
+from pgsched.store.connection import connect
 
-_RUN_S = 5
-_DELETE_AFTER_S = 10
-_CYCLE_HISTOGRAM = "pgsched_cycle_seconds"
-_TABLE_SIZES = """
-    SELECT relname, n_live_tup, pg_total_relation_size(relid) / 1024 FROM pg_stat_user_tables
-    WHERE schemaname = 'sched' AND n_tup_ins > 0 ORDER BY relname
-"""
+_SAMPLE_EVERY_S = 5
+_LIVE_TABLES = """
+    SELECT sum(n_live_tup)::float8, sum(pg_total_relation_size(relid))::float8 / 2 ^ 20 FROM pg_stat_user_tables
+    WHERE schemaname = 'sched' AND relname !~ '_history|^usage'"""
 
 
 def churn(bench: Bench, nodes: int, minutes: float, rate: int, reports: int) -> Iterator[k.Json]:
-    """Submit pods at a steady rate. Each runs for 5 s, and is deleted 10 s after it was created."""
-    bench.client.create(*fleet(nodes))
-    scheduler = bench.start_scheduler()
-    bench.time_one_pod("warm-up", scheduler)
-    per_report = max(1, round(minutes * 60 * rate / reports))
-    cycles_before = (0.0, 0.0)
-    started = time.monotonic()
+    """Keep replacing pods, gangs, namespaces, queues and nodes with others, under a leader and a standby.
+
+    It reports each period, and then compares the last third of them with the middle third. The first is for caches
+    to fill. Sizes are means of a sample every 5 s.
+    """
+    volcano.install_crds(bench.client)
+    bench.client.create(*map(turnover.node, range(nodes)))
+    leader = bench.start_scheduler(elect=True)
+    bench.time_one_pod("warm-up", leader)
+    standby, work, periods = bench.start_scheduler(elect=True), turnover.seconds(nodes, rate), []
     with Kubelet(bench.client):
-        for index in paced(per_report * reports, rate):
-            bench.submit(k.pod(f"pod-{index}", "100m", run_s=_RUN_S))
-            if (expired := index - _DELETE_AFTER_S * rate) >= 0:
-                bench.client.delete("Pod", f"pod-{expired}")
-            if (index + 1) % per_report:
-                continue
-            figures = {"at_s": time.monotonic() - started, "submitted": index + 1, "bound": len(bench.bound_at) - 1}
-            figures |= bench.cpu_s(scheduler) | bench.memory_mib(scheduler)
-            if bench.contender == PGSCHED:
-                cycles = _cycle_totals(scheduler)
-                seconds, count = (now - before for now, before in zip(cycles, cycles_before, strict=True))
-                cycles_before = cycles
-                figures |= {"mean_cycle_ms": 1000 * seconds / count if count else None, "tables": _table_sizes(bench)}
-            yield figures
+        for period in range(1, reports + 1):
+            periods.append(_period(bench, leader, standby, work, max(1, round(minutes * 60 / reports))))
+            yield {"case": f"period {period}", **periods[-1]}
+    if third := reports // 3:
+        early, late = _means(periods[-2 * third : -third]), _means(periods[-third:])
+        yield {"case": "early", **early}
+        yield {"case": "late", **late}
+        yield {"case": "ratio", **{name: late[name] / figure for name, figure in early.items() if figure}}
 
 
-def _cycle_totals(scheduler: Replica) -> tuple[float, float]:
-    families = text_string_to_metric_families(scheduler.http_get("/metrics").data.decode())
-    values = {sample.name: sample.value for family in families for sample in family.samples}
-    return values[f"{_CYCLE_HISTOGRAM}_sum"], values[f"{_CYCLE_HISTOGRAM}_count"]
+def _period(bench: Bench, leader: Child, standby: Child, work: Iterator, seconds: int) -> k.Json:
+    before, sizes = _totals(bench, leader), []
+    for second in paced(seconds, 1):
+        new, old = next(work)
+        bench.client.create(*new)
+        concurrently(lambda each: _delete(bench, each), old)
+        if second % _SAMPLE_EVERY_S == 0:
+            sizes.append(_sizes(bench, leader, standby))
+    spent = {name: total - before[name] for name, total in _totals(bench, leader).items()}
+    assert spent["bound"], "no pod was bound"
+    figures = {"bound_per_s": spent["bound"] / spent["seconds"], **_means(sizes)}
+    figures |= {
+        name.replace("cpu_s", "cpu_ms_per_pod"): 1000 * spent[name] / spent["bound"] for name in spent if "cpu" in name
+    }
+    return figures | ({"cycle_ms": 1000 * spent["cycle_s"] / spent["cycles"]} if bench.contender == PGSCHED else {})
 
 
-def _table_sizes(bench: Bench) -> k.Json:
-    """Row counts are PostgreSQL's running estimates: counting would disturb the run."""
-    with psycopg.connect(bench.sandbox.postgres.url()) as connection:
-        return {name: {"rows": rows, "kib": kib} for name, rows, kib in connection.execute(_TABLE_SIZES)}
+def _delete(bench: Bench, obj: k.Json) -> None:
+    name = obj["metadata"]["name"]
+    bench.client.delete(obj["kind"], name, obj["metadata"].get("namespace"))
+    if obj["kind"] == "Namespace":  # No controller is there to let it go.
+        bench.client.request("PUT", f"{bench.client.path('Namespace', name)}/finalize", obj)
+
+
+def _totals(bench: Bench, leader: Child) -> k.Json:
+    totals = {"seconds": time.monotonic(), "bound": len(bench.bound_at), **bench.cpu_s(leader)}
+    if isinstance(leader, Replica):
+        families = text_string_to_metric_families(leader.http_get("/metrics").data.decode())
+        values = {sample.name: sample.value for family in families for sample in family.samples}
+        assert values["pgsched_leader_epoch"] == 1, "the leader has changed"
+        totals |= {"cycle_s": values["pgsched_cycle_seconds_sum"], "cycles": values["pgsched_cycle_seconds_count"]}
+    return totals
+
+
+def _sizes(bench: Bench, leader: Child, standby: Child) -> k.Json:
+    """Rows are PostgreSQL's running estimates: counting would disturb the run."""
+    sizes = {"rss_mib": meter.memory_mib(leader.pid)["rss_mib"]}
+    sizes["standby_rss_mib"] = meter.memory_mib(standby.pid)["rss_mib"]
+    if bench.contender == PGSCHED:
+        with connect(bench.sandbox.postgres.url()) as connection:
+            [(sizes["live_rows"], sizes["live_tables_mib"])] = connection.execute(_LIVE_TABLES)
+    return sizes
+
+
+def _means(samples: list[k.Json]) -> k.Json:
+    return {name: statistics.fmean(each[name] for each in samples) for name in samples[0]}

@@ -1,14 +1,12 @@
-"""What the control-plane benchmarks share: a fresh sandbox for each contender, a stopwatch and a meter."""
+"""What the control-plane benchmarks share: a fresh sandbox for each contender, and a stopwatch."""
 
 import contextlib
-import json
-import os
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 import yaml
 
+from benchmarks import meter
 from pgsched.sandbox import objects as k
 from pgsched.sandbox.process import Child
 from pgsched.sandbox.stack import Sandbox, temporary_sandbox
@@ -61,19 +59,15 @@ class Bench:
 
     def cpu_s(self, scheduler: Child) -> dict[str, float]:
         """Processor time so far. pgsched's database is part of its cost, so it is listed too."""
-        used = {"cpu_s": _tree_cpu_s(scheduler.pid)}
+        used = {"cpu_s": meter.cpu_s(scheduler.pid)}
         if self.contender == PGSCHED:
-            used["postgres_cpu_s"] = _tree_cpu_s(self.sandbox.postgres.pid)
+            used["postgres_cpu_s"] = meter.cpu_s(self.sandbox.postgres.pid)
         return used
 
     def memory_mib(self, scheduler: Child) -> dict[str, float]:
-        status = f"/proc/{scheduler.pid}/status"
-        used = {"rss_mib": _mib(status, "VmRSS"), "peak_mib": _mib(status, "VmHWM")}
+        used = meter.memory_mib(scheduler.pid)
         if self.contender == PGSCHED:
-            # Private and shared pages, from the largest sharer, count shared buffers once.
-            statuses = [f"/proc/{pid}/status" for pid in _tree(self.sandbox.postgres.pid)]
-            shared = max(_mib(each, "RssShmem") for each in statuses)
-            used["postgres_mib"] = shared + sum(_mib(each, "RssAnon") for each in statuses)
+            used["postgres_mib"] = meter.postgres_mib(self.sandbox.postgres.pid)
         return used
 
     def _note_binding(self, change: str, pod: k.Json) -> None:
@@ -101,32 +95,3 @@ def paced(count: int, per_s: float) -> Iterator[int]:
     for index in range(count):
         time.sleep(max(0, started + index / per_s - time.monotonic()))
         yield index
-
-
-def report(**figures: object) -> None:
-    rounded = {name: round(value, 2) if isinstance(value, float) else value for name, value in figures.items()}
-    print(json.dumps(rounded), flush=True)
-
-
-def _stat(pid: int | str) -> list[str]:
-    """The fields of /proc/PID/stat from the state on, or none if the process has gone."""
-    with contextlib.suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return []
-
-
-def _tree(pid: int) -> list[int]:
-    return [pid, *(int(each) for each in os.listdir("/proc") if each.isdigit() and _stat(each)[1:2] == [str(pid)])]
-
-
-def _tree_cpu_s(pid: int) -> float:
-    """User and system time of a process and its children, living or ended."""
-    return sum(int(ticks) for each in _tree(pid) for ticks in _stat(each)[11:15]) / os.sysconf("SC_CLK_TCK")
-
-
-def _mib(status_path: str, field: str) -> float:
-    with contextlib.suppress(OSError):
-        for line in Path(status_path).read_text().splitlines():
-            if line.startswith(f"{field}:"):
-                return int(line.split()[1]) / 1024
-    return 0.0

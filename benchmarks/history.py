@@ -81,11 +81,14 @@ def measure(bench: Bench, scheduler: Replica, samples: int) -> Iterator[k.Json]:
         cpu_ms = 1000 * (cpu_s() - cpu_before) / samples
         return {"median_ms": statistics.median(times_ms), "worst_ms": max(times_ms), "mean_cpu_ms": cpu_ms}
 
-    for case, name in names.items():
-        yield {"why": case} | timed(ask, name)
-    for path in (
+    paths = (
         *("/?range=24h", "/?range=7d", "/queues", "/nodes", "/nodes/node-7", "/apps", "/apps?view=ended"),
         *("/apps?view=ended&q=no-such-app", f"/apps/{ended_app}", "/apps/team-19/waits-99", f"/pods/{evicted_pod}"),
         *("/preemptions", "/leaders"),
-    ):
-        yield {"page": path} | timed(visit, path)
+    )
+    slowest = {}
+    for kind, act, targets in ("why", ask, names), ("page", visit, {path: path for path in paths}):
+        results = [{"case": f"{kind}: {case}"} | timed(act, target) for case, target in targets.items()]
+        slowest[f"slowest_{kind}_ms"] = max(each["median_ms"] for each in results)
+        yield from results
+    yield slowest

@@ -1,16 +1,16 @@
-"""Records a run on a real control plane, replays it with `pgsched simulate`, and prints the error in the waits."""
+"""How well the simulator repeats a real run."""
 
-import argparse
 import json
 import random
 import subprocess
-import sys
 import time
+from collections.abc import Iterator
 
-from benchmarks.harness import PGSCHED, fresh_bench, report
+from benchmarks.harness import Bench
 from pgsched.sandbox import objects as k
 from pgsched.sandbox import volcano
 from pgsched.sandbox.kubelet import Kubelet
+from pgsched.sandbox.replica import PGSCHED, environment
 
 _NODES, _GPUS = 4, 8
 # Pods, GPUs for each, and how common such a job is.
@@ -30,14 +30,10 @@ def _jobs(seed: int, seconds: float, load: float) -> list[tuple[float, list[k.Js
     return sorted(jobs, key=lambda job: job[0])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.replay", description=__doc__)
-    parser.add_argument("--seed", type=int, default=101)
-    parser.add_argument("--seconds", type=float, default=200, help="for how long jobs come")
-    parser.add_argument("--load", type=float, default=1.0, help="the part of the GPUs that they ask for")
-    options = parser.parse_args()
-    jobs = _jobs(options.seed, options.seconds, options.load)
-    with fresh_bench(PGSCHED) as bench, Kubelet(bench.client):
+def replay(bench: Bench, seed: int, seconds: float, load: float) -> Iterator[k.Json]:
+    """Record a run of GPU jobs, replay it with `pgsched simulate`, and compare each job's wait."""
+    jobs = _jobs(seed, seconds, load)
+    with Kubelet(bench.client):
         volcano.install_crds(bench.client)
         bench.client.create(*(k.node(f"node-{i}", 64, gpus=_GPUS) for i in range(_NODES)), *map(k.queue, _TEAMS))
         scheduler = bench.start_scheduler()
@@ -48,13 +44,10 @@ def main() -> None:
             for each in objects:
                 bench.client.create(each)
         pods = 1 + sum(len(objects) - 1 for _, objects in jobs)
-        scheduler.wait_until(lambda: len(bench.bound_at) == pods, "all pods are bound", 3 * options.seconds)
+        scheduler.wait_until(lambda: len(bench.bound_at) == pods, "all pods are bound", 300 + 3 * seconds)
         time.sleep(2)
-        command = [sys.executable, "-m", "pgsched", "simulate", "--since=1d", "-o", "json"]
-        printed = subprocess.check_output([*command, "--database-url", bench.sandbox.postgres.url()])
+        command = [*PGSCHED, "simulate", "--since=1d", "-o", "json"]
+        printed = subprocess.check_output(command, env=environment(bench.sandbox.postgres.url()))
     recorded, replayed = json.loads(printed)["results"]
-    report(recorded_s=recorded["waits"], replayed_s=replayed["waits"], error_s=replayed["error"])
-
-
-if __name__ == "__main__":
-    main()
+    parts = {"recorded": recorded["waits"], "replayed": replayed["waits"], "error": replayed["error"]}
+    yield {f"{part}_{name}": figure for part, figures in parts.items() for name, figure in figures.items()}

@@ -1,6 +1,5 @@
 """Measurements in the simulator. They need no server, and all but `week`'s time and memory are the same anywhere."""
 
-import argparse
 import io
 import json
 import resource
@@ -14,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import report
 from benchmarks.workloads import NODE, jobs_csv
 from pgsched.model.estimates import Estimate, Outlook
 from pgsched.simulator import scenarios
@@ -41,10 +39,10 @@ def reservations(**options) -> Iterator[dict]:
     for name, variant in variants.items():
         [result] = compare(workload, {name: variant}, _STEP_S, lambda *_: None).results
         yield {
-            "reservations": name,
+            "case": name,
             "large_gangs": result.by_size[_LARGE].jobs,
             "gpu_utilisation_percent": 100 * result.utilisation[GPU],
-            "p95_wait_s": {size: round(waits.p95) for size, waits in result.by_size.items()},
+            **{f"p95_wait_min, {size}": waits.p95 / 60 for size, waits in result.by_size.items()},
         }
 
 
@@ -77,9 +75,9 @@ def estimates(**options) -> Iterator[dict]:
         "held_percent": 100 * float(np.mean(~early & ~late)),
         "early_percent": 100 * float(early.mean()),
         "late_percent": 100 * float(late.mean()),
-        "median_s": {
-            name: round(np.median(each)) for name, each in [("earliest", earliest), ("real", real), ("latest", latest)]
-        },
+        "median_earliest_s": float(np.median(earliest)),
+        "median_real_s": float(np.median(real)),
+        "median_latest_s": float(np.median(latest)),
     }
 
 
@@ -100,33 +98,3 @@ def week(nodes: int, **options) -> Iterator[dict]:
         "step_s": printed["step_s"],
         "gpu_utilisation_percent": 100 * printed["results"][0]["utilisation"][GPU],
     }
-
-
-_USUAL = {"nodes": 40, "hours": 168.0, "load": 0.9, "median_s": 3600.0, "declaring": 0.5, "queues": 4, "gang_pods": 16}
-MEASUREMENTS = {
-    reservations: (_USUAL | {"nodes": 24, "gang_pods": 10, "declaring": 1.0}, [101]),
-    estimates: (_USUAL | {"hours": 16.0, "load": 1.0}, [1]),
-    week: (_USUAL | {"nodes": 1000, "hours": 168.0, "median_s": 15_900.0}, [101]),
-}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.simulated", description=__doc__)
-    commands = parser.add_subparsers(required=True, metavar="MEASUREMENT")
-    for measurement, (defaults, seeds) in MEASUREMENTS.items():
-        command = commands.add_parser(measurement.__name__, help=measurement.__doc__)
-        command.set_defaults(measurement=measurement)
-        command.add_argument("--seeds", type=int, nargs="+", default=seeds, help=f"default: {seeds}")
-        for name, value in defaults.items():
-            command.add_argument(
-                f"--{name.replace('_', '-')}", type=type(value), default=value, help=f"default: {value}"
-            )
-    options = vars(parser.parse_args())
-    measurement = options.pop("measurement")
-    for seed in options.pop("seeds"):
-        for figures in measurement(seed=seed, **options):
-            report(seed=seed, **figures)
-
-
-if __name__ == "__main__":
-    main()

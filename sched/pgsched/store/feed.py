@@ -88,6 +88,7 @@ class Follower:
                 chunks, self.model = map(Changes, records.read(connection)), Model()
             for chunk in chunks:
                 self.model.apply(chunk)
+                self.model.signals.clear()  # Nothing waits for them before an engine starts, and they would pile up.
                 yield
         self.position = Position(head.holder, head.revision)
 

@@ -1,0 +1,164 @@
+"""The tables of docs/performance.md: what is run for each row, and how its figures are shown."""
+
+from typing import NamedTuple
+
+from benchmarks.harness import CEILING, KUBE_SCHEDULER, PGSCHED
+
+
+class Measurement(NamedTuple):
+    arguments: str
+    small: str
+    """More arguments, with which it is over in seconds."""
+    rows: dict[str, str]
+    """Formats by label. `{name}` is a figure, and `{case[name]}` one of a case."""
+    contenders: tuple[str, ...] = ("",)
+    """Empty names none, for a benchmark that needs no control plane."""
+    once: bool = False
+    """It takes very long, or gives the same result every time."""
+
+
+_ALONE, _BOTH, _ALL = (PGSCHED,), (PGSCHED, KUBE_SCHEDULER), (PGSCHED, KUBE_SCHEDULER, CEILING)
+_FEW = "--nodes 50 --pods 100"
+_RATE = {"Pods bound a second": "{pods_per_s:,.0f}"}
+_MEMORY = {"Peak memory": "{peak_mib:,.0f} MiB"}
+_COST = {
+    "Time to the first binding": "{first_binding_s:.1f} s",
+    "Processor time": "{cpu_s:.1f} s",
+    **_MEMORY,
+    "PostgreSQL's processor time and memory": "{postgres_cpu_s:.1f} s, {postgres_mib:,.0f} MiB",
+}
+_LATENCY = {
+    "From creation to binding: p50, p99": "{p50_ms:.0f} ms, {p99_ms:.0f} ms",
+    "Idle use of a core": "{idle_cpu_percent:.1f}%",
+    "PostgreSQL's idle use": "{idle_postgres_cpu_percent:.1f}%",
+}
+
+_CONTROL_PLANE = [
+    Measurement("backlog", _FEW, _RATE | _COST, _ALL),
+    Measurement("backlog --nodes 5000 --pods 50000", _FEW, _RATE | _COST, _ALL),
+    Measurement("backlog --images 50", _FEW, _RATE | _MEMORY, _BOTH),
+    Measurement("backlog --claims --nodes 1000 --pods 3000", _FEW, _RATE, _BOTH),
+    Measurement("constrained --nodes 1000 --pods 3000", _FEW, _RATE, _BOTH),
+    Measurement("latency", f"{_FEW} --samples 20 --idle-s 1", _LATENCY, _BOTH),
+    Measurement(
+        "latency --waiting 20000",
+        f"{_FEW} --samples 20 --idle-s 1 --waiting 200",
+        _LATENCY | {"Use while their events drain": "{draining_cpu_percent:.0f}% for {draining_s:.0f} s"},
+        _BOTH,
+    ),
+    Measurement(
+        "failover",
+        _FEW,
+        {f"A new pod's wait after {name.upper()}": f"{{{name}_s:.1f}} s" for name in ("sigkill", "sigterm", "sigstop")},
+        _BOTH,
+    ),
+    Measurement(
+        "reload",
+        f"{_FEW} --queues 10 --samples 1",
+        {"1,000 queues under 10,000 pods: median, worst of 5": "{median_s:.2f} s, {max_s:.2f} s"},
+        _ALONE,
+    ),
+    Measurement(
+        "history",
+        f"{_FEW} --rows 100000 --days 2 --samples 1",
+        {
+            "The slowest `why` on 10 million rows, with start-up": "{slowest_why_ms:,.0f} ms",
+            "The slowest page": "{slowest_page_ms:,.0f} ms",
+            "History for each pod": "{bytes_per_pod:,.0f} bytes",
+        },
+        _ALONE,
+        once=True,
+    ),
+]
+
+
+def _compared(before: str, after: str, formats: dict[str, tuple[str, str]]) -> dict[str, str]:
+    return {
+        label: f"{{{before}[{name}]:,.1f}} to {{{after}[{name}]:,.1f}} {unit}: {{ratio[{name}]:.2f}} times"
+        for label, (name, unit) in formats.items()
+    }
+
+
+_GROWTH = {
+    "Processor time, from 15,000 pods to 150,000": ("seconds", "s"),
+    "Of that, PostgreSQL's": ("postgres_cpu_s", "s"),
+    "Of that, the restart's": ("reload_s", "s"),
+    "Memory above an empty process": ("growth_mib", "MiB"),
+}
+_DRIFT = {
+    "Memory, from the second ten minutes to the third": ("rss_mib", "MiB"),
+    "The standby's memory": ("standby_rss_mib", "MiB"),
+    "Mean cycle": ("cycle_ms", "ms"),
+    "Live tables, with indexes": ("live_tables_mib", "MiB"),
+}
+_SIZE_AND_TIME = [
+    Measurement("scale", "--nodes 100 --pods 3000", _compared("tenth", "whole", _GROWTH)),
+    Measurement("churn", "--nodes 20 --minutes 0.5 --rate 10", _compared("early", "late", _DRIFT), _ALONE, once=True),
+]
+
+
+def _engine(workload: str, label: str, figure: str) -> Measurement:
+    return Measurement(f"engine --workloads {workload}", "", {label: figure.replace("[", f"{workload}[")})
+
+
+_PLACED, _TOOK = "{[per_s]:,.0f} a second", "{[seconds]:.2f} s"
+_ENGINE = [
+    _engine("placements", "50,000 equal pods on 5,000 nodes", _PLACED + "; bare NumPy {[bare_per_s]:,.0f}"),
+    _engine("singles", "The same, each an app of its own", _PLACED),
+    _engine("shapes", "10,000 pods that all differ, on 5,000 nodes", _PLACED),
+    _engine("gangs", "200 gangs of 50, in 100 queues, on 2,000 nodes", _TOOK),
+    _engine("victims", "Victims for a gang of 64 among 20,000 pods", _TOOK),
+    _engine("whole_victims", "The same, where whole gangs must go", _TOOK),
+    _engine("takeover", "A new leader's first look at 10,000 pods", _TOOK),
+]
+
+
+def _with_and_without(figure: str, unit: str) -> str:
+    return f"{{with[{figure}]:,.1f}}{unit} with, {{without[{figure}]:,.1f}}{unit} without"
+
+
+_SIMULATOR = [
+    Measurement(
+        "week",
+        "--nodes 20 --hours 24",
+        {"A week on 1,000 nodes": "{pods:,.0f} pods in {wall_s:.0f} s and {peak_mib:.0f} MiB"},
+    ),
+    Measurement(
+        "reservations --seeds 101 102 103",
+        "--seeds 101 --hours 48",
+        {
+            "Large gangs' p95 wait": _with_and_without("p95_wait_min, over 32 GPUs", " min"),
+            "p95 wait of jobs of 2 to 4 GPUs": _with_and_without("p95_wait_min, 2-4 GPUs", " min"),
+            "GPU utilisation": _with_and_without("gpu_utilisation_percent", "%"),
+        },
+        once=True,
+    ),
+    Measurement(
+        "estimates",
+        "--nodes 10 --hours 8",
+        {
+            "Jobs that waited, and were given a range": "{waited:.0f}, {given_a_range:.0f}",
+            "Of those, started within it": "{held_percent:.0f}%",
+            "Median earliest, real and latest start": "{median_earliest_s:,.0f} s, {median_real_s:,.0f} s, "
+            "{median_latest_s:,.0f} s",
+        },
+        once=True,
+    ),
+    Measurement(
+        "replay",
+        "--seconds 15",
+        {
+            "Recorded mean wait": "{recorded_mean:.1f} s",
+            "Error: mean, p95": "{error_mean:.1f} s, {error_p95:.1f} s, over {error_jobs:.0f} jobs",
+        },
+        _ALONE,
+        once=True,
+    ),
+]
+
+TABLES = {
+    "On a real control plane": _CONTROL_PLANE,
+    "Size and time": _SIZE_AND_TIME,
+    "The engine alone": _ENGINE,
+    "In the simulator": _SIMULATOR,
+}
