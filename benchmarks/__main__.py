@@ -27,9 +27,8 @@ def parse_arguments() -> argparse.Namespace:
         if contenders := benchmark.contenders:
             command.add_argument("--schedulers", nargs="+", choices=contenders, default=contenders)
         for name, (default, meaning) in benchmark.options.items():
-            command.add_argument(
-                f"--{name.replace('_', '-')}", help=f"{meaning} (default: {default})", **_like(default)
-            )
+            flag = f"--{name.replace('_', '-')}"
+            command.add_argument(flag, help=f"{meaning} (default: {default})", **_like(default))
     return parser.parse_args()
 
 
@@ -46,11 +45,8 @@ def run(benchmark: Benchmark, arguments: argparse.Namespace) -> None:
 
     def show(results, **about: object) -> None:
         for figures in results:
-            line = {"workload": benchmark.run.__name__, **about, **figures}
-            print(
-                json.dumps({name: round(it, 3) if isinstance(it, float) else it for name, it in line.items()}),
-                flush=True,
-            )
+            rounded = {name: round(each, 3) if isinstance(each, float) else each for name, each in figures.items()}
+            print(json.dumps({"workload": benchmark.run.__name__, **about, **rounded}), flush=True)
 
     if benchmark.contenders:
         for contender in arguments.schedulers:

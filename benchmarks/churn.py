@@ -55,10 +55,11 @@ def _period(bench: Bench, leader: Child, standby: Child, work: Iterator, seconds
     spent = {name: total - before[name] for name, total in _totals(bench, leader).items()}
     assert spent["bound"], "no pod was bound"
     figures = {"bound_per_s": spent["bound"] / spent["seconds"], **_means(sizes)}
-    figures |= {
-        name.replace("cpu_s", "cpu_ms_per_pod"): 1000 * spent[name] / spent["bound"] for name in spent if "cpu" in name
-    }
-    return figures | ({"cycle_ms": 1000 * spent["cycle_s"] / spent["cycles"]} if bench.contender == PGSCHED else {})
+    figures["cpu_ms_per_pod"] = 1000 * spent["cpu_s"] / spent["bound"]
+    if bench.contender == PGSCHED:
+        figures["postgres_cpu_ms_per_pod"] = 1000 * spent["postgres_cpu_s"] / spent["bound"]
+        figures["cycle_ms"] = 1000 * spent["cycle_s"] / spent["cycles"]
+    return figures
 
 
 def _delete(bench: Bench, obj: k.Json) -> None:

@@ -41,7 +41,7 @@ def test_it_opens_whole_and_scheduling_carries_on(released, database_url, sql, m
     def audit():
         return {view: sorted(map(str, sql(f"TABLE audit.{view}"))) for view in HISTORY.split()}
 
-    with pytest.raises(Unusable, match=r"older .* run `pgsched migrate`"):
+    with pytest.raises(Unusable, match=r"older .* upgrade the scheduler"):
         schema.require_current(released)
     before = audit()
     assert schema.migrate(database_url) == "0002"

@@ -60,7 +60,7 @@ def remedied(error: Exception) -> str:
     if isinstance(error, Unusable):
         return str(error)
     if isinstance(error, psycopg.errors.InsufficientPrivilege):
-        remedy = "connect as the role that owns the schema sched, or as a member of it"
+        remedy = "connect as the role that owns the schema sched or, only to read, as a member of pg_read_all_data"
     elif isinstance(error, psycopg.errors.DiskFull):
         remedy = "give it more disk, and lower --retention-days"
     elif isinstance(error, psycopg.errors.UndefinedTable):

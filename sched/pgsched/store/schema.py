@@ -46,7 +46,10 @@ def require_current(connection: Connection) -> None:
     if found is None:
         raise Unusable("this database has no pgsched schema: check the URL, or run `pgsched migrate`")
     if found != HEAD:
-        raise Unusable(f"the database's schema ({found}) is older than this pgsched's ({HEAD}): run `pgsched migrate`")
+        raise Unusable(
+            f"the database's schema ({found}) is older than this pgsched's ({HEAD}): use the scheduler's version of "
+            "pgsched, or upgrade the scheduler. `pgsched migrate` would stop older replicas"
+        )
 
 
 def migrate(url: str, target: str = HEAD) -> str | None:
