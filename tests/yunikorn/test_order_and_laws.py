@@ -166,3 +166,10 @@ def test_pods_on_a_deleted_node_do_not_put_a_queue_over_its_guarantee():
     site = Site(*nodes("n", 2, cpu=2), *pods("x", 4, **A), queues=tree(queue("a", 2), queue("b", 2))).settle()
     site.drop(Node, "n1")
     assert not site.add(*pods("y", 2, **B)).wait_for(60).evicted()
+
+
+def test_pods_on_a_deleted_node_do_not_put_a_queue_over_a_lowered_maximum():
+    site = Site(*nodes("n", 2, cpu=2), *pods("x", 4, **A), queues=queue("a")).settle()
+    site.drop(Node, "n1")
+    lowered = queue("a", maximum=2, quota_preemption_delay="10s")
+    assert not site.reload(lowered, partition="preemption: {quotapreemptionenabled: true}").wait_for(30).evicted()

@@ -214,11 +214,12 @@ def test_by_default_a_queue_takes_its_share_back_before_it_evicts_its_own():
     assert world.then(*job("urgent", 1, "qa", priority_class="high")).counts("a", "b", "urgent") == [1, 2, 1]
 
 
-@pytest.mark.parametrize("policy", ["default", "proportion", "capacity"])
+@pytest.mark.parametrize("policy", POLICIES)
 @pytest.mark.parametrize(("lost_by", "evicted"), [("b", 2), ("a", 0)], ids=["it may reclaim", "it is not over"])
 def test_pods_on_a_deleted_node_are_no_part_of_a_share(policy, lost_by, evicted):
     queues = (queue(name, deserved=cpus(2)) for name in "abc")
     running = *job("x", 4 if evicted else 2, "a", node="n"), *job("lost", 4, lost_by, node="deleted")
     fixed = pods("fixed", 0 if evicted else 2, node="n", foreign=True)
     world = Cluster(node("n"), *queues, *running, *fixed, config=POLICIES[policy]).settle()
-    assert len(world.then(*job("y", 2, "b")).wait_for(20).evicted()) == evicted
+    halves = policy == "hdrf"  # It divides what the two queues can have, and reads no `deserved`.
+    assert len(world.then(*job("y", 2, "b")).wait_for(20).evicted()) == max(evicted, halves)

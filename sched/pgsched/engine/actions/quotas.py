@@ -5,7 +5,9 @@ from pgsched.engine.evicting.eviction import evict
 from pgsched.engine.evicting.pool import Pool
 from pgsched.engine.evicting.victims import may_shed
 from pgsched.engine.plugin import Claim
+from pgsched.engine.queueing.stranded import Stranded
 from pgsched.engine.session import Session
+from pgsched.model.cluster import Model
 from pgsched.model.queue_specs import Overrun
 from pgsched.model.queues import Queue
 
@@ -16,7 +18,7 @@ _RETRY_S = 15
 def run(session: Session) -> None:
     model = session.model
     watched = model.queues.values() if model.config.quota_preemption else ()
-    over = {queue.path: queue for queue in watched if queue.spec.quota_preemption_delay_s and _excess(queue)}
+    over = {queue.path: queue for queue in watched if queue.spec.quota_preemption_delay_s and _excess(model, queue)}
     overruns = model.all(Overrun)
     for path in [path for path in overruns if path not in over]:
         session.drop(Overrun, path)
@@ -30,8 +32,8 @@ def run(session: Session) -> None:
             session.guard(_shed, session, queue)
 
 
-def _excess(queue: Queue) -> list[str]:
-    used = queue.staying
+def _excess(model: Model, queue: Queue) -> list[str]:
+    used = model.index(Stranded).use_of(queue)
     return [name for name, most in queue.spec.maximum.items() if used.get(name, 0) > most]
 
 
@@ -41,7 +43,7 @@ def _shed(session: Session, top: Queue) -> None:
     for task in Pool(session, Claim(QUOTA, apps[0], (), {}), running).rank if running else ():
         requests = task.shape.requests
         assert task.app.queue
-        if not (excess := _excess(top)):
+        if not (excess := _excess(session.model, top)):
             return
         guarded = [*laws.apart(task.app.queue, top), top]
         helps = any(name in requests for name in excess)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from pgsched.engine.plugin import Plugin
 from pgsched.engine.queueing.bookings import Bookings, Standing
 from pgsched.engine.queueing.guarantees import Guarantees
+from pgsched.engine.queueing.stranded import Stranded
 from pgsched.model.apps import App
 from pgsched.model.queues import Queue
 from pgsched.model.resources import Resources, less, total_of
@@ -94,7 +95,8 @@ class Admission:
             return
         wanted = total_of((self.asked, self.bookings.unfilled.total(self.queue)))
         # Even where admission comes first, a guarantee that was lent must be able to come back.
-        if covers(self.session.model.index(Guarantees).of(self.queue), self.queue.staying, wanted, 1):
+        model = self.session.model
+        if covers(model.index(Guarantees).of(self.queue), model.index(Stranded).use_of(self.queue), wanted, 1):
             yield self.queue
         if self.rules.before_admission:
             for plugin in self.session.hooks.plugins.values():

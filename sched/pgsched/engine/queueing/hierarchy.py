@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from pgsched.engine.queueing.stranded import Stranded
 from pgsched.model.cluster import Index, Model
 from pgsched.model.decisions import QueueRow
 from pgsched.model.nodes import Node
@@ -55,11 +56,11 @@ class Hierarchy(Index):
     def after(self, gainer: Queue, gain: Resources, loser: Queue, loss: Resources) -> tuple[float, float]:
         """The weighted shares that two queues' branches would have, at the level where they part."""
         self._built()
-        total = self.model.nodes.total
+        total, use_of = self.model.nodes.total, self.model.index(Stranded).use_of
         for ours, theirs in zip(self._paths.get(gainer, ()), self._paths.get(loser, ()), strict=False):
             if ours is not theirs:
-                gained = total_of((gain, *(queue.staying for queue in ours.queues)))
-                left = less(total_of(queue.staying for queue in theirs.queues), loss)
+                gained = total_of((gain, *map(use_of, ours.queues)))
+                left = less(total_of(map(use_of, theirs.queues)), loss)
                 return dominant_share(gained, total) / ours.weight, dominant_share(left, total) / theirs.weight
         return 0, 0
 
