@@ -64,7 +64,8 @@ class Fit:
         return not any(ruling.excluded[row] for ruling in self.rulings(task))
 
     def choose(self, task: Task) -> tuple[int, Choice] | Miss:
-        table, hooks = self._scored(task.shape), self.session.hooks
+        table, hooks = self._table(task.shape), self.session.hooks
+        table.catch_up(expected=len(task.app.pending))
         scores, feasible, count = table.scores, table.feasible, table.count
         if not count:
             table.miss = table.miss or diagnose(table)
@@ -73,7 +74,7 @@ class Fit:
             excluded = rulings[0].excluded
             for ruling in rulings[1:]:
                 excluded = excluded | ruling.excluded
-            feasible = feasible & ~excluded
+            feasible = feasible > excluded
             if not (count := int(np.count_nonzero(feasible))):
                 return diagnose(table, rulings)
         if count > 1 and (more := hooks.batch_node_order(task, feasible)):
@@ -86,7 +87,6 @@ class Fit:
             row = int(np.where(feasible, self._room_for(task.shape), inf).argmin())
         elif task.row and task.row.refusals:  # The fault may lie with the node, so each try goes further down the list.
             row = int(np.argsort(-scores, kind="stable")[task.row.refusals % count])
-        table.chosen = task
         return row, Choice(by, round(scores.item(row), 3), count)
 
     def slots(self, shape: Shape) -> Amounts:

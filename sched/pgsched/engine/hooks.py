@@ -3,7 +3,7 @@
 import operator
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from msgspec.structs import astuple
@@ -21,6 +21,7 @@ from pgsched.model.waits import Code, Wait
 HOOKS = tuple(name for name, value in vars(Plugin).items() if callable(value) and not name.startswith("_"))
 NOMINATING = {PREEMPT: "preemptable", RECLAIM: "reclaimable"}
 _SHARES_FLAG_OF = {"fixed_predicate": "predicate"}
+_FOR_EACH_TASK = ("pre_predicate", "predicate", "batch_node_order", "promise")
 _INDEXED_NAME = re.compile(r".+-.+-([0-9]{1,18})")
 
 
@@ -45,9 +46,31 @@ class Hooks:
             hook: [getattr(loaded.plugin, hook) for loaded in self._serving(hook)] for hook in HOOKS
         }
         self.queue_order_is_local = all(loaded.plugin.queue_order_is_local for loaded in self._serving("queue_order"))
+        self.placing = False
+        """Set while nothing changes but by placements that `focus` is told of."""
+        self._focus: Task | None = None
+        self._focused = self.all
+        """The calls that bear on that task."""
+        self._choosy = [loaded.plugin for loaded in self._serving("bears_on")]
+        self._without: dict[frozenset[Plugin], dict[str, list[Callable[..., Any]]]] = {}
 
     def _serving(self, hook: str) -> list[Loaded]:
         return [loaded for tier in self.tiers[hook] for loaded in tier]
+
+    def focus(self, task: Task | None) -> None:
+        """Until the next call, leave out the plugins that have nothing to say of the task that is being placed."""
+        if task and not self.placing:
+            return
+        last, self._focus = self._focus, None
+        if task and not (last and task.like(last)):
+            aloof = frozenset([each for each in self._choosy if not each.bears_on(task)])
+            if aloof not in self._without:
+                self._without[aloof] = {
+                    hook: [getattr(each.plugin, hook) for each in self._serving(hook) if each.plugin not in aloof]
+                    for hook in _FOR_EACH_TASK
+                }
+            self._focused = self._without[aloof]
+        self._focus = task
 
     def notify(self, hook: str, *arguments: object) -> None:
         for call in self.all[hook]:
@@ -141,34 +164,41 @@ class Hooks:
         return False
 
     def pre_predicate(self, task: Task) -> Wait | None:
-        wait: Wait | None = self._first("pre_predicate", task)
-        return wait
+        for call in (self._focused if task is self._focus else self.all)["pre_predicate"]:
+            if (wait := call(task)) is not None:
+                return cast(Wait, wait)
+        return None
 
     def fixed_predicate(self, shape: Shape) -> list[Ruling]:
         return [ruling for call in self.all["fixed_predicate"] for ruling in call(shape)]
 
     def predicate(self, task: Task) -> list[Ruling]:
-        return [ruling for call in self.all["predicate"] for ruling in call(task)]
+        rulings: list[Ruling] = []
+        for call in (self._focused if task is self._focus else self.all)["predicate"]:
+            rulings += call(task)
+        return rulings
 
     def gang_domains(self, app: App, tasks: Sequence[Task], victims: Sequence[Task]) -> Iterable[Ruling | None]:
         ways: Iterable[Ruling | None] | None = self._first("gang_domains", app, tasks, victims)
         return (None,) if ways is None else ways
 
     def node_order(self, shape: Shape, nodes: NodeView) -> Scores:
-        total = np.zeros(nodes.size)
-        for call in self.all["node_order"]:
-            if (scores := call(shape, nodes)) is not None:
-                total += scores
-        return total
+        """Do not modify them."""
+        found = [scores for call in self.all["node_order"] if (scores := call(shape, nodes)) is not None]
+        return sum(found[1:], found[0]) if found else np.zeros(nodes.size)
 
     def batch_node_order(self, task: Task, feasible: Mask) -> list[Scores]:
         """The scores to add, also those that were mapped and reduced."""
-        found = [call(task, feasible) for call in self.all["batch_node_order"]]
+        found = []
+        for call in (self._focused if task is self._focus else self.all)["batch_node_order"]:
+            if (scores := call(task, feasible)) is not None:
+                found.append(scores)
         for tier in self.tiers["node_map"]:
             for _, plugin, _ in tier:
-                if (mapped := plugin.node_map(task, feasible)) is not None:
-                    found.append(plugin.node_reduce(task, np.floor(mapped), feasible))
-        return [scores for scores in found if scores is not None]
+                mapped = plugin.node_map(task, feasible)
+                if mapped is not None and (scores := plugin.node_reduce(task, np.floor(mapped), feasible)) is not None:
+                    found.append(scores)
+        return found
 
     def best_node(self, task: Task, scores: Scores) -> tuple[int, str] | None:
         """The row that a plugin chooses, and its name. None can choose a node that the task may not use."""
@@ -180,7 +210,7 @@ class Hooks:
 
     def promise(self, task: Task, row: int) -> Promise | None:
         whole = None
-        for call in self.all["promise"]:
+        for call in (self._focused if task is self._focus else self.all)["promise"]:
             if (part := call(task, row)) is not None:
                 whole = Promise(*map(operator.add, astuple(whole), astuple(part))) if whole else part
         return whole

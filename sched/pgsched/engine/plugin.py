@@ -162,6 +162,13 @@ class Plugin:
 
     # Choosing a node
 
+    def bears_on(self, task: Task) -> bool:
+        """False spares it `pre_predicate`, `predicate`, `batch_node_order` and `promise`, as having nothing to say.
+
+        That holds for this task, and for those placed straight after it that are `like` it.
+        """
+        return True
+
     def pre_predicate(self, task: Task) -> Wait | None:
         """Why no node will do."""
 

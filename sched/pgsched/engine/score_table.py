@@ -8,15 +8,17 @@ import numpy as np
 from pgsched.engine.hooks import Hooks
 from pgsched.engine.plugin import Ruling
 from pgsched.engine.waiting.attempts import Miss
+from pgsched.engine.whole_view import whole_view
 from pgsched.model.nodes import Amounts, Mask, Nodes, NodeView, Rows, Scores
-from pgsched.model.resources import INT64_MAX
+from pgsched.model.resources import Resources
 from pgsched.model.shapes import Shape
-from pgsched.model.tasks import Task
 
 WORST = -1e300
 """What a plugin's NaN or minus infinity becomes, so that no score can rule a node in or out."""
 _TIE_BREAK = 1e-9
 _LADDER_SIZE, _MOST_RUNGS = 512, 16
+_MOST_CLIMBED = 32
+"""Scoring more changed rows than this anew costs less than following each."""
 
 
 def tie_breaks(nodes: Nodes) -> Scores:
@@ -41,12 +43,12 @@ class ScoreTable:
         self.count = 0
         """Of the feasible rows."""
         self.miss: Miss | None = None
-        self.chosen: Task | None = None
-        """The last task that it chose a node for."""
         self._log: list[int] | None = None
         self._seen = 0
         """How much of the nodes' `touched`, which is `_log`, the scores reflect."""
-        self._streak, self._rungs = 0, 2
+        self._streak = 0
+        """How many of the latest changes were landings of this shape's requests."""
+        self._rungs = 2
         self._ladder: dict[int, list[float]] = {}
         """The scores that the best rows will have as more of this shape land on them, last first."""
         self._leaders: list[tuple[float, int]] = []
@@ -58,77 +60,87 @@ class ScoreTable:
             return leaders[0][1]
         return int(self.scores.argmax())
 
-    def catch_up(self) -> None:
-        log = self.nodes.touched
-        behind = len(log) - self._seen
-        if self._log is log and not behind:
+    def catch_up(self, expected: int = 0) -> None:
+        """`expected` more of this shape are known to be coming."""
+        nodes, seen = self.nodes, self._seen
+        log = nodes.touched
+        if log is not self._log or len(log) - seen > nodes.size // 8 + 1:
+            self.scores, self.feasible = self._score_all()
+            self.count = int(np.count_nonzero(self.feasible))
+            self._ladder, self._leaders, self._streak = {}, [], 0
+        elif len(log) == seen:
             return
-        if self._log is not log or behind > self.nodes.size // 8 + 1:
-            self.scores, self.feasible = self._score(slice(None))
-            self._recount()
-        elif behind > 1 or not self._climb(log[-1]):
-            rows = np.array(log[self._seen :], np.intp)
-            self.scores[rows], self.feasible[rows] = self._score(rows)
-            self._recount()
-        self._log, self._seen, self.miss, self.chosen = log, len(log), None, None
+        elif len(log) - seen > _MOST_CLIMBED:
+            self._ladder, self._streak = {}, 0
+            self._rescore(log[seen:])
+        elif stale := self._climb(log[seen:], nodes.landed[seen:]):
+            self._rescore(stale)
+            # A run may go on for many times as long as it has lasted.
+            if self._streak and self.count and (ahead := max(expected, 16 * (self._streak - 1))) > 1:
+                self._score_ahead(ahead, deeper=stale[-1] in self._ladder)
+        self._log, self._seen, self.miss = log, len(log), None
 
-    def _recount(self) -> None:
-        self.count, self._ladder, self._leaders = int(np.count_nonzero(self.feasible)), {}, []
+    def _climb(self, rows: list[int], landed: list[Resources | None]) -> list[int]:
+        """Follow the changes that the ladder foresaw, and return the rows of the others."""
+        stale = []
+        for row, requests in zip(rows, landed, strict=True):
+            if requests == self.shape.requests:
+                self._streak += 1
+            else:
+                self._streak = 0
+                self._ladder.pop(row, None)
+            if not (rungs := self._ladder.get(row)):
+                stale.append(row)
+                continue
+            self.scores[row] = score = rungs.pop()
+            if score == -inf and self.feasible[row]:
+                self.feasible[row] = False
+                self.count -= 1
+            if self._leaders and self._leaders[0][1] == row:
+                heapreplace(self._leaders, (-score, row))
+            else:
+                self._leaders = []
+        return stale
 
-    def _climb(self, row: int) -> bool:
-        """Follow a run of placements of this shape, if the one change is the next of those."""
-        task = self.chosen
-        if not (task and (stand := task.stand) and stand.row == row and stand.shape is self.shape):
-            self._streak = 0
-            return False
-        self._streak += 1
-        if not (rungs := self._ladder.get(row)):
-            # The run may go on for as many as the app still has, or for a few times as long as it has lasted.
-            if (ahead := max(len(task.app.pending), 8 * (self._streak - 2))) < 2:
-                return False
-            rungs = self._score_ahead(row, ahead)
-        self.scores[row] = score = rungs.pop()
-        if score == -inf:
-            self.feasible[row] = False
-            self.count -= 1
-        if self._leaders and self._leaders[0][1] == row:
-            heapreplace(self._leaders, (-score, row))
-        else:
-            self._leaders = []
-        return True
+    def _rescore(self, stale: list[int]) -> None:
+        rows = np.array(stale, np.intp)
+        self.scores[rows], self.feasible[rows] = self._score(rows)
+        self.count, self._leaders = int(np.count_nonzero(self.feasible)), []
 
-    def _score_ahead(self, row: int, ahead: int) -> list[float]:
-        """Scoring 500 rows costs little more than one. Returns the rungs of `row`, which already holds its first."""
+    def _score_ahead(self, ahead: int, deeper: bool) -> None:
+        """Scoring 500 rows costs little more than one. Pods that pack need a deep ladder, and others a wide one."""
         scores = self.scores
-        # Pods that pack use up one row's rungs, and pods that spread use up the rows.
-        self._rungs = min(2 * self._rungs, _MOST_RUNGS) if row in self._ladder else max(self._rungs // 2, 1)
+        self._rungs = min(2 * self._rungs, _MOST_RUNGS) if deeper else max(self._rungs // 2, 1)
         rungs = min(self._rungs, ahead)
-        rest = len(scores) - min(_LADDER_SIZE // rungs, ahead, len(scores) - 1)
+        rest = len(scores) - min(_LADDER_SIZE // rungs, ahead, self.count, len(scores) - 1)
         order = np.argpartition(scores, rest - 1)
         self._best_of_rest, best = scores.item(order[rest - 1]), order[rest:]
-        best = np.append(best[(best != row) & self.feasible[best]], row)
-        landed = np.tile(np.arange(rungs, 0, -1), len(best))
-        landed[-rungs:] -= 1
-        coming, _ = self._score(best.repeat(rungs), landed)
+        coming, _ = self._score(best.repeat(rungs), np.tile(np.arange(rungs, 0, -1), len(best)))
         self._ladder = dict(zip(best.tolist(), coming.reshape(-1, rungs).tolist(), strict=True))
         self._leaders = list(zip((-scores[best]).tolist(), self._ladder, strict=True))
         heapify(self._leaders)
-        return self._ladder[row]
 
-    def _score(self, rows: Rows | slice, landed: Amounts | None = None) -> tuple[Scores, Mask]:
-        nodes, shape = self.nodes, self.shape
-        feasible = self.allowed[rows].copy()
-        for resource, amount in shape.requests.items():
-            if amount > INT64_MAX:
-                feasible[:] = False
-                break
+    def _score_all(self) -> tuple[Scores, Mask]:
+        view = whole_view(self.nodes)
+        feasible = self.allowed.copy()
+        for resource, amount in self.shape.requests.items():
+            feasible &= view.exact_free(resource) >= amount
+        return self._score_view(view, feasible), feasible
+
+    def _score(self, rows: Rows, landed: Amounts | None = None) -> tuple[Scores, Mask]:
+        """As the rows would be once so many more of the shape had `landed` on each."""
+        nodes, requests = self.nodes, self.shape.requests
+        feasible = self.allowed[rows]
+        for resource, amount in requests.items():
             free = nodes.allocatable[resource][rows] - nodes.used[resource][rows]
             feasible &= free >= amount if landed is None else free // amount > landed
-        if not (count := np.count_nonzero(feasible)):
-            return np.full(len(feasible), -inf), feasible
-        scores = self._hooks.node_order(shape, NodeView(nodes, rows, len(feasible), shape.requests, landed))
-        np.fmax(scores, WORST, out=scores)
-        scores -= tie_breaks(nodes)[rows]
-        if count < len(feasible):
-            np.putmask(scores, ~feasible, -inf)
-        return scores, feasible
+        more = {} if landed is None else {name: landed.astype(np.float64) * each for name, each in requests.items()}
+        return self._score_view(NodeView(nodes, rows, len(rows), more), feasible), feasible
+
+    def _score_view(self, view: NodeView, feasible: Mask) -> Scores:
+        if not np.count_nonzero(feasible):
+            return np.full(view.size, -inf)
+        scores: Scores = np.fmax(self._hooks.node_order(self.shape, view), WORST)
+        scores -= tie_breaks(self.nodes)[view.rows]
+        np.putmask(scores, ~feasible, -inf)
+        return scores

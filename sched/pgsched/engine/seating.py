@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from pgsched.engine.lifecycle.binding import commit, place
 from pgsched.engine.plugin import Ruling
+from pgsched.engine.queueing.placement import namesake_wait
 from pgsched.engine.waiting.attempts import Attempt, Miss
 from pgsched.engine.waiting.backlog import Batch, BatchKey, Cursor, batch_key
 from pgsched.model.apps import App
@@ -32,6 +33,8 @@ def obstacle(session: Session, task: Task) -> Miss | None:
         return Miss(Wait(Code.INVALID, detail=member.invalid), personal=True)
     if member.unsupported:
         return Miss(Wait(Code.UNSUPPORTED, member.unsupported), personal=True)
+    if task.app.group and not member.needs_group:
+        return Miss(namesake_wait(task.app), personal=True)
     if row and row.retry_at is not None and row.retry_at > session.now:
         session.retry_at(row.retry_at)
         return Miss(row.wait or Wait(Code.BIND_REFUSED), personal=True)
@@ -40,6 +43,7 @@ def obstacle(session: Session, task: Task) -> Miss | None:
 
 
 def seat(session: Session, task: Task) -> Miss | None:
+    session.hooks.focus(task)
     if miss := obstacle(session, task):
         return miss
     if wait := session.hooks.allocatable(task.app, task.shape.requests):

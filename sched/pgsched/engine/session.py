@@ -158,7 +158,7 @@ class Session(Journal):
         attempt = self.attempts.get(app.key)
         if attempt and attempt.cursor and attempt.cursor.head:
             return attempt.cursor.head.priority
-        return max(priority for _, _, priority in self.backlog.batches(app))
+        return max(self.backlog.lineup(app).priorities)
 
     def serve(self, app: App, step: Callable[[Session, Attempt], T]) -> T | None:
         """Take one step for an app. If it raises, it is undone, and that app alone waits."""

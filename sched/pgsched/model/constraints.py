@@ -42,7 +42,10 @@ NODE_NAME = "@name"
 
 
 def matches(selector: Selector, labels: Mapping[str, str]) -> bool:
-    return all(requirement.accepts(labels.get(requirement.key)) for requirement in selector)
+    for requirement in selector:  # noqa: SIM110 (`all` takes twice as long, several times for each placement)
+        if not requirement.accepts(labels.get(requirement.key)):
+            return False
+    return True
 
 
 class Taint(Value, frozen=True):
@@ -67,7 +70,7 @@ class HostPort(Value, frozen=True):
     address: str = "0.0.0.0"
 
 
-class PodTerm(Value, frozen=True):
+class PodTerm(Value, frozen=True, cache_hash=True):
     """Pods to be near to or apart from. `namespaces` already holds the owner's when the term names none."""
 
     topology_key: str

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -79,9 +79,12 @@ class Nodes:
         """Moves when a node is added, changed or removed, but not when pods come and go."""
         self.touched: list[int] = []
         """Rows whose use changed, in order, for caches to catch up with. A new `version` starts a new list."""
+        self.landed: list[Resources | None] = []
+        """For each of those: the requests of the pod that came, or None if one went."""
         self._total_used = RunningTotal()
         self._free_rows: list[int] = []
         self._cache: dict[Hashable, Any] = {}
+        self._domains: dict[str, tuple[Rows, list[str | None]]] = {}
 
     @property
     def total_used(self) -> Resources:
@@ -125,8 +128,9 @@ class Nodes:
         if node and node.ready and node.selected:
             self._total_used.add(requests, sign)
         if len(self.touched) > 65536:
-            self.touched = []
+            self.touched, self.landed = [], []
         self.touched.append(row)
+        self.landed.append(requests if sign > 0 else None)
         if sign > 0:
             self.tasks[row][task.uid] = task
         else:
@@ -162,14 +166,14 @@ class Nodes:
 
     def domains(self, key: str) -> tuple[Rows, list[str | None]]:
         """Each row's value of a label, as an index into the list of values. Index 0, None, is for rows without it."""
-
-        def number() -> tuple[Rows, list[str | None]]:
+        if key not in self._domains:
             found = [node.label(key) if node else None for node in self.facts]
             values = [None, *sorted({value for value in found if value is not None})]
             index = {value: i for i, value in enumerate(values)}
-            return np.array([index[value] for value in found], np.intp), values
-
-        return self.cached(("domains", key), number)
+            if len(self._domains) >= _CACHE_SIZE:
+                self._domains.clear()
+            self._domains[key] = np.array([index[value] for value in found], np.intp), values
+        return self._domains[key]
 
     def matching(self, selector: Selector) -> Mask:
         def match() -> Mask:
@@ -193,8 +197,9 @@ class Nodes:
 
     def _outdate(self) -> None:
         self.version += 1
-        self.touched = []
+        self.touched, self.landed = [], []
         self._cache.clear()
+        self._domains.clear()
 
     def _grow(self) -> None:
         # Every operation on the arrays pays for the spare rows, so they are kept few.
@@ -213,20 +218,22 @@ class Nodes:
 
 
 class NodeView:
-    """Some rows of the nodes, to be scored. A row may recur, as it would be with more and more pods of one shape."""
+    """Some rows of the nodes, to be scored. A row may recur, as it would be with more and more pods of one shape.
 
-    def __init__(
-        self, nodes: Nodes, rows: Rows | slice, size: int, requests: Resources, landed: Amounts | None
-    ) -> None:
+    Do not modify its arrays.
+    """
+
+    def __init__(self, nodes: Nodes, rows: Rows | slice, size: int, landed: Mapping[str, Scores] | None = None) -> None:
         self.rows = rows
         """An array of one entry for each node, indexed by this, gives one for each row of the view."""
         self.size = size
-        self._nodes, self._requests, self._landed = nodes, requests, landed
+        self._nodes, self._landed = nodes, landed or {}
         self._allocatable: dict[str, Scores] = {}
         self._used: dict[str, Scores] = {}
+        self._free: dict[str, Scores] = {}
 
     def allocatable(self, resource: str) -> Scores:
-        """As floats, which cannot wrap. Do not modify them."""
+        """As floats, which cannot wrap."""
         if resource not in self._allocatable:
             self._allocatable[resource] = self._nodes.allocatable[resource][self.rows].astype(np.float64)
         return self._allocatable[resource]
@@ -235,6 +242,11 @@ class NodeView:
         """Without the task that is being placed."""
         if resource not in self._used:
             used = self._used[resource] = self._nodes.used[resource][self.rows].astype(np.float64)
-            if self._landed is not None and resource in self._requests:
-                used += self._landed * float(self._requests[resource])
+            if resource in self._landed:
+                used += self._landed[resource]
         return self._used[resource]
+
+    def free(self, resource: str) -> Scores:
+        if resource not in self._free:
+            self._free[resource] = self.allocatable(resource) - self.used(resource)
+        return self._free[resource]

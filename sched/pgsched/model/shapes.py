@@ -4,19 +4,20 @@ from weakref import WeakValueDictionary
 
 from pgsched.model.constraints import Constraints
 from pgsched.model.pods import Pod
-from pgsched.model.resources import Resources
+from pgsched.model.resources import Resources, is_extended
 
 
 class Shape:
     """Compared by identity, and usable as a weak key."""
 
-    __slots__ = ("__weakref__", "constraints", "requestless", "requests")
+    __slots__ = ("__weakref__", "constraints", "devices", "requestless", "requests")
 
     def __init__(self, requests: Resources, constraints: Constraints) -> None:
         self.requests = requests
         self.constraints = constraints
         self.requestless = len(requests) <= 1
         """It asks for nothing but its pod slot."""
+        self.devices = tuple(filter(is_extended, requests))
 
 
 class Shapes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from enum import IntEnum
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -41,6 +42,7 @@ IDLE, PENDING, HELD, PLACED, LEAVING, SUCCEEDED, FAILED, FOREIGN = Status
 
 STANDING = frozenset({HELD, PLACED})
 HAS_ROOM = STANDING | {LEAVING}
+_traits = attrgetter("namespace", "labels", "claims", "member", "priority", "daemon")
 _WAITING = frozenset({TaskState.SCHEDULING})
 _TOLD_TO_GO = frozenset({TaskState.EVICTING, TaskState.KILLING})
 
@@ -109,6 +111,16 @@ class Task:
     def priority(self) -> int:
         """Its group's priority if it has a group, else its pod's."""
         return self.charge.priority if self.charge else self.pod.priority
+
+    def like(self, other: Task) -> bool:
+        """Whether only names and times tell the two apart. For tasks that have a charge."""
+        app = self.app
+        return (
+            self.shape is other.shape
+            and _traits(self.pod) == _traits(other.pod)
+            and app.queue is other.app.queue
+            and app.group is other.app.group
+        )
 
     def due_status(self) -> Status:
         """The one that follows from its rows. Its charge has it once the model has caught up."""

@@ -9,6 +9,13 @@ from pgsched.engine.waiting.attempts import Attempt
 
 
 def run(session: Session) -> None:
+    session.hooks.placing = True
+    _take_turns(session)
+    session.hooks.placing = False
+    session.hooks.focus(None)
+
+
+def _take_turns(session: Session) -> None:
     agenda, placed_before = session.agenda, session.plan.placed
     for _ in range(BATCH):
         if session.plan.placed - placed_before >= BATCH or (app := agenda.pop()) is None:
@@ -25,17 +32,19 @@ def _turn(session: Session, attempt: Attempt) -> bool:
     app, backlog = attempt.app, session.backlog
     if attempt.cursor:
         return seating.seat_next(session, attempt, attempt.cursor)
-    if wait := apps.obstacle(session, app):
-        attempt.hold(wait)
-        return False
-    if app.row.admitted_at is None:  # There is no enqueue action.
-        update_app(session, app, admitted_at=session.now)
-    if seating.unready(session, app):
-        return seating.seat_gang(session, attempt)
+    if not attempt.begun:
+        if wait := apps.obstacle(session, app):
+            attempt.hold(wait)
+            return False
+        if app.row.admitted_at is None:  # There is no enqueue action.
+            update_app(session, app, admitted_at=session.now)
+        if seating.unready(session, app):
+            return seating.seat_gang(session, attempt)
+        attempt.begun = True
     miss = None
-    # Until one of them is turned down, equal tasks need no cursor to keep track of them.
-    task = backlog.first_of_equals(app, session.hooks.task_key)
-    if task and not task.shape.requestless and (miss := seating.seat(session, task)) is None:
+    # Until one of them is turned down, such tasks need no cursor.
+    task = backlog.first_of_peers(app, session.hooks.task_key)
+    if task and (miss := seating.seat(session, task)) is None:
         commit(session, app, (task,))
         return True
     later = "backfill" in session.model.config.actions

@@ -33,16 +33,17 @@ class _Roll:
 class Count(Tally):
     """The pods that all of some terms cover."""
 
-    __slots__ = ("followed", "terms")
+    __slots__ = ("departures", "followed", "moves", "terms")
 
     def __init__(self, terms: tuple[PodTerm, ...], anchor: tuple[Tag, ...]) -> None:
         super().__init__()
         self.terms = terms
         self.followed: dict[Tag, tuple[_Log | None, int]] = dict.fromkeys(anchor, (None, 0))
         """For each tag, its roll's log and how much of that is counted."""
-
-    def topics(self, *events: str) -> tuple[Topic, ...]:
-        return *[(event, tag) for event in events for tag in self.followed], *scope_topics(*self.terms)
+        self.departures: tuple[Topic, ...] = *[(LEFT, tag) for tag in anchor], *scope_topics(*terms)
+        """The topics that are signalled when it may have fallen."""
+        self.moves: tuple[Topic, ...] = *[(ARRIVED, tag) for tag in anchor], *self.departures
+        """Those for any change."""
 
 
 class Census(Index):
@@ -113,5 +114,8 @@ class Census(Index):
         return count
 
     def _add(self, count: Count, stand: Stand, sign: int, terminating: bool) -> None:
-        if (terminating or not stand.terminating) and all(covers(self.model, term, stand) for term in count.terms):
+        for term in count.terms:
+            if not covers(self.model, term, stand):
+                return
+        if terminating or not stand.terminating:
             count.add(stand.row, sign)

@@ -1,6 +1,6 @@
 """What pods want of each device (an extended resource, such as a GPU), and what that makes of the nodes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,8 @@ from pgsched.engine.filters import node_traits
 from pgsched.model.cluster import Index, Model
 from pgsched.model.constraints import Selector
 from pgsched.model.nodes import Mask, Nodes, Scores
-from pgsched.model.resources import CPU, MEMORY, PODS, Resources, add, is_extended
+from pgsched.model.resources import CPU, MEMORY, PODS, RunningTotal
+from pgsched.model.shapes import Shape
 from pgsched.model.tasks import PENDING, STANDING, Charge, Task
 
 _WEIGHED_NEEDS = 64
@@ -47,35 +48,43 @@ class Demand(Index):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        self.asked: dict[str, Resources] = {}
-        """By device: the total requests of the waiting and placed pods that ask for it."""
-        self.waiting: dict[str, Counter[Need]] = {}
+        self.pods: dict[str, int] = {}
+        """By device: how many waiting and placed pods ask for it."""
+        self._asked: defaultdict[str, RunningTotal] = defaultdict(RunningTotal)
+        """Their total requests."""
+        self._waiting: defaultdict[str, Counter[Need]] = defaultdict(Counter)
 
     def charge_changed(self, task: Task, charge: Charge, sign: int) -> None:
-        requests, constraints = charge.shape.requests, charge.shape.constraints
-        for device in filter(is_extended, requests):
-            if device not in self.asked:
-                self.asked[device], self.waiting[device] = {}, Counter()
-            add(self.asked[device], requests, sign)
-            needs = self.waiting[device]
+        shape = charge.shape
+        for device in shape.devices:
+            self._asked[device].add(shape.requests, sign)
             if charge.status is PENDING:
-                beside = tuple((name, requests.get(name, 0)) for name in (CPU, MEMORY) if requests[device] > 1)
-                need = Need(requests[device], beside, constraints.node_terms, constraints.tolerations)
-                needs[need] += sign * need.amount
-                if not needs[need]:
-                    del needs[need]
-            if not self.asked[device]:
-                del self.asked[device], self.waiting[device]
+                needs, need = self._waiting[device], _need(shape, device)
+                if wanted := needs.get(need, 0) + sign * need.amount:
+                    needs[need] = wanted
+                else:
+                    needs.pop(need)
+            if pods := self.pods.get(device, 0) + sign:
+                self.pods[device] = pods
+            else:
+                del self.pods[device], self._asked[device]
+                self._waiting.pop(device, None)
 
     def outlook(self, device: str) -> Outlook:
         """For a device that some pod asks for and some node has."""
-        nodes, asked = self.model.nodes, self.asked[device]
+        nodes, asked = self.model.nodes, self._asked[device].read()
         largest, offered = nodes.cached(("supply", device), lambda: _supply(nodes, device))
         # Pods that could never fit must not make every node look stranded.
         means = {name: min(asked.get(name, 0) / asked[device], most) for name, most in offered.items()}
         appetite = {name: _rounded(mean) for name, mean in means.items() if mean}
         usual = _rounded(asked[device] / asked[PODS])
-        return Outlook(largest, usual, appetite, _scarcity(nodes, device, self.waiting[device]))
+        return Outlook(largest, usual, appetite, _scarcity(nodes, device, self._waiting[device]))
+
+
+def _need(shape: Shape, device: str) -> Need:
+    requests, constraints = shape.requests, shape.constraints
+    beside = ((CPU, requests.get(CPU, 0)), (MEMORY, requests.get(MEMORY, 0))) if requests[device] > 1 else ()
+    return Need(requests[device], beside, constraints.node_terms, constraints.tolerations)
 
 
 def _supply(nodes: Nodes, device: str) -> tuple[float, dict[str, float]]:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pgsched.engine.filters.census import ARRIVED, LEFT, Census
-from pgsched.engine.filters.scopes import covers, scope_topics
+from pgsched.engine.filters.census import Census
+from pgsched.engine.filters.scopes import covers
 from pgsched.engine.filters.terms import Holders
 from pgsched.engine.plugin import Ruling
 from pgsched.model.cluster import Model
@@ -20,21 +20,20 @@ def near(model: Model, pod: Pod) -> Ruling:
     company = [count.around(nodes, term.topology_key) for term in terms]
     if not any(each.any() for each in company) and all(covers(model, term, pod) for term in terms):
         company = [nodes.domains(term.topology_key)[0].astype(np.float64) for term in terms]
-    return Ruling("pod_affinity", np.minimum.reduce(company) == 0, topics=count.topics(ARRIVED, LEFT))
+    return Ruling("pod_affinity", np.minimum.reduce(company) == 0, topics=count.moves)
 
 
 def apart(model: Model, pod: Pod) -> Iterator[Ruling]:
     for term in pod.constraints.apart:
         count = model.index(Census).count((term,))
         if count.counts:
-            excluded = count.around(model.nodes, term.topology_key) > 0
-            yield Ruling("pod_anti_affinity", excluded, "", count.topics(LEFT), True, conflict=True, personal=False)
+            excluded = count.any_around(model.nodes, term.topology_key)
+            yield Ruling("pod_anti_affinity", excluded, "", count.departures, True, conflict=True, personal=False)
 
 
 def repelled(model: Model, by: Holders) -> Ruling:
-    excluded = by.around(model.nodes, by.term.topology_key) > 0
-    topics = by.term, *scope_topics(by.term)
-    return Ruling("existing_anti_affinity", excluded, topics=topics, curable=True, conflict=True)
+    excluded = by.any_around(model.nodes, by.term.topology_key)
+    return Ruling("existing_anti_affinity", excluded, topics=by.topics, curable=True, conflict=True)
 
 
 def attraction(model: Model, pod: Pod, admirers: list[Holders]) -> Scores:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from math import log
+from typing import NamedTuple
 
 import numpy as np
 
 from pgsched.engine.filters import node_traits
-from pgsched.engine.filters.census import ARRIVED, LEFT, Census, Count
+from pgsched.engine.filters.census import Census
 from pgsched.engine.plugin import Ruling
 from pgsched.model.cluster import Model
 from pgsched.model.constraints import Constraints, PodTerm, Spread, matches
@@ -14,6 +15,15 @@ from pgsched.model.nodes import Mask, Nodes, Rows, Scores
 from pgsched.model.pods import Pod
 
 _HOSTNAME = "kubernetes.io/hostname"
+
+
+class _Scope(NamedTuple):
+    """Which pods count for a constraint, on which nodes, and the domains that those nodes are in."""
+
+    spread: Spread
+    terms: tuple[PodTerm]
+    among: Mask
+    domains: Rows
 
 
 def labelled(nodes: Nodes, constraints: Constraints, hard: bool) -> Mask:
@@ -27,29 +37,30 @@ def labelled(nodes: Nodes, constraints: Constraints, hard: bool) -> Mask:
 
 def skewed(model: Model, pod: Pod) -> Iterator[Ruling]:
     nodes = model.nodes
-    for spread in pod.constraints.spreads:
-        if spread.hard:
-            count, (among, domains) = _count(model, spread), _eligible(nodes, pod.constraints, spread)
-            sums = count.by_domain(nodes, spread.topology_key, among)
-            least = sums[domains].min() if len(domains) >= max(spread.min_domains, 1) else 0
-            full = sums > least + spread.max_skew - matches(spread.selector, pod.labels)
-            excluded = full[nodes.domains(spread.topology_key)[0]]
-            yield Ruling("spread", excluded, topics=count.topics(ARRIVED, LEFT), curable=True)
+    for spread, terms, among, domains in _scopes(nodes, pod.constraints, hard=True):
+        count = model.index(Census).count(terms, terminating=False)
+        sums = count.by_domain(nodes, spread.topology_key, among)
+        least = 0.0
+        if len(domains) >= max(spread.min_domains, 1):
+            eligible = sums.take(domains)
+            least = eligible.item(eligible.argmin())  # `min` costs several times as much on a few zones.
+        full = sums > least + spread.max_skew - matches(spread.selector, pod.labels)
+        yield Ruling("spread", full.take(nodes.domains(spread.topology_key)[0]), topics=count.moves, curable=True)
 
 
 def evenness(model: Model, pod: Pod, feasible: Mask) -> Scores | None:
     """From 0 to 100, by kube-scheduler's formula. A node that lacks one of the keys gets 0."""
     nodes, constraints = model.nodes, pod.constraints
-    soft = [spread for spread in constraints.spreads if not spread.hard]
+    soft = _scopes(nodes, constraints, hard=False)
     if not (soft and (rated := feasible & labelled(nodes, constraints, hard=False)).any()):
         return None
     crowding = np.zeros(nodes.size)
-    for spread in soft:
-        count, key = _count(model, spread), spread.topology_key
+    for spread, terms, among, _ in soft:
+        count, key = model.index(Census).count(terms, terminating=False), spread.topology_key
         if key == _HOSTNAME:
             peers, choices = count.by_row(nodes), np.count_nonzero(rated)
         else:
-            peers = count.around(nodes, key, _eligible(nodes, constraints, spread)[0])
+            peers = count.around(nodes, key, among)
             choices = np.count_nonzero(np.bincount(nodes.domains(key)[0][rated]))
         crowding += peers * log(choices + 2) + (spread.max_skew - 1)
     crowding = crowding.round()
@@ -57,12 +68,19 @@ def evenness(model: Model, pod: Pod, feasible: Mask) -> Scores | None:
     return np.where(rated, 100 * (most + least - crowding) / most if most else 100.0, 0.0)
 
 
-def _count(model: Model, spread: Spread) -> Count:
-    return model.index(Census).count((PodTerm("", spread.selector, (spread.namespace,)),), terminating=False)
+def _scopes(nodes: Nodes, constraints: Constraints, hard: bool) -> list[_Scope]:
+    def find() -> list[_Scope]:
+        return [
+            _Scope(each, (PodTerm("", each.selector, (each.namespace,)),), *_eligible(nodes, constraints, each))
+            for each in constraints.spreads
+            if each.hard == hard
+        ]
+
+    return nodes.cached(("spreads", constraints, hard), find)
 
 
 def _eligible(nodes: Nodes, constraints: Constraints, spread: Spread) -> tuple[Mask, Rows]:
-    """The nodes whose pods count for a constraint, and the domains that those nodes are in."""
+    """Kept under what it depends on, so that jobs share it."""
     terms = constraints.node_terms if spread.honor_affinity else None
     tolerations = constraints.tolerations if spread.honor_taints else None
     keys = tuple([each.topology_key for each in constraints.spreads if each.hard == spread.hard])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from pgsched.engine.filters.scopes import Labelled, Tag, anchors, covers, tags
+from pgsched.engine.filters.scopes import Labelled, Tag, anchors, covers, scope_topics, tags
 from pgsched.engine.filters.tally import Tally
 from pgsched.model.cluster import Index, Model
 from pgsched.model.constraints import PodTerm
@@ -12,11 +12,12 @@ from pgsched.model.tasks import Stand, Task
 class Holders(Tally):
     """The summed weights of the pods that have one term."""
 
-    __slots__ = ("anchor", "term")
+    __slots__ = ("anchor", "term", "topics")
 
     def __init__(self, term: PodTerm, anchor: tuple[Tag, ...]) -> None:
         super().__init__()
         self.term, self.anchor = term, anchor
+        self.topics = term, *scope_topics(term)
 
 
 class _Terms(Index):
@@ -26,8 +27,10 @@ class _Terms(Index):
         self.by_tag: dict[Tag, dict[Holders, None]] = {}
 
     def covering(self, pod: Labelled) -> list[Holders]:
-        found = (holders for tag in tags(pod) for holders in self.by_tag.get(tag, ()))
-        return [holders for holders in found if covers(self.model, holders.term, pod)]
+        by_tag, model = self.by_tag, self.model
+        if not by_tag:
+            return []
+        return [each for tag in tags(pod) for each in by_tag.get(tag, ()) if covers(model, each.term, pod)]
 
     def _add(self, term: PodTerm, row: int, amount: int) -> None:
         holders = self.holders.get(term)

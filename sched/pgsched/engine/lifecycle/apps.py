@@ -42,9 +42,9 @@ def advance(session: Session, key: str, changed: Iterable[Task]) -> None:
             tasks.end(session, task)
         elif task.app is app:
             live.append(task)
+    session.app_alarms.cancel(key)
     if app is None:
         return
-    session.app_alarms.cancel(key)
     session.changed_apps[key] = app
     if not (live or app.live):
         if not app.exists and not _awaits_pods(app):

@@ -41,6 +41,9 @@ class NodeGroup(Plugin):
     # Affinity is always inherited, so enableHierarchy changes nothing.
     ARGUMENTS: ClassVar[Mapping[str, type]] = {"strict": bool, "enablePreferredOrder": bool, "enableHierarchy": bool}
 
+    def bears_on(self, task: Task) -> bool:
+        return _affinity(task) is not None or not self.arguments.get("strict", True)
+
     def predicate(self, task: Task) -> Iterable[Ruling]:
         groups, nodes = _affinity(task), self.model.nodes
         if groups is None and self.arguments.get("strict", True):

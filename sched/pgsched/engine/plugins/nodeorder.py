@@ -60,11 +60,17 @@ class NodeOrder(Plugin):
             scores -= 100 * weights["tainttoleration"] * taints[nodes.rows]
         return scores
 
+    def bears_on(self, task: Task) -> bool:
+        needs = task.shape.constraints
+        wishes = needs.preferred_nodes or needs.preferred_pods or not all(each.hard for each in needs.spreads)
+        # Its required affinity will draw those that follow it.
+        return bool(wishes or needs.near or self.preferrers.covering(task.pod))
+
     def batch_node_order(self, task: Task, feasible: Mask) -> Scores | None:
         """The scores that are relative to the other feasible nodes."""
         model, pod, weights = self.model, task.pod, self.weights
         constraints = pod.constraints
-        admirers = self.preferrers.covering(pod) if self.preferrers.holders else []
+        admirers = self.preferrers.covering(pod)
         parts = []
         if constraints.preferred_nodes:
             liking = node_traits.preference(model.nodes, constraints.preferred_nodes)

@@ -58,7 +58,7 @@ class Packing(Plugin):
         old, new, self._version = self.outlooks, {}, self.model.nodes.version
         if devices := self.devices():
             demand = self.model.index(Demand)
-            new = {device: demand.outlook(device) for device in devices if device in demand.asked}
+            new = {device: demand.outlook(device) for device in devices if device in demand.pods}
         if old.keys() != new.keys() or not all(old[device].same_as(new[device]) for device in new):
             self.outlooks = new
             self.session.fit.forget()
@@ -68,12 +68,10 @@ class Packing(Plugin):
             return None
         if self._version != self.model.nodes.version:  # Asked outside the actions.
             self._look_ahead()
-        cost = np.zeros(nodes.size)
+        costs = [self._cost(shape, nodes, device, outlook) for device, outlook in self.outlooks.items()]
         if needless := tuple(device for device in devices if device not in shape.requests):
-            cost += self._having(needless)[nodes.rows]
-        for device, outlook in self.outlooks.items():
-            cost += self._cost(shape, nodes, device, outlook)
-        return cost * (-_POINTS * self.weight)
+            costs.insert(0, self._having(needless)[nodes.rows])
+        return sum(costs[1:], costs[0]) * (-_POINTS * self.weight) if costs else None
 
     def _having(self, devices: tuple[str, ...]) -> Scores:
         def cost() -> Scores:
@@ -84,11 +82,11 @@ class Packing(Plugin):
 
     def _cost(self, shape: Shape, nodes: NodeView, device: str, outlook: Outlook) -> Scores:
         asked, used = float(shape.requests.get(device, 0)), nodes.used(device)
-        free = nodes.allocatable(device) - used
+        free = nodes.free(device)
         left = free - asked if asked else free
         cost = _newly_stranded(shape, nodes, outlook, free, left, asked)
         # A node whose CPU is half used is of less worth to a large pod, though all its devices are free.
-        spoilt = fullness(self.model.nodes, nodes, CPU, 0)
+        spoilt = fullness(self.model.nodes, nodes, CPU)
         spoilt *= -_BREAKING_IN / 2
         spoilt += _BREAKING_IN
         spoilt *= used == 0
@@ -99,7 +97,8 @@ class Packing(Plugin):
         else:
             cost += (free > 0) * _NEEDLESS_FREE_DEVICES
         spoilt *= left
-        cost += spoilt * (1 / outlook.largest)
+        spoilt *= 1 / outlook.largest
+        cost += spoilt
         return cost
 
 
@@ -109,16 +108,14 @@ def _newly_stranded(
     """How many more free devices would lack the CPU or memory that usually goes with them, in pods, from -1 to 1."""
     fed_before, fed_after = free, left
     for resource, appetite in outlook.appetite.items():
-        feeds = nodes.allocatable(resource) - nodes.used(resource)
-        feeds *= 1 / appetite
+        feeds = nodes.free(resource) * (1 / appetite)
         fed_before = np.minimum(fed_before, feeds)
         feeds -= shape.requests.get(resource, 0) / appetite
         fed_after = np.minimum(fed_after, feeds, out=feeds)
     stranded = fed_before - fed_after
     stranded -= asked
     stranded *= 1 / (asked or outlook.usual)
-    np.minimum(stranded, 1, out=stranded)  # `clip` costs several times as much on a few rows.
-    return np.maximum(stranded, -1, out=stranded)
+    return stranded.clip(-1.0, 1.0, out=stranded)
 
 
 PLUGIN = Packing

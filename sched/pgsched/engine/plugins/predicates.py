@@ -38,6 +38,10 @@ class Predicates(Plugin):
             rulings.append(Ruling("spread_label", ~spread.labelled(nodes, constraints, hard=True)))
         return rulings
 
+    def bears_on(self, task: Task) -> bool:
+        needs = task.shape.constraints
+        return bool(needs.ports or needs.spreads or needs.near or needs.apart or self.repellers.covering(task.pod))
+
     def predicate(self, task: Task) -> Iterable[Ruling]:
         model, pod = self.model, task.pod
         constraints = pod.constraints
@@ -50,8 +54,8 @@ class Predicates(Plugin):
             rulings.append(pod_affinity.near(model, pod))
         if constraints.apart:
             rulings += pod_affinity.apart(model, pod)
-        if self.repellers.holders:
-            rulings += [pod_affinity.repelled(model, holders) for holders in self.repellers.covering(pod)]
+        for holders in self.repellers.covering(pod):
+            rulings.append(pod_affinity.repelled(model, holders))
         return rulings
 
 

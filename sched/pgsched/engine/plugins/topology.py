@@ -36,6 +36,10 @@ class _Way(Ruling):
 class Topology(Plugin):
     ALWAYS = True
 
+    def bears_on(self, task: Task) -> bool:
+        """Any member of a gang may have to leave room in a domain for the others."""
+        return bool(task.app.group or task.member.role or task.member.topology)
+
     def predicate(self, task: Task) -> Iterable[Ruling]:
         for podset in podsets_of(task):
             if (excluded := self._outside(task.app, podset)) is not None:

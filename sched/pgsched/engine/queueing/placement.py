@@ -60,12 +60,7 @@ def place(session: Session, row: AppRow, recovering: bool) -> str | Wait:
 def barred(model: Model, app: App) -> Wait | None:
     """Why an app may not start after all: its id is ambiguous, or its Queue object is now closed, gone or broken."""
     row = app.row
-    if app.group and (
-        not row.needs_group
-        or any(
-            (member := task.pod.member) and not (member.needs_group or task.pod.ended) for task in app.tasks.values()
-        )
-    ):
+    if app.group and not row.needs_group:
         return namesake_wait(app)
     if model.rules(row.dialect).placement != "object" or (row.started_at is not None and row.queue != RECOVERY):
         return None

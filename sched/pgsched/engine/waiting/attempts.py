@@ -34,6 +34,8 @@ class Attempt(Struct, eq=False):
     app: App
     wait: Wait | None = None
     """What holds the app as a whole."""
+    begun: bool = False
+    """Nothing held it as a whole at its first turn, so its tasks are being tried one by one."""
     cursor: Cursor | None = None
     cursors: tuple[Cursor, ...] = ()
     """They know what holds each task."""

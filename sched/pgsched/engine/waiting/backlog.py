@@ -1,13 +1,15 @@
-"""An app's pending tasks, in batches of equals, so that trying an app does not cost as much as it has tasks."""
+"""An app's pending tasks, in order and in batches of equals, so that a turn does not cost as much as there are."""
 
 import heapq
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from pgsched.engine.plugin import SortKey
 from pgsched.model.apps import App
 from pgsched.model.cluster import Index, Model
 from pgsched.model.shapes import Shape
-from pgsched.model.tasks import Charge, Status, Task
+from pgsched.model.tasks import PENDING, Charge, Task
 from pgsched.model.waits import Wait
 
 BatchKey = tuple[Shape, str, int]
@@ -23,17 +25,41 @@ def batch_key(task: Task) -> BatchKey:
     return charge.shape, charge.role, charge.priority
 
 
-class Batch:
-    __slots__ = ("_heap", "_unsorted", "key", "tasks", "told", "untold")
+class _Ranked:
+    """Some tasks, sorted only as far as it takes to know the first."""
+
+    __slots__ = ("_heap", "_unsorted", "tasks")
+
+    def __init__(self, tasks: dict[str, Task]) -> None:
+        self.tasks = tasks
+        self._unsorted = dict(tasks)
+        self._heap: list[tuple[Any, ...]] = []
+
+    def first(self, order: Order) -> Task:
+        tasks, heap = self.tasks, self._heap
+        if len(tasks) == 1:
+            return next(iter(tasks.values()))
+        if self._unsorted:
+            if len(heap) > 2 * len(tasks):
+                heap.clear()
+                self._unsorted = dict(tasks)
+            for entry in [(*order(task), uid) for uid, task in self._unsorted.items()]:
+                heapq.heappush(heap, entry)
+            self._unsorted = {}
+        while (first := tasks.get(heap[0][-1])) is None:
+            heapq.heappop(heap)
+        return first
+
+
+class Batch(_Ranked):
+    __slots__ = ("key", "told", "untold")
 
     def __init__(self, key: BatchKey) -> None:
+        super().__init__({})
         self.key = key
-        self.tasks: dict[str, Task] = {}
         self.told: tuple[Wait, float] | None = None
         """What its tasks were last told, and when."""
         self.untold: dict[str, Task] = {}
-        self._unsorted: dict[str, Task] = {}
-        self._heap: list[tuple[SortKey, str]] = []
 
     def add(self, task: Task) -> None:
         self.tasks[task.uid] = self.untold[task.uid] = self._unsorted[task.uid] = task
@@ -43,53 +69,77 @@ class Batch:
         self.untold.pop(uid, None)
         self._unsorted.pop(uid, None)
 
-    def first(self, order: Order) -> Task:
-        if len(self.tasks) == 1:
-            return next(iter(self.tasks.values()))
-        if len(self._heap) > 2 * len(self.tasks):
-            self._heap, self._unsorted = [], dict(self.tasks)
-        for entry in [(order(task), uid) for uid, task in self._unsorted.items()]:
-            heapq.heappush(self._heap, entry)
-        self._unsorted.clear()
-        while self._heap[0][1] not in self.tasks:
-            heapq.heappop(self._heap)
-        return self.tasks[self._heap[0][1]]
+
+class Lineup(_Ranked):
+    """All of an app's pending tasks."""
+
+    __slots__ = ("priorities", "requestless")
+
+    def __init__(self, app: App) -> None:
+        super().__init__(app.pending)
+        self.priorities = dict(Counter([task.priority for task in app.pending.values()]))
+        """How many have each."""
+        self.requestless = sum([task.shape.requestless for task in app.pending.values()])
+
+    def count(self, task: Task, charge: Charge, sign: int) -> None:
+        self.requestless += sign * charge.shape.requestless
+        if count := self.priorities.get(charge.priority, 0) + sign:
+            self.priorities[charge.priority] = count
+        else:
+            del self.priorities[charge.priority]
+        if sign > 0:
+            self._unsorted[task.uid] = task
+        else:
+            self._unsorted.pop(task.uid, None)
 
 
 class Backlog(Index):
-    statuses = (Status.PENDING,)
+    """An app's lineup and batches are made when they are first asked for, and are live until `trim`."""
+
+    statuses = (PENDING,)
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        self._apps: dict[App, dict[BatchKey, Batch]] = {}
+        self._lineups: dict[App, Lineup] = {}
+        self._batches: dict[App, dict[BatchKey, Batch]] = {}
+
+    def lineup(self, app: App) -> Lineup:
+        """For an app with pending tasks."""
+        return self._lineups.get(app) or self._lineups.setdefault(app, Lineup(app))
 
     def batches(self, app: App) -> dict[BatchKey, Batch]:
-        """Live, until `trim`."""
-        batches = self._apps.get(app)
+        batches = self._batches.get(app)
         if batches is None:
-            batches = self._apps[app] = {}
+            batches = self._batches[app] = {}
             for task in app.pending.values():
                 key = batch_key(task)
                 (batches.get(key) or batches.setdefault(key, Batch(key))).add(task)
         return batches
 
-    def first_of_equals(self, app: App, order: Order) -> Task | None:
-        """Its first pending task, if they are all of one batch."""
+    def first_of_peers(self, app: App, order: Order) -> Task | None:
+        """Its first pending task, if they all have one priority and all ask for something."""
         if len(app.pending) == 1:
             (task,) = app.pending.values()
-            return task
-        batch, *others = self.batches(app).values()
-        return None if others else batch.first(order)
+            return None if task.shape.requestless else task
+        lineup = self.lineup(app)
+        return None if lineup.requestless or len(lineup.priorities) > 1 else lineup.first(order)
 
     def trim(self, app: App) -> None:
         if len(app.pending) < _WORTH_KEEPING:
-            self._apps.pop(app, None)
+            self._lineups.pop(app, None)
+            self._batches.pop(app, None)
 
     def clear(self) -> None:
-        self._apps.clear()
+        self._lineups.clear()
+        self._batches.clear()
 
     def charge_changed(self, task: Task, charge: Charge, sign: int) -> None:
-        if (batches := self._apps.get(charge.app)) is not None:
+        app = charge.app
+        if lineup := self._lineups.get(app):
+            lineup.count(task, charge, sign)
+            if not app.pending:
+                del self._lineups[app]
+        if (batches := self._batches.get(app)) is not None:
             key = charge.shape, charge.role, charge.priority
             if sign > 0:
                 (batches.get(key) or batches.setdefault(key, Batch(key))).add(task)
@@ -98,7 +148,7 @@ class Backlog(Index):
             if not batches[key].tasks:
                 del batches[key]
                 if not batches:
-                    del self._apps[charge.app]
+                    del self._batches[app]
 
 
 class Cursor:

@@ -7,7 +7,7 @@ of waiting pod, not one for each pod.
 from __future__ import annotations
 
 import heapq
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterator
 from itertools import count, islice
 from typing import TYPE_CHECKING
 
@@ -83,6 +83,12 @@ class Waitlist:
     def heads(self) -> list[App]:
         """The first app of each line."""
         return [self._head(line) for line in self._lines.values()]
+
+    def fronts(self, most: int) -> Iterator[tuple[list[App], int]]:
+        """The first apps of each line, and its length."""
+        for line in self._lines.values():
+            standing = (entry for entry in line.heap if line.members.get(entry[2]) == entry[1])
+            yield [app for _, _, app in heapq.nsmallest(most, standing)], len(line.members)
 
     def next_time(self) -> float | None:
         return self.session.now if self._untold else self._alarms.next_time()
