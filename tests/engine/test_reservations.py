@@ -214,17 +214,23 @@ def test_once_the_quota_is_free_nodes_are_reserved():
     own = {"dialect": "volcano", "queue": "q"}
     blockers = running("own", "n1", 1, 300, member=own), running("x", "n0", 1, 600), running("y", "n1", 1, 900)
     world = World(*nodes("n", 2, gpus=4), queue("q", maximum={GPU: 4}), *blockers)
-    world.put(pod("big", 0, gpus=4, app="big", member=own))
+    world.put(pod("big", 0, gpus=4, app="big", member=own, created_at=START - 1))
     assert not reserved(world.wait_for(61))
     assert not small(world, "long", 1000, member=own) and small(world, "short", 100, member=own)
     world.finish("own", "short")
     assert reserved(world.wait_for(6)) == ["n0"] and not world.placements("long")
 
 
+def test_no_quota_is_kept_for_a_pod_that_only_awaits_its_turn():
+    own = {"dialect": "volcano", "queue": "q"}
+    world = World(*nodes("n", 2, gpus=4), queue("q", maximum={GPU: 4}), *pods("p", 3, 0, gpus=4, member=own))
+    assert not world.wait_for(200).model.all(Reservation)
+
+
 def test_quota_is_not_kept_for_ever_behind_a_pod_that_never_ends():
     own = {"dialect": "volcano", "queue": "q"}
     world = World(node("n0", gpus=4), node("n1", gpus=4), queue("q", maximum={GPU: 4}), running("b", "n0", member=own))
-    world.put(pod("big", 0, gpus=4, app="big", member=own))
+    world.put(pod("big", 0, gpus=4, app="big", member=own, created_at=START - 1))
     assert not small(world.wait_for(61), "s", member=own)
     assert "s" in world.wait_for(HOUR).placements()
 

@@ -79,6 +79,8 @@ class Reservations(Plugin):
 
     def _facing(self, task: Task) -> Iterator[tuple[str, Hold, bool]]:
         """The reservations that a task could delay, and whether each keeps it out."""
+        if not self.book.holds:
+            return
         app, senior = task.app, False
         # A gang that has begun must be completed, and a daemon has only one node to go to.
         excused = task.pod.daemon or _has_begun(app)

@@ -15,7 +15,7 @@ from pgsched.engine.reserving.draining import HORIZON_S, OVERRUN_S, Draining, al
 from pgsched.engine.reserving.fairness import judge
 from pgsched.engine.reserving.holds import Hold, NodeHold
 from pgsched.engine.reserving.needs import Need, need_of
-from pgsched.engine.reserving.quota import quota_hold
+from pgsched.engine.reserving.quota import is_overtaken, quota_hold
 from pgsched.model.apps import App
 from pgsched.model.cluster import QUOTA, ROOM
 from pgsched.model.nodes import Mask
@@ -68,7 +68,7 @@ class Book:
         others = (each for key, each in self.holds.items() if key != need.app.key and key not in ignoring)
         if any(not each.room and each.need.app.queue is need.app.queue for each in others):
             return None
-        return quota_hold(draining, need, self._senior_quota(need))
+        return quota_hold(draining, need, self._senior_quota(need)) if is_overtaken(self.session, need) else None
 
     def has_all_it_can(self, app: App) -> bool:
         """Whether an app has a reservation, other than one of quota that is now free, which may go on to nodes."""

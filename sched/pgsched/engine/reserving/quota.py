@@ -1,15 +1,23 @@
 """Keeps quota for a need that the smaller pods of its own queue would otherwise use up again and again."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
+from math import inf
+from typing import TYPE_CHECKING
 
 from pgsched.engine.reserving.draining import Draining, Leaver
 from pgsched.engine.reserving.holds import Hold
 from pgsched.engine.reserving.needs import Need
+from pgsched.engine.reserving.run_times import started_at
 from pgsched.model.apps import App
 from pgsched.model.queues import Queue
 from pgsched.model.resources import Resources, less, total_of
 from pgsched.model.tasks import HAS_ROOM, Task
 from pgsched.model.waits import Code, Wait
+
+if TYPE_CHECKING:
+    from pgsched.engine.session import Session
 
 _LIMITS = (Code.QUEUE_MAXIMUM, Code.USER_LIMIT)
 
@@ -18,6 +26,18 @@ def shares_limit(limit: Wait, app: App, holder: App) -> bool:
     """Whether an app's pods count against a limit on resources that the holder has met."""
     within = app.queue is not None and any(queue.path == limit.subject for queue in app.queue.lineage)
     return within and bool(limit.shortages) and (limit.code is Code.QUEUE_MAXIMUM or app.row.user == holder.row.user)
+
+
+def is_overtaken(session: Session, need: Need) -> bool:
+    """Whether a pod that should have come after it has some of the quota. Otherwise it only awaits its turn."""
+    wait = session.hooks.allocatable(need.app, need.requests)
+    return any(
+        task.pod.created_at > need.since or (task.priority < need.priority and started_at(task, inf) > need.since)
+        for limit in ((wait, *wait.also) if wait else ())
+        if limit.code in _LIMITS
+        for task in _tasks_under(session.model.queues[limit.subject])
+        if task.status in HAS_ROOM and shares_limit(limit, task.app, need.app)
+    )
 
 
 def quota_hold(draining: Draining, need: Need, senior: Resources, among: Iterable[Task] | None = None) -> Hold | None:
