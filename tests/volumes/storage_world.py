@@ -79,10 +79,11 @@ class StorageWorld(World):
 
     def tries(self, *objects):
         """Put these, and return the pods that are tried again for it."""
-        tried, calls = set(), self.session.hooks.all["pre_predicate"]
-        calls.insert(0, lambda task: tried.add(task.uid))
+        tried, hooks = set(), self.session.hooks
+        ask = hooks.pre_predicate
+        hooks.pre_predicate = lambda task: tried.add(task.uid) or ask(task)
         self.put(*objects).settle()
-        del calls[0]
+        del hooks.pre_predicate
         return tried
 
     def _write(self, kind, key, effect, **fields):
