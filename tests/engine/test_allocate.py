@@ -237,3 +237,15 @@ class TestGangs:
         world.put(node("m"))
         assert len(world.settle().placements()) == 1
         assert world.wait("g-1").code is Code.GROUP_MISSING
+
+
+def test_new_figures_reach_a_long_line_a_few_pods_at_a_time():
+    def told():
+        return sum(task.row.wait.nodes == 2 for task in world.model.tasks.values())
+
+    world = World(node("n0"), *pods("p", 300, cpu=9)).wait_for(20)
+    world.put(node("n1"))
+    world.settle()
+    assert told() == 101
+    world.wait_for(10)
+    assert told() == 300

@@ -19,16 +19,20 @@ from pgsched.model.waits import Wait
 if TYPE_CHECKING:
     from pgsched.engine.session import Session
 
-_REFRESHES_PER_S = 20
+REFRESHES_PER_S = 20
+
+
+def same_reason(old: Wait, new: Wait) -> bool:
+    return (old.code, old.subject, old.detail) == (new.code, new.subject, new.detail)
 
 
 def news_at(session: Session, old: Wait | None, told_at: float | None, new: Wait) -> float:
     """When `new` is worth saying to those who were told `old`."""
     if old == new:
         return inf
-    if old is None or told_at is None or (old.code, old.subject, old.detail) != (new.code, new.subject, new.detail):
+    if old is None or told_at is None or not same_reason(old, new):
         return session.now
-    return told_at + max(1, session.model.root.pending.get(PODS, 0) / _REFRESHES_PER_S)
+    return told_at + max(1, session.model.root.pending.get(PODS, 0) / REFRESHES_PER_S)
 
 
 def tell(session: Session, task: Task, wait: Wait) -> float:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import heapq
 from collections.abc import Collection, Hashable, Iterator
 from itertools import count, islice
+from math import inf
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -79,6 +80,10 @@ class Waitlist:
         self._hopeful: dict[App, Line] = {}
         """Heads that freed room has put on the agenda. They stay in line, since another may take it first."""
         self._untold: dict[App, None] = {}
+        """Those whose line has a new reason."""
+        self._outdated: dict[App, None] = {}
+        """Those whose line only has new figures, which can wait."""
+        self._refresh_at = 0.0
 
     def heads(self) -> list[App]:
         """The first app of each line."""
@@ -91,7 +96,10 @@ class Waitlist:
             yield [app for _, _, app in heapq.nsmallest(most, standing)], len(line.members)
 
     def next_time(self) -> float | None:
-        return self.session.now if self._untold else self._alarms.next_time()
+        if self._untold:
+            return self.session.now
+        times = self._alarms.next_time(), self._refresh_at if self._outdated else None
+        return min((at for at in times if at is not None), default=None)
 
     def park(self, attempt: Attempt) -> None:
         app, now = attempt.app, self.session.now
@@ -121,6 +129,7 @@ class Waitlist:
         if line := self._line_of.pop(app, None):
             del line.members[app]
             self._untold.pop(app, None)
+            self._outdated.pop(app, None)
             if self._hopeful.pop(app, None) and line.members:
                 self._scouts[app] = line
             if not line.members:
@@ -178,11 +187,23 @@ class Waitlist:
             self.passed(app)
         for app in list(islice(self._untold, _TOLD_PER_CYCLE)):
             del self._untold[app]
-            if told := self._line_of[app].told:
-                for task in app.pending.values():
-                    reports.tell(session, task, told[0])
-                if app.row.wait:
-                    reports.tell_app(session, app, told[0], figures_too=True)
+            self._tell(app)
+        if self._outdated and self._refresh_at <= session.now:
+            apps = list(islice(self._outdated, _TOLD_PER_CYCLE))
+            self._refresh_at = session.now + max(1, len(apps) / reports.REFRESHES_PER_S)
+            for app in apps:
+                del self._outdated[app]
+                if not self._tell(app):
+                    self._outdated[app] = None
+
+    def _tell(self, app: App) -> bool:
+        """Pass on its line's wait. Returns False if it is too soon for new figures."""
+        if (told := self._line_of[app].told) is None:
+            return True
+        later = [reports.tell(self.session, task, told[0]) for task in app.pending.values()]
+        if app.row.wait:
+            reports.tell_app(self.session, app, told[0], figures_too=True)
+        return min(later, default=inf) == inf
 
     def _is_kept_out(self, app: App) -> bool:
         """Whether all the free room is still reserved. A drain lasts hours, and a whole try costs far more."""
@@ -210,7 +231,8 @@ class Waitlist:
             return
         due = reports.news_at(session, *line.told, wait) if line.told else session.now
         if due <= session.now:
+            others = self._outdated if line.told and reports.same_reason(line.told[0], wait) else self._untold
+            others |= dict.fromkeys(app for app in line.members if app is not attempt.app)
             line.told = wait, session.now
-            self._untold |= dict.fromkeys(app for app in line.members if app is not attempt.app)
         else:
             self._alarms.at(line, due)
