@@ -6,11 +6,10 @@ TYPE = "application/vnd.kubernetes.protobuf"
 
 
 def _field(number: int, content: bytes) -> bytes:
-    length, encoded = len(content), [number << 3 | 2]
-    while length > 0x7F:
-        encoded.append(length & 0x7F | 0x80)
-        length >>= 7
-    return bytes((*encoded, length)) + content
+    """For content of less than 16 KiB."""
+    if (length := len(content)) < 0x80:
+        return b"%c%c%b" % (number << 3 | 2, length, content)
+    return b"%c%c%c%b" % (number << 3 | 2, length & 0x7F | 0x80, length >> 7, content)
 
 
 _ENVELOPE = b"k8s\0" + _field(1, _field(1, b"v1") + _field(2, b"Binding"))

@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime
+from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -145,10 +146,7 @@ class PodSpec(Wire):
     volumes: tuple[Volume, ...] = ()
     termination_grace_period_seconds: int = 30
     active_deadline_seconds: int | None = None
-    host_network: bool = False
-    service_account_name: str = ""
     image_pull_secrets: tuple[Named, ...] = ()
-    security_context: msgspec.Raw = ABSENT
 
 
 class Condition(Wire):
@@ -177,6 +175,7 @@ class Pod(Object):
     status: PodStatus = msgspec.field(default_factory=PodStatus)
 
 
+_decoder = cache(msgspec.json.Decoder)
 _SUSPECT = re.compile(rb"\\u(?:0000|[dD][89a-fA-F])")
 _ESCAPE = re.compile(rb"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(\\u(?:0000|[dD][89a-fA-F]\w\w))")
 
@@ -189,7 +188,8 @@ def decode(text: bytes | str, kind: type[T]) -> T:
     raw = text.encode() if isinstance(text, str) else text
     if _SUSPECT.search(raw):
         raw = _ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], raw)
-    return msgspec.json.decode(raw, type=kind)
+    decoded: T = _decoder(kind).decode(raw)  # type: ignore[arg-type]
+    return decoded
 
 
 def encode(body: Any) -> bytes:

@@ -99,7 +99,7 @@ def _queues(meta: wire.ObjectMeta) -> list[str]:
 
 
 def _distinct(*texts: str | None) -> list[str]:
-    return list(dict.fromkeys(stripped for text in texts if text and (stripped := text.strip())))
+    return list(dict.fromkeys(filter(None, map(str.strip, filter(None, texts))))) if any(texts) else []
 
 
 def _in_gang(meta: wire.ObjectMeta) -> bool:
