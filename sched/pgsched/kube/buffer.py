@@ -27,10 +27,6 @@ class Buffer:
         self._version = ""
         self._taken = asyncio.Event()
 
-    @property
-    def is_milestone(self) -> bool:
-        return self._batch is not None and self._batch.caught_up
-
     def put(self, key: str, record: Record | None) -> None:
         if record is None:
             self.drop(key)

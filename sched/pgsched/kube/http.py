@@ -17,7 +17,8 @@ from pgsched.kube.credentials import Credentials
 _CONNECT_TIMEOUT_S = 5
 _LONGEST_IDLE_S = 5
 """When the network goes silent, each idle connection that is still kept costs a timeout."""
-_UNREAD_BYTES = 2**18
+UNREAD_BYTES = 2**19
+"""Past this, a stream that nobody is reading is paused."""
 
 
 class Connection(asyncio.Protocol):
@@ -108,7 +109,7 @@ class Connection(asyncio.Protocol):
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
             self._fail(ConnectionError("the answer is not HTTP"))
-        if len(self._body) > _UNREAD_BYTES and not (self._waiter or self._is_whole or self._is_paused):
+        if len(self._body) > UNREAD_BYTES and not (self._waiter or self._is_whole or self._is_paused):
             self._is_paused = True
             self.transport.pause_reading()
         self._wake()

@@ -12,7 +12,7 @@ from pgsched.kube.backoff import backoff_s
 from pgsched.kube.buffer import Buffer
 from pgsched.kube.client import Client, unanswered
 from pgsched.kube.errors import KubeError, explained
-from pgsched.kube.http import Connection
+from pgsched.kube.http import UNREAD_BYTES, Connection
 from pgsched.kube.listing import Absent, Expired, address, decoded, failure, metadata, page, pages
 from pgsched.model.api import Response, Watched
 
@@ -22,6 +22,8 @@ WATCH_S = 15
 """The least that the server is asked to keep a watch open. Short watches expose a silent connection soon."""
 SILENCE_MARGIN_S = 5
 _QUIET_S = 0.1
+_TRICKLE, _LINGER_PER_EVENT_S, _LONGEST_LINGER_S = 3, 0.01, 0.1
+"""A trickle is read at once. A flood is left to gather, since reading and storing a few at a time costs more."""
 _ABSENT_POLL_S = 2
 _LONGEST_BACKOFF_S = 4
 
@@ -150,6 +152,8 @@ class Informer:
                 await self._apply(events)
             if self._present is not None and not _is_before(self._version, self._present):
                 self._catch_up()
+            if len(chunk) < UNREAD_BYTES and len(events) > _TRICKLE:
+                await asyncio.sleep(min((len(events) - _TRICKLE) * _LINGER_PER_EVENT_S, _LONGEST_LINGER_S))
             await self._buffer.room()
 
     async def _read(self, body: Connection) -> bytes:

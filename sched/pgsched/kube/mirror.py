@@ -2,17 +2,12 @@
 
 import asyncio
 import contextlib
-import time
 from collections.abc import Mapping, Sequence
 
 from pgsched.kube.buffer import Buffer
 from pgsched.kube.client import Client
 from pgsched.kube.informer import Informer
 from pgsched.model.api import Batch, Watched
-
-_TRICKLE = 4
-_LINGER_PER_CHANGE_S = 0.004
-_LONGEST_LINGER_S = 0.1
 
 
 class Mirror:
@@ -24,7 +19,6 @@ class Mirror:
             each.name: Informer(client, each, buffer, checkpoints.get(each.name, ""))
             for each, buffer in zip(watched, self._buffers, strict=True)
         }
-        self._linger_until = 0.0
 
     async def run(self) -> None:
         """Until cancelled. Raises KubeError if a collection is denied from the start."""
@@ -43,15 +37,8 @@ class Mirror:
         The informers stop reading when too much is left untaken.
         """
         await self._changed.wait()
-        # A trickle is passed on at once. In a flood, a transaction for every few events would cost more than they do.
-        linger_s = self._linger_until - time.monotonic()
-        if linger_s > 0 and not any(buffer.is_milestone for buffer in self._buffers):
-            await asyncio.sleep(linger_s)
         self._changed.clear()
-        batches = [batch for buffer in self._buffers if (batch := buffer.take())]
-        count = sum(len(batch.changes.puts) + len(batch.changes.drops) for batch in batches)
-        self._linger_until = time.monotonic() + min((count - _TRICKLE) * _LINGER_PER_CHANGE_S, _LONGEST_LINGER_S)
-        return batches
+        return [batch for buffer in self._buffers if (batch := buffer.take())]
 
     def live(self) -> set[str]:
         """The collections whose watch is open and has caught up."""
