@@ -4,6 +4,7 @@ import asyncio
 import threading
 
 import pytest
+import uvloop
 import yaml
 
 from pgsched.kube.client import Client
@@ -11,7 +12,7 @@ from pgsched.kube.client import Client
 
 class Loop:
     def __init__(self):
-        self._loop = asyncio.new_event_loop()
+        self._loop = uvloop.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever)
         self._thread.start()
         self._clients = []

@@ -99,11 +99,14 @@ def run(
     # Nothing here multiplies matrices, and OpenBLAS would start a thread for each core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable()  # Imports make no garbage. The replica turns it on again.
-    import asyncio
+    from pgsched.service.head_start import create_schema_meanwhile
+
+    create_schema_meanwhile(database_url)
     from importlib.metadata import version
 
     with _hidden("rich"):  # It would be loaded for tracebacks that show variables, which are never logged.
         import structlog
+    import uvloop
 
     from pgsched.dialects.installation import Installation
     from pgsched.dialects.kubernetes import selectors
@@ -153,7 +156,7 @@ def run(
                 cluster=client.server,
                 listen=listen,
             )
-            asyncio.run(Replica(options, client, vitals).run(*servers))
+            uvloop.run(Replica(options, client, vitals).run(*servers))
         except KubeError as error:
             fail(error)
 

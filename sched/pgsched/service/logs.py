@@ -27,5 +27,7 @@ def configure(level: str) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(render, foreign_pre_chain=annotate))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    # uvloop reports, as its own failure, a peer that hangs up just as a handshake ends. The request is told too.
+    logging.getLogger("asyncio").addFilter(lambda record: "Fatal error on SSL protocol" not in record.getMessage())
     # It repeats, as a failed rollback, every lost connection that is reported anyway.
     logging.getLogger("psycopg").setLevel(logging.ERROR)
