@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from math import inf
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
 from pgsched.engine.plugin import Plugin
 from pgsched.engine.reserving.lines import outlooks
 from pgsched.engine.reserving.run_times import sort_of
@@ -47,17 +49,14 @@ class Estimates(Plugin):
         # An app that is tried again to no effect is no news.
         if watching and (ended or session.plan.placed or self._gist() != self._state):
             self._due_at = max(now + _DELAY_S, self._made_at + max(_PAUSE_S, len(model.tasks) / _PODS_PER_S))
-        if self._due_at <= now and not session.agenda:
+        if self._due_at <= now and not (session.agenda or session.unadmitted):
             self._write_run_times()
             self._due_at, self._made_at, self._state = inf, now, self._gist()
             fresh = {outlook.key: outlook for outlook in (outlooks(session) if self.enabled else ())}
             for path in sorted(rows.keys() - fresh.keys()):
                 session.drop(Outlook, path)
             for path, outlook in fresh.items():
-                if path not in rows or (rows[path].waiting, rows[path].estimates) != (
-                    outlook.waiting,
-                    outlook.estimates,
-                ):
+                if path not in rows or replace(rows[path], made_at=now) != outlook:
                     session.put(outlook)
         elif self._due_at < inf:
             session.wake_at(self._due_at if self._due_at > now else now + _DELAY_S)

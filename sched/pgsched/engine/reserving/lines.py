@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import islice, zip_longest
 from math import ceil, inf
 from typing import TYPE_CHECKING, NamedTuple
@@ -40,14 +40,15 @@ class _Entry(NamedTuple):
 
 
 def outlooks(session: Session) -> list[Outlook]:
-    lines: dict[Queue, list[App]] = {}
-    lengths: dict[Queue, int] = {}
-    for queue in session.model.queues.values():
-        if waiting := [app for app in queue.apps.values() if (wait := _wait_of(app)) and wait.code in _IN_LINE]:
-            lines[queue], lengths[queue] = (
-                heapq.nsmallest(SHOWN_PER_QUEUE, waiting, session.hooks.job_key),
-                len(waiting),
-            )
+    fronts, lengths = defaultdict[Queue, list[App]](list), Counter[Queue]()
+    for front, length in session.waitlist.fronts(SHOWN_PER_QUEUE):
+        if (queue := front[0].queue) and (wait := _wait_of(front[0])) and wait.code in _IN_LINE:
+            fronts[queue] += front
+            lengths[queue] += length
+    lines = {
+        queue: heapq.nsmallest(SHOWN_PER_QUEUE, fronts[queue], session.hooks.job_key)
+        for queue in sorted(fronts, key=lambda queue: queue.path)
+    }
     ranges = _Ranges(session, lines)
     return [
         Outlook(queue.path, session.now, lengths[queue], {app.key: ranges.of(app, n) for n, app in enumerate(line, 1)})
