@@ -235,8 +235,8 @@ def test_quota_is_not_kept_for_ever_behind_a_pod_that_never_ends():
     assert "s" in world.wait_for(HOUR).placements()
 
 
-@pytest.mark.parametrize(("run_time_s", "drained"), [(None, 6), (900, 4)])
-def test_spare_nodes_drain_too_where_ends_are_not_declared(run_time_s, drained):
+@pytest.mark.parametrize(("run_time_s", "drained"), [(None, 6), (900, 5)])
+def test_spare_nodes_drain_too_and_more_where_ends_are_not_declared(run_time_s, drained):
     blockers = [running(f"b{i}", f"n{i}", 4, run_time_s) for i in range(10)]
     world = World(*nodes("n", 10, gpus=4), *blockers, *gang("big", 4, 0, gpus=4)).wait_for(61)
     assert reserved(world) == [f"n{i}" for i in range(drained)]

@@ -101,10 +101,13 @@ class Draining:
 
         Of many nodes whose pods have not said when they end, the last is free long after the others, which idle
         meanwhile. To drain half as many again, and take the first, about halves both the wait and the idle time.
+        Declared ends are only upper bounds, so there a few spares still pay.
         """
-        blockers = (each for row, kept in room.items() for each in next(self.steps(row, {}, kept))[1])
-        if len(room) < _FEWEST_NODES_FOR_SPARES or all(each.declared_end is not None for each in blockers):
+        if len(room) < _FEWEST_NODES_FOR_SPARES:
             return {}
+        if not (blockers := [each for row, kept in room.items() for each in next(self.steps(row, {}, kept))[1]]):
+            return {}
+        wanted = len(room) // (2 if any(each.declared_end is None for each in blockers) else 4)
         part, mask = max(zip(need.parts, allowed, strict=True), key=lambda each: each[0].size)
         for topology in filter(None, (need.topology, part.podset and part.podset.topology)):
             domain, _ = self.nodes.domains(topology.key)
@@ -119,7 +122,7 @@ class Draining:
             for in_s, _ in islice(self.steps(row, {}, kept), 1)
         )
         # Half of the nodes that it could use beside its room are always left to others.
-        most = min(len(room), int(np.count_nonzero(mask)) - len(room)) // 2
+        most = min(wanted, (int(np.count_nonzero(mask)) - len(room)) // 2)
         return {row: kept for _, _, row in found[: max(most, 0)]}
 
     def leaver(self, task: Task) -> Leaver | None:
