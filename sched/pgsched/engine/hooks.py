@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from msgspec.structs import astuple
 
+from pgsched.engine.focus import Calls, Focus
 from pgsched.engine.plugin import PREEMPT, RECLAIM, Claim, Plugin, Ruling, SortKey, Vote
 from pgsched.model.apps import App
 from pgsched.model.decisions import AppRow, Promise
@@ -21,7 +22,6 @@ from pgsched.model.waits import Code, Wait
 HOOKS = tuple(name for name, value in vars(Plugin).items() if callable(value) and not name.startswith("_"))
 NOMINATING = {PREEMPT: "preemptable", RECLAIM: "reclaimable"}
 _SHARES_FLAG_OF = {"fixed_predicate": "predicate"}
-_FOR_EACH_TASK = ("pre_predicate", "predicate", "batch_node_order", "promise")
 _INDEXED_NAME = re.compile(r".+-.+-([0-9]{1,18})")
 
 
@@ -42,35 +42,12 @@ class Hooks:
             hook: [serving for tier in tiers if (serving := [loaded for loaded in tier if loaded.serves(hook)])]
             for hook in HOOKS
         }
-        self.all: dict[str, list[Callable[..., Any]]] = {
-            hook: [getattr(loaded.plugin, hook) for loaded in self._serving(hook)] for hook in HOOKS
-        }
+        self.all: Calls = {hook: [getattr(loaded.plugin, hook) for loaded in self._serving(hook)] for hook in HOOKS}
         self.queue_order_is_local = all(loaded.plugin.queue_order_is_local for loaded in self._serving("queue_order"))
-        self.placing = False
-        """Set while nothing changes but by placements that `focus` is told of."""
-        self._focus: Task | None = None
-        self._focused = self.all
-        """The calls that bear on that task."""
-        self._choosy = [loaded.plugin for loaded in self._serving("bears_on")]
-        self._without: dict[frozenset[Plugin], dict[str, list[Callable[..., Any]]]] = {}
+        self.focus = Focus(self.all, [loaded.plugin for loaded in self._serving("bears_on")])
 
     def _serving(self, hook: str) -> list[Loaded]:
         return [loaded for tier in self.tiers[hook] for loaded in tier]
-
-    def focus(self, task: Task | None) -> None:
-        """Until the next call, leave out the plugins that have nothing to say of the task that is being placed."""
-        if task and not self.placing:
-            return
-        last, self._focus = self._focus, None
-        if task and not (last and task.like(last)):
-            aloof = frozenset([each for each in self._choosy if not each.bears_on(task)])
-            if aloof not in self._without:
-                self._without[aloof] = {
-                    hook: [getattr(each.plugin, hook) for each in self._serving(hook) if each.plugin not in aloof]
-                    for hook in _FOR_EACH_TASK
-                }
-            self._focused = self._without[aloof]
-        self._focus = task
 
     def notify(self, hook: str, *arguments: object) -> None:
         for call in self.all[hook]:
@@ -164,7 +141,7 @@ class Hooks:
         return False
 
     def pre_predicate(self, task: Task) -> Wait | None:
-        for call in (self._focused if task is self._focus else self.all)["pre_predicate"]:
+        for call in self.focus.calls(task)["pre_predicate"]:
             if (wait := call(task)) is not None:
                 return cast(Wait, wait)
         return None
@@ -174,7 +151,7 @@ class Hooks:
 
     def predicate(self, task: Task) -> list[Ruling]:
         rulings: list[Ruling] = []
-        for call in (self._focused if task is self._focus else self.all)["predicate"]:
+        for call in self.focus.calls(task)["predicate"]:
             rulings += call(task)
         return rulings
 
@@ -185,12 +162,12 @@ class Hooks:
     def node_order(self, shape: Shape, nodes: NodeView) -> Scores:
         """Do not modify them."""
         found = [scores for call in self.all["node_order"] if (scores := call(shape, nodes)) is not None]
-        return sum(found[1:], found[0]) if found else np.zeros(nodes.size)
+        return sum(found[1:], np.asarray(found[0], np.float64)) if found else np.zeros(nodes.size)
 
     def batch_node_order(self, task: Task, feasible: Mask) -> list[Scores]:
         """The scores to add, also those that were mapped and reduced."""
         found = []
-        for call in (self._focused if task is self._focus else self.all)["batch_node_order"]:
+        for call in self.focus.calls(task)["batch_node_order"]:
             if (scores := call(task, feasible)) is not None:
                 found.append(scores)
         for tier in self.tiers["node_map"]:
@@ -210,7 +187,7 @@ class Hooks:
 
     def promise(self, task: Task, row: int) -> Promise | None:
         whole = None
-        for call in (self._focused if task is self._focus else self.all)["promise"]:
+        for call in self.focus.calls(task)["promise"]:
             if (part := call(task, row)) is not None:
                 whole = Promise(*map(operator.add, astuple(whole), astuple(part))) if whole else part
         return whole

@@ -163,9 +163,9 @@ class Plugin:
     # Choosing a node
 
     def bears_on(self, task: Task) -> bool:
-        """False spares it `pre_predicate`, `predicate`, `batch_node_order` and `promise`, as having nothing to say.
+        """False promises that `pre_predicate`, `predicate`, `batch_node_order` and `promise` have nothing to say.
 
-        That holds for this task, and for those placed straight after it that are `like` it.
+        They may then be skipped, for this task and for those placed straight after it that are `like` it.
         """
         return True
 

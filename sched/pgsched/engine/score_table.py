@@ -1,4 +1,8 @@
-"""One shape's score on every node. All are judged at once, and after that only those that changed."""
+"""One shape's score on every node. All are judged at once, and after that only those that changed.
+
+Calls into NumPy cost more than their arithmetic. So during a run of equal pods the best rows are scored ahead, as they
+will be with one, two and more of them: a ladder, of which each placement takes one rung.
+"""
 
 from heapq import heapify, heapreplace
 from math import inf
@@ -56,21 +60,23 @@ class ScoreTable:
         self._best_of_rest = -inf
 
     def best(self) -> int:
+        """The first row with the highest score."""
         if (leaders := self._leaders) and -leaders[0][0] > self._best_of_rest:
             return leaders[0][1]
         return int(self.scores.argmax())
 
     def catch_up(self, expected: int = 0) -> None:
         """`expected` more of this shape are known to be coming."""
-        nodes, seen = self.nodes, self._seen
-        log = nodes.touched
-        if log is not self._log or len(log) - seen > nodes.size // 8 + 1:
+        nodes, log, seen = self.nodes, self.nodes.touched, self._seen
+        behind = len(log) - seen if log is self._log else inf
+        if not behind:
+            return
+        self._log = None  # Should a plugin raise, the next call starts afresh.
+        if behind > nodes.size // 8 + 1:
             self.scores, self.feasible = self._score_all()
             self.count = int(np.count_nonzero(self.feasible))
             self._ladder, self._leaders, self._streak = {}, [], 0
-        elif len(log) == seen:
-            return
-        elif len(log) - seen > _MOST_CLIMBED:
+        elif behind > _MOST_CLIMBED:
             self._ladder, self._streak = {}, 0
             self._rescore(log[seen:])
         elif stale := self._climb(log[seen:], nodes.landed[seen:]):
@@ -140,7 +146,7 @@ class ScoreTable:
     def _score_view(self, view: NodeView, feasible: Mask) -> Scores:
         if not np.count_nonzero(feasible):
             return np.full(view.size, -inf)
-        scores: Scores = np.fmax(self._hooks.node_order(self.shape, view), WORST)
+        scores: Scores = np.fmax(self._hooks.node_order(self.shape, view), WORST, out=np.empty(view.size))
         scores -= tie_breaks(self.nodes)[view.rows]
         np.putmask(scores, ~feasible, -inf)
         return scores

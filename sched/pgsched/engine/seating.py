@@ -43,7 +43,7 @@ def obstacle(session: Session, task: Task) -> Miss | None:
 
 
 def seat(session: Session, task: Task) -> Miss | None:
-    session.hooks.focus(task)
+    session.hooks.focus.turn_to(task)
     if miss := obstacle(session, task):
         return miss
     if wait := session.hooks.allocatable(task.app, task.shape.requests):

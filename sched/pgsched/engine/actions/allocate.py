@@ -9,10 +9,8 @@ from pgsched.engine.waiting.attempts import Attempt
 
 
 def run(session: Session) -> None:
-    session.hooks.placing = True
-    _take_turns(session)
-    session.hooks.placing = False
-    session.hooks.focus(None)
+    with session.hooks.focus.allowed():
+        _take_turns(session)
 
 
 def _take_turns(session: Session) -> None:
