@@ -3,6 +3,7 @@ import random
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import uvloop
 
 from pgsched.service.timers import Timers
 
@@ -29,11 +30,12 @@ def test_no_wake_up_is_lost_and_runs_never_overlap():
         for _ in range(500):
             await dawdle()
             began.clear()
-            job.wake(rng.choice([0, 0, 0, 0.0001]))
+            for _ in range(rng.randint(1, 2)):
+                job.wake(rng.choice([0, 0, 0.0001, 0.002]))
             await asyncio.wait_for(began.wait(), 20)
         assert not ticking.done()
 
-    asyncio.run(scenario())
+    uvloop.run(scenario())
 
 
 @pytest.mark.parametrize("jump", [timedelta(days=3650), timedelta(days=-1)])
@@ -49,4 +51,4 @@ def test_jobs_go_on_after_the_clock_jumps_and_their_errors_come_out(jump):
         await asyncio.wait_for(timers.run(), 20)
 
     with pytest.raises(ZeroDivisionError):
-        asyncio.run(scenario())
+        uvloop.run(scenario())

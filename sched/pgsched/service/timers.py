@@ -1,6 +1,7 @@
 """APScheduler jobs on the event loop, which can be woken early and survive a jump of the clock."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime, timedelta
@@ -26,7 +27,8 @@ class Job:
         self._running = False
         self._woken = False
         self._ran_at = time.monotonic()
-        self._alarm: asyncio.TimerHandle | None = None
+        self._alarm: asyncio.Handle | None = None
+        self._alarm_at = math.inf
         # APScheduler drops, with a warning, a run that finds no free instance. The spare one returns at once.
         self._job = timers.scheduler.add_job(
             self._run, _FromNow(seconds=interval_s, timezone=UTC), max_instances=2, misfire_grace_time=None
@@ -35,9 +37,9 @@ class Job:
     def wake(self, within_s: float = 0) -> None:
         loop = asyncio.get_running_loop()
         if within_s > 0:
-            if self._alarm is None or self._alarm.when() > loop.time() + within_s:
+            if (at := loop.time() + within_s) < self._alarm_at:
                 self._cancel_alarm()
-                self._alarm = loop.call_later(within_s, self.wake)
+                self._alarm, self._alarm_at = loop.call_at(at, self.wake), at
         elif not self._woken:
             self._woken = True
             if not (self._running or self._timers.stopped):
@@ -50,7 +52,7 @@ class Job:
     def _cancel_alarm(self) -> None:
         if self._alarm:
             self._alarm.cancel()
-            self._alarm = None
+            self._alarm, self._alarm_at = None, math.inf
 
     async def _run(self) -> None:
         if self._running:
