@@ -63,6 +63,7 @@ async def serve(listener: socket.socket, site: Site, *, probes_only: bool = Fals
     config = uvicorn.Config(
         app,
         lifespan="off",
+        http="h11",  # Unlike httptools, it limits the size of headers.
         ws="none",
         log_config=None,
         access_log=False,
