@@ -6,10 +6,13 @@ A general client spends more time on each binding than the engine and the store 
 import asyncio
 import base64
 import math
+import socket
 import time
 from collections import deque
+from ssl import SSLContext
 from urllib.parse import SplitResult, unquote, urlsplit
 
+import aiohappyeyeballs
 import httptools
 
 from pgsched.kube.credentials import Credentials
@@ -182,7 +185,7 @@ class Pool:
     async def _connect(self) -> Connection:
         loop, credentials, server = asyncio.get_running_loop(), self.credentials, self._server
         tls = credentials.tls if server.scheme == "https" else None
-        name = (credentials.server_name or server.hostname) if tls else None
+        name = credentials.server_name or server.hostname
         connection = Connection()
         if credentials.proxy:
             tunnel = await _tunnel(urlsplit(credentials.proxy), server)
@@ -190,10 +193,18 @@ class Pool:
             secured = tls and await loop.start_tls(tunnel, connection, tls, server_hostname=name)
             connection.transport = secured or tunnel
         else:
-            connection.transport, _ = await loop.create_connection(
-                lambda: connection, *_address(server), ssl=tls, server_hostname=name
-            )
+            await _open(connection, server, tls, name)
         return connection
+
+
+async def _open(connection: Connection, url: SplitResult, tls: SSLContext | bool | None, name: str | None) -> None:
+    loop = asyncio.get_running_loop()
+    # Some of a name's addresses may be dead, as while a control plane is being replaced.
+    addresses = await loop.getaddrinfo(*_address(url), type=socket.SOCK_STREAM)
+    plain = await aiohappyeyeballs.start_connection(addresses, happy_eyeballs_delay=0.25)
+    connection.transport, _ = await loop.create_connection(
+        lambda: connection, sock=plain, ssl=tls, server_hostname=name if tls else None
+    )
 
 
 async def _tunnel(proxy: SplitResult, server: SplitResult) -> asyncio.Transport:
@@ -203,18 +214,16 @@ async def _tunnel(proxy: SplitResult, server: SplitResult) -> asyncio.Transport:
     if proxy.username:
         secret = base64.b64encode(unquote(f"{proxy.username}:{proxy.password or ''}").encode()).decode()
         head += f"Proxy-Authorization: Basic {secret}\r\n"
-    transport, connection = await asyncio.get_running_loop().create_connection(
-        Connection, *_address(proxy), ssl=proxy.scheme == "https" or None
-    )
-    connection.transport = transport
+    connection = Connection()
+    await _open(connection, proxy, proxy.scheme == "https" or None, proxy.hostname)
     try:
         await connection.ask(f"{head}\r\n".encode(), _CONNECT_TIMEOUT_S)
         if connection.status != 200:
             raise ConnectionError(f"the proxy at {proxy.hostname} answered {connection.status}")
     except BaseException:
-        transport.abort()
+        connection.transport.abort()
         raise
-    return transport
+    return connection.transport
 
 
 def _address(url: SplitResult) -> tuple[str, int]:
