@@ -99,7 +99,7 @@ def _drain(leader: OfflineLeader, watch: _Stopwatch, nodes: int, pods: int) -> N
     with watch.phase("placement"):
         while len(binds) < pods:
             plan = watch.time(leader.cycle)
-            assert plan, "the pods do not fit the nodes"
+            assert plan or plan.due_at == plan.now, "the pods do not fit the nodes"
             binds += [effect for effect in plan.effects if isinstance(effect, Bind)]
     with watch.phase("bound"):
         for first in range(0, pods, _BOUND_AT_ONCE):

@@ -66,19 +66,6 @@ def test_the_log_is_trimmed_and_a_reader_behind_it_reloads(seat, sql, monkeypatc
     assert sorted(standby.follow().nodes.row_of) == ["kept", "new"]
 
 
-def test_cycles_that_share_a_commit_reach_a_reader_together(seat):
-    leader, standby = seat().lead(), seat()
-    warm = standby.follow()
-    with leader.writer.transaction() as transaction:
-        transaction.store(Changes([node("a"), node("b")]))
-        transaction.next_cycle()
-        transaction.store(Changes([node("c")], [(type(node("")), "a")]))
-        assert not standby.follow().nodes.row_of
-    leader.store(Changes([node("d")]))
-    assert leader.follower.position.revision == 3
-    assert sorted(standby.follow().nodes.row_of) == ["b", "c", "d"] and standby.follow() is warm
-
-
 def test_a_reader_forgets_commits_that_the_database_has_lost(seat, new_database):
     """The two databases stand for one, before and after a failover to a replica that lagged."""
     primary, standby = seat().lead(), seat()

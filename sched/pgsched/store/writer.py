@@ -111,11 +111,6 @@ class Transaction:
         self.changed: defaultdict[str, list[str]] = defaultdict(list)
         """By kind, the keys of the rows that it has written or deleted."""
 
-    def next_cycle(self) -> None:
-        """Take a new stamp, for another plan that is to share this commit."""
-        self._connection.execute("UPDATE sched.leader SET revision = revision + 1")
-        self.stamp = Stamp(self.stamp.cycle_id + 1, self.stamp.epoch)
-
     def store(self, changes: Changes) -> None:
         """Write rows that the model does not have yet, and give them to it."""
         if altered := {(type(record), record.key): record for record in self._write(changes)}:
@@ -158,9 +153,6 @@ class Transaction:
                    ON CONFLICT (name) DO UPDATE SET version = excluded.version, scope = excluded.scope""",
                 [scope, records.to_json(versions)],
             )
-
-    def forget_tombstones(self, through: int) -> None:
-        feed.forget(self._connection, through)
 
 
 def checkpoints(connection: Connection, names: Collection[str], scope: str) -> dict[str, str]:
