@@ -9,7 +9,12 @@ from alembic import op
 revision = "0003"
 down_revision = "0002"
 
-REWRITTEN = ("pods", "apps", "tasks", "allocations")
+REWRITTEN = {
+    "pods": "key body",
+    "apps": "key body namespace id state",
+    "tasks": "key body namespace name app state",
+    "allocations": "key body namespace pod node",
+}
 OTHERS = ("nodes", "queues", "objects")
 
 
@@ -24,5 +29,10 @@ def upgrade() -> None:
         "ALTER TABLE sched.changes ALTER keys SET STORAGE EXTERNAL",
         *(f"ALTER TABLE sched.{table} DROP revision, SET (fillfactor = 45)" for table in REWRITTEN),
         *(f"ALTER TABLE sched.{table} DROP revision" for table in OTHERS),
+        # These tables turn over so fast that they are analysed every minute. A sample of 3,000 rows will do.
+        *(
+            f"ALTER TABLE sched.{table} " + ", ".join(f"ALTER {column} SET STATISTICS 10" for column in columns.split())
+            for table, columns in REWRITTEN.items()
+        ),
     ):
         op.get_bind().exec_driver_sql(statement)
