@@ -44,9 +44,6 @@ class Writer:
         self._epoch = epoch
         self._partitions = Partitions(connection)
         self._mark = time.monotonic(), 0
-        if connection.info.server_version >= 170_000:
-            # In mid-pipeline a session does not count as idle, and a successor may lack the right to end it.
-            connection.execute("SET transaction_timeout = '150s'")
 
     @contextmanager
     def transaction(self) -> Iterator["Transaction"]:
@@ -65,6 +62,9 @@ class Writer:
             # Not psycopg's own transaction, which in a pipeline takes twice as many round trips.
             with self._connection.pipeline() as pipeline:
                 self._connection.execute("BEGIN")
+                if self._connection.info.server_version >= 170_000:
+                    # In mid-pipeline a session does not count as idle, and a successor may lack the right to end it.
+                    self._connection.execute("SET LOCAL transaction_timeout = '150s'")
                 fence = self._connection.execute(
                     """UPDATE sched.leader SET revision = revision + 1
                        WHERE holder = %s AND epoch = %s AND revision = %s
