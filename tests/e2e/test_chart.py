@@ -51,6 +51,8 @@ def deploy(install, cluster, control_plane, scheduler, tmp_path):
 
 def test_the_chart_grants_what_every_kind_of_effect_needs(deploy, cluster, control_plane):
     volcano.remove_crds(cluster)
+    cluster.create(v.volume("static"))
+    cluster.patch("PersistentVolume", "static", {"status": {"phase": "Available"}}, status=True)
     replica, token = deploy(dashboard={"expose": True}, volcanoCrds=True, userIdentityPolicy=True)
     eventually(lambda: {"PodGroup", "Queue", "Numatopology"} <= cluster.discover().keys())
     assert cluster.get("ValidatingAdmissionPolicy", "pgsched-user-identity")
@@ -64,7 +66,6 @@ def test_the_chart_grants_what_every_kind_of_effect_needs(deploy, cluster, contr
         k.priority_class("high", 100),
         k.pod_group("group", 1),
         v.storage_class(),
-        v.volume("static"),
         v.claim("small"),
         v.claim("large", 100),
         k.pod("member", "1m", group="group"),
@@ -73,7 +74,6 @@ def test_the_chart_grants_what_every_kind_of_effect_needs(deploy, cluster, contr
         k.pod("too-big", 64),
         v.mounting("mounts", "small", "large"),
     )
-    cluster.patch("PersistentVolume", "static", {"status": {"phase": "Available"}}, status=True)
     eventually(lambda: {"member", "driver", "low"} <= cluster.placements().keys(), timeout_s=60)
     eventually(lambda: len(cluster.placements("tg-")), "a placeholder is made, and one gives way", equals=1)
     eventually(lambda: cluster.condition("too-big").get("reason"), equals="Unschedulable")
