@@ -162,6 +162,16 @@ def test_nothing_goes_while_the_guard_is_false_and_then_only_what_is_still_wante
     assert events(cluster, "n") == [("Odd", "\u20ac" * 340 + "...")]
 
 
+def test_an_event_that_is_repeated_while_it_is_held_up_still_arrives(outbox, cluster):
+    outbox.open = False
+    outbox.submit(Notice(Ref("Node", "", "n"), "Odd", "twice"))
+    eventually(lambda: outbox.started)
+    outbox.submit(repeat := Notice(Ref("Node", "", "n"), "Odd", "twice"))
+    outbox.open = True
+    outbox.outcome(repeat)
+    assert events(cluster, "n") == [("Odd", "twice")]
+
+
 def test_bindings_outlast_a_crash_of_the_api_server(loop, cluster, control_plane, tmp_path):
     token = account(cluster, "binder", ("", ["pods", "pods/binding"], ["get", "create"]))
     outbox = Outbox(loop, loop.connect(control_plane.write_kubeconfig(tmp_path / "config", token)))

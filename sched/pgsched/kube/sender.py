@@ -40,6 +40,8 @@ class _Job:
     doubt_until: float = 0
     attempts: int = 0
     faults: int = 0
+    is_admitted: bool = False
+    """Of an event: the limiter has let it through."""
 
 
 class _Abandoned(Exception):
@@ -111,6 +113,8 @@ class Sender:
     def _add(self, job: _Job) -> None:
         if replaced := self._remove(job.key):
             job.doubt_until = max(job.doubt_until, replaced.doubt_until)
+            # The limiter would take it for a repeat of one that may never have gone.
+            job.is_admitted = replaced.is_admitted and replaced.effect == job.effect
         self._jobs[job.key] = job
         self._counts[job.effect.urgency] += 1
         self._make_ready(job)
@@ -174,8 +178,10 @@ class Sender:
 
     async def _outcome(self, job: _Job) -> Outcome:
         effect = job.effect
-        if isinstance(effect, Notice) and not job.attempts and not self._limiter.admits(effect, time.monotonic()):
-            return DONE
+        if isinstance(effect, Notice) and not job.is_admitted:
+            if not self._limiter.admits(effect, time.monotonic()):
+                return DONE
+            job.is_admitted = True
         try:
             outcome = await self._drive(job)
         except _Abandoned:
