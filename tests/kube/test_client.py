@@ -44,9 +44,27 @@ def test_the_environments_proxy_is_used_unless_the_server_is_exempt(kubeconfig, 
     path = kubeconfig("https://127.0.0.1:6443", {"token": SECRET})
     monkeypatch.setenv("https_proxy", "http://127.0.0.1:3128")
     monkeypatch.setenv("no_proxy", "example.test")
-    assert Credentials(path).proxy == "http://127.0.0.1:3128"
+    assert Credentials(path).proxy.url == "http://127.0.0.1:3128"
     monkeypatch.setenv("no_proxy", "example.test,127.0.0.0/8")
     assert Credentials(path).proxy is None
+
+
+@pytest.mark.parametrize(
+    ("server", "proxy", "cause"),
+    [
+        (f"https://me:{SECRET}/x@127.0.0.1:6443", "", "its cluster's `server` is not a URL"),
+        ("127.0.0.1:6443", "", "its cluster's `server` is not a URL"),
+        ("https://a..test:6443", "", "its cluster's `server` is not a URL"),
+        ("https://127.0.0.1:6443", f"http://me:{SECRET}/x@127.0.0.1:3128", "the proxy"),
+        ("https://127.0.0.1:6443", "socks5://127.0.0.1:1080", "the proxy"),
+    ],
+)
+def test_an_address_that_cannot_be_used_is_refused_and_not_echoed(kubeconfig, monkeypatch, server, proxy, cause):
+    monkeypatch.setenv("https_proxy", proxy)
+    monkeypatch.setenv("no_proxy", "example.test")
+    with pytest.raises(KubeError, match=cause) as raised:
+        Client(kubeconfig(server, {"token": "t"}))
+    assert SECRET not in str(raised.value)
 
 
 def test_a_wrong_server_or_token_is_named(loop, connect_as, control_plane, tmp_path):

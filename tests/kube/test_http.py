@@ -2,10 +2,14 @@
 
 import asyncio
 import base64
+import gc
+import ssl
+import weakref
 
 import pytest
 
 from pgsched.model.api import Request, Response
+from pgsched.sandbox.certificates import self_signed
 from support import eventually
 
 VERSION = Request("GET", "/version")
@@ -16,8 +20,8 @@ def serve(loop):
     """Runs a handler for each connection to a port on loopback, and returns that port."""
     servers = []
 
-    def start(handler):
-        servers.append(loop.wait(asyncio.start_server(handler, "127.0.0.1", 0)))
+    def start(handler, tls=None):
+        servers.append(loop.wait(asyncio.start_server(handler, "127.0.0.1", 0, ssl=tls)))
         return servers[-1].sockets[0].getsockname()[1]
 
     yield start
@@ -31,7 +35,10 @@ async def pipe(reader, writer):
     writer.close()
 
 
-def test_a_proxy_carries_requests_if_it_accepts_the_password(loop, serve, connect_as, control_plane, monkeypatch):
+@pytest.mark.parametrize("scheme", ["http://", "https://", ""])
+def test_a_proxy_carries_requests_if_it_accepts_the_password(
+    loop, serve, connect_as, control_plane, monkeypatch, tmp_path, scheme
+):
     tunnels = []
 
     async def proxy(reader, writer):
@@ -44,17 +51,39 @@ def test_a_proxy_carries_requests_if_it_accepts_the_password(loop, serve, connec
         writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
         await asyncio.gather(pipe(reader, onward[1]), pipe(onward[0], writer), return_exceptions=True)
 
-    port = serve(proxy)
+    def through(password):
+        monkeypatch.setenv("https_proxy", f"{scheme}me:{password}@127.0.0.1:{port}")
+        return connect_as({"token": control_plane.token}, authority=authorities)
+
+    certificate, key = self_signed(tmp_path, "proxy")
+    authorities = tmp_path / "authorities"
+    authorities.write_text(control_plane.certificate.read_text() + certificate.read_text())
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    port = serve(proxy, tls if scheme == "https://" else None)
     monkeypatch.setenv("no_proxy", "example.test")
-    monkeypatch.setenv("https_proxy", f"http://me:p%40ss@127.0.0.1:{port}")
-    client = connect_as({"token": control_plane.token})
+    client = through("p%40ss")
     for _ in range(3):
         assert b"gitVersion" in loop.wait(client.send(VERSION)).body
     assert tunnels == [control_plane.url.removeprefix("https://")]
+    assert loop.wait(through("wrong").send(VERSION)) == Response(0, b"the proxy at 127.0.0.1 answered 407")
 
-    monkeypatch.setenv("https_proxy", f"http://me:wrong@127.0.0.1:{port}")
-    refused = loop.wait(connect_as({"token": control_plane.token}).send(VERSION))
-    assert refused == Response(0, b"the proxy at 127.0.0.1 answered 407")
+
+def test_plain_http_needs_no_tunnel_and_a_password_in_the_address_is_sent(loop, serve, kubeconfig, monkeypatch):
+    heads = []
+
+    async def proxy(reader, writer):
+        heads.append((await reader.readuntil(b"\r\n\r\n")).decode().splitlines())
+        writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+        writer.close()
+
+    address = f"127.0.0.1:{serve(proxy)}"
+    monkeypatch.setenv("no_proxy", "example.test")
+    client = loop.connect(kubeconfig(f"http://you:b%40@{address}/one", {}, **{"proxy-url": f"http://me:a@{address}"}))
+    assert loop.wait(client.send(VERSION)).ok
+    assert heads[0][:2] == [f"GET http://{address}/one/version HTTP/1.1", f"Host: {address}"]
+    assert {"Proxy-Authorization: Basic bWU6YQ==", "Authorization: Basic eW91OmJA"} < set(heads[0])
+    assert client.server == f"http://{address}/one", "which is logged"
 
 
 @pytest.mark.parametrize(
@@ -96,3 +125,16 @@ def test_a_late_answer_is_never_taken_for_the_next_one(loop, serve, connect_as):
     assert loop.wait(client.send(Request("GET", "/silent"), timeout_s=0.05)) == Response(0, b"no answer in time")
     assert loop.wait(client.send(Request("GET", "/next"))).body == b"/next"
     eventually(lambda: len(writers), equals=2)
+
+
+def test_a_closed_connection_is_freed_without_the_garbage_collector(loop, client):
+    async def abandon_a_watch():
+        async with client.stream("/api/v1/pods?watch=true", 600) as connection:
+            return weakref.ref(connection)
+
+    gc.disable()  # In a replica it seldom runs, and it takes no account of TLS's buffers.
+    try:
+        connection = loop.wait(abandon_a_watch())
+        eventually(lambda: connection() is None, timeout_s=5)
+    finally:
+        gc.enable()

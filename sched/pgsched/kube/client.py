@@ -12,7 +12,8 @@ import structlog
 
 from pgsched.kube.credentials import Credentials
 from pgsched.kube.errors import KubeError, explained
-from pgsched.kube.http import Connection, Pool
+from pgsched.kube.http import Connection
+from pgsched.kube.pool import Pool
 from pgsched.model.api import Request, Response
 
 __all__ = ["Client", "KubeError"]
@@ -34,7 +35,7 @@ class Client:
         self._pool = Pool(Credentials(kubeconfig))
         self._reloading = asyncio.Lock()
         self._reloaded_at = self._lost_at = float("-inf")
-        self.server = self._pool.credentials.server
+        self.server = self._pool.credentials.server.url
 
     async def __aenter__(self) -> Self:
         self._refresher = asyncio.create_task(self._keep_fresh())
@@ -105,7 +106,7 @@ class Client:
                 log.warning("cannot reload the cluster's credentials", error=str(error))
             else:
                 # A kubeconfig whose context has been switched holds another cluster's token.
-                if fresh.server == self.server:
+                if fresh.server.url == self.server:
                     self._pool.close()
                     self._pool = Pool(fresh)
             self._reloaded_at = time.monotonic()

@@ -5,10 +5,10 @@ import re
 import ssl
 import tempfile
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import yaml
 
+from pgsched.kube.address import FORM, Address
 from pgsched.kube.errors import KubeError
 
 
@@ -32,8 +32,9 @@ class Credentials:
                 config.load_incluster_config(settings)  # type: ignore[no-untyped-call]
             else:
                 config.load_kube_config(files, None, settings, False, folder.name)  # type: ignore[no-untyped-call]
-            if not re.match(r"https?://[^/]", settings.host) or urlsplit(settings.host).port == 0:
-                raise ValueError("its cluster has no `server` that starts with https://")
+            if not (server := Address.parse(settings.host)):
+                raise ValueError(f"its cluster's `server` is not a URL such as {FORM}")
+            self.server = server
             self.tls = self._tls_context()
             self.authorization = self._authorization()
         except Exception as error:  # A file of the wrong shape makes the library raise almost anything.
@@ -43,9 +44,9 @@ class Credentials:
             raise KubeError(f"cannot use the kubeconfig {files}: {_cause(error)}. Fix it, or name another") from None
         finally:
             folder.cleanup()
-        self.server: str = settings.host
-        self.server_name: str | None = settings.tls_server_name
-        self.proxy: str | None = None if should_bypass_proxies(self.server, settings.no_proxy or "") else settings.proxy
+        self.server_name: str = settings.tls_server_name or server.host
+        is_direct = not settings.proxy or should_bypass_proxies(server.url, settings.no_proxy or "")
+        self.proxy = None if is_direct else _proxy(settings.proxy or "")
 
     def refresh(self) -> None:
         """Take up a rotated service account token, or run the exec plugin if its token is about to expire."""
@@ -56,7 +57,7 @@ class Credentials:
         authorization: str = (bearer["value"] or "").strip() if bearer else ""
         if not authorization.isprintable():
             raise ValueError("its token has a line break in it")
-        return authorization
+        return authorization or self.server.authorization
 
     def _tls_context(self) -> ssl.SSLContext:
         context = ssl.create_default_context(cafile=self._settings.ssl_ca_cert)
@@ -67,6 +68,15 @@ class Credentials:
         if self._settings.cert_file:
             context.load_cert_chain(self._settings.cert_file, self._settings.key_file)
         return context
+
+
+def _proxy(url: str) -> Address:
+    # As for kubectl and curl, a bare HOST:PORT means HTTP.
+    if proxy := Address.parse(url if "://" in url else f"http://{url.strip()}"):
+        return proxy
+    raise KubeError(
+        f"cannot use the proxy: write proxy-url, or $HTTPS_PROXY and its kin, as {FORM}, or put the server in $NO_PROXY"
+    )
 
 
 def _cause(error: Exception) -> str:

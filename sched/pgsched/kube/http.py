@@ -1,25 +1,13 @@
-"""HTTP/1.1 connections to one server, parsed by llhttp.
+"""An HTTP/1.1 connection, parsed by llhttp.
 
 A general client spends more time on each binding than the engine and the store do together.
 """
 
 import asyncio
-import base64
 import math
-import socket
-import time
-from collections import deque
-from ssl import SSLContext
-from urllib.parse import SplitResult, unquote, urlsplit
 
-import aiohappyeyeballs
 import httptools
 
-from pgsched.kube.credentials import Credentials
-
-_CONNECT_TIMEOUT_S = 5
-_LONGEST_IDLE_S = 5
-"""When the network goes silent, each idle connection that is still kept costs a timeout."""
 UNREAD_BYTES = 2**19
 """Past this, a stream that nobody is reading is paused."""
 
@@ -123,6 +111,10 @@ class Connection(asyncio.Protocol):
             self._is_whole = True
         self._error = self._error or (exc if isinstance(exc, OSError) else ConnectionError("the connection broke"))
         self._wake()
+        # Both refer to this object, and would keep the buffers of TLS until the garbage collector's next rare visit.
+        del self._parser
+        if self._alarm:
+            self._alarm.cancel()
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self.headers[name.lower()] = value
@@ -136,95 +128,3 @@ class Connection(asyncio.Protocol):
 
     def on_message_complete(self) -> None:
         self._is_whole, self._is_kept_alive = self.status > 0, self._parser.should_keep_alive()
-
-
-class Pool:
-    """Connections that share one set of credentials."""
-
-    def __init__(self, credentials: Credentials) -> None:
-        self.credentials = credentials
-        self._server = urlsplit(credentials.server)
-        self._idle: deque[Connection] = deque()
-        self._is_closed = False
-        self._prefix = self._server.path.rstrip("/")
-        # No compression is asked for: inside a cluster, it costs both sides more time than it saves.
-        self._headers = f"Host: {self._server.netloc}\r\nAccept: application/json\r\nUser-Agent: pgsched\r\n"
-
-    def message(self, method: str, path: str, body: bytes | None, content_type: str) -> bytes:
-        head = f"{method} {self._prefix}{path} HTTP/1.1\r\n{self._headers}"
-        if authorization := self.credentials.authorization:
-            head += f"Authorization: {authorization}\r\n"
-        if body is not None:
-            head += f"Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\n"
-        return f"{head}\r\n".encode() + (body or b"")
-
-    async def take(self) -> Connection:
-        """Raises OSError."""
-        idle, stale_before = self._idle, time.monotonic() - _LONGEST_IDLE_S
-        while idle and idle[0].idle_since < stale_before:
-            idle.popleft().transport.abort()
-        while idle:
-            if (connection := idle.pop()).is_reusable:
-                return connection
-            connection.transport.abort()
-        async with asyncio.timeout(_CONNECT_TIMEOUT_S):
-            return await self._connect()
-
-    def give_back(self, connection: Connection) -> None:
-        if connection.is_reusable and not self._is_closed:
-            connection.idle_since = time.monotonic()
-            self._idle.append(connection)
-        else:
-            connection.transport.abort()
-
-    def close(self) -> None:
-        self._is_closed = True
-        while self._idle:
-            self._idle.pop().transport.abort()
-
-    async def _connect(self) -> Connection:
-        loop, credentials, server = asyncio.get_running_loop(), self.credentials, self._server
-        tls = credentials.tls if server.scheme == "https" else None
-        name = credentials.server_name or server.hostname
-        connection = Connection()
-        if credentials.proxy:
-            tunnel = await _tunnel(urlsplit(credentials.proxy), server)
-            tunnel.set_protocol(connection)
-            secured = tls and await loop.start_tls(tunnel, connection, tls, server_hostname=name)
-            connection.transport = secured or tunnel
-        else:
-            await _open(connection, server, tls, name)
-        return connection
-
-
-async def _open(connection: Connection, url: SplitResult, tls: SSLContext | bool | None, name: str | None) -> None:
-    loop = asyncio.get_running_loop()
-    # Some of a name's addresses may be dead, as while a control plane is being replaced.
-    addresses = await loop.getaddrinfo(*_address(url), type=socket.SOCK_STREAM)
-    plain = await aiohappyeyeballs.start_connection(addresses, happy_eyeballs_delay=0.25)
-    connection.transport, _ = await loop.create_connection(
-        lambda: connection, sock=plain, ssl=tls, server_hostname=name if tls else None
-    )
-
-
-async def _tunnel(proxy: SplitResult, server: SplitResult) -> asyncio.Transport:
-    host, port = _address(server)
-    target = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-    head = f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n"
-    if proxy.username:
-        secret = base64.b64encode(unquote(f"{proxy.username}:{proxy.password or ''}").encode()).decode()
-        head += f"Proxy-Authorization: Basic {secret}\r\n"
-    connection = Connection()
-    await _open(connection, proxy, proxy.scheme == "https" or None, proxy.hostname)
-    try:
-        await connection.ask(f"{head}\r\n".encode(), _CONNECT_TIMEOUT_S)
-        if connection.status != 200:
-            raise ConnectionError(f"the proxy at {proxy.hostname} answered {connection.status}")
-    except BaseException:
-        connection.transport.abort()
-        raise
-    return connection.transport
-
-
-def _address(url: SplitResult) -> tuple[str, int]:
-    return url.hostname or "", url.port or (443 if url.scheme == "https" else 80)
