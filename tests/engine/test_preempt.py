@@ -210,36 +210,29 @@ class TestGangs:
 
 
 class TestRefusalsInAWholeGang:
-    def evicting(self, refused, expires=False):
-        world = World(*nodes("n", 2), *gang("old", 2, 4)).settle()
+    def evicting(self, *urgent, expires=False):
+        """Of a gang of two, old-0 goes, and the first eviction of old-1 comes to nothing."""
+        world = World(HIGH, *nodes("n", 2), *gang("old", 2, 4)).settle()
         terminate = world.handlers[Evict]
         turn_down = (lambda _: None) if expires else world.refuse
-        world.handlers[Evict] = lambda effect: (turn_down if effect.target.name in refused else terminate)(effect)
-        world.put(pod("urgent", 4, priority=10))
-        return world.settle()
+        world.handlers[Evict] = lambda effect: (turn_down if effect.target.name == "old-1" else terminate)(effect)
+        world.put(*urgent)
+        world.settle().handlers[Evict] = terminate
+        return world
 
     @pytest.mark.parametrize("expires", [False, True])
-    def test_the_rest_is_evicted_again_also_by_a_new_leader(self, expires):
-        refused = {"old-1"}
-        world = self.evicting(refused, expires).wait_for(100)
-        assert "old-1" in world.placements()
-        refused.clear()
+    def test_the_rest_is_evicted_again_for_a_gainer_that_still_needs_its_room(self, expires):
+        world = self.evicting(*gang("urgent", 2, 4, priority_class="high"), expires=expires)
         world.restart()
-        assert list(world.wait_for(400).placements()) == ["urgent"]
+        assert sorted(world.wait_for(400).placements()) == ["urgent-0", "urgent-1"]
+        assert {entry.preemptor_app for entry in world.entries(Preemption)} == {"urgent"}
 
-    def test_a_gang_that_lost_nobody_stays(self):
-        refused = {"old-0", "old-1"}
-        world = self.evicting(refused)
-        refused.clear()
-        world.remove("urgent")
-        assert len(world.wait_for(400).placements("old")) == 2
-
-    def test_a_gang_whose_lost_member_was_replaced_stays(self):
-        refused = {"old-1"}
-        world = self.evicting(refused)
-        refused.clear()
-        world.put(node("n2"), *members("old", 1, 4, first=2))
-        assert len(world.wait_for(400).placements()) == 3
+    @pytest.mark.parametrize("gainer_stays", [False, True])
+    def test_the_rest_stays_while_nobody_needs_its_room_and_a_new_member_makes_the_gang_whole(self, gainer_stays):
+        world = self.evicting(pod("urgent", 4, priority=10))
+        world.put(node("n2")) if gainer_stays else world.remove("urgent")
+        world.wait_for(400).put(*members("old", 1, 4, first=2))
+        assert sorted(world.settle().placements("old")) == ["old-1", "old-2"]
 
 
 def test_a_lower_priority_that_came_later_is_evicted_once_it_is_all_that_is_in_the_way():

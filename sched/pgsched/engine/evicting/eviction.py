@@ -8,12 +8,11 @@ from msgspec.structs import replace
 
 from pgsched.engine.lifecycle.binding import EFFECT_LIFE_S, LEAVING_SLACK_S
 from pgsched.engine.lifecycle.transitions import move_task
-from pgsched.model.cluster import Index, Model
 from pgsched.model.effects import Evict, effect_key
 from pgsched.model.history import Preemption, Reprieve
 from pgsched.model.pods import Pod
 from pgsched.model.states import TaskEvent
-from pgsched.model.tasks import Status, Task
+from pgsched.model.tasks import Task
 
 if TYPE_CHECKING:
     from pgsched.engine.session import Session
@@ -21,25 +20,11 @@ if TYPE_CHECKING:
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 5, 300
 
 
-class Remnants(Index):
-    """The tasks that may be what is left of a gang. Their rows say so, for the sake of the next leader."""
-
-    def __init__(self, model: Model) -> None:
-        super().__init__(model)
-        self.tasks = dict.fromkeys(filter(is_remnant, model.tasks.values()))
-
-
-def is_remnant(task: Task) -> bool:
-    """It was reprieved, but the rest of its gang was not."""
-    allocation = task.allocation
-    return bool(allocation and allocation.evicted_for and not allocation.evicted_at and task.status is Status.PLACED)
-
-
 def evict(session: Session, victim: Task, rule: str, gainer: Task | None = None, whole_gang: bool = False) -> None:
     """For a bound task. It keeps its room until its pod has gone."""
     allocation, pod, app, now = victim.allocation, victim.pod, victim.app.row, session.now
     assert allocation
-    session.put(replace(allocation, evicted_at=now, evicted_for=gainer.app.key if gainer else allocation.evicted_for))
+    session.put(replace(allocation, evicted_at=now, evicted_for=gainer.app.key if gainer else ""))
     move_task(session, victim, TaskEvent.EVICT)
     entry = Preemption(
         rule, allocation.node, victim.uid, pod.namespace, pod.name, app.id, app.queue, victim.priority, pod.requests,
@@ -67,11 +52,8 @@ def reprieve(session: Session, victim: Task, answer: str) -> None:
     assert allocation and row
     session.withdraw(effect_key(Evict, victim.pod.ref))
     session.log(Reprieve(victim.uid, allocation.evicted_at or session.now, answer))
+    session.put(replace(allocation, evicted_at=None, evicted_for=""))
     pause = min(_FIRST_PAUSE_S * 2 ** min(row.refusals, 16), _LONGEST_PAUSE_S)
     move_task(session, victim, TaskEvent.REPRIEVE, refusals=row.refusals + 1, retry_at=session.now + pause)
-    broken = victim.app.lacks_room() is not None
-    session.put(replace(allocation, evicted_at=None, evicted_for=allocation.evicted_for if broken else ""))
-    if broken:
-        session.model.index(Remnants).tasks[victim] = None
     session.model.signal((Pod, victim.uid))
     session.touch(victim.app.key)

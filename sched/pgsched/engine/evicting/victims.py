@@ -89,13 +89,9 @@ def may_shed(session: Session, task: Task, rule: str) -> bool:
         return False
     if (app.needs(task) or task.uid in session.model.index(Owners).uids) and not divisible(session.model, app):
         return False
-    return (row.retry_at or 0) <= session.now and not is_spared(session, task, rule)
-
-
-def is_spared(session: Session, task: Task, rule: str) -> bool:
-    """Whether a plugin vetoes an eviction from which nobody gains."""
-    claim = Claim(rule, task.app, (task,), {})
-    return any(guard.spares(claim, task) for guard in session.hooks.guards("spares", rule))
+    claim = Claim(rule, app, (task,), {})
+    guards = session.hooks.guards("spares", rule)
+    return (row.retry_at or 0) <= session.now and not any(guard.spares(claim, task) for guard in guards)
 
 
 def takes_whole_gangs(session: Session, rule: str, dialect: str) -> bool:
