@@ -227,12 +227,44 @@ def test_no_quota_is_kept_for_a_pod_that_only_awaits_its_turn():
     assert not world.wait_for(200).model.all(Reservation)
 
 
-def test_quota_is_not_kept_for_ever_behind_a_pod_that_never_ends():
+def keeping_quota():
+    """Pod `big` keeps the quota that `b` has yet to give up from pod `s`."""
     own = {"dialect": "volcano", "queue": "q"}
-    world = World(node("n0", gpus=4), node("n1", gpus=4), queue("q", maximum={GPU: 4}), running("b", "n0", member=own))
+    world = World(*nodes("n", 2, gpus=4), queue("q", maximum={GPU: 4}), running("b", "n0", member=own))
     world.put(pod("big", 0, gpus=4, app="big", member=own, created_at=START - 1))
     assert not small(world.wait_for(61), "s", member=own)
-    assert "s" in world.wait_for(HOUR).placements()
+    return world
+
+
+def test_quota_is_not_kept_for_ever_behind_a_pod_that_never_ends():
+    assert "s" in keeping_quota().wait_for(HOUR).placements()
+
+
+@pytest.mark.parametrize("failover", [False, True])
+def test_quota_is_given_back_when_its_holder_is_deleted(failover):
+    world = keeping_quota()
+    if failover:
+        world.restart()
+        assert "s" not in world.settle().placements()
+    world.remove("big")
+    assert "s" in world.settle().placements()
+
+
+def test_quota_is_given_back_when_its_holder_can_no_longer_fit():
+    world = keeping_quota()
+    world.put(*nodes("n", 2, gpus=3))
+    assert "s" in world.settle().placements()
+
+
+def test_quota_is_given_back_when_no_node_will_drain_for_its_holder():
+    world = keeping_quota()
+    world.put(*(running(f"d{i}", f"n{i}", daemon=True, namespace="system") for i in range(2)))
+    world.finish("b")
+    assert "s" in world.wait_for(10).placements()
+
+
+def test_a_higher_priority_may_take_reserved_quota():
+    assert small(keeping_quota(), "urgent", priority=1, member={"dialect": "volcano", "queue": "q"})
 
 
 @pytest.mark.parametrize(("run_time_s", "drained"), [(None, 6), (900, 5)])

@@ -98,7 +98,9 @@ def _look(session: Session, plugin: Reservations, waiting: list[App]) -> None:
             # If smaller needs could pass it, they would keep it from its reservation as they keep it from its room.
             book.closed_up_to = need.priority
             return
-        if _try(session, plugin, need, draining) or len(book.hopeless) >= most_hopeless:
+        if not (begun := _try(session, plugin, need, draining)) and target.key in book.holds:
+            book.end(target.key)  # Its quota is free, but of no use without nodes.
+        if begun or len(book.hopeless) >= most_hopeless:
             book.look_at = min(book.look_at, now + _PAUSE_S)  # The next of its kind comes to the front meanwhile.
             if len(book.hopeless) >= most_hopeless:
                 return

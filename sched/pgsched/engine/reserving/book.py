@@ -14,7 +14,7 @@ from pgsched.engine.plugin import Vote
 from pgsched.engine.reserving.draining import HORIZON_S, OVERRUN_S, Draining, allowed_nodes, grudging, rows_of
 from pgsched.engine.reserving.fairness import judge
 from pgsched.engine.reserving.holds import Hold, NodeHold
-from pgsched.engine.reserving.needs import Need, need_of
+from pgsched.engine.reserving.needs import Need, could_fit, need_of
 from pgsched.engine.reserving.quota import is_overtaken, quota_hold
 from pgsched.model.apps import App
 from pgsched.model.cluster import QUOTA, ROOM
@@ -105,7 +105,7 @@ class Book:
             return
         before = hold
         if not row.room:
-            hold = self._replan_quota(need, hold, draining)
+            hold = self._replan_quota(need, hold, draining) if not fresh or could_fit(session, need) else None
         elif not isinstance(hold, NodeHold) or hold.overrun_at <= session.now:
             hold = self._replan(need, row, draining, range(self.model.nodes.size))
         elif fresh or touched is None or self._is_outdated(hold, draining, touched):
@@ -218,7 +218,7 @@ class Book:
         for row in old.opened_in(new):
             self.model.signal((ROOM, row))
         if new is None or new.quota != old.quota or (new.start_by or 0) > (old.start_by or 0):
-            for queue in old.need.app.queue.lineage if old.need.app.queue else ():
+            for queue in old.queue.lineage if old.queue else ():
                 self.model.signal((QUOTA, queue.path))
 
 

@@ -17,13 +17,15 @@ class Hold:
 
     def __init__(self, draining: Draining, need: Need, blockers: list[Leaver], short: Resources) -> None:
         self.session, self.need, self.blockers = draining.session, need, blockers
+        self.queue = need.app.queue
+        """An app that has gone no longer has one."""
         self.lacking = round(max((amount / need.requests[name] for name, amount in short.items()), default=0), 6)
         ends = [each.declared_end for each in blockers if each.declared_end is not None]
         self.start_by = max(ends, default=None)
         self.overrun_at = min(ends, default=inf) + OVERRUN_S
         self.expected_by = self.session.now + max((each.in_s for each in blockers if not each.guessed), default=-inf)
         charges = (each.task.charge for each in blockers)
-        self.own_in_way = total_of(each.shape.requests for each in charges if each and each.queue is need.app.queue)
+        self.own_in_way = total_of(each.shape.requests for each in charges if each and each.queue is self.queue)
         self.quota = less(need.requests, self.own_in_way)
         """How much more its queue will use once it has started."""
         self.room: Room = {}
