@@ -3,9 +3,10 @@
 import pytest
 
 from engine.volcano.builders import HIGH, Cluster, conf, job
-from engine.world import GIB, amounts, gang, node, pods, queue
+from engine.world import GIB, START, amounts, gang, node, pods, queue
 from pgsched.engine.plugins.proportion import Bid, divide
 from pgsched.model.groups import QueueObject
+from pgsched.model.pods import Pod
 from pgsched.model.waits import Code
 
 HDRF = "{name: drf, enableHierarchy: true}"
@@ -223,3 +224,14 @@ def test_pods_on_a_deleted_node_are_no_part_of_a_share(policy, lost_by, evicted)
     world = Cluster(node("n"), *queues, *running, *fixed, config=POLICIES[policy]).settle()
     halves = policy == "hdrf"  # It divides what the two queues can have, and reads no `deserved`.
     assert len(world.then(*job("y", 2, "b")).wait_for(20).evicted()) == max(evicted, halves)
+
+
+def test_a_pod_on_a_deleted_node_that_begins_to_leave_is_taken_off_its_share_only_once():
+    queues = (queue(name, deserved=cpus(2)) for name in "ab")
+    running = *job("x", 2, "a", node="n"), *job("lost", 2, "a", node="deleted"), *job("y", 3, "b", node="n")
+    world = Cluster(node("n", 5), *queues, *running, *job("old", 2, "b", cpu=0, node="n", gone_by=START + 900))
+    assert not world.then(*job("z", 1, "a")).wait_for(20).evicted()
+    world.remove("old-0", "old-1")
+    for name in ("lost-0", "lost-1"):
+        world.change(Pod, name, gone_by=START + 900)
+    assert not world.wait_for(60).evicted()

@@ -4,8 +4,19 @@ import numpy as np
 
 from pgsched.model.cluster import Index, Model
 from pgsched.model.queues import Queue
-from pgsched.model.resources import PODS, Resources, add, less
-from pgsched.model.tasks import STANDING
+from pgsched.model.resources import Resources, add, less
+from pgsched.model.tasks import STANDING, Charge, Task
+
+
+class _Recharges(Index):
+    """How often a pod on a deleted node has changed its queue, size or status. Kept only once there has been one."""
+
+    statuses = STANDING
+    count = 0
+
+    def charge_changed(self, task: Task, charge: Charge, sign: int) -> None:
+        if task.stand and not self.model.nodes.present[task.stand.row]:
+            self.count += 1
 
 
 class Stranded(Index):
@@ -24,9 +35,8 @@ class Stranded(Index):
             self._rows = [row for row in np.flatnonzero(~nodes.present).tolist() if nodes.names[row]]
         if not self._rows:
             return queue.staying
-        if self._pods_seen != (
-            pods := ([len(nodes.tasks[row]) for row in self._rows], self.model.root.leaving.get(PODS))
-        ):
+        pods = [len(nodes.tasks[row]) for row in self._rows], self.model.index(_Recharges).count
+        if self._pods_seen != pods:
             self._pods_seen, self._amounts = pods, {}
             for charge in (task.charge for row in self._rows for task in nodes.tasks[row].values()):
                 if charge and charge.queue and charge.status in STANDING:
