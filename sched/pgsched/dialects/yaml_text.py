@@ -15,7 +15,9 @@ MAX_DEPTH = 128
 MAX_REPEATED = 100_000
 """How many values aliases may add. A long text counts as several."""
 
-_NULL = "tag:yaml.org,2002:null"
+_NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
+_TAGS = dict.fromkeys(("", "~", "null", "Null", "NULL"), _NULL) | {"<<": _MERGE}
+_TOO_DEEP = f"nested more than {MAX_DEPTH} deep"
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -131,8 +133,6 @@ def read_all(text: str) -> list[Item]:
         raise ConfigError("it is larger than 1 MiB")
     try:
         return [item for node in yaml.compose_all(data, _Loader) if (item := Item(node, _line(node)))]
-    except RecursionError:
-        raise ConfigError(f"it is nested more than {MAX_DEPTH} deep") from None
     except yaml.MarkedYAMLError as error:
         assert error.problem_mark
         began = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
@@ -149,47 +149,71 @@ def read_all(text: str) -> list[Item]:
 
 
 class _Loader(yaml.composer.Composer, yaml.CSafeLoader):
-    """libyaml's parser under the composer that is written in Python, since deep nesting would crash the one in C."""
+    """libyaml's parser under the composer that is written in Python, which can stop as soon as a limit is passed."""
 
     def __init__(self, data: bytes) -> None:
         yaml.CSafeLoader.__init__(self, data)
         yaml.composer.Composer.__init__(self)
-        self._seen: set[yaml.Node] = set()
+        self._trail: list[yaml.Node | int | None] = []
+        """The keys and places that lead to the node at hand."""
         self._repeated = 0
 
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
+        """Scalars stay text, so their other types need not be worked out."""
+        return _TAGS.get(value, "") if kind is yaml.ScalarNode and implicit[0] else ""
+
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
-        if isinstance(event := self.peek_event(), yaml.ScalarEvent | yaml.CollectionStartEvent) and event.anchor:
+        event: Any = self.peek_event()
+        self._trail.append(index)
+        if len(self._trail) > MAX_DEPTH + 1:
+            raise self._error(event, _TOO_DEEP)
+        if event.anchor and not isinstance(event, yaml.AliasEvent):
             self.anchors.pop(event.anchor, None)  # YAML lets a name be used again, though PyYAML would not.
         node = super().compose_node(parent, index)
-        if parent is None:
-            self._check(node, "", 0)
+        if isinstance(event, yaml.AliasEvent):
+            if node.end_mark is None:
+                raise self._error(event, "an alias may not stand within its own anchor")
+            self._repeat(event, node, len(self._trail) - 1)
+        elif isinstance(node, yaml.MappingNode):
+            self._check_keys(node)
+            self.flatten_mapping(node)
+        elif isinstance(node, yaml.ScalarNode) and "\0" in node.value:
+            raise self._error(event, "text may not contain NUL")
+        self._trail.pop()
         return node
 
-    def _check(self, node: yaml.Node, path: str, depth: int) -> None:
-        """Follows aliases as a reader would, and merges each `<<`."""
-        is_text, is_new = isinstance(node, yaml.ScalarNode), node not in self._seen
-        self._seen.add(node)
-        self._repeated += 0 if is_new else 1 + is_text * len(node.value) // 64
+    def _repeat(self, alias: yaml.AliasEvent, node: yaml.Node, depth: int) -> None:
+        """Follows an alias as a reader would."""
+        is_text = isinstance(node, yaml.ScalarNode)
+        self._repeated += 1 + is_text * len(node.value) // 64
         if self._repeated > MAX_REPEATED:
-            raise ConfigError(_say(_line(node), path, f"aliases expand to more than {MAX_REPEATED:,} values"))
+            raise self._error(alias, f"aliases expand to more than {MAX_REPEATED:,} values")
         if depth > MAX_DEPTH:
-            raise ConfigError(_say(_line(node), path, f"nested more than {MAX_DEPTH} deep"))
-        if is_text and "\0" in node.value:
-            raise ConfigError(_say(_line(node), path, "text may not contain NUL"))
-        if isinstance(node, yaml.SequenceNode):
-            for i, child in enumerate(node.value):
-                self._check(child, f"{path}[{i}]", depth + 1)
-        elif isinstance(node, yaml.MappingNode):
-            lines: dict[str, int] = {}
-            for key, child in node.value:
-                if not isinstance(key, yaml.ScalarNode) or key.tag == _NULL or "\0" in key.value:
-                    raise ConfigError(_say(_line(key), path, "a key must be text"))
-                where = _join(path, key.value)
-                if is_new and key.value in lines and key.value != "<<":
-                    raise ConfigError(_say(_line(key), where, f"duplicate key, first given on line {lines[key.value]}"))
-                lines[key.value] = _line(key)
-                self._check(child, where, depth + 1)
-            self.flatten_mapping(node)
+            raise self._error(alias, _TOO_DEEP)
+        for child in () if is_text else node.value:
+            if isinstance(child, tuple):
+                key, child = child
+                self._repeated += len(key.value) // 64
+            self._repeat(alias, child, depth + 1)
+
+    def _check_keys(self, mapping: yaml.MappingNode) -> None:
+        seen: dict[str, yaml.Node] = {}
+        for key, _ in mapping.value:
+            if not isinstance(key, yaml.ScalarNode) or key.tag == _NULL:
+                raise self._error(key, "a key must be text")
+            if key.value in seen and key.tag != _MERGE:
+                self._trail.append(key)
+                raise self._error(key, f"duplicate key, first given on line {_line(seen[key.value])}")
+            seen[key.value] = key
+
+    def _error(self, at: Any, problem: str) -> ConfigError:
+        path = ""
+        for step in self._trail:
+            if isinstance(step, int):
+                path += f"[{step}]"
+            elif isinstance(step, yaml.ScalarNode):
+                path = _join(path, step.value)
+        return ConfigError(_say(_line(at), path, problem))
 
 
 def _line(node: yaml.Node) -> int:
