@@ -149,6 +149,28 @@ def test_an_app_whose_id_is_a_pod_groups_name_does_not_make_up_its_gang():
     assert list(site.settle().placements()) == ["stranger"] and site.app("g").row.dialect == "yunikorn"
 
 
+@pytest.mark.parametrize("group_first", [False, True])
+@pytest.mark.parametrize(("scheduler", "queue", "placed"), [("yunikorn", "root.a", 3), ("volcano", "root.default", 4)])
+def test_a_job_that_has_one_name_in_both_dialects_runs_under_that_of_its_scheduler(
+    scheduler, queue, placed, group_first
+):
+    both = {"app": "g", "queue": "root.a", "annotations": {"scheduling.k8s.io/group-name": "g"}}
+    job = [pod(f"p{i}", schedulerName=scheduler, **both) for i in range(4)]
+    site = Site(node("n"), queues="{name: a, resources: {max: {vcore: 3}}}")
+    for records in ([world.group("g", 2)], job)[:: 1 if group_first else -1]:
+        site.add(*records)
+    assert len(site.placements()) == placed and site.model.tasks["p0"].app.queue.path == queue
+
+
+def test_a_namespaces_limit_still_counts_what_ran_before_another_namespace_joined_its_queue():
+    spaces = [Namespace(name, maximum={"cpu": 2000}) for name in "ab"]
+    rules = "placementrules: [{name: provided, create: true}]"
+    site = Site(node("n"), *spaces, world.queue("q"), queues="{name: other}", partition=rules)
+    for name in "ab":
+        site.add(*pods(name, 2, queue="root.q", namespace=name))
+    assert len(site.placements()) == 2
+
+
 def test_a_wait_names_every_limit_and_resource_that_is_short():
     tree = """{name: a, resources: {max: {vcore: 1, memory: 100Mi}}, queues: [{name: b, resources: {max: {vcore: 1}},
       limits: [{users: [sue], maxresources: {memory: 64Mi}}]}]}"""

@@ -45,6 +45,8 @@ def membership(pod: wire.Pod, placement: Placement) -> tuple[str, Member]:
         member = volcano.protected(meta, member)
     if dialect == YUNIKORN:
         app, member = yunikorn.member(pod, member)
+        if app and app == volcano.group_name(meta):  # Written for both schedulers, and YuniKorn reads no PodGroup.
+            app = f"{app}.{YUNIKORN}"
     else:
         member = yunikorn.protected(meta, yunikorn.identified(meta, member) if dialect == PLAIN else member)
     return app or _own_app(meta), member

@@ -45,7 +45,7 @@ class Usage(Index):
 
     def record_changed(self, old: Any, new: Any) -> None:
         if isinstance(old or new, QueueRow):
-            self._stale |= (old.spec.limits if old else ()) != (new.spec.limits if new else ())
+            self._stale |= _accounts_of(old) != _accounts_of(new)
         elif not self._stale:
             for row, sign in ((new, 1), (old, -1)):
                 if row and row.state in _STARTING:
@@ -100,3 +100,8 @@ class Usage(Index):
             if shared := next((each for each in limits if group in each.groups), None):
                 found.append((Account(step, f"group {group}"), shared))
         return found
+
+
+def _accounts_of(row: QueueRow | None) -> object:
+    """The parts of a queue that its accounts go by."""
+    return (row.spec.limits, row.spec.namespace) if row and row.spec.limits else None
