@@ -67,46 +67,50 @@ class Pool:
 
     async def _connect(self) -> Connection:
         credentials = self.credentials
-        server, proxy, tls = credentials.server, credentials.proxy, credentials.tls
-        if not proxy:
-            return await _open(server, tls, credentials.server_name)
-        # As with kubectl, the kubeconfig's authorities vouch for the proxy too.
-        to_proxy = await _open(proxy, tls, proxy.host)
-        if not server.is_secure:
-            return to_proxy
+        server, proxy = credentials.server, credentials.proxy
+        connection = await _open(proxy or server)
         try:
-            await _ask_for_tunnel(to_proxy, proxy, server)
-            connection = Connection()
-            to_proxy.transport.set_protocol(connection)
-            secured = await asyncio.get_running_loop().start_tls(
-                to_proxy.transport, connection, tls, server_hostname=credentials.server_name
-            )
+            if proxy and proxy.is_secure:
+                # As with kubectl, the kubeconfig's authorities vouch for the proxy too.
+                await _secure(connection, credentials.tls, proxy.host)
+            if server.is_secure:
+                if proxy:
+                    connection = await _tunnel(connection, proxy, server)
+                await _secure(connection, credentials.tls, credentials.server_name)
         except BaseException:
-            to_proxy.transport.abort()
+            connection.transport.abort()
             raise
-        assert secured
-        connection.transport = secured
         return connection
 
 
-async def _open(address: Address, tls: SSLContext, name: str) -> Connection:
-    loop, connection = asyncio.get_running_loop(), Connection()
+async def _open(address: Address) -> Connection:
+    loop = asyncio.get_running_loop()
     # Some of a name's addresses may be dead, as while a control plane is being replaced.
     candidates = await loop.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
     plain = await aiohappyeyeballs.start_connection(candidates, happy_eyeballs_delay=0.25)
-    context, hostname = (tls, name) if address.is_secure else (None, None)
-    connection.transport, _ = await loop.create_connection(
-        lambda: connection, sock=plain, ssl=context, server_hostname=hostname
-    )
+    transport, connection = await loop.create_connection(Connection, sock=plain)
+    connection.transport = transport
     return connection
 
 
-async def _ask_for_tunnel(connection: Connection, proxy: Address, server: Address) -> None:
+async def _secure(connection: Connection, tls: SSLContext, name: str) -> None:
+    """A step of its own: uvloop's create_connection, if cancelled, leaves a handshake whose failure nobody hears."""
+    if connection.transport.is_closing():
+        raise ConnectionError("the connection broke")
+    secured = await asyncio.get_running_loop().start_tls(connection.transport, connection, tls, server_hostname=name)
+    assert secured
+    connection.transport = secured
+
+
+async def _tunnel(connection: Connection, proxy: Address, server: Address) -> Connection:
     target = f"[{server.host}]:{server.port}" if ":" in server.host else f"{server.host}:{server.port}"
     head = f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{_proxy_header(proxy)}\r\n"
     await connection.ask(head.encode(), _CONNECT_TIMEOUT_S)
     if connection.status != 200:
         raise ConnectionError(f"the proxy at {proxy.host} answered {connection.status}")
+    onward = Connection()
+    onward.transport = connection.transport
+    return onward
 
 
 def _proxy_header(proxy: Address) -> str:
