@@ -2,7 +2,7 @@
 
 import ssl
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from http.client import HTTPSConnection
 
 import pytest
@@ -184,13 +184,15 @@ def test_bindings_outlast_a_crash_of_the_api_server(loop, cluster, control_plane
     assert len(cluster.placements()) == 40
 
 
-def test_a_throttled_binding_waits_and_arrives(loop, cluster, control_plane, tmp_path):
-    token = account(cluster, "slow", ("", ["pods/binding"], ["create"]))
+@contextmanager
+def throttled(loop, cluster, control_plane, tmp_path, group, resource, path):
+    """An outbox whose requests for one resource are answered 429, and the status and time of each answer."""
+    token = account(cluster, "slow", ("", ["pods/binding"], ["create"]), ("events.k8s.io", ["events"], ["create"]))
     api = "flowcontrol.apiserver.k8s.io/v1"
     one_seat = {"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}}
     rule = {
         "subjects": [{"kind": "ServiceAccount", "serviceAccount": {"name": "slow", "namespace": "default"}}],
-        "resourceRules": [{"verbs": ["*"], "apiGroups": [""], "resources": ["*"], "namespaces": ["*"]}],
+        "resourceRules": [{"verbs": ["*"], "apiGroups": [group], "resources": [resource], "namespaces": ["*"]}],
     }
     schema = {"priorityLevelConfiguration": {"name": "slow"}, "matchingPrecedence": 2, "rules": [rule]}
     cluster.create(
@@ -200,31 +202,48 @@ def test_a_throttled_binding_waits_and_arrives(loop, cluster, control_plane, tmp
     try:
         eventually(lambda: cluster.get("FlowSchema", "slow")["status"].get("conditions"))
         client = loop.connect(control_plane.write_kubeconfig(tmp_path / "config", token))
-        admin, statuses, answered_at, send = loop.connect(cluster.kubeconfig), [], [], client.send
+        admin, answers, send = loop.connect(cluster.kubeconfig), [], client.send
 
         async def recording(request):
             response = await send(request)
-            statuses.append(response.status)
-            answered_at.append(time.monotonic())
+            answers.append((response.status, time.monotonic()))
             return response
 
         client.send = recording
-        outbox = Outbox(loop, client)
-        (pod,) = created(cluster, k.pod("p"))
         # A request whose body never comes holds the only seat.
         tls = ssl.create_default_context(cafile=control_plane.certificate)
         with closing(HTTPSConnection("127.0.0.1", control_plane.port, context=tls)) as hog:
-            headers = {"Authorization": f"Bearer {token}", "Content-Length": "9"}
-            hog.request("POST", f"{cluster.path('Pod', 'p')}/binding", headers=headers)
+            hog.request("POST", path, headers={"Authorization": f"Bearer {token}", "Content-Length": "9"})
             eventually(lambda: SEAT_TAKEN in loop.wait(admin.request(Request("GET", "/metrics"))).body)
-            outbox.submit(binding := Bind(pod, "n"))
-            eventually(lambda: statuses)
-            assert set(statuses) == {429}
-        assert isinstance(outbox.outcome(binding), Done)
-        assert cluster.placements() == {"p": "n"}
-        assert answered_at[1] - answered_at[0] >= 1, "it waits for as long as it was told"
+            yield Outbox(loop, client), answers
     finally:
         cluster.delete("FlowSchema", "slow")
+        cluster.delete("PriorityLevelConfiguration", "slow")
+
+
+def test_a_throttled_binding_waits_and_arrives(loop, cluster, control_plane, tmp_path):
+    (pod,) = created(cluster, k.pod("p"))
+    path = f"{cluster.path('Pod', 'p')}/binding"
+    with throttled(loop, cluster, control_plane, tmp_path, "", "pods/binding", path) as (outbox, answers):
+        outbox.submit(binding := Bind(pod, "n"))
+        eventually(lambda: answers)
+        assert {status for status, _ in answers} == {429}
+    assert isinstance(outbox.outcome(binding), Done)
+    assert cluster.placements() == {"p": "n"}
+    assert answers[1][1] - answers[0][1] >= 1, "it waits for as long as it was told"
+
+
+def test_throttled_events_hold_up_no_binding_and_arrive_later(loop, cluster, control_plane, tmp_path):
+    (pod,) = created(cluster, k.pod("p"))
+    notices = [Notice(Ref("Node", "", "n"), f"Odd{n}", "note") for n in range(8)]
+    path = "/apis/events.k8s.io/v1/namespaces/default/events"
+    with throttled(loop, cluster, control_plane, tmp_path, "events.k8s.io", "events", path) as (outbox, answers):
+        outbox.submit(*notices)
+        eventually(lambda: len(answers) >= 2 * len(notices))
+        assert {status for status, _ in answers} == {429}
+        assert answers[-1][1] - answers[0][1] >= 1, "they wait for as long as they were told"
+        outbox.succeeds(Bind(pod, "n"))
+    eventually(lambda: len(events(cluster, "n")), equals=len(notices))
 
 
 def test_events_are_deduplicated_and_limited_for_each_object():

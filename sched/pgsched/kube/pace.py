@@ -22,6 +22,7 @@ class Pace:
         self._setbacks = 0
         self._rush_until = 0.0
         self._background_at = 0.0
+        self._background_paused_until = 0.0
         self.paused_until = 0.0
 
     def admits(self, urgency: Urgency, in_flight: int) -> bool:
@@ -31,7 +32,7 @@ class Pace:
             if in_flight >= _BACKGROUND_WIDTH and urgency is Urgency.BINDING:
                 self._rush_until = now + _RUSH_S
             return in_flight < int(self._window)
-        if in_flight >= min(int(self._window), _BACKGROUND_WIDTH):
+        if in_flight >= min(int(self._window), _BACKGROUND_WIDTH) or now < self._background_paused_until:
             return False
         # An event costs the server as much as a binding, so it must not slip in between two batches of a backlog.
         if now < self._rush_until and now - self._background_at < _BACKGROUND_GAP_IN_A_RUSH_S:
@@ -42,6 +43,10 @@ class Pace:
     def answered(self) -> None:
         self._setbacks = 0
         self._window = min(self._window + min(4 / self._window, 0.25), _WIDEST)
+
+    def pause_background(self, response: Response) -> None:
+        """Clusters often limit events alone, so that says nothing about bindings."""
+        self._background_paused_until = time.monotonic() + (response.retry_after_s or 1)
 
     def set_back(self, response: Response) -> bool:
         """Pause. False if that was already so: the requests that were in flight together count once."""

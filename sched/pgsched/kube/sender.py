@@ -48,6 +48,10 @@ class _Abandoned(Exception):
     """The effect was withdrawn or replaced, or has expired, before one of its requests went."""
 
 
+class _Throttled(Exception):
+    """The server has no time for a status or an event, which must not keep a place in flight while it waits."""
+
+
 class Sender:
     def __init__(
         self,
@@ -186,6 +190,8 @@ class Sender:
             outcome = await self._drive(job)
         except _Abandoned:
             outcome = Refused("it expired before it could be sent")
+        except _Throttled as error:
+            outcome = Retry(str(error))
         except Exception as error:
             log.exception("an effect failed", effect=job.key)
             outcome = Refused(f"pgsched failed: {type(error).__name__}")
@@ -222,6 +228,9 @@ class Sender:
                 job.faults += response.doubtful
                 self._pace.answered()
                 return response
+            if response.status == 429 and job.effect.urgency > Urgency.ACTION:
+                self._pace.pause_background(response)
+                raise _Throttled(response.message)
             if self._pace.set_back(response):
                 self._log("slowing down", job.effect, str(explained(response, self._client.server, "send")))
             if not unheard:
