@@ -3,6 +3,8 @@
 import asyncio
 import base64
 import gc
+import select
+import socket
 import ssl
 import weakref
 
@@ -140,22 +142,21 @@ def test_a_closed_connection_is_freed_without_the_garbage_collector(loop, client
         gc.enable()
 
 
-def test_a_connection_may_be_abandoned_at_any_step_of_its_opening(loop, serve, connect_as):
-    async def hang_up(reader, writer):
-        writer.close()
-
+def test_a_connection_may_be_abandoned_at_any_step_of_its_opening(loop, connect_as):
     async def abandon_many():
         asyncio.get_running_loop().set_exception_handler(lambda _, context: unheard.append(context["message"]))
         for steps in [*range(16)] * 10:
             request = asyncio.create_task(client.send(VERSION))
             for _ in range(steps):
                 await asyncio.sleep(0)
+                if select.select([listener], [], [], 0.0005)[0]:
+                    listener.accept()[0].close()
             request.cancel()
             await asyncio.wait([request])
             assert request.cancelled() or request.result().status == 0
-        del request
         gc.collect()
 
-    client, unheard = connect_as({"token": "t"}, server=f"https://127.0.0.1:{serve(hang_up)}"), []
-    loop.wait(abandon_many())
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        client, unheard = connect_as({"token": "t"}, server=f"https://127.0.0.1:{listener.getsockname()[1]}"), []
+        loop.wait(abandon_many())
     assert unheard == []
