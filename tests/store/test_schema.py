@@ -1,5 +1,6 @@
 import re
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
@@ -13,8 +14,9 @@ from pgsched.model.plan import Plan
 from pgsched.model.records import Changes
 from pgsched.model.states import AppState, TaskState
 from pgsched.store import Unusable, schema, tables
-from pgsched.store.connection import connect, remedied
+from pgsched.store.connection import MIGRATION_LOCK, connect, remedied
 from store.rows import MONDAY, allocation, task
+from support import eventually
 
 REVISIONS = [script.revision for script in ScriptDirectory(str(schema.MIGRATIONS)).walk_revisions()][::-1]
 
@@ -24,6 +26,18 @@ def test_replicas_that_start_together_migrate_once(pgsched, sql):
         said = sorted(done.stdout.split()[0] for done in pool.map(pgsched, ["migrate"] * 3))
     assert said == ["Migrated", "The", "The"]
     assert sql("SELECT * FROM sched.alembic_version") == [(schema.HEAD,)] == [(REVISIONS[-1],)]
+
+
+def test_waiting_for_another_to_create_the_schema_loads_no_alembic(database_url, sql, monkeypatch):
+    """A replica can catch up with its own head start."""
+    monkeypatch.setitem(sys.modules, "alembic", None)
+    waiting = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
+    with ThreadPoolExecutor(2) as pool:
+        with connect(database_url) as holder:
+            holder.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])
+            found = pool.map(schema.migrate, [database_url] * 2)
+            eventually(lambda: sql(waiting), equals=[(2,)])
+        assert set(found) == {None, schema.HEAD}
 
 
 def test_the_tables_and_the_migrations_agree(database_url, sql):

@@ -60,8 +60,8 @@ def migrate(url: str, target: str = HEAD) -> str | None:
         # A replica that freezes while it migrates must not keep the others out for ever.
         connection.execute("SET statement_timeout = 0; SET idle_in_transaction_session_timeout = '30s'")
         try:
-            if found is None and target == HEAD and _create(connection):
-                return None
+            if found is None and target == HEAD and (found := _create(connection)) in (None, HEAD):
+                return found
             for _ in range(_TRIES - 1):
                 with contextlib.suppress(psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected):
                     return _upgrade(connection, target)
@@ -88,13 +88,13 @@ def _lock(connection: Connection) -> str | None:
     return version(connection)
 
 
-def _create(connection: Connection) -> bool:
-    """False if another replica was quicker."""
+def _create(connection: Connection) -> str | None:
+    """If another was quicker, the version that it left."""
     with connection.transaction():
-        if is_empty := _lock(connection) is None:
+        if (found := _lock(connection)) is None:
             connection.execute(FRESH.read_bytes())
             grant_audit(connection)
-    return is_empty
+    return found
 
 
 def _upgrade(connection: Connection, target: str) -> str | None:
