@@ -3,18 +3,21 @@
 import numpy as np
 import pytest
 
-from engine.world import World, config, gang, node, pod, pods, queue
+from engine.world import World, config, gang, node, nodes, pod, pods, queue
 from pgsched.engine import registry
-from pgsched.engine.plugin import Plugin
+from pgsched.engine.plugin import Plugin, Ruling
+from pgsched.engine.plugins.predicates import Predicates
 from pgsched.model.config import DEFAULT_ACTIONS, DEFAULT_TIERS, PluginConfig
+from pgsched.model.constraints import Requirement
+from pgsched.model.decisions import Allocation, TaskRow
 from pgsched.model.history import Preemption
 from pgsched.model.waits import Code
 
 
 @pytest.fixture
 def with_plugin(monkeypatch):
-    def build(*records, actions=DEFAULT_ACTIONS, **hooks):
-        monkeypatch.setitem(registry.plugins(), "outside", type("Outside", (Plugin,), hooks))
+    def build(*records, actions=DEFAULT_ACTIONS, base=Plugin, **hooks):
+        monkeypatch.setitem(registry.plugins(), "outside", type("Outside", (base,), hooks))
         world = World(*records, config=config(actions=actions, tiers=(*DEFAULT_TIERS, (PluginConfig("outside"),))))
         world.failures = []
         return world
@@ -101,3 +104,68 @@ def test_shuffle_evicts_what_a_plugin_picks_unless_it_is_protected(with_plugin):
     ).wait_for(30)  # fmt: skip
     assert world.evicted() == ["free", "g-0"]
     assert {(each.rule, each.preemptor_pod) for each in world.entries(Preemption)} == {("shuffle", None)}
+
+
+def test_a_pod_that_goes_while_a_plugin_fails_leaves_no_rows(with_plugin):
+    failing = []
+    world = with_plugin(node("n"), *pods("p", 2, app="job"), advance=lambda *_: failing and 1 / 0).settle()
+    failing.append(True)
+    world.remove("p0")
+    world.settle()
+    assert world.failures and not world.get(TaskRow, "p0") and not world.get(Allocation, "p0")
+
+
+def test_a_score_that_fails_when_room_is_freed_stalls_only_the_job_that_waits(with_plugin):
+    def node_order(self, shape, nodes):
+        assert shape.requests["cpu"] < 4000
+
+    world = with_plugin(node("n"), pod("old", node="n"), pod("large", 4), node_order=node_order).settle()
+    world.remove("old")
+    assert world.settle().wait("large").code is Code.PLUGIN_FAILED
+
+
+def add_request(self, shape, nodes):
+    used = nodes.used("cpu")
+    used += 1000 * shape.requests["cpu"]
+
+
+def clear_mask(self, task, *arrays):
+    arrays[-1][:] = False
+
+
+def clear_scores(self, task, scores):
+    scores[:] = -np.inf
+
+
+@pytest.mark.parametrize(
+    "hooks",
+    [
+        {"node_order": add_request}, {"batch_node_order": clear_mask}, {"node_map": clear_mask},
+        {"node_map": lambda self, task, feasible: np.zeros(len(feasible)), "node_reduce": clear_mask},
+        {"best_node": clear_scores},
+    ],
+)  # fmt: skip
+def test_a_plugin_may_modify_the_arrays_that_it_is_handed(with_plugin, hooks):
+    records = *nodes("n", 12, cpu=8), *(pod(f"p{i}", 1 + i // 8 / 10, created_at=i) for i in range(40))
+    world = with_plugin(*records, **hooks).settle()
+    assert not world.failures and world.model.all(Allocation) == World(*records).settle().model.all(Allocation)
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        lambda nodes: nodes.used["cpu"], lambda nodes: nodes.allocatable["cpu"], lambda nodes: nodes.usable,
+        lambda nodes: nodes.domains("zone")[0], lambda nodes: nodes.matching((Requirement("zone", "Exists"),)),
+    ],
+)  # fmt: skip
+def test_a_plugin_that_writes_to_the_models_arrays_fails_by_name(with_plugin, array):
+    world = with_plugin(node("n"), pod("p"), job_valid=lambda self, _: array(self.model.nodes).fill(0)).settle()
+    assert world.wait("p").subject == "outside" and "read-only" in world.wait("p").detail
+
+
+def test_a_subclass_of_a_built_in_plugin_is_asked_about_every_pod(with_plugin):
+    def predicate(self, task):
+        return [Ruling("not there", np.array(self.model.nodes.names) == "a")]
+
+    world = with_plugin(node("a"), node("b"), pod("p"), base=Predicates, predicate=predicate).settle()
+    assert world.placements() == {"p": "b"}

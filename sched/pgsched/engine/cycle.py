@@ -96,8 +96,10 @@ class Engine:
         session = self.session
         wait = session.blame(error)
         calls, session.hooks.all["advance"] = session.hooks.all["advance"], []
-        app = self.model.apps.get(key)
-        session.guard(apps.advance, session, key, (changed | app.tasks if app else changed).values())
+        app, tasks = self.model.apps.get(key), self.model.tasks
+        # A task whose pod has gone was forgotten with its rows, and the undo has made a new one.
+        uids = changed | app.tasks if app else changed
+        session.guard(apps.advance, session, key, [tasks[uid] for uid in uids if uid in tasks])
         session.hooks.all["advance"] = calls
         session.dirty.pop(key, None)
         if app := self.model.apps.get(key):

@@ -10,6 +10,7 @@ from importlib.metadata import entry_points
 from typing import TYPE_CHECKING, Any
 
 from pgsched.engine.hooks import NOMINATING, Hooks, Loaded
+from pgsched.engine.outsiders import hand_copies, is_ours
 from pgsched.engine.plugin import Plugin
 from pgsched.model.catalog import Catalog
 
@@ -69,7 +70,12 @@ def load(session: Session) -> Hooks:
     def build(name: str, arguments: dict[str, Any], off: frozenset[str]) -> Loaded:
         try:
             kind = plugins().get(name, Plugin)
-            return Loaded(name, kind(session, arguments), off & _NOMINATIONS if kind.ALWAYS else off)
+            plugin, off = kind(session, arguments), off & _NOMINATIONS if kind.ALWAYS else off
+            if not is_ours(kind):
+                hand_copies(plugin)
+                if is_ours(kind.bears_on):  # A built-in plugin cannot speak for the hooks of its subclass.
+                    off |= {"bears_on"}
+            return Loaded(name, plugin, off)
         except Exception as error:
             return Loaded(name, _broken(error)(session, arguments))
 

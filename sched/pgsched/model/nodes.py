@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
+from copy import copy
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -42,6 +43,13 @@ class Node(Record, frozen=True):
         return self.key if key == NODE_NAME else self.labels.get(key)
 
 
+def _sealed(array: NDArray[Any]) -> NDArray[Any]:
+    """A view that cannot be written to, so that a plugin's slip corrupts nothing. `Nodes` writes to its `base`."""
+    view = array.copy().view()
+    view.flags.writeable = False
+    return view
+
+
 class Columns(dict[str, Amounts]):
     """One array for each resource. A resource that nothing has named yet reads as zeros."""
 
@@ -50,7 +58,7 @@ class Columns(dict[str, Amounts]):
         self.size = size
 
     def __missing__(self, resource: str) -> Amounts:
-        column = self[resource] = np.zeros(self.size, np.int64)
+        column = self[resource] = _sealed(np.zeros(self.size, np.int64))
         return column
 
 
@@ -105,13 +113,13 @@ class Nodes:
         self._count(row, -1)
         if old := self.facts[row]:
             for resource in old.allocatable:
-                self.allocatable[resource][row] = 0
+                self.allocatable[resource].base[row] = 0  # type: ignore[index]
         self.facts[row] = node
         if node:
             for resource, amount in node.allocatable.items():
-                self.allocatable[resource][row] = min(max(amount, 0), INT64_MAX)
-        self.present[row] = node is not None
-        self.usable[row] = node is not None and node.selected
+                self.allocatable[resource].base[row] = min(max(amount, 0), INT64_MAX)  # type: ignore[index]
+        self.present.base[row] = node is not None  # type: ignore[index]
+        self.usable.base[row] = node is not None and node.selected  # type: ignore[index]
         self._count(row, 1)
         self._outdate()
         self.free_if_unused(row)
@@ -123,7 +131,7 @@ class Nodes:
                 exact[resource] = total
             else:
                 exact.pop(resource, None)
-            used[resource][row] = total if total < INT64_MAX else INT64_MAX
+            used[resource].base[row] = total if total < INT64_MAX else INT64_MAX  # type: ignore[index]
         node = self.facts[row]
         if node and node.ready and node.selected:
             self._total_used.add(requests, sign)
@@ -172,7 +180,7 @@ class Nodes:
             index = {value: i for i, value in enumerate(values)}
             if len(self._domains) >= _CACHE_SIZE:
                 self._domains.clear()
-            self._domains[key] = np.array([index[value] for value in found], np.intp), values
+            self._domains[key] = _sealed(np.array([index[value] for value in found], np.intp)), values
         return self._domains[key]
 
     def matching(self, selector: Selector) -> Mask:
@@ -181,7 +189,7 @@ class Nodes:
             for requirement in selector:
                 domain, values = self.domains(requirement.key)
                 mask &= np.array([requirement.accepts(value) for value in values], np.bool_)[domain]
-            return mask
+            return _sealed(mask)
 
         return self.cached(("matching", selector), match)
 
@@ -210,17 +218,17 @@ class Nodes:
         self.facts += [None] * more
         self.tasks += [{} for _ in range(more)]
         self.exact_used += [{} for _ in range(more)]
-        self.present, self.usable = np.pad(self.present, (0, more)), np.pad(self.usable, (0, more))
+        self.present, self.usable = (_sealed(np.pad(mask, (0, more))) for mask in (self.present, self.usable))
         for columns in (self.allocatable, self.used):
             columns.size = self.size
-            columns.update({resource: np.pad(column, (0, more)) for resource, column in columns.items()})
+            columns.update({resource: _sealed(np.pad(column, (0, more))) for resource, column in columns.items()})
         self._outdate()
 
 
 class NodeView:
     """Some rows of the nodes, to be scored. A row may recur, as it would be with more and more pods of one shape.
 
-    Do not modify its arrays.
+    Its arrays may be kept for the next pod: to modify them, take a `copy` of it.
     """
 
     def __init__(self, nodes: Nodes, rows: Rows | slice, size: int, landed: Mapping[str, Scores] | None = None) -> None:
@@ -231,6 +239,9 @@ class NodeView:
         self._allocatable: dict[str, Scores] = {}
         self._used: dict[str, Scores] = {}
         self._free: dict[str, Scores] = {}
+
+    def copy(self) -> NodeView:
+        return NodeView(self._nodes, copy(self.rows), self.size, self._landed)
 
     def allocatable(self, resource: str) -> Scores:
         """As floats, which cannot wrap."""

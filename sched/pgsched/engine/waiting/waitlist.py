@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Collection, Hashable, Iterator
+from contextlib import suppress
 from itertools import count, islice
 from math import inf
 from typing import TYPE_CHECKING
@@ -140,9 +141,10 @@ class Waitlist:
     def worth_a_try(self, app: App) -> bool:
         """For an app whose turn has come. It is not if it was woken only by room that has since been taken."""
         if line := self._hopeful.get(app):
-            if not any(map(self.session.fit.has_room, line.shapes)) or (line.kept_out and self._is_kept_out(app)):
-                del self._hopeful[app]
-                return False
+            with suppress(Exception):  # The try itself will meet a plugin's failure, and report it.
+                if not any(map(self.session.fit.has_room, line.shapes)) or (line.kept_out and self._is_kept_out(app)):
+                    del self._hopeful[app]
+                    return False
             self.remove(app)
         return True
 
