@@ -37,7 +37,7 @@ def assert_whole(world, arrivals=PODS):
 def test_each_row_is_stored_once_and_after_its_apps(app):
     world, writes = World(*nodes("n", 5), *pods("p", PODS - 1, app=app), pod("last", app=app, priority=1)), Counter()
     first = world.cycle()
-    assert (first.unstored, len(stored(world, TaskRow))) == (PODS - BATCH, BATCH)
+    assert (len(world.model.all(TaskRow)), len(stored(world, TaskRow))) == (PODS, BATCH)
     assert "last" in stored(world, Allocation)
     writes.update((type(row), row.key) for row in first.changes.puts)
     while world.due_at == world.now:
@@ -67,5 +67,5 @@ def test_no_row_is_held_back_for_long():
     world = World(*nodes("n", 5), *pods("p", PODS))
     world.cycle()
     world.now += newcomers.PATIENCE_S
-    assert world.cycle().unstored == 0
+    world.cycle()
     assert_whole(world)

@@ -26,8 +26,8 @@ class Newcomers:
         """By the key of each row that is held back: its history."""
         self._since = 0.0
 
-    def __len__(self) -> int:
-        return len(self._tasks)
+    def __bool__(self) -> bool:
+        return bool(self._tasks)
 
     def sift(self, written: Written, now: float, busy: bool) -> None:
         """Add to a cycle's writes what it has made due, and take from them what can wait while the engine is `busy`."""

@@ -77,8 +77,8 @@ class Session(Journal):
         plan, written = self.plan, self.take()
         self._newcomers.sift(written, self.now, bool(busy))
         written.add_to(plan, self.model)
-        plan.unstored = len(self._newcomers)
-        plan.due_at = self.now if busy or plan.unstored else min((at for at in times if at is not None), default=None)
+        due = busy or self._newcomers
+        plan.due_at = self.now if due else min((at for at in times if at is not None), default=None)
         return plan
 
     def touch(self, app_key: str, task: Task | None = None) -> None:

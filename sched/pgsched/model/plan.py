@@ -18,8 +18,6 @@ class Plan:
     history: list[Entry] = field(default_factory=list)
     placed: int = 0
     evicted: int = 0
-    unstored: int = 0
-    """How many pods of a backlog have been taken in, and get their rows with a later plan."""
     failures: list[tuple[str, BaseException]] = field(default_factory=list)
     """Plugins that raised, by name, for the log."""
     due_at: float | None = None

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ClauseElement, Column, func, literal, select
+from sqlalchemy import ClauseElement, Column, func, select
 from sqlalchemy.dialects import postgresql
 
 from pgsched.model.config import ACTIVE, DEFAULT_CONFIG, Config
@@ -12,6 +12,7 @@ from pgsched.model.objects import Kill
 from pgsched.store import feed, leadership, records, schema, tables
 from pgsched.store.connection import Connection
 from pgsched.store.reads.apps import tally as apps_by_status
+from pgsched.store.reads.pods import untried_of_app
 
 
 @dataclass(frozen=True)
@@ -82,12 +83,16 @@ def read_status(connection: Connection) -> Status:
 
 
 def request_kill(connection: Connection, key: str, by: str) -> bool:
-    """False if there is no such app. The request names its UID, so it cannot hit a later app of the same id."""
+    """False if there is no such app. The request names a UID, so it cannot hit a later app of the same id."""
     apps, requests = tables.apps.c, tables.requests
-    kill = func.jsonb_build_object("key", apps.key, "app_uid", apps.body["uid"], "by", by)
-    insert = postgresql.insert(requests).from_select(
-        ["kind", "key", "body"], select(literal(Kill.__name__), apps.key, kill).where(apps.key == key)
-    )
+    if found := _rows(connection, select(apps.body["uid"].astext).where(apps.key == key)):
+        uid = found[0][0]
+    elif pod := untried_of_app(connection, [key]):
+        uid = pod.pod_uid
+    else:
+        return False
+    kill = func.jsonb_build_object("key", key, "app_uid", uid, "by", by)
+    insert = postgresql.insert(requests).values(kind=Kill.__name__, key=key, body=kill)
     upsert = insert.on_conflict_do_update(index_elements=["kind", "key"], set_={"body": insert.excluded.body})
     return bool(_rows(connection, upsert.returning(requests.c.key)))
 

@@ -94,7 +94,27 @@ def runs(connection: Connection, namespace: str, name: str, uid: str = "") -> li
             coalesce(l.requests, (a.rest -> 'requests')::jsonb) AS requests
         FROM live l FULL JOIN steps s USING (pod_uid) FULL JOIN arrived a USING (pod_uid)
         ORDER BY starts_with(pod_uid, %(uid)s) DESC, live DESC, seen_at DESC LIMIT {MOST_NAMESAKES + 1}"""
-    return fetch(connection, PodRun, query, namespace=namespace, name=name, uid=uid)
+    found = fetch(connection, PodRun, query, namespace=namespace, name=name, uid=uid)
+    if any(run.live for run in found):
+        return found
+    named = "body ->> 'namespace' = %(namespace)s AND body ->> 'name' = %(name)s"
+    return [*fetch(connection, PodRun, _UNTRIED.format(named), namespace=namespace, name=name), *found]
+
+
+_UNTRIED = """
+    SELECT body ->> 'namespace' AS namespace, body ->> 'name' AS pod, key AS pod_uid,
+        substr(body ->> 'app', length(body ->> 'namespace') + 2) AS app, created_at, created_at AS seen_at,
+        true AS live, 'Scheduling' AS state, NULL AS ended_at, body -> 'requests' AS requests
+    FROM sched.pods p, to_timestamp((body -> 'created_at')::float8) AS created_at
+    WHERE {} AND body ? 'member' AND NOT body ?| ARRAY['node', 'phase', 'gone_by']
+        AND NOT EXISTS (SELECT FROM sched.tasks t WHERE t.key = p.key)
+    ORDER BY created_at, pod LIMIT 1"""
+"""A pod of a backlog has no task, and may have no app, until its first turn."""
+
+
+def untried_of_app(connection: Connection, keys: list[str]) -> PodRun | None:
+    """The oldest pod that has yet to get a task, of any of these apps."""
+    return next(iter(fetch(connection, PodRun, _UNTRIED.format("body ->> 'app' = ANY(%(keys)s)"), keys=keys)), None)
 
 
 _ITS = "namespace = %(namespace)s AND pod = %(pod)s AND pod_uid = %(uid)s"
