@@ -28,7 +28,7 @@ def test_a_job_that_has_had_no_turn_can_be_explained_and_killed(seat, monkeypatc
 
     told = lookup.explain(connection, lookup.find(connection, "default", "late0"), datetime.now(UTC))
     assert (told.status, told.app) == ("waiting", "job:late") and "yet to try it" in repr(told.sections)
-    with pytest.raises(lookup.Unknown, match="app default/job:late is new.*pod late0"):
+    with pytest.raises(lookup.Unknown, match=r"app default/job:late is new.*pod late0"):
         lookup.find(connection, "default", "late")
 
     assert not queries.request_kill(connection, "default/job:other", "ann")
