@@ -1,0 +1,228 @@
+"""The tasks, apps, queues and nodes that rows imply, with their totals kept in step as each row changes."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from operator import attrgetter
+from typing import TYPE_CHECKING
+
+from msgspec.structs import force_setattr
+
+from pgsched.model.apps import App
+from pgsched.model.decisions import Allocation, AppRow, QueueRow, TaskRow
+from pgsched.model.groups import Group
+from pgsched.model.nodes import Node, Nodes
+from pgsched.model.pods import ENDED_PHASES, Pod
+from pgsched.model.queue_specs import ROOT, QueueSpec
+from pgsched.model.queues import Queue
+from pgsched.model.shapes import Shapes
+from pgsched.model.tasks import HAS_ROOM, IDLE, STANDING, Charge, Stand, Status, Task
+
+if TYPE_CHECKING:
+    from pgsched.model.cluster import Index
+
+Topic = Hashable
+"""Something that waiting apps can be woken by. A changed row signals its class and its `(class, key)`."""
+
+ROOM = "room"
+"""`(ROOM, row)` is signalled when a pod stops taking room on a node."""
+QUOTA = "quota"
+"""`(QUOTA, path)` is signalled when a queue's subtree uses less."""
+PRIORITY = "priority"
+"""`(PRIORITY, path, priority)` is signalled when a task gets room in a queue where none of its priority has any."""
+
+
+class Totals:
+    """The part of `Model` that follows from its rows. It is a base class so that reaching it costs nothing."""
+
+    def __init__(self) -> None:
+        self.nodes = Nodes()
+        self.tasks: dict[str, Task] = {}
+        self.apps: dict[str, App] = {}
+        self.root = Queue(ROOT, None)
+        self.queues: dict[str, Queue] = {ROOT: self.root}
+        self.held: dict[str, Task] = {}
+        """Tasks whose allocation waits to bind."""
+        self.signals: dict[Topic, None] = {}
+        """Topics raised since the last look, in order, so that an undo can take back the latest."""
+        self._shapes = Shapes()
+        self._by_stand: list[Index] = []
+        self._by_status: list[list[Index]] = [[] for _ in Status]
+
+    def signal(self, topic: Topic) -> None:
+        self.signals[topic] = None
+
+    def unsignal(self, keep: int) -> None:
+        """Take back all signals but the first `keep`."""
+        while len(self.signals) > keep:
+            self.signals.popitem()
+
+    def lift(self, task: Task, lifted: bool) -> None:
+        """Pretend that a task has gone, or stop pretending."""
+        task.lifted = lifted
+        self._refresh(task)
+
+    def _task(self, uid: str) -> Task:
+        return self.tasks.get(uid) or self.tasks.setdefault(uid, Task(uid))
+
+    def _app(self, key: str) -> App:
+        return self.apps.get(key) or self.apps.setdefault(key, App(key))
+
+    def _queue(self, path: str) -> Queue:
+        queue = self.queues.get(path)
+        if queue is None:
+            parent = self._queue(path.rpartition(".")[0] or ROOT)
+            queue = self.queues[path] = parent.children[path] = Queue(path, parent)
+        return queue
+
+    def _follow_pod(self, uid: str, old: Pod | None, pod: Pod | None) -> None:
+        task = self._task(uid)
+        if pod:
+            if not (old and old.requests == pod.requests and old.constraints == pod.constraints):
+                task.shape = self._shapes.of(pod)
+            # Equal values, shared: most of a pod's memory is in these two.
+            force_setattr(pod, "requests", task.shape.requests)
+            force_setattr(pod, "constraints", task.shape.constraints)
+            task.pod = pod
+        task.exists = pod is not None
+        self._refresh(task)
+
+    def _follow_task_row(self, uid: str, old: TaskRow | None, row: TaskRow | None) -> None:
+        task = self._task(uid)
+        task.row = row
+        if not task.charge:
+            self._refresh(task)
+        elif not (old and row) or task.charge.status is not task.due_status():
+            self._recharge(task)
+
+    def _follow_allocation(self, uid: str, old: Allocation | None, new: Allocation | None) -> None:
+        task = self._task(uid)
+        task.allocation = new
+        if new and new.held_until is not None:
+            self.held[uid] = task
+        elif old:
+            self.held.pop(uid, None)
+        if not (old and new and _footing(old) == _footing(new)):
+            self._refresh(task)
+
+    def _follow_app_row(self, key: str, old: AppRow | None, row: AppRow | None) -> None:
+        app = self._app(key)
+        app.exists = row is not None
+        if row:
+            app.row = row
+        if old and row and _billing(old) == _billing(row):
+            return
+        old_queue, app.queue = app.queue, self._queue(row.queue) if row and row.queue else None
+        if old_queue:
+            del old_queue.apps[key]
+        if app.queue:
+            app.queue.apps[key] = app
+        for task in tuple(app.tasks.values()):
+            if task.row or task.status is not IDLE:
+                self._recharge(task)
+        if old_queue:
+            self._prune(old_queue)
+        if row is None:
+            self._forget_if_empty(app)
+
+    def _follow_group(self, key: str, _: Group | None, group: Group | None) -> None:
+        app = self._app(key)
+        app.group = group
+        self._forget_if_empty(app)
+
+    def _follow_queue_row(self, path: str, _: QueueRow | None, row: QueueRow | None) -> None:
+        queue = self._queue(path)
+        queue.exists = row is not None
+        queue.spec = row.spec if row else QueueSpec(path)
+        self._prune(queue)
+
+    def _follow_node(self, name: str, _: Node | None, node: Node | None) -> None:
+        self.nodes.set(name, node)
+
+    def _refresh(self, task: Task) -> None:
+        """Make every total agree with the task's rows."""
+        if task.stand or task.allocation or (task.exists and task.pod.node):
+            self._restand(task)
+        self._recharge(task)
+        if not (task.exists or task.row or task.allocation):
+            del self.tasks[task.uid]
+
+    def _restand(self, task: Task) -> None:
+        old, new, nodes, allocation = task.stand, None, self.nodes, task.allocation
+        stands = task.exists and not task.lifted and (pod := task.pod).phase not in ENDED_PHASES
+        if stands and (node := pod.node or (allocation.node if allocation else "")):
+            promise, terminating = allocation.promise if allocation else None, pod.gone_by is not None
+            new = Stand(nodes.row(node), task.shape, pod.namespace, pod.labels, pod.claims, promise, terminating)
+        if old == new:
+            return
+        if old:
+            task.stand = None
+            for index in self._by_stand:
+                index.stand_changed(task, old, -1)
+            nodes.occupy(old.row, task, old.shape.requests, -1)
+            self.signals[ROOM, old.row] = None
+        if new:
+            task.stand = new
+            nodes.occupy(new.row, task, new.shape.requests, 1)
+            for index in self._by_stand:
+                index.stand_changed(task, new, 1)
+        if old:
+            nodes.free_if_unused(old.row)
+
+    def _recharge(self, task: Task) -> None:
+        old, new = task.charge, None
+        if task.exists and (pod := task.pod).app:
+            app = old.app if old and old.app.key == pod.app else self._app(pod.app)
+            status, role = task.due_status(), pod.member.role if pod.member else ""
+            # A new pod counts for no queue yet, so it need not be charged again when its app gets one.
+            if app.exists and (task.row or status is not IDLE):
+                row = app.row
+                priority = row.priority if row.needs_group else pod.priority
+                new = Charge(app, app.queue, status, task.shape, role, priority, row.user, row.user_groups)
+            else:
+                new = Charge(app, None, status, task.shape, role, pod.priority, "", ())
+        if old == new:
+            return
+        task.charge = new
+        moves = not (old and new and old.app is new.app)
+        if old:
+            self._account(task, old, -1)
+            if old.queue and old.status in HAS_ROOM and not (new and _holds_the_same(old, new)):
+                for ancestor in old.queue.lineage:
+                    self.signals[QUOTA, ancestor.path] = None
+            if moves:
+                del old.app.tasks[task.uid]
+                self._forget_if_empty(old.app)
+        if new:
+            if moves:
+                task.app = new.app
+                new.app.tasks[task.uid] = task
+            if new.queue and new.status in STANDING and new.priority not in new.queue.priorities:
+                self.signals[PRIORITY, new.queue.path, new.priority] = None
+            self._account(task, new, 1)
+
+    def _account(self, task: Task, charge: Charge, sign: int) -> None:
+        charge.app.account(task, charge, sign)
+        if charge.queue:
+            charge.queue.account(charge, sign)
+        for index in self._by_status[charge.status]:
+            index.charge_changed(task, charge, sign)
+
+    def _forget_if_empty(self, app: App) -> None:
+        if not (app.exists or app.group or app.tasks):
+            self.apps.pop(app.key, None)
+
+    def _prune(self, queue: Queue) -> None:
+        while queue.parent and not (queue.exists or queue.apps or queue.children):
+            del self.queues[queue.path], queue.parent.children[queue.path]
+            queue = queue.parent
+
+
+_billing = attrgetter("queue", "priority", "needs_group", "user", "user_groups")
+"""The parts of an app's row that its tasks' charges depend on."""
+_footing = attrgetter("node", "promise", "held_until")
+"""The parts of an allocation that its task's stand and charge depend on."""
+
+
+def _holds_the_same(old: Charge, new: Charge) -> bool:
+    return new.status in HAS_ROOM and new.queue is old.queue and new.shape is old.shape
