@@ -141,6 +141,15 @@ def test_a_namespaces_limit_holds_its_own_pods_but_not_the_groups_of_a_queue_of_
     assert "p2" in site.settle().placements()
 
 
+def test_only_as_many_pods_ask_for_nodes_as_a_namespaces_quota_allows_also_in_a_queue_object():
+    site = Site(node("n", cpu=1), Namespace("default", maximum={"cpu": 2000}), world.queue("default"), *pods("p", 4))
+    site.add(*world.gang("g", 3, min_member=1, namespace="other", created_at=START + 1))
+    assert [site.wait(f"p{i}").code for i in (1, 2, 3)] == [Code.NO_NODE, Code.QUEUE_MAXIMUM, Code.QUEUE_MAXIMUM]
+    assert site.wait("g-2").code is not Code.QUEUE_MAXIMUM
+    site.remove("p1")
+    assert site.settle().wait("p2").code is Code.NO_NODE
+
+
 def test_an_app_whose_id_is_a_pod_groups_name_does_not_make_up_its_gang():
     site = Site(node("n"), world.group("g", 2), *world.members("g", 1), pod("stranger", app="g")).settle()
     assert not site.placements() and "rename one" in site.wait("stranger").detail
