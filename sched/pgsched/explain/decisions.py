@@ -13,7 +13,6 @@ _RULES = {
     "guarantee": "a queue that is below its guarantee may take room from one that is above its own",
     "daemonset": "a DaemonSet's pod may take the room of an equal or lower priority on its node",
     "quota": "a queue whose maximum was lowered is brought back within it",
-    "gang": "part of its gang was evicted, and the rest cannot run without it",
     "shuffle": "a plugin chose it to be moved",
 }
 
