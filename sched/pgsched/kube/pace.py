@@ -8,7 +8,7 @@ from pgsched.model.effects import Urgency
 
 _FIRST_WIDTH, _WIDEST = 32, 96
 """The more writes reach etcd together, the less each costs it. But each needs a connection, which costs a handshake."""
-_BACKGROUND_WIDTH = 8
+_BACKGROUND_WIDTH = 24
 _RUSH_S = 0.5
 _BACKGROUND_GAP_IN_A_RUSH_S = 0.2
 _LONGEST_PAUSE_S = 2
@@ -29,9 +29,11 @@ class Pace:
         """Whether to start such a call now. If so, the caller must."""
         now = time.monotonic()
         if urgency <= Urgency.ACTION:
-            if in_flight >= _BACKGROUND_WIDTH and urgency is Urgency.BINDING:
+            is_full = in_flight >= int(self._window)
+            # Only a backlog is a rush. Bursts come all day, and events would fall ever further behind them.
+            if is_full and urgency is Urgency.BINDING:
                 self._rush_until = now + _RUSH_S
-            return in_flight < int(self._window)
+            return not is_full
         if in_flight >= min(int(self._window), _BACKGROUND_WIDTH) or now < self._background_paused_until:
             return False
         # An event costs the server as much as a binding, so it must not slip in between two batches of a backlog.

@@ -27,7 +27,7 @@ _MAX_FAULTS = {Urgency.STATUS: 20, Urgency.EVENT: 5}
 """Server errors before giving up. What is more urgent holds room, so it is tried until it is settled or withdrawn."""
 _LONGEST_RETRY_S = 10
 _POLL_S = 0.05
-_CROWD, _GATHER_S = 24, 0.008
+_CROWD, _GATHER_S = 28, 0.008
 """With this many in flight the server has work, so the event loop stops for answers to gather: bulk costs less."""
 _LOG_INTERVAL_S = 10
 
