@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 
-from pgsched.dialects.kubernetes.quantity import written
-from pgsched.model.resources import PODS
+from pgsched.model.resources import PODS, written
 from pgsched.model.waits import CONFIGURED_MAXIMUMS, INSUFFICIENT, LACK_OF_ROOM, RESERVED, Cause, Code, Shortage, Wait
 
 CAUSES: dict[str, str] = {

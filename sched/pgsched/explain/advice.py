@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from pgsched.dialects.kubernetes.quantity import written
 from pgsched.explain.words import count, listed
-from pgsched.model.resources import PODS, Resources
+from pgsched.model.resources import PODS, Resources, written
 from pgsched.model.waits import INSUFFICIENT, Code, Shortage, Wait
 
 _FOR_CAUSES = {

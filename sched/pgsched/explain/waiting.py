@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from pgsched.dialects.kubernetes.quantity import written
 from pgsched.dialects.wording import cause_phrase, sentence
 from pgsched.explain import advice
 from pgsched.explain.explanation import Explanation
 from pgsched.explain.outlook import outlook
 from pgsched.explain.words import between, count, listed
 from pgsched.model.decisions import AppRow
+from pgsched.model.resources import written
 from pgsched.model.waits import CONFIGURED_MAXIMUMS, INSUFFICIENT, LACK_OF_ROOM, Code, Shortage, Wait
 from pgsched.store.connection import Connection
 from pgsched.store.reads import cluster, line

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 
-from pgsched.dialects.kubernetes.quantity import written
-from pgsched.model.resources import CPU, MEMORY, PODS, is_extended
+from pgsched.model.resources import CPU, MEMORY, PODS, is_extended, written
 
 _UNITS_S = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 

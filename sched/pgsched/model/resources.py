@@ -8,6 +8,8 @@ CPU = "cpu"
 MEMORY = "memory"
 PODS = "pods"
 INT64_MAX = 2**63 - 1
+SIZES = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
+SIZES |= {letter: 1000**power for power, letter in enumerate("kMGTPE", 1)}
 
 
 def add(total: Resources, amounts: Mapping[str, int], times: int = 1) -> None:
@@ -63,6 +65,16 @@ def dominant_share(used: Mapping[str, int], whole: Mapping[str, int]) -> float:
         if name != PODS and (available := whole.get(name)) and amount > share * available:
             share = amount / available
     return share
+
+
+def written(resource: str, value: int) -> str:
+    """The shortest exact quantity: 500m, 2, 4Gi."""
+    if resource == CPU:
+        return f"{value}m" if value % 1000 else str(value // 1000)
+    forms = [str(value)]
+    if value and (resource.endswith(("memory", "storage")) or resource.startswith("hugepages-")):
+        forms += [f"{value // size}{suffix}" for suffix, size in SIZES.items() if value % size == 0]
+    return min(forms, key=len)
 
 
 def is_extended(name: str) -> bool:

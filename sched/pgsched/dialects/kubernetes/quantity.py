@@ -1,19 +1,18 @@
-"""Quantities, durations and truth values, read exactly and written for people."""
+"""Quantities, durations and truth values, read exactly."""
 
 import re
 from collections.abc import Mapping
 from fractions import Fraction
 from functools import lru_cache
 
-from pgsched.model.resources import CPU, INT64_MAX, Resources
+from pgsched.model.resources import CPU, INT64_MAX, SIZES, Resources
 
 Quantity = str | int | float
 
 _NANO = 10**9
 _NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)"
 _QUANTITY = re.compile(rf"([+-]?{_NUMBER})(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?")
-_BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
-_DECIMAL = {letter: Fraction(1000) ** power for power, letter in enumerate("num kMGTPE", -3)}
+_FRACTIONS = {letter: Fraction(1, 1000**power) for power, letter in enumerate("mun", 1)}
 _MAX_LENGTH = 256
 _UNITS_S = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _DURATION_PART = re.compile(rf"({_NUMBER})({'|'.join(_UNITS_S)})")
@@ -31,7 +30,7 @@ def nanos(quantity: Quantity) -> int:
     number, suffix, exponent = found.groups()
     value = Fraction(number) * _NANO
     if suffix:
-        value *= _BINARY.get(suffix) or _DECIMAL[suffix]
+        value *= SIZES.get(suffix) or _FRACTIONS[suffix]
     elif exponent:
         # Past this, any number is clamped or rounds to one billionth anyway.
         value *= Fraction(10) ** max(-2 * _MAX_LENGTH, min(int(exponent), 2 * _MAX_LENGTH))
@@ -51,17 +50,6 @@ def resources(quantities: Mapping[str, Quantity] | None, *, keep_zeros: bool = F
     """Raises ValueError. Keep the zeros of a limit, where they differ from no limit."""
     amounts = {name: amount(name, quantity) for name, quantity in (quantities or {}).items()}
     return amounts if keep_zeros else {name: value for name, value in amounts.items() if value}
-
-
-def written(resource: str, value: int) -> str:
-    """The shortest exact quantity: 500m, 2, 4Gi."""
-    if resource == CPU:
-        return f"{value}m" if value % 1000 else str(value // 1000)
-    forms = [str(value)]
-    if value and (resource.endswith(("memory", "storage")) or resource.startswith("hugepages-")):
-        sizes = _BINARY | {letter: int(_DECIMAL[letter]) for letter in "kMGTPE"}
-        forms += [f"{value // size}{suffix}" for suffix, size in sizes.items() if value % size == 0]
-    return min(forms, key=len)
 
 
 def duration_s(text: str) -> float:

@@ -5,13 +5,12 @@ from typing import Any
 from pgsched.dialects.installation import Installation
 from pgsched.dialects.kubernetes import wire
 from pgsched.dialects.kubernetes.answers import call, judged, path, timestamp
-from pgsched.dialects.kubernetes.quantity import written
 from pgsched.dialects.volcano.objects import API, API_VERSION
 from pgsched.dialects.volcano.queues import COUNTED_PHASES
 from pgsched.dialects.wording import sentence
 from pgsched.model.api import MERGE_PATCH, Call, Request
 from pgsched.model.groups import CreateQueue, ReportGroup, ReportQueue
-from pgsched.model.resources import CPU, MEMORY
+from pgsched.model.resources import CPU, MEMORY, written
 from pgsched.model.waits import CONFIGURED_MAXIMUMS, LACK_OF_ROOM, Code, Wait
 
 # Gone, or replaced or changed since: the mirror will show it, and the engine will look again.

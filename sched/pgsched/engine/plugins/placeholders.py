@@ -27,7 +27,7 @@ from pgsched.model.effects import CreatePlaceholder, DeletePod, Notice, Refusal,
 from pgsched.model.pods import PlaceholderGang, TaskGroup
 from pgsched.model.queues import Queue
 from pgsched.model.records import Ref
-from pgsched.model.resources import CPU, PODS, Resources, add
+from pgsched.model.resources import PODS, Resources, add, written
 from pgsched.model.states import AppEvent, AppState, TaskState
 from pgsched.model.tasks import Status, Task
 from pgsched.model.waits import Code, Wait, shortages
@@ -251,17 +251,11 @@ def _never_fits(gang: PlaceholderGang, leaf: Queue) -> str:
     for queue in leaf.lineage:
         if short := shortages(total, {}, queue.spec.maximum):
             figures = (
-                f"{each.resource} {_amount(each.resource, each.asked)} of {_amount(each.resource, each.limit)}"
+                f"{each.resource} {written(each.resource, each.asked)} of {written(each.resource, each.limit)}"
                 for each in short
             )
             return f"its task groups need more than the maximum of queue {queue.path}: {', '.join(figures)}"
     return ""
-
-
-def _amount(resource: str, amount: int) -> str:
-    if resource == CPU:
-        return f"{amount}m" if amount % 1000 else str(amount // 1000)
-    return f"{amount >> 20}Mi" if amount and not amount % 2**20 else str(amount)
 
 
 PLUGIN = PlaceholderGangs
