@@ -21,13 +21,14 @@ def check(kubeconfig: Kubeconfig = None, database_url: DatabaseUrl = None) -> No
     from pgsched.service import logs
     from pgsched.service.check import TIMEOUT_S, differences
     from pgsched.service.link import Silent, linked
-    from pgsched.store import queries, schema
+    from pgsched.store import schema
     from pgsched.store.connection import remedied
+    from pgsched.store.reads import leaders
 
     async def report(url: str) -> int:
         async with Client(kubeconfig) as client, linked(url, "pgsched", TIMEOUT_S) as link:
             await link.call(schema.require_current, link.connection)
-            leader = await link.call(queries.read_leader, link.connection)
+            leader = await link.call(leaders.last, link.connection)
             if leader is None:
                 fail("no scheduler has run on this database, so there is nothing to compare: start `pgsched run`")
             await client.check()

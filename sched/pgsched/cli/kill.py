@@ -20,6 +20,7 @@ def kill(
     """End an app: its pods are deleted, running or not."""
     from pgsched.explain.lookup import nearest
     from pgsched.store import leadership, queries
+    from pgsched.store.reads import leaders
 
     namespace, app_id, kind = reading.target(app, namespace)
     if kind == "pod":
@@ -31,7 +32,7 @@ def kill(
             near = nearest(app_id, queries.app_ids(connection, namespace))
             hint = f"Did you mean {' or '.join(near)}?" if near else "`pgsched apps -A` lists them."
             fail(f"there is no live app {app_id} in namespace {namespace}. {hint}")
-        leader = queries.read_leader(connection)
+        leader = leaders.last(connection)
     when = "" if leader and leader.active else " No scheduler is leading, so this will happen when one starts."
     typer.echo(printable(f"Asked for {namespace}/{app_id} to be killed.{when}"))
 

@@ -127,6 +127,6 @@ def _unknown(connection: Connection, namespace: str, name: str, kind: Kind | Non
     if not matches and known and namespace not in known:
         problem += f"; there are records for {listed(known[:5], len(known))}"
     # The commonest cause is a pod that names another scheduler, and of those that wait there is no row.
-    if (leader := leaders.last(connection)) and leader.scheduler_names:
-        problem += f". pgsched records only pods whose schedulerName is {' or '.join(leader.scheduler_names)}"
+    if (leader := leaders.last(connection)) and (served := leader.installation.get("scheduler_names")):
+        problem += f". pgsched records only pods whose schedulerName is {' or '.join(served)}"
     return Unknown(problem, dict.fromkeys(matches))

@@ -9,8 +9,9 @@ from sqlalchemy.dialects import postgresql
 
 from pgsched.model.config import ACTIVE, DEFAULT_CONFIG, Config
 from pgsched.model.objects import Kill
-from pgsched.store import feed, leadership, records, schema, tables
+from pgsched.store import feed, records, schema, tables
 from pgsched.store.connection import Connection
+from pgsched.store.reads import leaders
 from pgsched.store.reads.apps import tally as apps_by_status
 from pgsched.store.reads.pods import untried_of_app
 
@@ -46,17 +47,18 @@ def _rows(connection: Connection, statement: ClauseElement) -> list[tuple[Any, .
     return connection.execute(str(compiled), compiled.params).fetchall()
 
 
-def read_leader(connection: Connection) -> Leader | None:
-    past, lease = tables.leader_history.c, tables.lease.c
-    query = select(past.instance, past.version, past.epoch, past.at, func.now() - lease.renewed_at)
-    query = query.add_columns(lease.state, lease.holder, lease.waiting_for, lease.installation)
-    for instance, version, epoch, since, silence, state, holder, waiting_for, installation in _rows(
-        connection, query.order_by(past.epoch.desc()).limit(1)
-    ):
-        silent_s = silence.total_seconds()
-        active = state == "held" and silent_s < leadership.LEASE_S and holder in leadership.connected(connection)
-        return Leader(instance, version, epoch, since, active, silent_s, waiting_for, installation)
-    return None
+def _leader(connection: Connection) -> Leader | None:
+    found = leaders.last(connection)
+    return found and Leader(
+        instance=found.instance,
+        version=found.version,
+        epoch=found.epoch,
+        since=found.started_at,
+        active=found.active,
+        silent_s=found.silent_s,
+        waiting_for=found.waiting_for,
+        installation=found.installation,
+    )
 
 
 def read_status(connection: Connection) -> Status:
@@ -64,14 +66,14 @@ def read_status(connection: Connection) -> Status:
         return dict(_rows(connection, select(column, func.count()).group_by(column).order_by(func.count().desc())))
 
     with feed.snapshot(connection):
-        leader = read_leader(connection)
+        leader = _leader(connection)
         stored = {row.key: row for chunk in records.read(connection, kinds=[Config]) for row in chunk}
         config = stored.get(ACTIVE, DEFAULT_CONFIG)
         assert isinstance(config, Config)
         [(nodes,)] = _rows(connection, select(func.count()).select_from(tables.nodes))
         return Status(
             leader=leader,
-            standbys=len(leadership.connected(connection)) - bool(leader and leader.active),
+            standbys=leaders.replicas(connection) - bool(leader and leader.active),
             schema=schema.HEAD,
             config_version=config.version,
             config_errors=[f"{name}: {source.error}" for name, source in config.sources.items() if source.error],

@@ -1,6 +1,7 @@
 """Who leads, and who has."""
 
 from datetime import datetime
+from typing import Any
 
 from pgsched.store import leadership
 from pgsched.store.connection import Connection, one
@@ -18,17 +19,17 @@ class Leadership(Row, frozen=True):
     active: bool
     waiting_for: str
     """What keeps an active leader from scheduling."""
-    scheduler_names: list[str]
-    """With `shadow`: how the latest leader was started."""
-    shadow: bool
+    installation: dict[str, Any]
+    """How the latest leader was started."""
+    silent_s: float
+    """Since the latest leader's last heartbeat."""
 
 
 def latest(connection: Connection, limit: int, offset: int = 0) -> list[Leadership]:
     """The latest first."""
     query = """SELECT l.*, ended_at IS NULL AND state = 'held' AND holder = ANY (%(holders)s)
-                   AND renewed_at > now() - %(lease_s)s * interval '1 second' AS active, waiting_for,
-                   coalesce(installation -> 'scheduler_names', '[]') AS scheduler_names,
-                   coalesce(installation -> 'shadow', 'false') AS shadow
+                   AND renewed_at > now() - %(lease_s)s * interval '1 second' AS active, waiting_for, installation,
+                   extract(epoch FROM now() - renewed_at) AS silent_s
                FROM audit.leaders l, sched.lease ORDER BY epoch DESC LIMIT %(limit)s OFFSET %(offset)s"""
     holders = list(leadership.connected(connection))
     return fetch(connection, Leadership, query, holders=holders, lease_s=leadership.LEASE_S, limit=limit, offset=offset)
