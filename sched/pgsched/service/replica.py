@@ -16,6 +16,7 @@ from pgsched.engine.registry import catalog
 from pgsched.kube.client import Client
 from pgsched.kube.errors import KubeError
 from pgsched.model.vitals import Vitals
+from pgsched.service import garbage
 from pgsched.service.link import Silent
 from pgsched.service.options import Options
 from pgsched.service.seat import Seat, seated
@@ -50,14 +51,13 @@ class Replica:
 
     async def run(self, *beside: Coroutine[Any, Any, None]) -> None:
         """Until SIGTERM or SIGINT. Raises Unusable or KubeError for what only an operator can put right."""
-        # Collecting is paid for by the size of the model, nearly all of which lives on. The rest never dies.
-        gc.freeze()
-        gc.set_threshold(50_000, 20, 20)
-        gc.enable()
+        garbage.collect_seldom()
         # While a cycle computes, the event loop waits this long for the interpreter after each system call.
         sys.setswitchinterval(0.0005)
         async with self._client:
-            await until_one_ends(self._stay_seated(), self._watch_api_server(), self._until_told_to_stop(), *beside)
+            await until_one_ends(
+                self._stay_seated(), self._watch_api_server(), self._until_told_to_stop(), garbage.sweep(), *beside
+            )
 
     def _missing(self) -> list[str]:
         if term := self._term:
