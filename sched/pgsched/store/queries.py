@@ -49,7 +49,9 @@ def _rows(connection: Connection, statement: ClauseElement) -> list[tuple[Any, .
 
 def _leader(connection: Connection) -> Leader | None:
     found = leaders.last(connection)
-    return found and Leader(
+    if found is None:
+        return None
+    return Leader(
         instance=found.instance,
         version=found.version,
         epoch=found.epoch,
