@@ -78,6 +78,7 @@ def test_the_chart_grants_what_every_kind_of_effect_needs(deploy, cluster, contr
     eventually(lambda: len(cluster.placements("tg-")), "a placeholder is made, and one gives way", equals=1)
     eventually(lambda: cluster.condition("too-big").get("reason"), equals="Unschedulable")
     eventually(lambda: cluster.get("PodGroup", "group").get("status", {}).get("phase"), equals="Running")
+    eventually(lambda: cluster.get("Queue", "default"), "the default queue is created")
     eventually(lambda: cluster.get("Queue", "default").get("status", {}).get("running"), equals=1)
     eventually(lambda: cluster.get("PersistentVolume", "static")["spec"].get("claimRef"))
     eventually(lambda: "n" in cluster.get("PersistentVolumeClaim", "large")["metadata"].get("annotations", {}).values())
