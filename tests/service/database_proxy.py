@@ -5,6 +5,9 @@ from urllib.parse import urlsplit
 
 from support.relay import Relay
 
+_FLUSH = b"H\0\0\0\4"
+"""In a pipeline the server answers only when told to, and the client's Sync may come in a later packet."""
+
 
 class DatabaseProxy(Relay):
     def __init__(self, url):
@@ -27,7 +30,7 @@ class DatabaseProxy(Relay):
         if not (wire.marked and b"COMMIT" in request):
             return True
         if lands:
-            wire.server.sendall(request)
+            wire.server.sendall(request + _FLUSH)
             wire.server.recv(1 << 20)
         self._trap, self.refusing = None, True
         self.has_cut.set()
