@@ -114,6 +114,8 @@ class Client:
     async def _keep_fresh(self) -> None:
         while True:
             await asyncio.sleep(_REFRESH_INTERVAL_S)
+            if self._pool.credentials.is_expiring:
+                await self._reload()
             try:
                 await asyncio.to_thread(self._pool.credentials.refresh)
             except Exception as error:

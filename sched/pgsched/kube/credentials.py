@@ -1,15 +1,22 @@
-"""Where the API server is and how to prove who we are, as the `kubernetes` library reads it. All of it may block."""
+"""Where the API server is and how to prove who we are. All of it may block, and none of it writes a file."""
 
+import base64
 import os
 import re
 import ssl
-import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import yaml
 
+from pgsched.kube import exec_plugin
 from pgsched.kube.address import FORM, Address
 from pgsched.kube.errors import KubeError
+
+_RENEW_AHEAD_S = 120
 
 
 class Credentials:
@@ -25,49 +32,102 @@ class Credentials:
         if not in_pod and not any(os.path.exists(os.path.expanduser(each)) for each in files.split(os.pathsep)):
             raise KubeError(f"there is no kubeconfig at {files}: name one with --kubeconfig, or try `pgsched sandbox`")
         self._settings = settings = client.Configuration(host="")
-        # The library copies embedded keys to files, which would outlive a process that is killed.
-        folder = tempfile.TemporaryDirectory(prefix="pgsched-")
+        self._issued = exec_plugin.ExecCredential()
+        self._authority = self._certificate = self._key = b""
         try:
             if in_pod:
                 config.load_incluster_config(settings)  # type: ignore[no-untyped-call]
             else:
-                config.load_kube_config(files, None, settings, False, folder.name)  # type: ignore[no-untyped-call]
+                self._load_kubeconfig(files)
             if not (server := Address.parse(settings.host)):
                 raise ValueError(f"its cluster's `server` is not a URL such as {FORM}")
             self.server = server
             self.tls = self._tls_context()
             self.authorization = self._authorization()
+        except KubeError:
+            raise
         except Exception as error:  # A file of the wrong shape makes the library raise almost anything.
             if in_pod:
                 remedy = "Set automountServiceAccountToken, or give --kubeconfig"
                 raise KubeError(f"cannot use the pod's service account: {_cause(error)}. {remedy}") from None
             raise KubeError(f"cannot use the kubeconfig {files}: {_cause(error)}. Fix it, or name another") from None
-        finally:
-            folder.cleanup()
         self.server_name: str = settings.tls_server_name or server.host
         is_direct = not settings.proxy or should_bypass_proxies(server.url, settings.no_proxy or "")
         self.proxy = None if is_direct else _proxy(settings.proxy or "")
 
+    @property
+    def is_expiring(self) -> bool:
+        """Whether the exec plugin should be run again."""
+        return time.time() > self._issued.expires_at - _RENEW_AHEAD_S
+
     def refresh(self) -> None:
-        """Take up a rotated service account token, or run the exec plugin if its token is about to expire."""
+        """Take up a rotated service account token."""
         self.authorization = self._authorization()
+
+    def _load_kubeconfig(self, files: str) -> None:
+        """The library would copy embedded keys to temporary files, so they are taken out before it looks."""
+        from kubernetes.config import kube_config
+
+        library: Any = kube_config
+        merged = library.KubeConfigMerger(files).config
+        loader = library.KubeConfigLoader(merged, config_base_path=None)
+        context = loader.current_context["context"]
+        cluster = merged["clusters"].get_with_name(context["cluster"])["cluster"].value
+        entry = merged["users"].get_with_name(context.get("user"), safe=True)
+        user = entry["user"].value if entry else {}
+        plugin = user.pop("exec", None)
+        if plugin and not (user.get("token") or user.get("tokenFile")):
+            self._issued = exec_plugin.run(plugin, cluster, Path(entry.path).absolute().parent)
+        self._authority = _take_embedded(cluster, "certificate-authority")
+        self._certificate = _take_embedded(user, "client-certificate")
+        self._key = _take_embedded(user, "client-key")
+        loader.load_and_set(self._settings)
 
     def _authorization(self) -> str:
         bearer = self._settings.auth_settings().get("BearerToken")
         authorization: str = (bearer["value"] or "").strip() if bearer else ""
+        if self._issued.token:
+            authorization = f"Bearer {self._issued.token}"
         if not authorization.isprintable():
             raise ValueError("its token has a line break in it")
         return authorization or self.server.authorization
 
     def _tls_context(self) -> ssl.SSLContext:
-        context = ssl.create_default_context(cafile=self._settings.ssl_ca_cert)
+        settings = self._settings
+        # `cadata` must be ASCII, which the comments of a bundle need not be.
+        authority = self._authority.decode("ascii", "ignore") or None
+        context = ssl.create_default_context(cafile=settings.ssl_ca_cert, cadata=authority)
         # Python 3.13 turned this on, and the authorities of many working clusters fail it.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-        if not self._settings.verify_ssl:
+        if not settings.verify_ssl:
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        if self._settings.cert_file:
-            context.load_cert_chain(self._settings.cert_file, self._settings.key_file)
+        if certificate := self._issued.certificate or self._certificate or _read(settings.cert_file):
+            key = self._issued.key or self._key or _read(settings.key_file) or certificate
+            with _pipe(certificate) as certificate_path, _pipe(key) as key_path:
+                context.load_cert_chain(certificate_path, key_path)
         return context
+
+
+def _take_embedded(section: dict[str, Any], name: str) -> bytes:
+    """As for kubectl, `NAME-data` overrides the file `NAME`."""
+    if data := section.pop(f"{name}-data", None):
+        section.pop(name, None)
+    return base64.b64decode(data or "")
+
+
+def _read(path: str | None) -> bytes:
+    return Path(path).read_bytes() if path else b""
+
+
+@contextmanager
+def _pipe(content: bytes) -> Iterator[str]:
+    """A path that yields `content` once: `ssl` takes a client's certificate and key only by path."""
+    reading, writing = os.pipe()
+    with open(reading, "rb"):
+        with open(writing, "wb") as sink:
+            os.set_blocking(writing, False)  # More than a pipe holds is then an error, and no deadlock.
+            sink.write(content)
+        yield f"/dev/fd/{reading}"
 
 
 def _proxy(url: str) -> Address:
