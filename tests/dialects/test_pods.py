@@ -12,7 +12,9 @@ from pgsched.sandbox import objects as k
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+VGPU = {"resources": {"limits": {"volcano.sh/vgpu-number": "1"}}}
 APP_ID = "yunikorn.apache.org/app-id"
+INFEASIBLE = {"type": "PodResizePending", "status": "True", "reason": "Infeasible"}
 APP = Requirement("app", "In", ("a",))
 
 
@@ -26,6 +28,10 @@ def decoded(*, status=None, metadata=None, **options):
 
 def asks(name="c", sidecar=False, **requests):
     return {"name": name, "resources": {"requests": requests}} | ({"restartPolicy": "Always"} if sidecar else {})
+
+
+def pod_level(cpu):
+    return {"containers": [asks()], "resources": {"requests": {"cpu": cpu}}}
 
 
 def resized(actual, allocated, *conditions):
@@ -57,13 +63,36 @@ REQUESTS = {
         },
         {"cpu": 4100, "memory": 6},
     ),
+    "a pod that shrinks as a whole keeps what the node has granted it": (
+        {**pod_level("1"), "status": {"allocatedResources": {"cpu": "3"}}},
+        {"cpu": 3000},
+    ),
+    "and what it still has": (
+        {**pod_level("1"), "status": {"resources": {"requests": {"cpu": "2"}}}},
+        {"cpu": 2000},
+    ),
+    "a pod that cannot grow as a whole keeps its size": (
+        {
+            **pod_level("400"),
+            "status": {"allocatedResources": {"cpu": "2"}, "conditions": [INFEASIBLE]},
+        },
+        {"cpu": 2000},
+    ),
+    "a shrinking init container keeps what it has": (
+        {
+            "containers": [asks("main")],
+            "initContainers": [asks(cpu="2")],
+            "status": {"initContainerStatuses": resized("5", "5")["containerStatuses"]},
+        },
+        {"cpu": 5000},
+    ),
     "a shrinking pod keeps what it has": ({"containers": [asks(cpu="1")], "status": resized("2", "1")}, {"cpu": 2000}),
     "or has been given": ({"containers": [asks(cpu="1")], "status": resized("1", "3")}, {"cpu": 3000}),
     "a growing pod takes what it asks": ({"containers": [asks(cpu="4")], "status": resized("2", "2")}, {"cpu": 4000}),
     "unless that is infeasible": (
         {
             "containers": [asks(cpu="400")],
-            "status": resized("2", "2", {"type": "PodResizePending", "status": "True", "reason": "Infeasible"}),
+            "status": resized("2", "2", INFEASIBLE),
         },
         {"cpu": 2000},
     ),
@@ -129,9 +158,35 @@ CONSTRAINTS = {
         ((9, (APP,)),),
     ),
     "tolerations": (
-        {"tolerations": [{"operator": "Exists"}, {"key": "k", "effect": "NoSchedule"}, {"key": "n", "operator": "Gt"}]},
+        {
+            "tolerations": [
+                {"operator": "Exists"},
+                {"key": "k", "effect": "NoSchedule"},
+                {"key": "n", "operator": "Near"},
+            ]
+        },
         "tolerations",
         (Toleration(), Toleration("k", "NoSchedule", "")),
+    ),
+    "a toleration that compares": (
+        {"tolerations": [{"key": "sla", "operator": "Gt", "value": "900"}]},
+        "tolerations",
+        (Toleration("sla", "", "900", "Gt"),),
+    ),
+    "the features that a kubelet must declare": (
+        {
+            "hostNetwork": True,
+            "hostUsers": False,
+            "initContainers": [{"restartPolicyRules": [{"action": "RestartAllContainers"}]}],
+            "containers": [{"volumeMounts": [{"bindMountOptions": ["noexec"]}]}],
+        },
+        "node_features",
+        ("RestartAllContainersOnContainerExits", "UserNamespacesHostNetworkSupport", "VolumeBindMountOptions"),
+    ),
+    "ordinary restart rules and host networking need none": (
+        {"hostNetwork": True, "containers": [{"restartPolicyRules": [{"action": "Restart"}], "volumeMounts": [{}]}]},
+        "node_features",
+        (),
     ),
     "host ports of containers and sidecars": (
         {
@@ -220,6 +275,11 @@ def test_dialect_and_app(name):
 
 TOPOLOGY = "kueue.x-k8s.io/podset-{}-topology"
 MEMBERS = {
+    "a gang that we read makes up for one that we do not": (
+        {"group": "g", "labels": {"scheduling.x-k8s.io/pod-group": "g"}},
+        "unsupported",
+        "",
+    ),
     "never preempts": ({"preemptionPolicy": "Never"}, "may_preempt", False),
     "a deadline is a run time": ({"activeDeadlineSeconds": 60}, "run_time_s", 60),
     "the shorter run time holds": (
@@ -250,6 +310,12 @@ def test_membership(name):
     ("options", "field", "named"),
     [
         ({"resourceClaims": [{"name": "gpu"}]}, "unsupported", "spec.resourceClaims"),
+        ({"containers": [VGPU]}, "unsupported", "volcano.sh/vgpu-number"),
+        ({"initContainers": [VGPU], "schedulerName": "yunikorn"}, "unsupported", "volcano.sh/vgpu-number"),
+        ({"labels": {"scheduling.x-k8s.io/pod-group": "g"}}, "unsupported", "scheduling.x-k8s.io/pod-group"),
+        ({"annotations": {"pod-group-name": "g"}}, "unsupported", "pod-group-name"),
+        ({"schedulingGroup": {"podGroupName": "g"}}, "unsupported", "spec.schedulingGroup"),
+        ({"workloadRef": {"name": "w", "podGroup": "g"}}, "unsupported", "spec.workloadRef"),
         ({"annotations": {"pgsched.io/run-time": "soon"}}, "warnings", "pgsched.io/run-time"),
         ({"annotations": {TOPOLOGY.format("required"): "not a key"}}, "invalid", "podset-required-topology"),
         ({"annotations": {TOPOLOGY.format("preferred"): "not a key"}}, "warnings", "podset-preferred-topology"),

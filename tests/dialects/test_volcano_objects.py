@@ -67,10 +67,6 @@ PODS = {
         {"preemptable": True, "cooldown_s": 600, "warnings": ()},
     ),
     "doubt protects": (raw(annotations={pods.PREEMPTABLE: "never"}), {"preemptable": False}),
-    "shared device": (
-        raw({"containers": [{"resources": {"limits": {"volcano.sh/vgpu-number": "1"}}}]}),
-        {"unsupported": "a share of a device (volcano.sh/vgpu-number)"},
-    ),
 }
 
 

@@ -3,7 +3,7 @@ import pytest
 from engine.world import World, config, gang, node, nodes, pod
 from pgsched.engine.filters import census, terms
 from pgsched.model.config import PluginConfig
-from pgsched.model.constraints import Constraints, HostPort, PodTerm, Taint
+from pgsched.model.constraints import Constraints, HostPort, PodTerm, Taint, Toleration
 from pgsched.model.objects import Namespace
 from pgsched.model.pods import Pod
 from placement.rules import HOST, ZONE, causes, having, resident, ruled, spread, term, zoned
@@ -29,6 +29,24 @@ def test_each_node_counts_under_the_first_filter_that_it_fails():
     ).settle()  # fmt: skip
     codes = "cordoned", "node_affinity", "spread_label", "ports", "pod_anti_affinity", "existing_anti_affinity"
     assert causes(world, "p") == {("taint", "k: v"): 1} | {(code, ""): 1 for code in codes}
+
+
+@pytest.mark.parametrize(
+    ("operator", "bound", "tolerated"),
+    [("Gt", "900", ["950"]), ("Lt", "900", ["-1", "800"]), ("Gt", "-2", ["-1", "800", "900", "950"]), ("Gt", "09", [])],
+)
+def test_a_toleration_compares_whole_numbers(operator, bound, tolerated):
+    values = "-1", "800", "900", "950", "0999", "high", "9" * 19
+    world = World(*[node(value, cpu=1, taints=(Taint("sla", "NoSchedule", value),)) for value in values])
+    world.put(*[ruled(f"p{i}", tolerations=(Toleration("sla", "", bound, operator),)) for i in range(len(values))])
+    assert sorted(world.settle().placements().values()) == tolerated
+
+
+def test_a_pod_waits_for_a_node_that_declares_its_features():
+    world = World(node("old", features=("A",)), ruled("p", node_features=("A", "B"))).settle()
+    assert causes(world, "p") == {("node_feature", "B"): 1}
+    world.put(node("upgraded", features=("A", "B")))
+    assert world.settle().placements() == {"p": "upgraded"}
 
 
 def test_a_taint_with_a_value_for_each_node_gives_a_short_message():

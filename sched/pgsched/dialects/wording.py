@@ -12,6 +12,7 @@ CAUSES: dict[str, str] = {
     "cordoned": "node(s) were unschedulable",
     "not_selected": "node(s) didn't match the scheduler's node selector",
     "node_affinity": "node(s) didn't match Pod's node affinity/selector",
+    "node_feature": "node(s) didn't match Pod's required features ({})",
     "ports": "node(s) didn't have free ports for the requested pod ports",
     "pod_affinity": "node(s) didn't match pod affinity rules",
     "pod_anti_affinity": "node(s) didn't match pod anti-affinity rules",

@@ -11,6 +11,7 @@ _FOR_CAUSES = {
     "cordoned": "Uncordon some of the cordoned nodes: `pgsched nodes` shows which.",
     "not_selected": "Widen the scheduler's --node-selector, which leaves out {nodes}.",
     "node_affinity": "Loosen its nodeSelector or node affinity, which leaves out {nodes}, or label a node to match.",
+    "node_feature": "Turn on the kubelet's feature {subject}, which {nodes} lack, or do without it.",
     "ports": "Use another hostPort, or none.",
     "pod_affinity": "Start the pods that its pod affinity asks to be near, or make the rule a preference.",
     "pod_anti_affinity": "Make its pod anti-affinity a preference, or add nodes in a new topology domain.",

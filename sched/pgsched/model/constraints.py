@@ -1,5 +1,6 @@
 """Where a pod may run and would like to run. All of it is hashable, so that equal needs share a shape."""
 
+import re
 from collections.abc import Mapping
 from typing import Literal
 
@@ -59,9 +60,23 @@ class Toleration(Value, frozen=True):
     effect: str = ""
     value: str | None = None
     """None tolerates any value."""
+    operator: str = ""
+    """`Gt` or `Lt` tolerates the whole numbers above or below `value`."""
 
     def tolerates(self, taint: Taint) -> bool:
-        return self.key in ("", taint.key) and self.effect in ("", taint.effect) and self.value in (None, taint.value)
+        if self.key not in ("", taint.key) or self.effect not in ("", taint.effect):
+            return False
+        if not self.operator:
+            return self.value in (None, taint.value)
+        found, bound = _int64(taint.value), _int64(self.value or "")
+        if found is None or bound is None:
+            return False
+        return found > bound if self.operator == "Gt" else found < bound
+
+
+def _int64(text: str) -> int | None:
+    """Kubernetes compares only numbers without a plus sign or leading zeros."""
+    return int(text) if re.fullmatch("0|-?[1-9][0-9]{0,18}", text) and -(2**63) <= int(text) < 2**63 else None
 
 
 class HostPort(Value, frozen=True):
@@ -109,6 +124,8 @@ class Constraints(Value, frozen=True, cache_hash=True):
     numa_policy: str = ""
     exclusive_cpus: tuple[int, ...] = ()
     """Whole CPUs that each container of a Guaranteed pod would have pinned."""
+    node_features: tuple[str, ...] = ()
+    """Those that a node must declare."""
 
 
 UNCONSTRAINED = Constraints()

@@ -38,6 +38,8 @@ class Node(Record, frozen=True):
     """False outside `--node-selector`: nothing is placed there, but its pods still attract and repel."""
     images: dict[str, int] = {}
     """Sizes by name."""
+    features: tuple[str, ...] = ()
+    """Those that its kubelet declares."""
 
     def label(self, key: str) -> str | None:
         return self.key if key == NODE_NAME else self.labels.get(key)

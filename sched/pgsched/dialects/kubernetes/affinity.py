@@ -120,11 +120,15 @@ def _placement(
 
 def _tolerations(text: bytes) -> tuple[Toleration, ...]:
     """One whose operator is unknown tolerates nothing."""
-    return tuple(
-        Toleration(each.key, each.effect, None if each.operator == "Exists" else each.value)
-        for each in msgspec.json.decode(text, type=tuple[_Toleration, ...] | None) or ()
-        if each.operator in ("", "Equal", "Exists")
-    )
+    found = []
+    for each in msgspec.json.decode(text, type=tuple[_Toleration, ...] | None) or ():
+        if each.operator == "Exists":
+            found.append(Toleration(each.key, each.effect))
+        elif each.operator in ("", "Equal"):
+            found.append(Toleration(each.key, each.effect, each.value))
+        elif each.operator in ("Gt", "Lt"):
+            found.append(Toleration(each.key, each.effect, each.value, each.operator))
+    return tuple(found)
 
 
 def _pod_term(term: _PodTerm, namespace: str) -> PodTerm:

@@ -21,7 +21,7 @@ def of_member(pod: wire.Pod, placement: Constraints) -> Constraints:
     spec = pod.spec
     images = tuple([each.image for each in spec.init_containers + spec.containers])
     policy = numa_policy(pod) if pod.status.qos_class == "Guaranteed" else ""
-    return _of_member(placement, _ports(spec), _disks(spec), images, policy, exclusive_cpus(pod))
+    return _of_member(placement, _ports(spec), _disks(spec), images, policy, exclusive_cpus(pod), _features(spec))
 
 
 def of_bystander(pod: wire.Pod, placement: Constraints) -> Constraints:
@@ -46,11 +46,25 @@ def claims(pod: wire.Pod) -> tuple[ClaimUse, ...]:
 
 @lru_cache(maxsize=1024)
 def _of_member(
-    placement: Constraints, ports: _Ports, disks: _Disks, images: tuple[str, ...], policy: str, cpus: tuple[int, ...]
+    placement: Constraints,
+    ports: _Ports,
+    disks: _Disks,
+    images: tuple[str, ...],
+    policy: str,
+    cpus: tuple[int, ...],
+    features: tuple[str, ...],
 ) -> Constraints:
     # Nodes list an image that was pulled without a tag under `latest`.
     tagged = tuple(image if image.rfind(":") > image.rfind("/") else f"{image}:latest" for image in images)
-    return replace(placement, ports=ports, disks=disks, images=tagged, numa_policy=policy, exclusive_cpus=cpus)
+    return replace(
+        placement,
+        ports=ports,
+        disks=disks,
+        images=tagged,
+        numa_policy=policy,
+        exclusive_cpus=cpus,
+        node_features=features,
+    )
 
 
 @lru_cache(maxsize=1024)
@@ -63,6 +77,19 @@ def _of_bystander(placement: Constraints, ports: _Ports, disks: _Disks, cpus: tu
         disks=disks,
         exclusive_cpus=cpus,
     )
+
+
+def _features(spec: wire.PodSpec) -> tuple[str, ...]:
+    """A kubelet that does not declare one of these would fail the pod."""
+    found = {"UserNamespacesHostNetworkSupport"} if spec.host_network and not spec.host_users else set()
+    for container in spec.init_containers + spec.containers:
+        for rule in container.restart_policy_rules:
+            if rule.action == "RestartAllContainers":
+                found.add("RestartAllContainersOnContainerExits")
+        for mount in container.volume_mounts:
+            if mount.bind_mount_options:
+                found.add("VolumeBindMountOptions")
+    return tuple(sorted(found))
 
 
 def _ports(spec: wire.PodSpec) -> _Ports:

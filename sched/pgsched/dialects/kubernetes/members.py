@@ -5,7 +5,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from pgsched.dialects.installation import PLAIN, VOLCANO, YUNIKORN
-from pgsched.dialects.kubernetes import constraints, wire
+from pgsched.dialects.kubernetes import constraints, unsupported, wire
 from pgsched.dialects.kubernetes.affinity import Placement
 from pgsched.dialects.kubernetes.hints import hints
 from pgsched.dialects.volcano import pods as volcano
@@ -31,7 +31,7 @@ def membership(pod: wire.Pod, placement: Placement) -> tuple[str, Member]:
         spec.priority_class_name,
         spec.preemption_policy,
         spec.active_deadline_seconds,
-        bool(spec.resource_claims),
+        unsupported.device(spec),
         placement.invalid,
         placement.warnings,
     )
@@ -49,6 +49,9 @@ def membership(pod: wire.Pod, placement: Placement) -> tuple[str, Member]:
             app = f"{app}.{YUNIKORN}"
     else:
         member = yunikorn.protected(meta, yunikorn.identified(meta, member) if dialect == PLAIN else member)
+    # A pod that is written for several schedulers is kept with its gang by the mark that we do read.
+    if not (member.unsupported or member.needs_group or member.gang) and (gang := unsupported.gang(pod)):
+        member = replace(member, unsupported=gang)
     return app or _own_app(meta), member
 
 
@@ -63,7 +66,7 @@ def _from_spec(
     priority_class: str,
     preemption_policy: str,
     deadline_s: int | None,
-    claims_devices: bool,
+    unsupported_device: str,
     invalid: str,
     warnings: tuple[str, ...],
 ) -> Member:
@@ -72,7 +75,7 @@ def _from_spec(
         priority_class=priority_class,
         may_preempt=preemption_policy != "Never",
         run_time_s=None if deadline_s is None else float(deadline_s),
-        unsupported="dynamic resource allocation (spec.resourceClaims)" if claims_devices else "",
+        unsupported=unsupported_device,
         invalid=invalid,
         warnings=warnings,
     )

@@ -30,6 +30,7 @@ class _Status(wire.Wire):
     allocatable: wire.Quantities = {}
     conditions: tuple[_Condition, ...] = ()
     images: tuple[_Image, ...] = ()
+    declared_features: tuple[str, ...] = ()
 
 
 class _Node(wire.Object):
@@ -50,4 +51,5 @@ def decode_node(selector: Selector, raw: bytes) -> Decoded:
         ready=all(each.status == "True" for each in status.conditions if each.type == "Ready"),
         selected=matches(selector, meta.labels),
         images={sys.intern(name): max(image.size_bytes, 0) for image in status.images for name in image.names or ()},
+        features=status.declared_features,
     )

@@ -19,8 +19,8 @@ def effective(pod: wire.Pod) -> Resources:
         if not (pod.status.container_statuses and _is_resizing(requests, pod.status.container_statuses[0])):
             return _single(tuple(requests.items()))
     total = _of_containers(pod)
-    if spec.resources:
-        shared = _exact(spec.resources.requests)
+    if spec.resources and spec.resources.requests:
+        shared = _while_resizing(pod, spec.resources.requests, pod.status)
         total |= {name: n for name, n in shared.items() if name in (CPU, MEMORY) or name.startswith("hugepages-")}
     add(total, _exact(spec.overhead or {}))
     return _finished(total)
@@ -44,9 +44,8 @@ def _is_sidecar(container: wire.Container) -> bool:
 
 
 def _is_resizing(requests: wire.Quantities, status: wire.ContainerStatus) -> bool:
-    if not status.resources:
-        return False
-    return status.resources.requests != requests or (status.allocated_resources or requests) != requests
+    actual = status.resources.requests if status.resources else requests
+    return actual != requests or (status.allocated_resources or requests) != requests
 
 
 @lru_cache(maxsize=4096)
@@ -56,26 +55,32 @@ def _single(requests: tuple[tuple[str, Quantity], ...]) -> Resources:
 
 def _of_containers(pod: wire.Pod) -> _Exact:
     statuses = {each.name: each for each in (*pod.status.container_statuses, *pod.status.init_container_statuses)}
-    infeasible = any(each.type == "PodResizePending" and each.reason == "Infeasible" for each in pod.status.conditions)
 
-    def lasting(container: wire.Container) -> _Exact:
-        status = statuses.get(container.name)
-        if not status or not status.resources:
-            return _exact(container.resources.requests)
-        asked = {} if infeasible else container.resources.requests
-        return _largest(map(_exact, (asked, status.resources.requests, status.allocated_resources or {})))
+    def counted(container: wire.Container) -> _Exact:
+        return _while_resizing(pod, container.resources.requests, statuses.get(container.name))
 
     running: _Exact = {}
     peaks = []
     for container in pod.spec.init_containers:
         if _is_sidecar(container):
-            add(running, lasting(container))
+            add(running, counted(container))
         else:
-            peaks.append(_exact(container.resources.requests))
+            peaks.append(counted(container))
             add(peaks[-1], running)
     for container in pod.spec.containers:
-        add(running, lasting(container))
+        add(running, counted(container))
     return _largest((running, *peaks))
+
+
+def _while_resizing(
+    pod: wire.Pod, asked: wire.Quantities, status: wire.ContainerStatus | wire.PodStatus | None
+) -> _Exact:
+    """The most that a pod or a container asks for, has been granted, or has."""
+    if not status or not (status.resources or status.allocated_resources):
+        return _exact(asked)
+    infeasible = any(each.type == "PodResizePending" and each.reason == "Infeasible" for each in pod.status.conditions)
+    actual = status.resources.requests if status.resources else {}
+    return _largest(map(_exact, ({} if infeasible else asked, actual, status.allocated_resources or {})))
 
 
 def _exact(quantities: Mapping[str, Quantity]) -> _Exact:

@@ -91,12 +91,22 @@ class Port(Wire):
     host_ip: str = msgspec.field(default="", name="hostIP")
 
 
+class RestartRule(Wire):
+    action: str = ""
+
+
+class VolumeMount(Wire):
+    bind_mount_options: tuple[str, ...] = ()
+
+
 class Container(Wire):
     name: str = ""
     image: str = ""
     resources: Requirements = msgspec.field(default_factory=Requirements)
     ports: tuple[Port, ...] = ()
     restart_policy: str = ""
+    restart_policy_rules: tuple[RestartRule, ...] = ()
+    volume_mounts: tuple[VolumeMount, ...] = ()
 
 
 class Named(Wire):
@@ -147,6 +157,10 @@ class PodSpec(Wire):
     termination_grace_period_seconds: int = 30
     active_deadline_seconds: int | None = None
     image_pull_secrets: tuple[Named, ...] = ()
+    host_network: bool = False
+    host_users: bool = True
+    scheduling_group: Wire | None = None
+    workload_ref: Wire | None = None
 
 
 class Condition(Wire):
@@ -168,6 +182,8 @@ class PodStatus(Wire):
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resources: Requirements | None = None
+    allocated_resources: Quantities | None = None
 
 
 class Pod(Object):

@@ -17,7 +17,6 @@ TASK_PRIORITY = "volcano.sh/task-priority"
 PREEMPTABLE = "volcano.sh/preemptable"
 COOLDOWN = "volcano.sh/cooldown-time"
 
-_SHARED_DEVICES = ("volcano.sh/vgpu-", "volcano.sh/gpu-")
 _MAX_NAME = 253
 
 
@@ -41,10 +40,6 @@ def member(pod: wire.Pod, base: Member) -> tuple[str, Member]:
             fields["task_priority"] = max(-(2**31), min(int(priority), 2**31 - 1))
         except ValueError:
             fields["warnings"] = (*base.warnings, f"{TASK_PRIORITY}: {quote(priority)} is not a whole number")
-    for container in pod.spec.containers:
-        for resource in container.resources.limits:
-            if resource.startswith(_SHARED_DEVICES):
-                fields["unsupported"] = f"a share of a device ({resource})"
     return group, protected(meta, replace(base, **fields))
 
 

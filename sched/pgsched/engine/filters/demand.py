@@ -7,7 +7,7 @@ import numpy as np
 
 from pgsched.engine.filters import node_traits
 from pgsched.model.cluster import Index, Model
-from pgsched.model.constraints import Selector
+from pgsched.model.constraints import Constraints, Selector
 from pgsched.model.nodes import Mask, Nodes, Scores
 from pgsched.model.resources import CPU, MEMORY, PODS, RunningTotal
 from pgsched.model.shapes import Shape
@@ -119,7 +119,7 @@ def _suitable(nodes: Nodes, device: str, need: Need) -> Mask | None:
         suitable = nodes.usable.copy()
         for name, amount in ((device, need.amount), *need.beside):
             suitable &= nodes.allocatable[name] >= float(amount)
-        for ruling in node_traits.rulings(nodes, need.node_terms, need.tolerations):
+        for ruling in node_traits.rulings(nodes, Constraints(need.node_terms, tolerations=need.tolerations)):
             suitable &= ~ruling.excluded
         return suitable if (nodes.usable & ~suitable & (nodes.allocatable[device] > 0)).any() else None
 

@@ -1,11 +1,11 @@
-"""Cordons, taints and node affinity. Each answer is kept under what it depends on, so shapes share the work."""
+"""Cordons, taints, node affinity and features. Each answer is kept under what it depends on, for shapes to share."""
 
 from collections import defaultdict
 
 import numpy as np
 
 from pgsched.engine.plugin import Ruling
-from pgsched.model.constraints import Selector, Taint, Toleration
+from pgsched.model.constraints import Constraints, Selector, Taint, Toleration
 from pgsched.model.nodes import Mask, Nodes, Scores
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
@@ -15,12 +15,12 @@ _NAMED_TAINTS = 8
 Tolerations = tuple[Toleration, ...]
 
 
-def rulings(nodes: Nodes, terms: tuple[Selector, ...] | None, tolerations: Tolerations) -> list[Ruling]:
+def rulings(nodes: Nodes, constraints: Constraints) -> list[Ruling]:
     """In the order of kube-scheduler's filters."""
-    found = [*_cordoned(nodes, tolerations), *tainted(nodes, tolerations)]
-    if terms is not None:
-        found.append(Ruling("node_affinity", ~selected(nodes, terms)))
-    return found
+    found = [*_cordoned(nodes, constraints.tolerations), *tainted(nodes, constraints.tolerations)]
+    if constraints.node_terms is not None:
+        found.append(Ruling("node_affinity", ~selected(nodes, constraints.node_terms)))
+    return found + [Ruling("node_feature", _lacking(nodes, name), name) for name in constraints.node_features]
 
 
 def selected(nodes: Nodes, terms: tuple[Selector, ...]) -> Mask:
@@ -73,6 +73,13 @@ def preference(nodes: Nodes, preferred: tuple[tuple[int, Selector], ...]) -> Sco
         return total
 
     return nodes.cached(("preference", preferred), weigh)
+
+
+def _lacking(nodes: Nodes, feature: str) -> Mask:
+    def match() -> Mask:
+        return np.array([not (node and feature in node.features) for node in nodes.facts], np.bool_)
+
+    return nodes.cached(("lacking", feature), match)
 
 
 def _cordoned(nodes: Nodes, tolerations: Tolerations) -> list[Ruling]:

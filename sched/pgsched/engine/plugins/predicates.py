@@ -33,7 +33,7 @@ class Predicates(Plugin):
 
     def fixed_predicate(self, shape: Shape) -> Iterable[Ruling]:
         nodes, constraints = self.model.nodes, shape.constraints
-        rulings = node_traits.rulings(nodes, constraints.node_terms, constraints.tolerations)
+        rulings = node_traits.rulings(nodes, constraints)
         if any(each.hard for each in constraints.spreads):
             rulings.append(Ruling("spread_label", ~spread.labelled(nodes, constraints, hard=True)))
         return rulings
