@@ -1,4 +1,4 @@
-# A cluster to try pgsched on: PostgreSQL, etcd, kube-apiserver, simulated nodes and two replicas.
+# A cluster to try pgsched on: PostgreSQL, a Kubernetes control plane, simulated nodes and two replicas.
 # `docker compose up --wait` starts it. docs/install.md says how to connect.
 name: pgsched
 
@@ -105,11 +105,24 @@ services:
       - --profiling=false
       # Both need watch progress notifications, which an older ETCD_IMAGE lacks.
       - --feature-gates=SizeBasedListCostEstimate=false,DetectCacheInconsistency=false
-      # No controller manager runs, so nobody would make service accounts or untaint new nodes.
+      # As in the sandbox: nobody untaints a simulated node, and a pod need not wait for its service account.
       - --disable-admission-plugins=ServiceAccount,TaintNodesByCondition
     ports: ["127.0.0.1:${APISERVER_PORT:-16443}:6443"]
     depends_on:
       etcd: {condition: service_healthy}
+
+  controller-manager:
+    <<: *server
+    image: ${CONTROLLER_MANAGER_IMAGE:-registry.k8s.io/kube-controller-manager:v1.34.1}
+    entrypoint:
+      - kube-controller-manager
+      - --kubeconfig=/keys/kubeconfig
+      # Simulated nodes send no heartbeats, so that controller would taint them all and have their pods evicted.
+      - --controllers=*,-node-lifecycle-controller
+      - --secure-port=0
+      - --leader-elect=false
+    depends_on:
+      nodes: {condition: service_healthy}
 
   nodes:
     <<: *server

@@ -4,10 +4,9 @@ import contextlib
 import time
 from collections.abc import Iterator
 
-import yaml
-
 from benchmarks import meter
 from pgsched.sandbox import objects as k
+from pgsched.sandbox.components import start_kube_scheduler
 from pgsched.sandbox.process import Child
 from pgsched.sandbox.stack import Sandbox, temporary_sandbox
 from pgsched.sandbox.watch import BoundPodWatch
@@ -29,20 +28,7 @@ class Bench:
         """Start a replica with default settings. `elect` is for kube-scheduler: pgsched always holds an election."""
         if self.contender == PGSCHED:
             return self.sandbox.start_scheduler()
-        plane = self.sandbox.control_plane
-        settings = {
-            "apiVersion": "kubescheduler.config.k8s.io/v1",
-            "kind": "KubeSchedulerConfiguration",
-            "profiles": [{"schedulerName": "pgsched"}],
-            "leaderElection": {"leaderElect": elect},
-            # Lift the default limit of 50 requests a second, which would be all that we measured.
-            "clientConnection": {"kubeconfig": str(plane.kubeconfig), "qps": 10_000, "burst": 10_000},
-        }
-        config = self.sandbox.folder / "kube-scheduler.yaml"
-        config.write_text(yaml.safe_dump(settings))
-        child = Child(
-            [plane.bin / "kube-scheduler", "--secure-port=0", f"--config={config}"], config.with_suffix(".log")
-        )
+        child = start_kube_scheduler(self.sandbox.control_plane, "pgsched", elect=elect)
         self._cleanup.callback(child.kill)
         return child
 

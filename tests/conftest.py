@@ -6,7 +6,7 @@ import subprocess
 import psycopg
 import pytest
 
-from pgsched.sandbox import volcano
+from pgsched.sandbox import components, volcano
 from pgsched.sandbox.control_plane import ControlPlane
 from pgsched.sandbox.postgres import Postgres
 from pgsched.sandbox.replica import PGSCHED, Replica, environment
@@ -77,6 +77,34 @@ def cluster(control_plane):
         control_plane.start_apiserver()
     client.wipe()
     client.close()
+
+
+@pytest.fixture
+def controllers(control_plane, cluster):
+    """kube-controller-manager, at work."""
+    child = components.start_controller_manager(control_plane)
+    yield child
+    child.kill()
+
+
+@pytest.fixture
+def kube_scheduler(control_plane, cluster):
+    """A function that starts kube-scheduler, under its own name or another, without waiting for it."""
+    started = []
+
+    def start(*name):
+        started.append(components.start_kube_scheduler(control_plane, *name))
+        return started[-1]
+
+    yield start
+    for child in started:
+        child.kill()
+
+
+@pytest.fixture
+def default_scheduler(kube_scheduler):
+    """kube-scheduler, for pods with `schedulerName="default-scheduler"`."""
+    return kube_scheduler()
 
 
 @pytest.fixture

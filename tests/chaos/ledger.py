@@ -116,7 +116,7 @@ class Ledger:
                 pod.evicted_at = self.step
             elif not pod.is_placeholder and pod.job.ended_at is None:
                 self.violations.append(f"pod {name} is lost: it was deleted, neither by its owner nor by eviction")
-        if status["phase"] == "Failed":
+        if status["phase"] == "Failed" and not (pod.is_leaving and pod.node):  # a kubelet fails the pods that it stops
             self.violations.append(f"pod {name} is lost: it was failed with {status.get('reason')}")
         pod.is_over = gone or status["phase"] in ("Succeeded", "Failed")
         if gone:

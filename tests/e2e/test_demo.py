@@ -34,7 +34,7 @@ def test_without_a_terminal_the_demo_checks_itself_and_exits(scratch):
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    for shown in ("Killed it", "FROM audit.placements", "FROM audit.preemptions", "Every check passed."):
+    for shown in ("Killed it", "Job is complete", "audit.placements", "audit.preemptions", "Every check passed."):
         assert shown in done.stdout
     assert list(scratch.iterdir()) == []
 

@@ -5,10 +5,7 @@ Each question comes with its own running pods, label key and port, so all can be
 
 import random
 
-import yaml
-
 from pgsched.sandbox import objects as k
-from pgsched.sandbox.process import Child
 from support import eventually
 
 NODES, QUESTIONS = 6, 80
@@ -68,7 +65,7 @@ def question(number, scheduler):
     ]
 
 
-def test_both_schedulers_give_the_same_answers(cluster, control_plane, scheduler, tmp_path):
+def test_both_schedulers_give_the_same_answers(cluster, scheduler, kube_scheduler):
     def answers(name):
         pods = {
             pod["metadata"]["name"]: pod for pod in cluster.list("Pod", "default", fields=f"spec.schedulerName={name}")
@@ -76,25 +73,11 @@ def test_both_schedulers_give_the_same_answers(cluster, control_plane, scheduler
         asked = [pods[f"{name}-{number}"] for number in range(QUESTIONS)]
         return all(pod["status"].get("conditions") for pod in asked) and ["nodeName" in pod["spec"] for pod in asked]
 
-    settings = tmp_path / "kube-scheduler.yaml"
-    configuration = {
-        "apiVersion": "kubescheduler.config.k8s.io/v1",
-        "kind": "KubeSchedulerConfiguration",
-        "profiles": [{"schedulerName": "kube"}],
-        "leaderElection": {"leaderElect": False},
-        "clientConnection": {"kubeconfig": str(control_plane.kubeconfig), "qps": 1000, "burst": 1000},
-    }
-    settings.write_text(yaml.safe_dump(configuration))
     with cluster.kubelet.paused():
         cluster.create(*fleet())
         cluster.create(*[pod for i in range(QUESTIONS) for name in ("kube", "pgsched") for pod in question(i, name)])
         scheduler()
-        peer = Child(
-            [control_plane.bin / "kube-scheduler", "--secure-port=0", f"--config={settings}"], tmp_path / "log"
-        )
-        try:
-            expected = eventually(lambda: answers("kube"), "kube-scheduler has answered", 90)
-        finally:
-            peer.kill()
+        kube_scheduler("kube")
+        expected = eventually(lambda: answers("kube"), "kube-scheduler has answered", 90)
         assert eventually(lambda: answers("pgsched"), "pgsched has answered", 90) == expected
     assert QUESTIONS / 4 < sum(expected) < QUESTIONS * 3 / 4

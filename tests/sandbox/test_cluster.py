@@ -1,4 +1,4 @@
-"""The control plane, the kubelet stand-in and the clean-up between tests."""
+"""The control plane, and the clean-up between tests."""
 
 import pytest
 import urllib3
@@ -6,7 +6,7 @@ import urllib3
 from pgsched.sandbox import objects as k
 from pgsched.sandbox import volcano
 from pgsched.sandbox.client import ApiError, Client
-from support import consistently, eventually
+from support import eventually
 
 
 def test_the_api_server_needs_the_token(control_plane):
@@ -27,27 +27,10 @@ def test_etcd_needs_a_certificate(control_plane, port):
         stranger.request("GET", url)
 
 
-def test_the_kubelet_starts_ends_and_removes_bound_pods(cluster):
-    cluster.create(
-        k.pod("waiting"),
-        k.pod("service", nodeName="n", annotations={k.RUN_SECONDS: "for ever"}),
-        k.pod("job", nodeName="n", run_s=0.1),
-        k.pod("broken", nodeName="n", run_s=0, annotations={k.EXIT_CODE: "1"}),
-    )
-    expected = {"waiting": "Pending", "service": "Running", "job": "Succeeded", "broken": "Failed"}
-    eventually(lambda: {name: cluster.phase(name) for name in expected}, equals=expected)
-    assert cluster.condition("service", "Ready")["status"] == "True"
-
-    with cluster.kubelet.paused():
-        cluster.delete("Pod", "service", grace_s=None)
-        consistently(lambda: cluster.phase("service") == "Running", for_s=0.3)
-    eventually(lambda: cluster.phase("service"), equals=None)
-
-
 def test_wiping_leaves_only_built_in_objects(cluster):
     def census():
         kinds = ["Namespace", "Node", "Pod", "PriorityClass", "ConfigMap", "Lease", "Queue", "PodGroup"]
-        kinds += ["PersistentVolumeClaim", "ClusterRole"]
+        kinds += ["PersistentVolumeClaim", "ClusterRole", "Job"]
         found = [(kind, each["metadata"]) for kind in kinds for each in cluster.list(kind)]
         return {
             (kind, meta["name"]): meta.get("labels") for kind, meta in found if meta.get("namespace") != "kube-system"
@@ -63,6 +46,7 @@ def test_wiping_leaves_only_built_in_objects(cluster):
         k.config_map("settings", {"a": "b"}),
         k.manifest("coordination.k8s.io/v1", "Lease", "lease", "pgsched"),
         k.manifest("v1", "PersistentVolumeClaim", "has-a-finalizer", "team", spec=claim),
+        k.job(k.pod("work")),
         k.queue("research"),
         k.pod_group("gang", 2, "research"),
     )

@@ -1,7 +1,9 @@
 """The shared control plane, as one test sees it."""
 
-from pgsched.sandbox import objects
-from pgsched.sandbox.client import Client, concurrently, ignoring
+import time
+
+from pgsched.sandbox import objects, pod_status
+from pgsched.sandbox.client import STRATEGIC_MERGE, Client, concurrently, ignoring
 from pgsched.sandbox.kubelet import Kubelet
 
 # Kinds that hold only the API server's own objects, and CRDs, which the fixture manages.
@@ -25,7 +27,9 @@ class Cluster(Client):
         return next((each for each in conditions if each["type"] == kind), {})
 
     def finish(self, pod, phase="Succeeded", namespace="default"):
-        self.patch("Pod", pod, {"status": {"phase": phase}}, namespace, status=True)
+        status = pod_status.ended(self.get("Pod", pod, namespace), time.time(), {"Succeeded": 0, "Failed": 1}[phase])
+        path = self.path("Pod", pod, namespace)
+        self.request("PATCH", f"{path}/status", {"status": status}, content_type=STRATEGIC_MERGE)
 
     def wipe(self):
         """Remove every object that the API server did not make itself."""
@@ -50,7 +54,7 @@ class Cluster(Client):
         name = metadata["name"]
         path = self.path("Namespace", name)
         if name not in ("default", objects.HOME_NAMESPACE) and not _is_built_in(metadata):
-            # This is the namespace controller's last step, and none runs here.
+            # This is the namespace controller's last step, and none runs by now.
             self.request("PUT", f"{path}/finalize", objects.namespace(name))
             with ignoring(404):
                 self.delete("Namespace", name)

@@ -15,7 +15,7 @@ from volumes.manifests import (
 )
 
 
-def test_local_volumes_are_bound_across_a_crash_between_the_two_steps(cluster, scheduler, sql, kubernetes_program):
+def test_local_volumes_are_bound_across_a_crash_between_the_two_steps(cluster, scheduler, sql, controllers):
     def phases(kind):
         return [each["status"]["phase"] for each in cluster.list(kind)]
 
@@ -23,16 +23,11 @@ def test_local_volumes_are_bound_across_a_crash_between_the_two_steps(cluster, s
         specs = {each["metadata"]["name"]: each["spec"] for each in cluster.list("PersistentVolume")}
         return {spec["claimRef"]["name"]: name for name, spec in specs.items() if "claimRef" in spec}
 
-    controller = kubernetes_program(
-        "kube-controller-manager",
-        "--controllers=persistentvolume-binder-controller",
-        f"--flex-volume-plugin-dir={cluster.kubeconfig.parent / 'flex'}",
-    )
     hosts = {"v0": "n0", "v1": "n1", "v2": "n1"}
     cluster.create(*zoned_nodes("x", "y", "z"), storage_class(provisioner=NO_PROVISIONER))
     cluster.create(*(volume(name, node=node) for name, node in hosts.items()), *map(claim, "abcd"))
-    controller.wait_until(lambda: phases("PersistentVolume") == ["Available"] * 3, "the volumes are available")
-    controller.freeze()
+    controllers.wait_until(lambda: phases("PersistentVolume") == ["Available"] * 3, "the volumes are available")
+    controllers.freeze()
 
     cluster.create(*(mounting(name, name) for name in "abc"))
     first = scheduler()
@@ -40,7 +35,7 @@ def test_local_volumes_are_bound_across_a_crash_between_the_two_steps(cluster, s
     chosen = claimed()
     assert cluster.get("PersistentVolume", "v0")["metadata"]["annotations"] == {BOUND_BY_CONTROLLER: "yes"}
     first.kill()
-    controller.thaw()
+    controllers.thaw()
     eventually(lambda: phases("PersistentVolumeClaim"), equals=["Bound", "Bound", "Bound", "Pending"])
     assert cluster.placements() == {}
 

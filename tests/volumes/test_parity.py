@@ -216,8 +216,8 @@ def compare(cluster, start_schedulers, seed, count, timeout_s=120):
     return tally, differences
 
 
-def test_pgsched_answers_as_kube_scheduler_does(cluster, scheduler, kubernetes_program):
-    tally, differences = compare(cluster, lambda: (kubernetes_program("kube-scheduler"), scheduler()), SEED, COUNT)
+def test_pgsched_answers_as_kube_scheduler_does(cluster, scheduler, kube_scheduler):
+    tally, differences = compare(cluster, lambda: (kube_scheduler(), scheduler()), SEED, COUNT)
     print(dict(tally))
     assert differences == {}
     assert tally["bound"] and tally["binding"] and len(tally) > 6, "the questions are too alike"

@@ -20,7 +20,7 @@ def sandbox(
         int, typer.Option(min=0, max=10_000, envvar="PGSCHED_NODES", help="Simulated nodes, of 16 CPUs and 64 GiB.")
     ] = 3,
 ) -> None:
-    """Run a throwaway Kubernetes API server and PostgreSQL on this machine, until Ctrl-C."""
+    """Run a throwaway Kubernetes control plane and PostgreSQL on this machine, until Ctrl-C."""
     with running_sandbox() as box:
         from pgsched.sandbox import objects
 
@@ -31,7 +31,7 @@ def sandbox(
 
 @contextlib.contextmanager
 def running_sandbox() -> Iterator["Sandbox"]:
-    """A sandbox with the kubelet stand-in and Volcano's CRDs, removed also when the terminal closes."""
+    """A sandbox with controllers, the kubelet stand-in and Volcano's CRDs, removed also when the terminal closes."""
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
     try:
@@ -40,9 +40,10 @@ def running_sandbox() -> Iterator["Sandbox"]:
         programs.require_extra("cryptography")
         from pgsched.sandbox import kubelet, stack, volcano
 
-        typer.echo("Starting PostgreSQL, etcd and kube-apiserver...", err=True)
+        typer.echo("Starting PostgreSQL, etcd, kube-apiserver and kube-controller-manager...", err=True)
         with stack.temporary_sandbox() as box, kubelet.Kubelet(box.client):
             volcano.install_crds(box.client)
+            box.start_controllers()
             yield box
     except SandboxError as error:
         sys.exit(f"error: {error}")

@@ -18,6 +18,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 LANES = 32
+STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 _JSON = "application/json"
 _DISCOVERY = f"{_JSON};g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 
@@ -129,7 +130,9 @@ class Client:
 
     def delete(self, kind: str, name: str, namespace: str = "default", *, grace_s: int | None = 0) -> None:
         """Delete at once. With `grace_s=None` a bound pod terminates until the kubelet removes it."""
-        self.request("DELETE", self.path(kind, name, namespace), {"gracePeriodSeconds": grace_s})
+        # As kubectl does. The API's own default orphans a Job's pods, and keeps the Job until a controller has.
+        options = {"gracePeriodSeconds": grace_s, "propagationPolicy": "Background"}
+        self.request("DELETE", self.path(kind, name, namespace), options)
 
     def placements(self, prefix: str = "", namespace: str | None = None) -> dict[str, str]:
         """The node of each bound pod whose name starts with `prefix`."""

@@ -78,7 +78,7 @@ class ControlPlane:
             "--profiling=false",
             # Both rely on watch progress notifications, which conda-forge's etcd 3.4 lacks.
             "--feature-gates=SizeBasedListCostEstimate=false,DetectCacheInconsistency=false",
-            # No controller manager runs, so nobody would make service accounts or untaint new nodes.
+            # Nobody untaints a simulated node, and most tests run no controller that makes service accounts.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
         )
         self._apiserver.wait_until(self.client.is_ready, "kube-apiserver is ready")

@@ -40,10 +40,7 @@ def _backlog() -> list[k.Json]:
 def _latecomers() -> list[k.Json]:
     spark = {"spark-app-selector": "spark"}
     spread = k.even_spread(spark)
-    return [
-        *k.pods("spark", 30, "500m", namespace="analytics", labels=spark, topologySpreadConstraints=spread),
-        *k.pods("report", 3, "250m", namespace="shop", labels={"applicationId": "report"}, run_s=1),
-    ]
+    return k.pods("spark", 30, "500m", namespace="analytics", labels=spark, topologySpreadConstraints=spread)
 
 
 def _cell(value: object) -> str:
@@ -106,6 +103,9 @@ class Demo:
 
     def _show_the_record(self) -> None:
         self._heading("2. The record, in SQL")
+        self._client.create(k.job(k.pod("report", "250m", namespace="shop", run_s=1), 3))
+        self._say("Submitted a Job of 3 pods that run for a second.")
+        self._expect("the Job is complete", lambda: self._job_is_complete("report", "shop"))
         placed = sorted(self._placed().items())
         recorded = "SELECT pod, node FROM audit.placements WHERE bound_at IS NOT NULL"
         self._expect("each pod was bound once, where the database says", lambda: sorted(self._rows(recorded)) == placed)
@@ -123,15 +123,16 @@ class Demo:
 
     def _hold_back_a_gang(self) -> None:
         self._heading("3. A Volcano gang starts whole or not at all")
-        members = k.pods("wide", 3, gpus=8, group="wide", **_ON_GPU_NODES)
-        self._client.create(k.pod_group("wide", len(members)), *members)
-        self._say("Submitted a PodGroup of 3 pods with 8 GPUs each. The cluster has 16 GPUs.")
-        self._expect("it waits, and says why:", lambda: self._why_waiting("wide-0"))
-        self._say(f"      {self._why_waiting('wide-0')}")
+        self._client.create(k.pod_group("wide", 3), k.job(k.pod("wide", gpus=8, group="wide", **_ON_GPU_NODES), 3))
+        self._say("Submitted a Job and its PodGroup: 3 pods with 8 GPUs each. The cluster has 16 GPUs.")
+        self._expect("the Job has made its pods", lambda: len(self._pods_of_job("wide")) == 3)
+        member = self._pods_of_job("wide")[0]
+        self._expect("it waits, and says why:", lambda: k.GPU in self._why_waiting(member))
+        self._say(f"      {self._why_waiting(member)}")
         decided = self._rows("SELECT pod FROM audit.placements WHERE pod LIKE 'wide-%'")
         self._confirm("none of its pods holds a GPU", not decided and not self._placed("wide-"))
-        for obj in [*members, k.pod_group("wide", 0)]:
-            self._client.delete(obj["kind"], obj["metadata"]["name"])
+        for kind in ("Job", "PodGroup"):
+            self._client.delete(kind, "wide")
 
     def _reclaim_a_share(self) -> None:
         self._heading("4. A Queue takes back the share that it lent")
@@ -144,9 +145,9 @@ class Demo:
         self._expect("research borrows all 16 while production is idle", lambda: len(self._placed("sweep-")) == 16)
         self._client.create(
             k.pod_group("train", 4, "production", minResources={k.GPU: "8"}),
-            *k.pods("train", 4, gpus=2, group="train", **_ON_GPU_NODES),
+            k.job(k.pod("train", gpus=2, group="train", **_ON_GPU_NODES), 4),
         )
-        self._say("Submitted a gang of 4 pods with 2 GPUs each to production.")
+        self._say("Submitted a Job, a gang of 4 pods with 2 GPUs each, to production.")
         self._expect("the whole gang is bound", lambda: len(self._placed("train-")) == 4)
         survivors = self._placed("sweep-")
         self._confirm("research keeps the 8 GPUs that it deserves", len(survivors) == 8)
@@ -157,6 +158,14 @@ class Demo:
 
     def _placed(self, prefix: str = "") -> dict[str, str]:
         return self._client.placements(prefix)
+
+    def _pods_of_job(self, name: str) -> list[str]:
+        pods = self._client.list("Pod", labels=f"batch.kubernetes.io/job-name={name}", metadata_only=True)
+        return [pod["metadata"]["name"] for pod in pods]
+
+    def _job_is_complete(self, name: str, namespace: str) -> bool:
+        job = self._client.get("Job", name, namespace)
+        return job is not None and "completionTime" in job["status"]
 
     def _why_waiting(self, name: str, namespace: str = "default") -> str:
         pod = self._client.get("Pod", name, namespace)

@@ -6,27 +6,59 @@ import queue
 import threading
 import time
 from collections.abc import Iterator
-from datetime import UTC, datetime
-from typing import Self
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple, Self
 
 import urllib3
 
-from pgsched.sandbox.client import ApiError, Client, ignoring
-from pgsched.sandbox.objects import EXIT_CODE, RUN_SECONDS, Json
+from pgsched.sandbox import pod_status
+from pgsched.sandbox.client import STRATEGIC_MERGE, ApiError, Client, ignoring
+from pgsched.sandbox.objects import EXIT_CODE, RUN_SECONDS, STOP_SECONDS, Json
 from pgsched.sandbox.watch import BoundPodWatch
 
 _WORKERS = 4
 _TICK_S = 0.05
 
 
+class _Exit(NamedTuple):
+    at: float
+    code: int
+
+
+@dataclass
+class _Process:
+    """When a pod's containers started, and when they were told to stop."""
+
+    started_at: float
+    signalled_at: float = math.inf
+
+    def exit(self, pod: Json) -> _Exit:
+        """The first of three ends: its work is done, it obeys SIGTERM, or its grace period is over."""
+        run_s, stop_s = _annotated_number(pod, RUN_SECONDS, math.inf), _annotated_number(pod, STOP_SECONDS, 0)
+        grace_s = pod["metadata"].get("deletionGracePeriodSeconds", math.inf)
+        exits = [
+            _Exit(self.started_at + run_s, int(_annotated_number(pod, EXIT_CODE, 0)) % 256),
+            _Exit(self.signalled_at + stop_s, pod_status.TERMINATED),
+            _Exit(self.signalled_at + grace_s, pod_status.KILLED),
+        ]
+        return min(exits, key=lambda each: each.at)
+
+
+class _Chore(NamedTuple):
+    pod: Json
+    exit: _Exit | None = None
+
+
 class Kubelet:
-    """Starts bound pods, removes terminating ones, and ends those whose annotated run time is over."""
+    """Starts bound pods, ends them when their annotations or grace periods say, and removes the deleted ones."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
         self._watch = BoundPodWatch(client, self._notice)
-        self._chores: queue.SimpleQueue[Json | None] = queue.SimpleQueue()
-        self._timers: dict[str, tuple[float, Json]] = {}
+        self._chores: queue.SimpleQueue[_Chore | None] = queue.SimpleQueue()
+        self._processes: dict[str, _Process] = {}
+        self._timers: dict[str, tuple[Json, _Exit]] = {}
         self._unpaused, self._stopping = threading.Event(), threading.Event()
         self._threads = [threading.Thread(target=job, daemon=True) for job in [self._tick, *[self._work] * _WORKERS]]
 
@@ -63,60 +95,71 @@ class Kubelet:
 
     def _notice(self, change: str, pod: Json) -> None:
         metadata, phase = pod["metadata"], pod["status"]["phase"]
-        timer = self._timers.pop(metadata["uid"], None)
-        if change == "DELETED":
+        uid, terminating = metadata["uid"], "deletionTimestamp" in metadata
+        self._timers.pop(uid, None)
+        if change != "DELETED" and phase == "Running":
+            if (exit := self._process(pod).exit(pod)).at < math.inf:
+                self._timers[uid] = pod, exit
             return
-        if "deletionTimestamp" in metadata or phase == "Pending":
-            self._chores.put(pod)
-        elif phase == "Running" and (run_s := _annotated_number(pod, RUN_SECONDS)) is not None:
-            self._timers[metadata["uid"]] = (timer[0] if timer else time.monotonic() + run_s, pod)
+        self._processes.pop(uid, None)
+        if change != "DELETED" and (terminating or phase == "Pending"):
+            self._chores.put(_Chore(pod))
+
+    def _process(self, pod: Json) -> _Process:
+        metadata, now = pod["metadata"], time.time()
+        process = self._processes.setdefault(metadata["uid"], _Process(now))
+        # The API's times are cut to whole seconds, so they only correct what was noticed late, as after a restart.
+        if started := pod["status"].get("startTime"):
+            process.started_at = min(process.started_at, _seconds(started) + 1)
+        if gone_by := metadata.get("deletionTimestamp"):
+            deleted_at = _seconds(gone_by) - metadata.get("deletionGracePeriodSeconds", 0)
+            process.signalled_at = min(process.signalled_at, now, deleted_at + 1)
+        return process
 
     def _tick(self) -> None:
         while not self._stopping.wait(_TICK_S):
-            now = time.monotonic()
-            for uid, (ends_at, pod) in self._timers.copy().items():
-                if ends_at <= now and self._timers.pop(uid, None) is not None:
-                    self._chores.put(pod)
+            now = time.time()
+            for uid, (_, exit) in self._timers.copy().items():
+                # The watch may have replaced the timer since the copy, and only the newer pod can be patched.
+                if exit.at <= now and (timer := self._timers.pop(uid, None)):
+                    self._chores.put(_Chore(*timer))
 
     def _work(self) -> None:
-        while (pod := self._chores.get()) and self._unpaused.wait() and not self._stopping.is_set():
+        while (chore := self._chores.get()) and self._unpaused.wait() and not self._stopping.is_set():
             try:
-                with ignoring(404):
-                    self._advance(pod)
+                # On a conflict the pod has changed or been replaced, and the watch brings its newer state.
+                with ignoring(404, 409, 422):
+                    self._advance(*chore)
             except (ApiError, urllib3.exceptions.HTTPError):
                 self._stopping.wait(0.2)
-                self._chores.put(pod)
+                self._chores.put(chore)
 
-    def _advance(self, pod: Json) -> None:
+    def _advance(self, pod: Json, exit: _Exit | None) -> None:
         metadata = pod["metadata"]
-        path = self._client.path("Pod", metadata["name"], metadata["namespace"])
-        try:
-            if "deletionTimestamp" in metadata:
-                options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
-                self._client.request("DELETE", path, options)
-            else:
-                patch = {"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": _next_status(pod)}
-                strategic = "application/strategic-merge-patch+json"
-                self._client.request("PATCH", f"{path}/status", patch, content_type=strategic)
-        except ApiError as error:
-            # On a conflict the pod has changed or been replaced, and the watch brings its newer state.
-            if error.status not in (409, 422):
-                raise
+        if exit:
+            self._report(pod, pod_status.ended(pod, *exit))
+        elif pod["status"]["phase"] in ("Succeeded", "Failed"):
+            options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
+            self._client.request("DELETE", self._path(pod), options)
+        elif "deletionTimestamp" in metadata:
+            self._report(pod, pod_status.ended(pod, time.time(), pod_status.KILLED))
+        else:
+            self._report(pod, pod_status.running(pod, time.time()))
+
+    def _report(self, pod: Json, status: Json) -> None:
+        patch = {"metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]}, "status": status}
+        self._client.request("PATCH", f"{self._path(pod)}/status", patch, content_type=STRATEGIC_MERGE)
+
+    def _path(self, pod: Json) -> str:
+        return self._client.path("Pod", pod["metadata"]["name"], pod["metadata"]["namespace"])
 
 
-def _next_status(pod: Json) -> Json:
-    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    starting = pod["status"]["phase"] == "Pending"
-    conditions = [
-        {"type": kind, "status": str(starting), "lastTransitionTime": now} for kind in ("ContainersReady", "Ready")
-    ]
-    if starting:
-        return {"phase": "Running", "startTime": now, "conditions": conditions}
-    return {"phase": "Failed" if _annotated_number(pod, EXIT_CODE) else "Succeeded", "conditions": conditions}
+def _seconds(timestamp: str) -> float:
+    return datetime.fromisoformat(timestamp).timestamp()
 
 
-def _annotated_number(pod: Json, key: str) -> float | None:
+def _annotated_number(pod: Json, key: str, default: float) -> float:
     with contextlib.suppress(KeyError, ValueError):
-        if math.isfinite(number := float(pod["metadata"]["annotations"][key])):
+        if 0 <= (number := float(pod["metadata"]["annotations"][key])) < math.inf:
             return number
-    return None
+    return default

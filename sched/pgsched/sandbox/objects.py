@@ -11,7 +11,9 @@ HOST = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 GROUP_NAME = "scheduling.k8s.io/group-name"
 RUN_SECONDS = "sandbox.pgsched.io/run-seconds"
+STOP_SECONDS = "sandbox.pgsched.io/stop-seconds"
 EXIT_CODE = "sandbox.pgsched.io/exit-code"
+_OWNER = "sandbox.pgsched.io/owner"
 _VOLCANO = "scheduling.volcano.sh/v1beta1"
 
 
@@ -60,10 +62,15 @@ def pod(
     annotations: Json | None = None,
     group: str | None = None,
     run_s: float | None = None,
+    stop_s: float | None = None,
     **spec: Any,
 ) -> Json:
-    """A pod for the scheduler `pgsched`. It joins the PodGroup `group`, and succeeds `run_s` after it starts."""
-    notes = {key: str(value) for key, value in {GROUP_NAME: group, RUN_SECONDS: run_s}.items() if value is not None}
+    """A pod for the scheduler `pgsched`. It joins the PodGroup `group`, and succeeds `run_s` after it starts.
+
+    Once deleted, it takes `stop_s` to stop, or its grace period if that is shorter.
+    """
+    given = {GROUP_NAME: group, RUN_SECONDS: run_s, STOP_SECONDS: stop_s}
+    notes = {key: str(value) for key, value in given.items() if value is not None}
     spec = {"schedulerName": "pgsched", "containers": [container("main", cpu, memory, gpus)], **spec}
     return _marked(manifest("v1", "Pod", name, namespace, spec=spec), labels, notes | (annotations or {}))
 
@@ -71,6 +78,20 @@ def pod(
 def pods(prefix: str, count: int, *args: Any, **options: Any) -> list[Json]:
     """Pods named PREFIX-0, PREFIX-1 and so on. The other arguments are those of `pod`."""
     return [pod(f"{prefix}-{index}", *args, **options) for index in range(count)]
+
+
+def job(template: Json, count: int = 1, **spec: Any) -> Json:
+    """A Job that runs `count` copies of this pod at once. Like the next two, it takes the pod's name and namespace."""
+    template = template | {"spec": {"restartPolicy": "Never", **template["spec"]}}
+    return _owner("batch/v1", "Job", template, {"parallelism": count, "completions": count, **spec})
+
+
+def deployment(template: Json, replicas: int = 1, **spec: Any) -> Json:
+    return _owner("apps/v1", "Deployment", template, {"replicas": replicas, "selector": _selector(template), **spec})
+
+
+def daemon_set(template: Json, **spec: Any) -> Json:
+    return _owner("apps/v1", "DaemonSet", template, {"selector": _selector(template), **spec})
 
 
 def priority_class(name: str, value: int, **fields: Any) -> Json:
@@ -101,6 +122,17 @@ def even_spread(labels: Json, topology_key: str = ZONE) -> list[Json]:
     return [
         {"topologyKey": topology_key, "labelSelector": selector, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
     ]
+
+
+def _owner(api_version: str, kind: str, pod: Json, spec: Json) -> Json:
+    metadata = pod["metadata"]
+    marks = {"labels": metadata["labels"] | _selector(pod)["matchLabels"], "annotations": metadata["annotations"]}
+    template = {"metadata": marks, "spec": pod["spec"]}
+    return manifest(api_version, kind, metadata["name"], metadata["namespace"], spec={"template": template, **spec})
+
+
+def _selector(pod: Json) -> Json:
+    return {"matchLabels": {_OWNER: pod["metadata"]["name"]}}
 
 
 def _resources(cpu: Quantity, memory: Quantity, gpus: int) -> dict[str, str]:

@@ -5,13 +5,14 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from pgsched.sandbox import SandboxError
+from pgsched.sandbox import SandboxError, components
 from pgsched.sandbox.client import Client
 from pgsched.sandbox.control_plane import ControlPlane
 from pgsched.sandbox.postgres import Postgres
+from pgsched.sandbox.process import Child
 from pgsched.sandbox.replica import Replica
 
 
@@ -21,6 +22,7 @@ class Sandbox:
     control_plane: ControlPlane
     postgres: Postgres
     _cleanup: contextlib.ExitStack
+    _components: dict[str, Child] = field(default_factory=dict)
 
     @property
     def client(self) -> Client:
@@ -33,10 +35,16 @@ class Sandbox:
         self._cleanup.callback(replica.kill)
         return replica
 
+    def start_controllers(self) -> None:
+        manager = self._components["kube-controller-manager"] = components.start_controller_manager(self.control_plane)
+        self._cleanup.callback(manager.kill)
+
     def wait_for_failure(self) -> None:
-        while self.control_plane.running and self.postgres.running:
+        servers: dict[str, Postgres | ControlPlane | Child]
+        servers = {"PostgreSQL": self.postgres, "kube-apiserver": self.control_plane, **self._components}
+        while not (stopped := [name for name, server in servers.items() if not server.running]):
             time.sleep(0.5)
-        raise SandboxError(f"{'kube-apiserver' if self.postgres.running else 'PostgreSQL'} has stopped")
+        raise SandboxError(f"{stopped[0]} has stopped")
 
 
 @contextlib.contextmanager
