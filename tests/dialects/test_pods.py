@@ -4,8 +4,18 @@ import json
 
 import pytest
 
+from pgsched.dialects.kubernetes.daemon_sets import decode_daemon_set
 from pgsched.dialects.kubernetes.pods import decode_pod
-from pgsched.model.constraints import NODE_NAME, NOTHING, HostPort, PodTerm, Requirement, Spread, Toleration
+from pgsched.model.constraints import (
+    NODE_NAME,
+    NOTHING,
+    Constraints,
+    HostPort,
+    PodTerm,
+    Requirement,
+    Spread,
+    Toleration,
+)
 from pgsched.model.pods import ClaimUse, Topology
 from pgsched.model.resources import INT64_MAX
 from pgsched.sandbox import objects as k
@@ -363,6 +373,24 @@ def test_other_schedulers_pods_are_kept_only_while_they_matter():
     assert (bound.member, bound.app, bound.constraints.node_terms) == (None, "", None)
     assert bound.constraints.apart == (PodTerm("zone", (APP,), ("default",)),)
     assert decoded(schedulerName="other", nodeName="n", labels={"app": "volcano-scheduler"}).rival
+
+
+def test_another_schedulers_waiting_pod_is_kept_if_it_is_bound_for_one_node():
+    assert decoded(schedulerName="other", status={"nominatedNodeName": "n"}).nominated_node == "n"
+    assert decoded(
+        schedulerName="other", nodeSelector={k.HOST: "n"}, tolerations=[{"operator": "Exists"}]
+    ).constraints == (Constraints(((Requirement(k.HOST, "In", ("n",)),),), tolerations=(Toleration(),)))
+    assert decoded(schedulerName="other", affinity=node_affinity(expression(k.HOST, "In", "m", "n"))) is None
+    either = node_affinity(expression(k.HOST, "In", "n"), expression("pool", "In", "a"))
+    assert decoded(schedulerName="other", affinity=either) is None
+
+
+def test_a_daemon_sets_pod_is_foreseen_as_its_controller_and_the_api_server_will_make_it():
+    container = {"resources": {"requests": {"cpu": "1"}, "limits": {"cpu": "2", "memory": "5"}}}
+    manifest = k.manifest("apps/v1", "DaemonSet", "d", "ops", spec={"template": {"spec": {"containers": [container]}}})
+    key, found = decode_daemon_set(json.dumps(manifest).encode())
+    assert (key, found.template.requests) == ("ops/d", {"cpu": 1000, "memory": 5, "pods": 1})
+    assert Toleration("node.kubernetes.io/unschedulable", "NoSchedule") in found.template.constraints.tolerations
 
 
 def test_secrets_are_not_kept():

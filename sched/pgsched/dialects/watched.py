@@ -6,6 +6,7 @@ from pgsched.dialects import shadow
 from pgsched.dialects.installation import Installation
 from pgsched.dialects.kubernetes import policies, volumes
 from pgsched.dialects.kubernetes.answers import path
+from pgsched.dialects.kubernetes.daemon_sets import decode_daemon_set
 from pgsched.dialects.kubernetes.nodes import decode_node
 from pgsched.dialects.kubernetes.pods import decode_pod
 from pgsched.dialects.volcano import numa
@@ -14,7 +15,7 @@ from pgsched.dialects.yunikorn import objects as yunikorn
 from pgsched.model.api import Watched
 from pgsched.model.nodes import Node
 from pgsched.model.objects import DisruptionBudget, Namespace, PriorityClass, Quota
-from pgsched.model.pods import Pod
+from pgsched.model.pods import DaemonSet, Pod
 
 
 def watched(installation: Installation) -> list[Watched]:
@@ -29,6 +30,7 @@ def watched(installation: Installation) -> list[Watched]:
         Watched("priorityclasses", classes, PriorityClass, policies.decode_priority_class),
         Watched("resourcequotas", path("resourcequotas"), Quota, policies.decode_quota),
         Watched("poddisruptionbudgets", budgets, DisruptionBudget, policies.decode_budget),
+        Watched("daemonsets", path("daemonsets", api="/apis/apps/v1"), DaemonSet, decode_daemon_set, optional=True),
         *volumes.watched(),
         *numa.watched(),
         *volcano.watched(installation),

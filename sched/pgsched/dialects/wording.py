@@ -4,7 +4,18 @@ from collections import Counter
 from collections.abc import Callable
 
 from pgsched.model.resources import PODS, written
-from pgsched.model.waits import CONFIGURED_MAXIMUMS, INSUFFICIENT, LACK_OF_ROOM, RESERVED, Cause, Code, Shortage, Wait
+from pgsched.model.waits import (
+    CONFIGURED_MAXIMUMS,
+    INSUFFICIENT,
+    LACK_OF_ROOM,
+    NOMINATED,
+    RESERVED,
+    TIED,
+    Cause,
+    Code,
+    Shortage,
+    Wait,
+)
 
 CAUSES: dict[str, str] = {
     INSUFFICIENT: "Insufficient {}",
@@ -21,6 +32,8 @@ CAUSES: dict[str, str] = {
     "spread_label": "node(s) didn't match pod topology spread constraints (missing required label)",
     "node_group": "node(s) were outside the queue's node groups",
     RESERVED: "node(s) were reserved for {}",
+    NOMINATED: "node(s) were kept for another scheduler's nominated pod",
+    TIED: "node(s) were kept for a pod that can run nowhere else",
     "topology": "node(s) were outside the gang's topology domain",
     "volume_node_affinity": "node(s) didn't match PersistentVolume's node affinity",
     "volume_zone": "node(s) had no available volume zone",

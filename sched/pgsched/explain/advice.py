@@ -20,6 +20,8 @@ _FOR_CAUSES = {
     "spread_label": "Give {nodes} the label that its topology spread constraint names.",
     "node_group": "Add nodes to its queue's node groups, or use another queue.",
     "reserved": "Declare a run time with activeDeadlineSeconds: a pod that will end in time may use reserved room.",
+    "nominated": "Wait for another scheduler to finish preempting on {nodes}.",
+    "tied": "Wait: room on {nodes} is kept for a pod that has no other node, such as a DaemonSet's.",
     "topology": "Prefer the gang's topology instead of requiring it.",
     "volume_node_affinity": "Make room on the nodes that can reach its volume.",
     "volume_zone": "Make room in its volume's zone.",

@@ -42,6 +42,20 @@ NODE_NAME = "@name"
 """The key by which a node selector tests the node's name. No label can have it."""
 
 
+HOSTNAME = "kubernetes.io/hostname"
+
+
+def only_node(terms: tuple[Selector, ...] | None) -> str:
+    """The name or hostname of the one node that a pod is tied to, as a DaemonSet's is. Empty if it has a choice."""
+
+    def named(term: Selector) -> str:
+        naming = (each for each in term if each.key in (NODE_NAME, HOSTNAME) and each.operator == "In")
+        return next((each.values[0] for each in naming if len(each.values) == 1), "")
+
+    names = {named(term) for term in terms or ()}
+    return names.pop() if len(names) == 1 else ""
+
+
 def matches(selector: Selector, labels: Mapping[str, str]) -> bool:
     for requirement in selector:  # noqa: SIM110 (`all` takes twice as long, several times for each placement)
         if not requirement.accepts(labels.get(requirement.key)):
@@ -79,10 +93,17 @@ def _int64(text: str) -> int | None:
     return int(text) if re.fullmatch("0|-?[1-9][0-9]{0,18}", text) and -(2**63) <= int(text) < 2**63 else None
 
 
+ANY_ADDRESS = "0.0.0.0"
+
+
 class HostPort(Value, frozen=True):
     port: int
     protocol: str = "TCP"
-    address: str = "0.0.0.0"
+    address: str = ANY_ADDRESS
+
+    def conflicts(self, other: "HostPort") -> bool:
+        same_address = self.address == other.address or ANY_ADDRESS in (self.address, other.address)
+        return (self.port, self.protocol) == (other.port, other.protocol) and same_address
 
 
 class PodTerm(Value, frozen=True, cache_hash=True):

@@ -80,7 +80,7 @@ class ClaimUse(Value, frozen=True):
 
 
 class Pod(Record, frozen=True):
-    """A pod, by UID. Other schedulers' pods are kept while they hold a node or name a group."""
+    """A pod, by UID. Other schedulers' pods are kept while they hold a node, wait for a given one, or name a group."""
 
     namespace: str
     name: str
@@ -113,6 +113,12 @@ class Pod(Record, frozen=True):
     claims: tuple[ClaimUse, ...] = ()
     version: str = ""
     """Its resourceVersion while it is unbound: the precondition for saying that it waits."""
+    nominated_node: str = ""
+    """Where another scheduler means to bind it."""
+    preempted: bool = False
+    """Another scheduler has chosen it as a victim."""
+    daemon_set: str = ""
+    """The name of the DaemonSet that controls it."""
 
     @property
     def ended(self) -> bool:
@@ -121,3 +127,10 @@ class Pod(Record, frozen=True):
     @property
     def ref(self) -> Ref:
         return Ref("Pod", self.namespace, self.name, self.key)
+
+
+class DaemonSet(Record, frozen=True):
+    """By `namespace/name`."""
+
+    template: Pod
+    """A pod as its controller would make it, but for the node."""

@@ -46,6 +46,8 @@ INSUFFICIENT = "insufficient"
 """The code of a cause whose subject is a resource."""
 RESERVED = "reserved"
 """The code of a cause whose subject is the app that holds a reservation."""
+NOMINATED, TIED = "nominated", "tied"
+"""The codes of causes: room is kept for another scheduler's nominated pod, or for a pod that has only that node."""
 
 
 class Shortage(Value, frozen=True):

@@ -29,6 +29,11 @@ def of_bystander(pod: wire.Pod, placement: Constraints) -> Constraints:
     return _of_bystander(placement, _ports(pod.spec), _disks(pod.spec), exclusive_cpus(pod))
 
 
+def of_incoming(pod: wire.Pod, placement: Constraints) -> Constraints:
+    """For another scheduler's waiting pod: also what says whether a node would take it."""
+    return replace(of_bystander(pod, placement), node_terms=placement.node_terms, tolerations=placement.tolerations)
+
+
 def numa_policy(pod: wire.Pod) -> str:
     policy = pod.metadata.annotations.get(NUMA_POLICY, "").strip()[:64]
     return "" if policy == "none" else policy

@@ -9,12 +9,14 @@ from pgsched.dialects.kubernetes.affinity import placement
 from pgsched.dialects.kubernetes.members import membership
 from pgsched.dialects.volcano.pods import group_name
 from pgsched.model.api import Decoded
+from pgsched.model.constraints import only_node
 from pgsched.model.pods import Phase, Pod
 from pgsched.model.resources import PODS
 
 # A pod in phase Unknown may still be running, so it keeps its room.
 _PHASES: dict[str, Phase] = {"Running": "Running", "Unknown": "Running", "Succeeded": "Succeeded", "Failed": "Failed"}
 _SYSTEM_CLASSES = ("system-cluster-critical", "system-node-critical")
+_MAX_NAME = 253
 _MAX_GRACE_S = 2**31 - 1
 
 
@@ -24,26 +26,33 @@ def decode_pod(scheduler_names: Container[str], raw: bytes) -> Decoded:
     phase = _PHASES.get(pod.status.phase, "Pending")
     ours, ended = spec.scheduler_name in scheduler_names, phase in ("Succeeded", "Failed")
     app = "" if ours else group_name(meta)
-    if not (ours or app or (spec.node_name and not ended)):
+    if not (ours or app) and ended:
         return meta.uid, None
 
-    rules, member = placement(pod), None
+    rules, member, nominated_node = placement(pod), None, ""
+    read_constraints = constraints.of_bystander
     if ours:
         app, member = membership(pod, rules)
+        read_constraints = constraints.of_member
+    elif not spec.node_name:
+        nominated_node, read_constraints = pod.status.nominated_node_name, constraints.of_incoming
+        if not (app or nominated_node or only_node(rules.constraints.node_terms)):
+            return meta.uid, None
     try:
         amounts = requests.effective(pod)
-        needs = (constraints.of_member if ours else constraints.of_bystander)(pod, rules.constraints)
+        needs = read_constraints(pod, rules.constraints)
     except ValueError as error:
         amounts, needs = {PODS: 1}, rules.constraints
         member = member and replace(member, invalid=f"resources.requests: {error}")
 
-    ready, started_at = False, None
+    ready, preempted, started_at = False, False, None
     for condition in pod.status.conditions:
         if condition.status == "True":
             ready |= condition.type == "Ready"
+            preempted |= condition.reason == "PreemptionByScheduler"
             if condition.type == "PodScheduled" and condition.last_transition_time:
                 started_at = condition.last_transition_time.timestamp()
-    owners = meta.owner_references
+    owners, controller = meta.owner_references, meta.controller
     return meta.uid, Pod(
         meta.uid,
         meta.namespace,
@@ -68,6 +77,9 @@ def decode_pod(scheduler_names: Container[str], raw: bytes) -> Decoded:
         rival=not ended and _runs_volcano(pod),
         claims=constraints.claims(pod) if spec.volumes else (),
         version=meta.resource_version if ours and not spec.node_name and not ended else "",
+        nominated_node=nominated_node,
+        preempted=preempted,
+        daemon_set=controller.name[:_MAX_NAME] if controller and controller.kind == "DaemonSet" else "",
     )
 
 

@@ -179,6 +179,7 @@ class ContainerStatus(Wire):
 class PodStatus(Wire):
     phase: str = ""
     qos_class: str = ""
+    nominated_node_name: str = ""
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()

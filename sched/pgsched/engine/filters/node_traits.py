@@ -6,9 +6,10 @@ import numpy as np
 
 from pgsched.engine.plugin import Ruling
 from pgsched.model.constraints import Constraints, Selector, Taint, Toleration
-from pgsched.model.nodes import Mask, Nodes, Scores
+from pgsched.model.nodes import Mask, Node, Nodes, Scores
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+_FILTERING = ("NoSchedule", "NoExecute")
 _NAMED_TAINTS = 8
 """An autoscaler gives each node a taint value of its own. A message could not name them all."""
 
@@ -21,6 +22,15 @@ def rulings(nodes: Nodes, constraints: Constraints) -> list[Ruling]:
     if constraints.node_terms is not None:
         found.append(Ruling("node_affinity", ~selected(nodes, constraints.node_terms)))
     return found + [Ruling("node_feature", _lacking(nodes, name), name) for name in constraints.node_features]
+
+
+def admits(node: Node, constraints: Constraints) -> bool:
+    """Whether one node's cordon, taints and labels let a pod in."""
+    taints = (*node.taints, _CORDON) if node.cordoned else node.taints
+    if any(taint.effect in _FILTERING and not _tolerated(taint, constraints.tolerations) for taint in taints):
+        return False
+    terms = constraints.node_terms
+    return terms is None or any(all(each.accepts(node.label(each.key)) for each in term) for term in terms)
 
 
 def selected(nodes: Nodes, terms: tuple[Selector, ...]) -> Mask:
@@ -40,7 +50,7 @@ def tainted(nodes: Nodes, tolerations: Tolerations) -> list[Ruling]:
         by_subject: defaultdict[str, list[int]] = defaultdict(list)
         for taints, rows in _by_taints(nodes).items():
             for taint in taints:
-                if taint.effect in ("NoSchedule", "NoExecute") and not _tolerated(taint, tolerations):
+                if taint.effect in _FILTERING and not _tolerated(taint, tolerations):
                     by_subject[f"{taint.key}: {taint.value}"] += rows
                     break
         commonest = sorted(by_subject.items(), key=lambda item: (-len(item[1]), item[0]))

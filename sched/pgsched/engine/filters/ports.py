@@ -5,10 +5,8 @@ from collections.abc import Iterator
 from pgsched.engine.filters.tally import Tally
 from pgsched.engine.plugin import Ruling
 from pgsched.model.cluster import Index, Model
-from pgsched.model.constraints import HostPort
+from pgsched.model.constraints import ANY_ADDRESS, HostPort
 from pgsched.model.tasks import Stand, Task
-
-_ANY_ADDRESS = "0.0.0.0"
 
 
 class Ports(Index):
@@ -30,6 +28,6 @@ class Ports(Index):
     def rulings(self, wanted: tuple[HostPort, ...]) -> Iterator[Ruling]:
         for port in wanted:
             for address, tally in self.users.get((port.protocol, port.port), {}).items():
-                if address == port.address or _ANY_ADDRESS in (address, port.address):
+                if address == port.address or ANY_ADDRESS in (address, port.address):
                     taken = tally.by_row(self.model.nodes) > 0
                     yield Ruling("ports", taken, curable=True, conflict=True, personal=False)

@@ -18,7 +18,7 @@ from pgsched.model.decisions import Choice
 from pgsched.model.effects import Notice
 from pgsched.model.resources import less
 from pgsched.model.tasks import Charge, Status, Task
-from pgsched.model.waits import RESERVED
+from pgsched.model.waits import NOMINATED, RESERVED, TIED
 
 if TYPE_CHECKING:
     from pgsched.engine.session import Session
@@ -113,7 +113,7 @@ class _Handover:
         session = self.session
         possible = session.fit.allowed(task.shape).copy()
         for ruling in session.hooks.predicate(task):
-            if not (ruling.curable or ruling.cause == RESERVED):
+            if not (ruling.curable or ruling.cause in (RESERVED, NOMINATED, TIED)):
                 possible &= ~ruling.excluded
         for placeholder in list(islice((each for each, row in spare.items() if possible[row]), _MOST_TRIES)):
             self._lift(placeholder, row := spare[placeholder])
