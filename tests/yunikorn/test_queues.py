@@ -144,7 +144,7 @@ def test_a_namespaces_limit_holds_its_own_pods_but_not_the_groups_of_a_queue_of_
 def test_only_as_many_pods_ask_for_nodes_as_a_namespaces_quota_allows_also_in_a_queue_object():
     site = Site(node("n", cpu=1), Namespace("default", maximum={"cpu": 2000}), world.queue("default"), *pods("p", 4))
     site.add(*world.gang("g", 3, min_member=1, namespace="other", created_at=START + 1))
-    assert [site.wait(f"p{i}").code for i in (1, 2, 3)] == [Code.NO_NODE, Code.QUEUE_MAXIMUM, Code.QUEUE_MAXIMUM]
+    assert [site.wait(f"p{i}").code for i in (1, 2, 3)] == [Code.NO_NODE, Code.USER_LIMIT, Code.USER_LIMIT]
     assert site.wait("g-2").code is not Code.QUEUE_MAXIMUM
     site.remove("p1")
     assert site.settle().wait("p2").code is Code.NO_NODE

@@ -137,7 +137,9 @@ SENTENCES: dict[Code, Callable[[Wait], str]] = {
         f"Queue {w.subject} may not use what is guaranteed to other queues", _short(w)
     ),
     Code.QUEUE_MAXIMUM: lambda w: _joined(_listed(f"Queue {w.subject} would exceed its maximum", w.detail), _short(w)),
-    Code.QUEUE_MAX_APPS: lambda w: _joined(f"Queue {w.subject} runs as many apps as it may", _count(w)),
+    Code.QUEUE_MAX_APPS: lambda w: _joined(
+        _listed(f"Queue {w.subject} runs as many apps as it may", w.detail), _count(w)
+    ),
     Code.USER_LIMIT: lambda w: _joined(
         f"The limit for {w.detail} in queue {w.subject} is reached", _listed(_short(w), _count(w))
     ),

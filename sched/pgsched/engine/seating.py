@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
+from pgsched.engine.gangs import missing_members
 from pgsched.engine.lifecycle.binding import commit, place
 from pgsched.engine.plugin import Ruling
 from pgsched.engine.queueing.placement import namesake_wait
@@ -78,20 +79,6 @@ def seat_next(session: Session, attempt: Attempt, cursor: Cursor, miss: Miss | N
 def unready(session: Session, app: App) -> bool:
     """Whether its next tasks must be placed together."""
     return app.lacks_room() is not None or session.hooks.job_unready(app) is not None
-
-
-def missing_members(session: Session, app: App, smallest: bool = False) -> list[Task]:
-    """The pending tasks that would complete a gang: its roles' minimums, then the first in order or the smallest."""
-    pending = sorted(app.pending.values(), key=session.hooks.task_key)
-    if smallest:
-        pending.sort(key=lambda task: dominant_share(task.shape.requests, session.model.nodes.total))
-    having = Status.HELD, *app.counting
-    chosen: dict[Task, None] = {}
-    for role, need in (*app.minimum_by_role.items(), ("", app.minimum)):
-        lacking = need - app.count(*having, role=role) - (0 if role else len(chosen))
-        fitting = [task for task in pending if task not in chosen and role in ("", task.member.role)]
-        chosen |= dict.fromkeys(fitting[: max(lacking, 0)])
-    return list(chosen) or pending[:1]
 
 
 def is_mixed(session: Session, app: App) -> bool:

@@ -9,6 +9,7 @@ from pgsched.engine import seating
 from pgsched.engine.evicting.pool import Pool
 from pgsched.engine.evicting.trial import Trial
 from pgsched.engine.evicting.victims import Leaving, takes_whole_gangs
+from pgsched.engine.gangs import missing_members
 from pgsched.engine.plugin import Claim, Ruling
 from pgsched.engine.session import BATCH, Session
 from pgsched.engine.waiting.attempts import Attempt
@@ -51,7 +52,7 @@ class Contest:
         if not app.pending or (named and not named.may_preempt):
             return
         if seating.unready(session, app):
-            if self._claim(attempt, kind, seating.missing_members(session, app)):
+            if self._claim(attempt, kind, missing_members(session, app)):
                 attempt.wait = None
         else:
             cursor = Cursor(session.backlog.batches(app).values(), session.hooks.task_key)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from pgsched.engine import seating
 from pgsched.engine.filters.podsets import PodSet, podsets_of
+from pgsched.engine.gangs import missing_members
 from pgsched.model.apps import App
 from pgsched.model.constraints import UNCONSTRAINED
 from pgsched.model.nodes import Amounts, Mask, Nodes
@@ -50,7 +50,7 @@ def need_of(session: Session, app: App, pod_uid: str = "") -> Need | None:
     if not pod_uid and app.minimum > 1 and app.lacks_room():
         if app.lacks(Status.PENDING, Status.HELD, *app.counting):
             return _before_pods(session, app)
-        return _of_tasks(session, app, seating.missing_members(session, app))
+        return _of_tasks(session, app, missing_members(session, app))
     if pod_uid:
         return _of_tasks(session, app, [app.pending[pod_uid]], pod_uid) if pod_uid in app.pending else None
     if not app.pending:

@@ -39,7 +39,7 @@ def tell(session: Session, task: Task, wait: Wait) -> float:
     """Returns when to try again, if it is too soon for new figures."""
     row, now = task.row, session.now
     assert row
-    old, since, wait = row.wait, row.wait_since, session.model.index(Headroom).reconsidered(task, wait)
+    old, since, wait = row.wait, row.wait_since, session.model.index(Headroom).reconsidered(session, task, wait)
     if (due := news_at(session, old, row.wait_seen_at, wait)) > now:
         return due
     if old is None or since is None or old.gist != wait.gist:
@@ -55,11 +55,9 @@ def tell(session: Session, task: Task, wait: Wait) -> float:
 
 
 def use_headroom(session: Session) -> None:
-    """Let more pods ask for nodes, as their queues' maximums come to allow."""
-    headroom = session.model.index(Headroom)
-    for path in headroom.queues():
-        while found := headroom.next_in(path):
-            tell(session, *found)
+    """Let more pods ask for nodes, as their limits come to allow."""
+    for task, wait in session.model.index(Headroom).released(session):
+        tell(session, task, wait)
 
 
 def tell_app(session: Session, app: App, wait: Wait | None, figures_too: bool = False) -> None:
