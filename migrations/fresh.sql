@@ -401,3 +401,6 @@ ALTER TABLE sched.apps ALTER key SET STATISTICS 10, ALTER body SET STATISTICS 10
 ALTER TABLE sched.tasks ALTER key SET STATISTICS 10, ALTER body SET STATISTICS 10, ALTER namespace SET STATISTICS 10, ALTER name SET STATISTICS 10, ALTER app SET STATISTICS 10, ALTER state SET STATISTICS 10;
 ALTER TABLE sched.allocations ALTER key SET STATISTICS 10, ALTER body SET STATISTICS 10, ALTER namespace SET STATISTICS 10, ALTER pod SET STATISTICS 10, ALTER node SET STATISTICS 10;
 UPDATE sched.alembic_version SET version_num='0003' WHERE sched.alembic_version.version_num = '0002';
+LOCK sched.leader IN EXCLUSIVE MODE;
+DELETE FROM sched.checkpoints;
+UPDATE sched.alembic_version SET version_num='0004' WHERE sched.alembic_version.version_num = '0003';
