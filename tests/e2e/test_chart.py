@@ -53,7 +53,7 @@ def test_the_chart_grants_what_every_kind_of_effect_needs(deploy, cluster, contr
     volcano.remove_crds(cluster)
     cluster.create(v.volume("static"))
     cluster.patch("PersistentVolume", "static", {"status": {"phase": "Available"}}, status=True)
-    replica, token = deploy(dashboard={"expose": True}, volcanoCrds=True, userIdentityPolicy=True)
+    replica, token = deploy(dashboard={"expose": True}, volcanoCrds=True, userIdentityPolicy=True, placeholders=True)
     eventually(lambda: {"PodGroup", "Queue", "Numatopology"} <= cluster.discover().keys())
     assert cluster.get("ValidatingAdmissionPolicy", "pgsched-user-identity")
 
@@ -101,6 +101,26 @@ def test_the_chart_grants_what_every_kind_of_effect_needs(deploy, cluster, contr
     ):
         with pytest.raises(ApiError, match="403"):
             account.request("GET", path)
+
+
+@pytest.mark.parametrize(
+    ("values", "granted"),
+    [
+        ([], set()),
+        (["schedulerNames={pgsched,yunikorn}"], {"create"}),
+        (["schedulerNames={volcano}"], {"patch"}),
+        (["placeholders=true"], {"create"}),
+        (["schedulingGates=true"], {"patch"}),
+        (["schedulerNames={volcano,yunikorn}", "placeholders=false", "schedulingGates=false"], set()),
+        (["schedulerNames={volcano,yunikorn}", "placeholders=true", "shadow=true"], set()),
+    ],
+)
+def test_rights_that_can_run_code_are_granted_only_where_needed(values, granted):
+    command = [programs.fetch("kubernetes-helm") / "helm", "template", CHART, "--show-only=templates/rbac.yaml"]
+    rendered = subprocess.check_output([*command, *(f"--set={value}" for value in ["image=pgsched:test", *values])])
+    rules = [rule for each in yaml.safe_load_all(rendered) for rule in each.get("rules", [])]
+    verbs = {verb for rule in rules if "pods" in rule["resources"] for verb in rule["verbs"]}
+    assert verbs - {"get", "list", "watch", "delete"} == granted
 
 
 def test_its_pods_are_restricted_and_never_wait_for_pgsched(install, cluster):

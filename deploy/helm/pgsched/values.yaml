@@ -18,8 +18,11 @@ configNamespace: ""
 # Only record where another scheduler places pods, with read-only rights.
 shadow: false
 
-# The right to create pods in any namespace, which only YuniKorn's gangs need. Turn it off if you have none.
-placeholders: true
+# Either of these rights lets its holder run code in any namespace. Set one to true or false to overrule its default.
+# Creating pods, for YuniKorn's gangs. By default, only under the scheduler name yunikorn.
+placeholders: null
+# Patching pods, to lift Volcano's scheduling gate. By default, only under the scheduler name volcano.
+schedulingGates: null
 
 # Further options of `pgsched run`, such as --node-selector=pool=batch.
 extraArgs: []

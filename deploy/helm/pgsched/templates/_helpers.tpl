@@ -30,3 +30,10 @@ so under their names only the user may.
 {{ .Release.Namespace }}
 {{- end -}}
 {{- end }}
+
+{{/* Given the context, a value's name and a scheduler name: not empty if the value is true, or is unset under that name. */}}
+{{- define "pgsched.grants" -}}
+{{- $values := (first .).Values -}}
+{{- $chosen := get $values (index . 1) -}}
+{{- if ternary $chosen (has (last .) $values.schedulerNames) (kindIs "bool" $chosen) }}true{{ end -}}
+{{- end }}

@@ -38,7 +38,10 @@ rules:
   - {apiGroups: [nodeinfo.volcano.sh], resources: [numatopologies], verbs: [delete]}
   # For placeholders and `pgsched kill`.
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
-  {{- if .Values.placeholders }}
+  {{- if include "pgsched.grants" (list . "schedulingGates" "volcano") }}
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  {{- end }}
+  {{- if include "pgsched.grants" (list . "placeholders" "yunikorn") }}
   - {apiGroups: [""], resources: [pods], verbs: [create]}
   - {apiGroups: [""], resources: [pods/finalizers], verbs: [update]}
   {{- end }}
