@@ -27,8 +27,8 @@ def test_a_token_that_may_list_all_pods_opens_the_pages_of_a_standby(cluster, sc
     cluster.create(k.pod("secret"))
     reader, stranger = account(cluster, "reader", ("", ["pods"], ["list"])), account(cluster, "stranger")
     scheduler().wait_ready()
-    (certificate, key), probes = self_signed(tmp_path, "web"), f"127.0.0.1:{free_port()}"
-    standby = scheduler("--auth=token", f"--tls-cert={certificate}", f"--tls-key={key}", f"--probe-listen={probes}")
+    certificate, key = self_signed(tmp_path, "web")
+    standby = scheduler("--auth=token", f"--tls-cert={certificate}", f"--tls-key={key}")
     url, http = standby.url.replace("http", "https"), urllib3.PoolManager(ca_certs=certificate, retries=False)
     standby.wait_until(lambda: "standing by" in standby.log, "it stands by", 60)
 
@@ -42,8 +42,6 @@ def test_a_token_that_may_list_all_pods_opens_the_pages_of_a_standby(cluster, sc
         assert not any(b"pod:secret" in answer.data for answer in answers)
     for path in PUBLIC:
         assert (answer := get(path)).status == 200 and b"secret" not in answer.data, path
-    assert http.request("POST", f"{url}/ws/v1/validate-conf", body="x: 1").json()["allowed"] is False
-    assert [http.request("GET", f"http://{probes}{path}").status for path in ("/metrics", "/apps")] == [200, 404]
     for elsewhere in ("//evil.example", "/\\evil.example", "https://evil.example"):
         answer = http.request(
             "POST", f"{url}/login", fields={"token": reader, "next": elsewhere}, encode_multipart=False
@@ -68,6 +66,19 @@ def test_a_token_that_may_list_all_pods_opens_the_pages_of_a_standby(cluster, sc
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
     assert get("/apps", cookie["value"]).status == 401
     assert reader not in standby.log
+
+
+def test_with_tls_validate_conf_is_still_served_in_the_clear_and_the_pages_are_not(scheduler, tmp_path):
+    (certificate, key), probes = self_signed(tmp_path, "web"), f"127.0.0.1:{free_port()}"
+    replica = scheduler("--auth=token", f"--tls-cert={certificate}", f"--tls-key={key}", f"--probe-listen={probes}")
+    url, http = replica.url.replace("http", "https"), urllib3.PoolManager(ca_certs=certificate, retries=False)
+    replica.wait_until(lambda: "starting" in replica.log, "it listens", 60)
+    for listener in (url, f"http://{probes}"):  # YuniKorn's admission controller cannot use TLS.
+        validate = f"{listener}/ws/v1/validate-conf"
+        assert [http.request("POST", validate, body=text).json()["allowed"] for text in ("", "x: 1")] == [True, False]
+        assert http.request("POST", validate, headers={"Content-Length": str(2**30)}).status == 413
+    assert http.request("GET", f"http://{probes}/metrics").status == 200
+    assert {http.request("GET", f"http://{probes}{path}").status for path in (*PRIVATE, "/login")} == {404}
 
 
 def test_a_bad_certificate_is_refused_at_the_start(pgsched, tmp_path):

@@ -65,7 +65,8 @@ def run(
     ] = None,
     listen: Annotated[str, _option("listen", "Where all HTTP is served.", metavar="HOST:PORT")] = "127.0.0.1:9080",
     probe_listen: Annotated[
-        str | None, _option("probe-listen", "A second listener, for health and metrics only.", metavar="HOST:PORT")
+        str | None,
+        _option("probe-listen", "Plain HTTP for health, metrics and validate-conf only.", metavar="HOST:PORT"),
     ] = None,
     auth: Annotated[
         Auth,

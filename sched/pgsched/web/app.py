@@ -7,19 +7,22 @@ from starlette.types import ASGIApp
 
 from pgsched.web import login, pages, probes, problems, render, yunikorn
 from pgsched.web.access import Doorkeeper
-from pgsched.web.gate import Reader
+from pgsched.web.gate import Reader, Unavailable
 from pgsched.web.guard import Guard
 from pgsched.web.metrics import Metrics
 from pgsched.web.server import Site
 
 
 def probe_app(site: Site) -> FastAPI:
-    """For --probe-listen."""
+    """For --probe-listen, which never has TLS or asks for a token."""
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.include_router(probes.router(site.vitals))
     metrics = Metrics(site)
     for path in ("/metrics", "/ws/v1/metrics"):
         app.add_route(path, metrics.scrape)
+    # YuniKorn's admission controller speaks only plain HTTP, and allows everything when it gets no answer.
+    app.router.routes.append(yunikorn.validation_route())
+    app.add_exception_handler(Unavailable, _on_problem)
     return app
 
 
@@ -30,13 +33,14 @@ def main_app(site: Site) -> ASGIApp:
     reader = Reader(site.database_url, lanes=2, share=0.1)
     public = [
         *render.asset_routes(),
-        *yunikorn.open_routes(site.vitals),
+        yunikorn.health_route(site.vitals),
         *(login.routes(doorkeeper) if doorkeeper else ()),
     ]
     app.router.routes += [*public, *pages.routes(reader), *yunikorn.routes(reader)]
     for kind in (*problems.KINDS, Exception):
         app.add_exception_handler(kind, _on_problem)
-    open_paths = {"/healthz", "/readyz", "/metrics", "/ws/v1/metrics", *(route.path for route in public)}
+    open_paths = {"/healthz", "/readyz", "/metrics", "/ws/v1/metrics", "/ws/v1/validate-conf"}
+    open_paths |= {route.path for route in public}
     # A token defeats DNS rebinding by itself, and lets a proxy pass on its own Host.
     return Guard(app, doorkeeper, open_paths, check_host=site.on_loopback and not site.needs_token)
 

@@ -1,5 +1,5 @@
 """YuniKorn's REST reads, under its paths and with its field names."""
 
-from pgsched.web.yunikorn.endpoints import open_routes, routes
+from pgsched.web.yunikorn.endpoints import health_route, routes, validation_route
 
-__all__ = ["open_routes", "routes"]
+__all__ = ["health_route", "routes", "validation_route"]

@@ -1,5 +1,6 @@
 """Which path gives what."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Callable
 from datetime import timedelta
@@ -43,10 +44,7 @@ def _json(value: object) -> Response:
     return Response(msgspec.json.encode(value), media_type="application/json")
 
 
-def open_routes(vitals: Vitals) -> list[Route]:
-    """Those that reveal no tenant's pods."""
-    gate = Gate(lanes=1, share=0.03)
-
+def health_route(vitals: Vitals) -> Route:
     async def health(_: Request) -> Response:
         missing = vitals.missing()
         role = "Standing by" if vitals.epoch is None else "Leading"
@@ -58,11 +56,20 @@ def open_routes(vitals: Vitals) -> list[Route]:
         }
         return _json({"Healthy": not missing, "HealthChecks": [check]})
 
-    async def validate(request: Request) -> Response:
-        body = await body_of(request, yaml_text.MAX_BYTES)
-        return _json(await gate.run(partial(settings.verdict, body)))
+    return Route("/ws/v1/scheduler/healthcheck", health)
 
-    return [Route("/ws/v1/scheduler/healthcheck", health), Route("/ws/v1/validate-conf", validate, methods=["POST"])]
+
+def validation_route() -> Route:
+    """It judges only what it is sent, so it reveals nothing."""
+    gate = Gate(lanes=1, share=0.03)
+    bodies_in_memory = asyncio.Semaphore(64)
+
+    async def validate(request: Request) -> Response:
+        async with bodies_in_memory:
+            body = await body_of(request, yaml_text.MAX_BYTES)
+            return _json(await gate.run(partial(settings.verdict, body)))
+
+    return Route("/ws/v1/validate-conf", validate, methods=["POST"])
 
 
 def routes(reader: Reader) -> list[Route]:
