@@ -84,6 +84,12 @@ LAWS = {
         tree(queue("a", 2), queue("t", children=queue("b"), preemption_policy="fence")), IN_T, A, 2,
     ),
     "a parent's guarantee serves its leaves": (tree(queue("a"), queue("t", 3, children=queue("b"))), A, IN_T, 3),
+    "but not against each other": (
+        queue("t", 8, children=tree(queue("b"), queue("c"))), {"queue": "root.t.c"}, IN_T, 0,
+    ),
+    "unless the asker has one of its own": (
+        queue("t", 8, children=tree(queue("b", 1), queue("c"))), {"queue": "root.t.c"}, IN_T, 1,
+    ),
     "and shields them": (tree(queue("a", 4), queue("t", 3, children=queue("b"))), IN_T, A, 1),
     "a pod that may not preempt does not": (tree(queue("a"), queue("b", 2)), A, B | {"preemptionPolicy": "Never"}, 0),
     "opting out is no shield": (

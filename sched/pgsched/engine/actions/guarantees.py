@@ -42,9 +42,13 @@ def run(session: Session) -> None:
         own = claim.app.queue
         assert own
         found: list[Task] = []
+        holders = laws.guarantors(own, claim.requests).values()
         for queue in laws.givers(laws.fence(own, claim.requests)):
+            # Taking from under the same guarantee brings it no nearer, and the loser could take it back.
+            if all(holder in queue.lineage for holder in holders):
+                continue
             above = laws.apart(queue, own)
-            if queue is own or not laws.can_spare(model, above, dict.fromkeys(claim.requests, 1), claim):
+            if not laws.can_spare(model, above, dict.fromkeys(claim.requests, 1), claim):
                 continue
             highest = laws.priority_beyond(laws.apart(own, queue), claim.priority)
             lower = {each for each in queue.priorities if laws.priority_beyond(above, each) <= highest}

@@ -25,15 +25,17 @@ def subject(model: Model, task: Task) -> bool:
     return task.status in STANDING and governs(model, task.app.row.dialect) and evictable(task)
 
 
+def guarantors(queue: Queue, requests: Resources) -> dict[str, Queue]:
+    """For each resource, the nearest queue from this one up that is guaranteed some."""
+    return {name: each for each in reversed(queue.lineage) for name in requests if name in each.spec.guaranteed}
+
+
 def within_guarantee(model: Model, queue: Queue, requests: Resources) -> bool:
-    """Whether it is guaranteed this much more. For each resource, the nearest guarantee above it counts."""
-    guaranteed, use_of = False, model.index(Stranded).use_of
-    for name, amount in requests.items():
-        if holder := next((each for each in queue.lineage if name in each.spec.guaranteed), None):
-            if use_of(holder).get(name, 0) + amount > holder.spec.guaranteed[name]:
-                return False
-            guaranteed = True
-    return guaranteed
+    """Whether it is guaranteed this much more."""
+    use_of, holders = model.index(Stranded).use_of, guarantors(queue, requests)
+    return bool(holders) and all(
+        use_of(holder).get(name, 0) + requests[name] <= holder.spec.guaranteed[name] for name, holder in holders.items()
+    )
 
 
 def fence(queue: Queue, requests: Resources) -> Queue:
