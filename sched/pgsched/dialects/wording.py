@@ -47,7 +47,9 @@ CAUSES: dict[str, str] = {
 }
 """By a cause's code; `{}` is its subject. Where kube-scheduler has a phrase, tools match on it, so it is the same."""
 
-ROUTINE = frozenset({Code.GATED, Code.PLACEHOLDERS, Code.VICTIMS_LEAVING, Code.GANG_HELD, Code.VOLUMES_BINDING})
+ROUTINE = frozenset(
+    {Code.GATED, Code.PLACEHOLDERS, Code.APP_ENDING, Code.VICTIMS_LEAVING, Code.GANG_HELD, Code.VOLUMES_BINDING}
+)
 """The waits that are a normal step, and worth no warning."""
 
 _REASONS = {
@@ -149,6 +151,7 @@ SENTENCES: dict[Code, Callable[[Wait], str]] = {
     Code.QUEUE_REFUSED: lambda w: _joined(
         f"No queue takes the app, which asked for {w.subject}" if w.subject else "No queue takes the app", w.detail
     ),
+    Code.APP_ENDING: lambda w: f"Waiting for the last pods of the earlier app {w.subject} to end",
     Code.GROUP_MISSING: lambda w: f"PodGroup {w.subject} does not exist",
     Code.CONFIG_MISSING: lambda w: _joined("The scheduler has no valid configuration for this pod", w.detail),
     Code.PLACEHOLDERS: lambda w: _joined(

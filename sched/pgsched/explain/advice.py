@@ -42,6 +42,7 @@ _FOR_CODES = {
     Code.QUEUE_MISSING: "Create the queue {subject}, or name one that `pgsched queues` lists.",
     Code.QUEUE_CLOSED: "Open the queue {subject}, or use another.",
     Code.QUEUE_REFUSED: "Name a leaf queue that admits its user, or change the placement rules or ACLs.",
+    Code.APP_ENDING: _ROUTINE,
     Code.GROUP_MISSING: "Create the PodGroup {subject} in its namespace.",
     Code.CONFIG_MISSING: "Put the configuration right. `pgsched config check` tests a file.",
     Code.PLACEHOLDERS: "Room for the placeholders. Ask why about the app {subject} to see what they lack.",

@@ -52,6 +52,8 @@ class Member(Value, frozen=True):
     role: str = ""
     gang: PlaceholderGang | None = None
     placeholder: bool = False
+    remade: bool = False
+    """Its controller replaces it at once if it fails or is deleted, as a ReplicaSet does."""
     priority_class: str = ""
     task_priority: int | None = None
     """Replaces the pod's priority among the tasks of its app."""

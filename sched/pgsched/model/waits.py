@@ -22,6 +22,7 @@ class Code(StrEnum):
     QUEUE_MISSING = "queue_missing"  # the queue
     QUEUE_CLOSED = "queue_closed"  # the queue
     QUEUE_REFUSED = "queue_refused"  # the queue asked for; `detail` says why no queue takes the app
+    APP_ENDING = "app_ending"  # the app that has the pod's app id, and has failed or been killed
     GROUP_MISSING = "group_missing"  # the PodGroup
     CONFIG_MISSING = "config_missing"  # `detail` says what is missing or invalid
     PLACEHOLDERS = "placeholders"  # the app whose placeholders are not all placed

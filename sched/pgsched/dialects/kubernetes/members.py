@@ -13,6 +13,21 @@ from pgsched.dialects.yunikorn import pods as yunikorn
 from pgsched.model.pods import Member
 
 _MAX_OWNER_ID = 320
+_HEED_FAILURE = frozenset(
+    {
+        "Job",
+        "Pod",
+        "SparkApplication",
+        "Workflow",
+        "TaskRun",
+        "PyTorchJob",
+        "TFJob",
+        "XGBoostJob",
+        "PaddleJob",
+        "JAXJob",
+    }
+)
+"""Controllers that back off or give up when a pod fails. Any other is taken to replace it at once."""
 
 
 def dialect_of(pod: wire.Pod) -> str:
@@ -28,6 +43,7 @@ def membership(pod: wire.Pod, placement: Placement) -> tuple[str, Member]:
     meta, spec, dialect = pod.metadata, pod.spec, dialect_of(pod)
     member = _from_spec(
         dialect,
+        meta.controller is not None and meta.controller.kind not in _HEED_FAILURE,
         spec.priority_class_name,
         spec.preemption_policy,
         spec.active_deadline_seconds,
@@ -63,6 +79,7 @@ def _own_app(meta: wire.ObjectMeta) -> str:
 @lru_cache(maxsize=1024)
 def _from_spec(
     dialect: str,
+    remade: bool,
     priority_class: str,
     preemption_policy: str,
     deadline_s: int | None,
@@ -72,6 +89,7 @@ def _from_spec(
 ) -> Member:
     return Member(
         dialect,
+        remade=remade,
         priority_class=priority_class,
         may_preempt=preemption_policy != "Never",
         run_time_s=None if deadline_s is None else float(deadline_s),

@@ -8,7 +8,7 @@ from pgsched.dialects.kubernetes.answers import call, judged, path
 from pgsched.dialects.kubernetes.selectors import is_label_key
 from pgsched.dialects.volcano import pods as volcano
 from pgsched.dialects.yunikorn import names
-from pgsched.model.api import Call, Request
+from pgsched.model.api import Call, Refused, Request
 from pgsched.model.effects import CreatePlaceholder
 
 IMAGE = "registry.k8s.io/pause:3.7"
@@ -16,7 +16,7 @@ IMAGE = "registry.k8s.io/pause:3.7"
 _NODE_CONSTRAINTS = ("nodeSelector", "tolerations", "affinity", "topologySpreadConstraints")
 # pgsched creates the pod with its own rights, so a task group may not have it name a user, or join another app.
 _WITHHELD = (names.USER_INFO, names.USERNAME, names.APP_ID, volcano.GROUP, volcano.GROUP_ALIAS, volcano.QUEUE)
-_ALREADY_EXISTS = 409
+_FORBIDDEN, _ALREADY_EXISTS = 403, 409
 
 
 @call.register
@@ -25,6 +25,8 @@ def _create_placeholder(effect: CreatePlaceholder, installation: Installation) -
     # A ResourceQuota's own write conflict has the same status, and creates nothing.
     if response.status == _ALREADY_EXISTS and not response.message.endswith("already exists"):
         return judged(response, again=(_ALREADY_EXISTS,))
+    if response.status == _FORBIDDEN and 'cannot create resource "pods"' in response.message:
+        return Refused("pgsched's account may not create pods here. The chart grants that with placeholders=true")
     return judged(response, done=(_ALREADY_EXISTS,))
 
 

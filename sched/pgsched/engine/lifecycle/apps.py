@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -19,7 +19,7 @@ from pgsched.model.groups import Group, QueueObject
 from pgsched.model.history import AppEnd
 from pgsched.model.objects import Namespace, PriorityClass
 from pgsched.model.queue_specs import RECOVERY
-from pgsched.model.states import APP_ACTIVE, APP_UNDECIDED, AppEvent, AppState
+from pgsched.model.states import APP_ACTIVE, APP_ENDING, APP_UNDECIDED, AppEvent, AppState
 from pgsched.model.tasks import HELD, PLACED, Status, Task
 from pgsched.model.waits import Code, Wait
 
@@ -30,6 +30,13 @@ REJECTED = "ApplicationRejected"
 
 _bearing = attrgetter("state", "wait", "queue")
 """The parts of an app's row that all its tasks follow."""
+_LAST_EVENTS = {
+    AppState.REJECTED: (AppEvent.FAIL,),
+    AppState.FAILING: (AppEvent.FAIL,),
+    AppState.KILLING: (AppEvent.KILLED,),
+    AppState.FAILED: (),
+    AppState.KILLED: (),
+}
 _NEW, _SUBMIT, _ACCEPT, _RUN = AppState.NEW, AppEvent.SUBMIT, AppEvent.ACCEPT, AppEvent.RUN
 
 
@@ -56,7 +63,7 @@ def advance(session: Session, key: str, changed: Iterable[Task]) -> None:
     _follow(session, app)
     row, counts = app.row, app.counts
     if len(live) < len(app.tasks) and not (before and _bearing(before) == _bearing(row)):
-        live = [task for task in app.tasks.values() if tasks.is_live(task)]
+        live = list(_live(app))
     for task in live:
         tasks.follow(session, task)
     if counts[PLACED] and app.row.started_at is None:
@@ -101,11 +108,15 @@ def fail(session: Session, app: App, reason: str, text: str) -> None:
 
 
 def kill(session: Session, app: App, by: str) -> None:
-    if app.row.state in APP_ACTIVE or app.row.state in APP_UNDECIDED:
-        move_app(session, app, AppEvent.KILL, failure=f"Killed: by {by or 'request'}")
-    elif app.row.state is not AppState.KILLING:
-        for task in [task for task in app.tasks.values() if task.row and tasks.is_live(task)]:
-            tasks.delete(session, task, f"Killed: by {by or 'request'}")
+    failure = f"Killed: by {by or 'request'}"
+    if app.row.state not in APP_ENDING:
+        move_app(session, app, AppEvent.KILL, failure=failure)
+    for task in [task for task in _live(app) if task.row]:
+        tasks.delete(session, task, "" if task.member.placeholder else failure)
+
+
+def _live(app: App) -> Iterator[Task]:
+    return filter(tasks.is_live, app.tasks.values())
 
 
 def _awaits_pods(app: App) -> bool:
@@ -125,17 +136,18 @@ def _follow(session: Session, app: App) -> None:
         fresh = _describe(session.model, app) if group or app.live else row
         _seek_queue(session, app, replace(fresh, uid=row.uid, state=row.state, started_at=row.started_at))
         return
+    if row.state in APP_ENDING and app.live and all(map(tasks.outlives_app, _live(app))):
+        _start_anew(session, app)
+        return
     if row.needs_group and not group and app.live and not app.allocated:
-        if not any(task.member.needs_group for task in app.tasks.values() if tasks.is_live(task)):  # Only namesakes.
-            _retire(session, app, AppEvent.COMPLETE)
-            _seek_queue(session, app, _describe(session.model, app), first=True)
+        if not any(task.member.needs_group for task in _live(app)):  # Only namesakes.
+            _start_anew(session, app)
         return
     if row.idle_since is not None and app.live:
         fresh = _describe(session.model, app)
         elsewhere = fresh.asked_queue and (fresh.asked_queue, fresh.user) != (row.asked_queue, row.user)
         if fresh.gang or fresh.wait or elsewhere:  # A new run under the old id.
-            _retire(session, app, AppEvent.COMPLETE)
-            _seek_queue(session, app, _describe(session.model, app), first=True)
+            _start_anew(session, app)
             return
         update_app(session, app, idle_since=None)
     if group and row.queue == RECOVERY:  # Its pods were seen before it was.
@@ -154,8 +166,12 @@ def _follow(session: Session, app: App) -> None:
             and not app.allocated
             and row.state in APP_ACTIVE
         ):
-            _retire(session, app, AppEvent.COMPLETE)
-            _seek_queue(session, app, _describe(session.model, app), first=True)
+            _start_anew(session, app)
+
+
+def _start_anew(session: Session, app: App) -> None:
+    _retire(session, app)
+    _seek_queue(session, app, _describe(session.model, app), first=True)
 
 
 def _describe(model: Model, app: App) -> AppRow:
@@ -165,8 +181,10 @@ def _describe(model: Model, app: App) -> AppRow:
             app.key, group.uid, group.namespace, app_id(app.key), group.dialect, _NEW, group.created_at,
             asked_queue=group.queue, priority=_group_priority(model, group), needs_group=True,
         )  # fmt: skip
-    live = filter(tasks.is_live, app.tasks.values())
-    first = next(live) if len(app.tasks) == 1 else min(live, key=_seniority)
+    return _described_by(model, app, next(_live(app)) if len(app.tasks) == 1 else min(_live(app), key=_seniority))
+
+
+def _described_by(model: Model, app: App, first: Task) -> AppRow:
     pod, member = first.pod, first.member
     gang = member.gang if model.config.placeholders else None
     invalid = gang and not pod.node and (gang.invalid or member.invalid)
@@ -194,24 +212,39 @@ def _group_priority(model: Model, group: Group) -> int:
 def _seek_queue(session: Session, app: App, row: AppRow, first: bool = False) -> None:
     recovering = bool(app.allocated)
     events = [AppEvent.RECOVER if recovering else _SUBMIT] if first else []
-    answer = row.wait if row.wait and not recovering else placement.place(session, row, recovering)
-    if isinstance(answer, str) and not recovering:
-        queue = session.model.queues[answer]
-        if refusal := session.hooks.job_acceptable(row, queue):
-            tree.sweep(session, queue)
-            answer = refusal
+    answer = placement.place(session, row, recovering=True) if recovering else _queue_for(session, row)
+    remade = [] if isinstance(answer, str) or recovering else [task for task in _live(app) if task.member.remade]
+    if remade and not app.group:
+        # A rollout keeps the old pod until the new one runs, so a corrected template must be able to speak for the app.
+        latest = _described_by(session.model, app, max(remade, key=_seniority))
+        if latest.uid != row.uid and isinstance(found := _queue_for(session, latest), str):
+            row, answer = replace(latest, uid=row.uid, state=row.state), found
     if isinstance(answer, str):
         events += (_ACCEPT,) if row.gang else (_ACCEPT, _RUN)
         was_admitted = app.group and app.group.status.phase in ("Inqueue", "Running", "Unknown")
         admitted_at = session.now if recovering or was_admitted or not row.needs_group else None
         step_app(session, replace(row, queue=answer, wait=None, admitted_at=admitted_at), *events)
-    elif answer.code is Code.QUEUE_REFUSED and session.model.rules(row.dialect).fail_refused and not recovering:
+    elif (
+        answer.code is Code.QUEUE_REFUSED
+        and session.model.rules(row.dialect).fail_refused
+        and not (recovering or remade)
+    ):
         failure = f"{REJECTED}: {answer.detail}"
         step_app(session, replace(row, wait=answer, failure=failure), *events, AppEvent.REJECT, AppEvent.FAIL)
     else:
         step_app(session, replace(row, wait=answer), *events)
         for topic in (QueueRow, QueueObject, (Namespace, row.namespace)):
             session.revisit_on(topic, app)
+
+
+def _queue_for(session: Session, row: AppRow) -> str | Wait:
+    answer = row.wait or placement.place(session, row, recovering=False)
+    if isinstance(answer, str):
+        queue = session.model.queues[answer]
+        if refusal := session.hooks.job_acceptable(row, queue):
+            tree.sweep(session, queue)
+            return refusal
+    return answer
 
 
 def _retire_if_over(session: Session, app: App) -> bool:
@@ -228,16 +261,13 @@ def _retire_if_over(session: Session, app: App) -> bool:
             if app.row.idle_since + linger_s > session.now:
                 session.wake_at(app.row.idle_since + linger_s, app)
                 return False
-        _retire(session, app, AppEvent.COMPLETE)
-    else:
-        last = {AppState.FAILING: AppEvent.FAIL, AppState.REJECTED: AppEvent.FAIL, AppState.KILLING: AppEvent.KILLED}
-        _retire(session, app, *([last[row.state]] if row.state in last else []))
+    _retire(session, app)
     return True
 
 
-def _retire(session: Session, app: App, *events: AppEvent) -> None:
+def _retire(session: Session, app: App) -> None:
     queue = app.queue
-    step_app(session, app.row, *events)
+    step_app(session, app.row, *_LAST_EVENTS.get(app.row.state, (AppEvent.COMPLETE,)))
     session.log(AppEnd(app.row, app.group))
     session.drop(AppRow, app.key)
     session.app_alarms.cancel(app.key)

@@ -14,7 +14,7 @@ from pgsched.model.decisions import Choice, TaskRow
 from pgsched.model.effects import DeletePod, FailPod, Notice, Refusal
 from pgsched.model.history import Arrival
 from pgsched.model.pods import ENDED_PHASES, Pod
-from pgsched.model.states import TASK_ENDED, TASK_UNPLACED, AppState, TaskEvent, TaskState
+from pgsched.model.states import APP_ENDING, TASK_ENDED, TASK_UNPLACED, AppState, TaskEvent, TaskState
 from pgsched.model.tasks import Status, Task
 from pgsched.model.waits import Code, Wait
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _FAILING = frozenset({AppState.REJECTED, AppState.FAILING, AppState.FAILED})
 _DYING = frozenset({AppState.KILLING, AppState.KILLED})
+_DOOMED = TASK_ENDED | {TaskState.KILLING}
 _MOST_BACKOFF_S = 300
 _NEW, _ALLOCATED, _EVICTING, _KILLING = TaskState.NEW, TaskState.ALLOCATED, TaskState.EVICTING, TaskState.KILLING
 _RUNNING, _INIT_AND_SUBMIT, _BIND = AppState.RUNNING, (TaskEvent.INIT, TaskEvent.SUBMIT), TaskEvent.BIND
@@ -30,6 +31,11 @@ _RUNNING, _INIT_AND_SUBMIT, _BIND = AppState.RUNNING, (TaskEvent.INIT, TaskEvent
 
 def is_live(task: Task) -> bool:
     return task.exists and task.pod.member is not None and task.pod.phase not in ENDED_PHASES
+
+
+def outlives_app(task: Task) -> bool:
+    """Whether a live task is to wait for the next app of that id. To end it would only bring another in its place."""
+    return task.member.remade and not (task.pod.node or task.allocation or (task.row and task.row.state in _DOOMED))
 
 
 def end(session: Session, task: Task) -> None:
@@ -69,7 +75,9 @@ def follow(session: Session, task: Task) -> None:
         session.put(row)
     assert task.row
     state = app.row.state
-    if task.row.state is _KILLING or state in _DYING or (state in _FAILING and task.member.placeholder):
+    if state in APP_ENDING and outlives_app(task):
+        tell(session, task, Wait(Code.APP_ENDING, app.row.id))
+    elif task.row.state is _KILLING or state in _DYING or (state in _FAILING and task.member.placeholder):
         delete(session, task, "" if task.member.placeholder else app.row.failure)
     elif state in _FAILING and not pod.node and task.status is not Status.PLACED:
         fail(session, task, app.row.failure)
@@ -123,7 +131,7 @@ def _follow_unplaced(session: Session, task: Task, row: TaskRow) -> None:
         tell(session, task, Wait(Code.GATED))
     elif not (its_turn and app.queue) and task.row.state in TASK_UNPLACED and pod.gone_by is None:
         behind = app.state is AppState.RESERVING and task.row.state is TaskState.PENDING
-        if not app.queue and app.wait and app.state not in _FAILING:
+        if not app.queue and app.wait and app.state not in APP_ENDING:
             tell(session, task, app.wait)
         elif behind and not (task.row.wait and task.row.wait.code is Code.PLACEHOLDERS):
             tell(session, task, Wait(Code.PLACEHOLDERS, app.id))

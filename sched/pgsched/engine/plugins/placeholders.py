@@ -138,7 +138,7 @@ class PlaceholderGangs(Plugin):
                 announce(session, app, "PlaceholderAllocated", "placeholders have been allocated")
                 announce(session, app, "GangReservationComplete", "has all its placeholders, so its pods may start")
         elif deadline <= session.now:
-            self._time_out(app, gang, sum(task.status is Status.PLACED for task in kept))
+            self._time_out(app, gang, [task for task in kept if task.status is Status.PLACED])
         else:
             session.wake_at(deadline, app)
             if lacking.total():
@@ -169,17 +169,31 @@ class PlaceholderGangs(Plugin):
             for target in _targets(app.row, group):
                 self.session.withdraw(effect_key(CreatePlaceholder, target))
 
-    def _time_out(self, app: App, gang: PlaceholderGang, placed: int) -> None:
+    def _time_out(self, app: App, gang: PlaceholderGang, placed: list[Task]) -> None:
         session, wait = self.session, app.row.wait
-        text = f"{placed} of {app.minimum} placeholders were placed within {gang.timeout_s or DEFAULT_TIMEOUT_S:g} s"
+        text = (
+            f"{len(placed)} of {app.minimum} placeholders were placed within {gang.timeout_s or DEFAULT_TIMEOUT_S:g} s"
+        )
         if wait and wait.code is Code.GANG_NO_ROOM:
             text += f"; there was room for {wait.have}"
         announce(session, app, "PlaceholderTimeOut", f"placeholder has been timed out: {text}", warning=True)
-        if gang.hard:
+        if gang.hard and any(task.member.remade for task in _own_pods(app)):
+            self._go_on_waiting(app, placed, text)
+        elif gang.hard:
             apps.fail(session, app, TIMED_OUT, text)
         else:
             move_app(session, app, AppEvent.RESUME)
             announce(session, app, "GangSchedulingFailed", "resuming as non-gang application (Soft)", warning=True)
+
+    def _go_on_waiting(self, app: App, placed: list[Task], why: str) -> None:
+        """Failing its pods would only bring new ones. It gives back the room that it has, and tries again."""
+        session = self.session
+        for task in placed:
+            tasks.delete(session, task)
+        for task in _own_pods(app):
+            tell(session, task, Wait(Code.PLACEHOLDERS, app.row.id, why))
+        update_app(session, app, deadline=session.now + DEFAULT_TIMEOUT_S)
+        session.touch(app.key)
 
     def _keep(self, app: App) -> None:
         """A running app keeps its bound placeholders until its deadline."""
