@@ -7,6 +7,7 @@ import pytest
 import uvloop
 import yaml
 
+from kube.outbox import Outbox
 from pgsched.kube.client import Client
 
 
@@ -59,6 +60,11 @@ def loop(cluster):
 @pytest.fixture
 def client(loop, cluster):
     return loop.connect(cluster.kubeconfig)
+
+
+@pytest.fixture
+def outbox(loop, client):
+    return Outbox(loop, client)
 
 
 @pytest.fixture

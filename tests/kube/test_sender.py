@@ -5,13 +5,9 @@ import time
 from contextlib import closing, contextmanager
 from http.client import HTTPSConnection
 
-import pytest
-
-from pgsched.dialects.calls import call
-from pgsched.dialects.installation import Installation
+from kube.outbox import Outbox, created, soon
 from pgsched.kube import sender as sender_module
 from pgsched.kube.events import BURST, REFILL_S, EventLimiter
-from pgsched.kube.sender import Sender
 from pgsched.model.api import Done, Refused, Request
 from pgsched.model.effects import Bind, DeletePod, Evict, FailPod, Notice, ReportWait, Urgency
 from pgsched.model.records import Ref
@@ -22,44 +18,6 @@ from support.accounts import account
 
 NO_CPU = Wait(Code.NO_NODE, nodes=3, causes=(Cause("insufficient", "cpu", 3),))
 SEAT_TAKEN = b'apiserver_flowcontrol_current_executing_requests{flow_schema="slow",priority_level="slow"} 1'
-
-
-class Outbox:
-    def __init__(self, loop, client):
-        self.open, self.outcomes, self.started, self._loop = True, [], [], loop
-        self.sender = Sender(client, self._call, lambda: self.open, lambda *settled: self.outcomes.append(settled))
-        loop.start(self.sender.run())
-
-    def _call(self, effect):
-        self.started.append(effect)
-        return call(effect, Installation())
-
-    def submit(self, *effects, **options):
-        self._loop.do(self.sender.submit, effects, **options)
-
-    def outcome(self, effect):
-        return eventually(lambda: [outcome for each, outcome in self.outcomes if each is effect], "it is settled")[0]
-
-    def send(self, effect):
-        self.submit(effect)
-        return self.outcome(effect)
-
-    def succeeds(self, effect):
-        outcome = self.send(effect)
-        assert isinstance(outcome, Done), outcome
-
-
-@pytest.fixture
-def outbox(loop, client):
-    return Outbox(loop, client)
-
-
-def created(cluster, *pods):
-    return [Ref("Pod", "default", pod["metadata"]["name"], pod["metadata"]["uid"]) for pod in cluster.create(*pods)]
-
-
-def soon():
-    return time.time() + 60
 
 
 def events(cluster, name):
@@ -204,8 +162,8 @@ def throttled(loop, cluster, control_plane, tmp_path, group, resource, path):
         client = loop.connect(control_plane.write_kubeconfig(tmp_path / "config", token))
         admin, answers, send = loop.connect(cluster.kubeconfig), [], client.send
 
-        async def recording(request):
-            response = await send(request)
+        async def recording(*request):
+            response = await send(*request)
             answers.append((response.status, time.monotonic()))
             return response
 
@@ -222,15 +180,17 @@ def throttled(loop, cluster, control_plane, tmp_path, group, resource, path):
 
 
 def test_a_throttled_binding_waits_and_arrives(loop, cluster, control_plane, tmp_path):
-    (pod,) = created(cluster, k.pod("p"))
+    pod, later = created(cluster, k.pod("p"), k.pod("later"))
     path = f"{cluster.path('Pod', 'p')}/binding"
     with throttled(loop, cluster, control_plane, tmp_path, "", "pods/binding", path) as (outbox, answers):
         outbox.submit(binding := Bind(pod, "n"))
         eventually(lambda: answers)
         assert {status for status, _ in answers} == {429}
+        outbox.submit(Bind(later, "n"))
+        eventually(lambda: len(answers) > 1)
     assert isinstance(outbox.outcome(binding), Done)
-    assert cluster.placements() == {"p": "n"}
-    assert answers[1][1] - answers[0][1] >= 1, "it waits for as long as it was told"
+    eventually(cluster.placements, equals={"p": "n", "later": "n"})
+    assert answers[1][1] - answers[0][1] >= 1, "both wait for as long as the first was told"
 
 
 def test_throttled_events_hold_up_no_binding_and_arrive_later(loop, cluster, control_plane, tmp_path):

@@ -25,6 +25,7 @@ _RELOAD_INTERVAL_S = 1
 _MAX_RETRY_AFTER_S = 30
 _WARM_UP_S = 10
 _RBAC_DENIAL = re.compile(rb"cannot \w+ (resource|path) ")
+_ADMISSION_DENIAL = re.compile(rb" denied (the )?request")
 
 
 class Client:
@@ -87,6 +88,8 @@ class Client:
         status, body = connection.status, await connection.read_all()
         if status < 400:
             return Response(status, body)
+        if status == 401 and _ADMISSION_DENIAL.search(body):
+            status = 403  # A webhook or a policy may choose any code. Our credentials have been accepted.
         if status == 401:
             await self._reload()
         if status == 403 and time.monotonic() < self._lost_at + _WARM_UP_S and _RBAC_DENIAL.search(body):

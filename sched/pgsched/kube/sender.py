@@ -1,9 +1,8 @@
-"""Carries out effects: concurrently, the most urgent first, and one at a time for each key."""
+"""Carries out effects: concurrently, fairly between namespaces, and one at a time for each key."""
 
 import asyncio
 import contextlib
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -13,7 +12,7 @@ from pgsched.kube.backoff import backoff_s
 from pgsched.kube.client import Client
 from pgsched.kube.errors import explained
 from pgsched.kube.events import EventLimiter
-from pgsched.kube.pace import Pace
+from pgsched.kube.fair_queue import FairQueue, Lane, LaneKey
 from pgsched.model.api import DONE, Call, Done, Outcome, Refused, Request, Response, Retry
 from pgsched.model.effects import Destructive, Effect, Notice, Urgency
 
@@ -21,14 +20,21 @@ log = structlog.get_logger()
 
 DOUBT_S = 60
 """How long the API server may go on with a request whose answer was lost."""
+_WIDEST = {Urgency.BINDING: 96, Urgency.ACTION: 96, Urgency.STATUS: 24, Urgency.EVENT: 24}
+"""Calls in flight for one namespace. The more writes reach etcd together, the less each costs it."""
 _MAX_FOLLOW_UPS = 300_000
-"""Twice the pods that a cluster can have. Events that lag further are dropped."""
+"""Twice the pods that a cluster can have, and half of it for one namespace. Events that lag further are dropped."""
 _MAX_FAULTS = {Urgency.STATUS: 20, Urgency.EVENT: 5}
-"""Server errors before giving up. What is more urgent holds room, so it is tried until it is settled or withdrawn."""
+"""Errors before giving up. What is more urgent holds room, so it is tried until it is settled or withdrawn."""
+_TIMEOUT_S, _RETRY_TIMEOUT_S = 15, 40
+"""The first soon exposes a dead connection. The second outlasts an admission webhook, which may take 30 s."""
+_SLOW_S = 1
 _LONGEST_RETRY_S = 10
+_GAP_AFTER_FAILED_RETRY_S = 0.02
+"""However many effects a webhook keeps turning away, a lane's retries cost the server about 50 calls a second."""
+_RUSH_S, _BACKGROUND_GAP_IN_A_RUSH_S = 0.5, 0.2
+"""A status or an event costs the server as much as a binding, so few go while a backlog of bindings is flowing."""
 _POLL_S = 0.05
-_CROWD, _GATHER_S = 28, 0.008
-"""With this many in flight the server has work, so the event loop stops for answers to gather: bulk costs less."""
 _LOG_INTERVAL_S = 10
 
 
@@ -40,16 +46,24 @@ class _Job:
     doubt_until: float = 0
     attempts: int = 0
     faults: int = 0
+    retry_after_s: float = 0
+    """From the last answer."""
+    is_retry: bool = False
+    """It has failed for a cause of its own, so it no longer queues with the effects that have not."""
     is_admitted: bool = False
     """Of an event: the limiter has let it through."""
+
+    @property
+    def lane_key(self) -> LaneKey:
+        return LaneKey(self.effect.target.namespace, type(self.effect), self.is_retry)
 
 
 class _Abandoned(Exception):
     """The effect was withdrawn or replaced, or has expired, before one of its requests went."""
 
 
-class _Throttled(Exception):
-    """The server has no time for a status or an event, which must not keep a place in flight while it waits."""
+class _Deferred(Exception):
+    """The server did nothing, and may later. The effect must not keep a place in flight while it waits."""
 
 
 class Sender:
@@ -67,11 +81,11 @@ class Sender:
         self._settled = settled
         self._jobs: dict[str, _Job] = {}
         """The wanted job of each key, whether it is ready, in flight or resting."""
-        self._ready: dict[Urgency, OrderedDict[str, _Job]] = {urgency: OrderedDict() for urgency in Urgency}
-        self._in_flight: dict[str, _Job] = {}
+        self._in_flight: set[str] = set()
         self._counts = dict.fromkeys(Urgency, 0)
         self._changed = asyncio.Event()
-        self._pace = Pace()
+        self._queues = {urgency: FairQueue(widest, self._changed.set) for urgency, widest in _WIDEST.items()}
+        self._rush_until = self._background_at = 0.0
         self._limiter = EventLimiter()
         self._logged_at: dict[str, float] = {}
 
@@ -89,6 +103,15 @@ class Sender:
     def pending(self) -> dict[Urgency, int]:
         return dict(self._counts)
 
+    def backlogs(self) -> dict[str, int]:
+        """By namespace, the unsent bindings that wait only for the server's throughput, and not for a webhook."""
+        since = time.monotonic() - _SLOW_S
+        return {
+            lane.key.namespace: len(lane.ready) + lane.in_flight
+            for lane in self._queues[Urgency.BINDING]
+            if lane.ready and lane.flowed_at > since and not lane.key.is_retry
+        }
+
     async def drain(self, timeout_s: float) -> None:
         """Give what is pending some time to go, while `run` goes on."""
         deadline = time.monotonic() + timeout_s
@@ -101,18 +124,14 @@ class Sender:
         async with asyncio.TaskGroup() as tasks:
             while True:
                 self._changed.clear()
-                while job := self._next():
-                    tasks.create_task(self._work(job))
-                # Work that the pace holds back has no call in flight whose end would wake this loop.
-                timer = loop.call_later(_POLL_S, self._changed.set) if self._is_held_back() else None
+                for urgency in Urgency:
+                    while started := self._next(urgency):
+                        tasks.create_task(self._work(started))
+                # Work that a pause or a rush holds back may have no call in flight whose end would wake this loop.
+                timer = loop.call_later(_POLL_S, self._changed.set) if any(self._queues.values()) else None
                 await self._changed.wait()
                 if timer:
                     timer.cancel()
-                if len(self._in_flight) >= _CROWD:
-                    time.sleep(_GATHER_S)
-
-    def _is_held_back(self) -> bool:
-        return not self._in_flight and any(self._ready.values())
 
     def _add(self, job: _Job) -> None:
         if replaced := self._remove(job.key):
@@ -126,32 +145,44 @@ class Sender:
     def _remove(self, key: str) -> _Job | None:
         if job := self._jobs.pop(key, None):
             self._counts[job.effect.urgency] -= 1
-            self._ready[job.effect.urgency].pop(key, None)
+            self._queues[job.effect.urgency].discard(job.lane_key, key)
         return job
 
     def _make_ready(self, job: _Job) -> None:
         if self._jobs.get(job.key) is job and job.key not in self._in_flight:
-            self._ready[job.effect.urgency][job.key] = job
+            self._queues[job.effect.urgency].add(job.lane_key, job.key)
             self._changed.set()
 
-    def _next(self) -> _Job | None:
-        for urgency, ready in self._ready.items():
-            if ready:
-                if not self._pace.admits(urgency, len(self._in_flight)):
-                    return None
-                key, job = ready.popitem(last=False)
-                self._in_flight[key] = job
-                return job
-        return None
+    def _next(self, urgency: Urgency) -> tuple[_Job, Lane] | None:
+        now, is_background = time.monotonic(), urgency > Urgency.ACTION
+        if is_background and now < min(self._rush_until, self._background_at + _BACKGROUND_GAP_IN_A_RUSH_S):
+            return None
+        if not (taken := self._queues[urgency].take()):
+            return None
+        if is_background:
+            self._background_at = now
+        lane, key = taken
+        self._in_flight.add(key)
+        return self._jobs[key], lane
 
-    async def _work(self, job: _Job | None) -> None:
-        while job:
-            await self._attempt(job)
-            job = self._next()
+    async def _work(self, started: tuple[_Job, Lane] | None) -> None:
+        while started:
+            job, lane = started
+            await self._attempt(job, lane)
+            started = self._next(job.effect.urgency)
 
-    async def _attempt(self, job: _Job) -> None:
-        outcome = await self._outcome(job)
-        del self._in_flight[job.key]
+    async def _attempt(self, job: _Job, lane: Lane) -> None:
+        began, queue = time.monotonic(), self._queues[job.effect.urgency]
+        outcome = await self._outcome(job, lane)
+        now = time.monotonic()
+        if isinstance(outcome, Done) and now - began < _SLOW_S:
+            lane.flowed_at = now
+            if lane.ready and job.effect.urgency is Urgency.BINDING:
+                self._rush_until = now + _RUSH_S
+        elif isinstance(outcome, Retry) and lane.key.is_retry:
+            queue.pause(lane, max(lane.paused_until, now) + _GAP_AFTER_FAILED_RETRY_S)
+        queue.finish(lane)
+        self._in_flight.remove(job.key)
         self._changed.set()
         wanted = self._jobs.get(job.key)
         if wanted is not job:
@@ -163,7 +194,8 @@ class Sender:
         elif isinstance(outcome, Retry):
             self._log("will try again", job.effect, outcome.answer)
             job.attempts += 1
-            asyncio.get_running_loop().call_later(backoff_s(job.attempts, _LONGEST_RETRY_S), self._make_ready, job)
+            pause_s = max(backoff_s(job.attempts, _LONGEST_RETRY_S), job.retry_after_s)
+            asyncio.get_running_loop().call_later(pause_s, self._make_ready, job)
         else:
             self._remove(job.key)
             self._settle(job, outcome)
@@ -173,24 +205,28 @@ class Sender:
             self._log("refused", job.effect, outcome.answer)
         else:
             for effect in outcome.then:
-                # A follow-up never takes the place of an effect whose submitter awaits its outcome.
-                earlier = self._jobs.get(key := effect.key)
-                if not (earlier and earlier.reported) and self._counts[effect.urgency] < _MAX_FOLLOW_UPS:
-                    self._add(_Job(effect, key, False))
+                self._follow_up(_Job(effect, effect.key, False))
         if job.reported:
             self._settled(job.effect, outcome)
 
-    async def _outcome(self, job: _Job) -> Outcome:
+    def _follow_up(self, job: _Job) -> None:
+        """It never takes the place of an effect whose submitter awaits its outcome."""
+        earlier, urgency = self._jobs.get(job.key), job.effect.urgency
+        has_room = self._queues[urgency].length(job.lane_key) < _MAX_FOLLOW_UPS - self._counts[urgency]
+        if has_room and not (earlier and earlier.reported):
+            self._add(job)
+
+    async def _outcome(self, job: _Job, lane: Lane) -> Outcome:
         effect = job.effect
         if isinstance(effect, Notice) and not job.is_admitted:
             if not self._limiter.admits(effect, time.monotonic()):
                 return DONE
             job.is_admitted = True
         try:
-            outcome = await self._drive(job)
+            outcome = await self._drive(job, lane)
         except _Abandoned:
             outcome = Refused("it expired before it could be sent")
-        except _Throttled as error:
+        except _Deferred as error:
             outcome = Retry(str(error))
         except Exception as error:
             log.exception("an effect failed", effect=job.key)
@@ -202,39 +238,50 @@ class Sender:
             return Retry(outcome.answer)
         return outcome
 
-    async def _drive(self, job: _Job) -> Outcome:
+    async def _drive(self, job: _Job, lane: Lane) -> Outcome:
         with contextlib.closing(self._call(job.effect)) as call:
             try:
                 request = next(call)
                 while True:
-                    request = call.send(await self._send(job, request))
+                    request = call.send(await self._send(job, lane, request))
             except StopIteration as end:
                 outcome: Outcome = end.value
                 return outcome
 
-    async def _send(self, job: _Job, request: Request) -> Response:
-        while True:
-            while (pause_s := self._pace.paused_until - time.monotonic()) > 0 or not self._guard():
-                await asyncio.sleep(max(pause_s, _POLL_S))
-            expired = isinstance(job.effect, Destructive) and time.time() > job.effect.expires_at
-            if self._jobs.get(job.key) is not job or (expired and request.method != "GET"):
-                raise _Abandoned
-            response = await self._client.send(request)
-            if response.doubtful and request.method != "GET":
-                job.doubt_until = time.monotonic() + DOUBT_S
-            # An eviction that a disruption budget forbids is also answered 429.
-            unheard = response.status == 401 or (response.status == 429 and b'"DisruptionBudget"' not in response.body)
-            if not unheard and response.status:
-                job.faults += response.doubtful
-                self._pace.answered()
-                return response
-            if response.status == 429 and job.effect.urgency > Urgency.ACTION:
-                self._pace.pause_background(response)
-                raise _Throttled(response.message)
-            if self._pace.set_back(response):
-                self._log("slowing down", job.effect, str(explained(response, self._client.server, "send")))
-            if not unheard:
-                return response
+    async def _send(self, job: _Job, lane: Lane, request: Request) -> Response:
+        while not self._guard():
+            await asyncio.sleep(_POLL_S)
+        expired = isinstance(job.effect, Destructive) and time.time() > job.effect.expires_at
+        if self._jobs.get(job.key) is not job or (expired and request.method != "GET"):
+            raise _Abandoned
+        sent_at = time.monotonic()
+        response = await self._client.send(request, _RETRY_TIMEOUT_S if job.is_retry else _TIMEOUT_S)
+        if response.ok:
+            self._queues[job.effect.urgency].pace.answered()
+            return response
+        if response.doubtful and request.method != "GET":
+            job.doubt_until = time.monotonic() + DOUBT_S
+        self._slow_down(job, lane, response, time.monotonic() - sent_at)
+        # An eviction that a disruption budget forbids is also answered 429, which is for its call to judge.
+        if response.status == 401 or (response.status == 429 and b'"DisruptionBudget"' not in response.body):
+            raise _Deferred(response.message)
+        return response
+
+    def _slow_down(self, job: _Job, lane: Lane, response: Response, took_s: float) -> None:
+        """No more than the failure speaks for: every call, a lane, or this effect."""
+        queue, job.retry_after_s = self._queues[job.effect.urgency], response.retry_after_s
+        # An answer that is lost after a long wait may be a slow webhook's.
+        if response.status == 401 or (response.status == 0 and took_s < _SLOW_S):
+            queue.pace.pause()
+        elif _is_overload(response):
+            # A FlowSchema can single out a namespace or a resource, so other lanes find out for themselves.
+            queue.pace.narrow()
+            queue.pause(lane, time.monotonic() + (response.retry_after_s or 1))
+        else:
+            job.is_retry = True
+            job.faults += response.doubtful or response.status == 429
+            return
+        self._log("slowing down", job.effect, str(explained(response, self._client.server, "send")))
 
     def _log(self, what: str, effect: Effect, answer: str) -> None:
         """One line now and then for each kind of trouble, however many effects share it."""
@@ -242,3 +289,8 @@ class Sender:
         if now >= self._logged_at.get(what + kind, float("-inf")) + _LOG_INTERVAL_S:
             self._logged_at[what + kind] = now
             log.warning(what, effect=kind, namespace=effect.target.namespace, name=effect.target.name, answer=answer)
+
+
+def _is_overload(response: Response) -> bool:
+    """Priority and fairness, like a proxy, answers in plain text. A webhook's 429 always comes as a Status."""
+    return response.status == 429 and not response.body.startswith(b"{")

@@ -20,6 +20,7 @@ from pgsched.model.catalog import Catalog
 from pgsched.model.effects import Effect, Urgency
 from pgsched.model.vitals import Vitals
 from pgsched.service import check
+from pgsched.service.back_pressure import BackPressure
 from pgsched.service.cycle import Committed, Cycles, Inbox
 from pgsched.service.ingest import is_urgent
 from pgsched.service.link import Silent, linked
@@ -36,8 +37,6 @@ log = structlog.get_logger()
 _TICK_S = 1
 _UNHURRIED_S = 0.1
 _INBOX_ROWS = 5000
-_FLOOD_BINDINGS, _PAUSE_PER_BINDING_S, _LONGEST_PAUSE_S = 200, 0.0003, 1
-"""With many bindings unsent, a new one would wait anyway. Deciding it later lets a more urgent pod go first."""
 _LONGEST_WRITE_S, _LONGEST_DECISION_S = 30, 120
 _HOUSEKEEPING_S, _FIRST_HOUSEKEEPING_S = 600, 60
 _DRAIN_S = 0.2
@@ -66,7 +65,7 @@ class Term:
         self._behind = {each.name for each in self._watched}
         self.has_decided = False
         self._due_at: float | None = 0.0
-        self._last_cycle_at = 0.0
+        self._back_pressure = BackPressure(self._sender.backlogs)
         self._revision = 0
 
     async def run(self) -> None:
@@ -130,6 +129,7 @@ class Term:
             batches = await self._mirror.take()
             for batch in batches:
                 self._inbox.facts.add(batch)
+                self._back_pressure.notice(batch)
             is_full = len(self._inbox.facts.rows) >= _INBOX_ROWS
             if is_full or any(map(is_urgent, batches)):
                 self._cycle.wake()
@@ -147,9 +147,7 @@ class Term:
             observe(effect, outcome)
 
     async def _run_cycle(self) -> None:
-        unsent = self._sender.pending()[Urgency.BINDING]
-        resume_at = self._last_cycle_at + min(unsent * _PAUSE_PER_BINDING_S, _LONGEST_PAUSE_S)
-        if unsent >= _FLOOD_BINDINGS and (pause_s := resume_at - time.monotonic()) > 0:
+        if (pause_s := self._back_pressure.pause_s()) > 0:
             self._cycle.wake(pause_s)
             return
         self._behind -= self._inbox.facts.caught_up
@@ -159,8 +157,9 @@ class Term:
             return
         inbox, self._inbox = self._inbox, Inbox()
         self._inbox_taken.set()
+        self._back_pressure.cycle_began()
         self._act_on(await self._supervised(inbox, decide))
-        self._last_cycle_at = time.monotonic()
+        self._back_pressure.cycle_ended()
         self._wake_when_due()
 
     def _wake_when_due(self) -> None:
