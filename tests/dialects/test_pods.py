@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from pgsched.dialects.installation import Installation
 from pgsched.dialects.kubernetes.daemon_sets import decode_daemon_set
 from pgsched.dialects.kubernetes.pods import decode_pod
 from pgsched.model.constraints import (
@@ -372,7 +373,18 @@ def test_other_schedulers_pods_are_kept_only_while_they_matter():
     bound = decoded(schedulerName="other", nodeName="n", nodeSelector={"app": "a"}, affinity=apart)
     assert (bound.member, bound.app, bound.constraints.node_terms) == (None, "", None)
     assert bound.constraints.apart == (PodTerm("zone", (APP,), ("default",)),)
-    assert decoded(schedulerName="other", nodeName="n", labels={"app": "volcano-scheduler"}).rival
+
+
+@pytest.mark.parametrize(
+    "mark", [{"labels": {"app": "volcano-scheduler"}}, {"containers": [{"image": "a/vc-scheduler"}]}]
+)
+def test_no_tenants_pod_passes_for_volcanos_scheduler(mark):
+    def is_rival(namespace):
+        raw = json.dumps(k.pod("p", namespace=namespace, schedulerName="other", nodeName="n", **mark)).encode()
+        return decode_pod({"pgsched"}, raw, Installation(namespace="batch").volcano_namespaces)[1].rival
+
+    trusted = ["volcano-system", "kube-system", "batch"]
+    assert list(filter(is_rival, [*trusted, "default", "volcano", "pgsched"])) == trusted
 
 
 def test_another_schedulers_waiting_pod_is_kept_if_it_is_bound_for_one_node():

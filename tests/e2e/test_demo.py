@@ -9,9 +9,12 @@ import psycopg
 import pytest
 import yaml
 
+from pgsched.sandbox import objects as k
 from pgsched.sandbox import programs
+from pgsched.sandbox.client import Client
+from pgsched.sandbox.keys import Keys
 from pgsched.sandbox.process import Child
-from pgsched.sandbox.replica import PGSCHED
+from pgsched.sandbox.replica import PGSCHED, Replica
 from support import eventually
 
 
@@ -39,14 +42,22 @@ def test_without_a_terminal_the_demo_checks_itself_and_exits(scratch):
     assert list(scratch.iterdir()) == []
 
 
-def test_the_sandbox_prints_how_to_connect_and_cleans_up(scratch, tmp_path):
+def test_the_sandbox_prints_how_to_connect_runs_jobs_and_cleans_up(scratch, tmp_path):
     sandbox = Child([*PGSCHED, "sandbox"], tmp_path / "sandbox.log", env=os.environ | {"TMPDIR": str(scratch)})
     eventually(lambda: "Ctrl-C" in sandbox.log or not sandbox.running, timeout_s=90)
     exported = dict(re.findall(r"export (\w+)=(\S+)", sandbox.log))
     assert exported, sandbox.log
     kubeconfig = yaml.safe_load(Path(exported["KUBECONFIG"]).read_text())
     assert kubeconfig["clusters"][0]["cluster"]["server"].startswith("https://127.0.0.1:")
-    psycopg.connect(exported["PGSCHED_DATABASE_URL"]).close()
+    token, certificate = kubeconfig["users"][0]["user"]["token"], Keys(Path(exported["KUBECONFIG"]).parent).certificate
+    client = Client(kubeconfig["clusters"][0]["cluster"]["server"], token, certificate)
+    scheduler = Replica(Path(exported["KUBECONFIG"]), exported["PGSCHED_DATABASE_URL"], tmp_path / "scheduler.log")
+    try:
+        client.create(k.job(k.pod("report", run_s=0), 2), k.deployment(k.pod("web"), 2))
+        eventually(lambda: client.get("Job", "report")["status"].get("succeeded"), equals=2)
+        eventually(lambda: client.get("Deployment", "web")["status"].get("availableReplicas"), equals=2)
+    finally:
+        scheduler.kill()
 
     assert sandbox.stop() == 0
     assert list(scratch.iterdir()) == []

@@ -9,6 +9,7 @@ from support import consistently, eventually
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "volcano"
 CONFIG_MAP, KEY = "volcano-scheduler-configmap", "volcano-scheduler.conf"
+LIKE_VOLCANO = {"labels": {"app": "volcano-scheduler"}, "schedulerName": "other", "nodeName": "n0"}
 
 
 def example(name):
@@ -140,17 +141,19 @@ def test_waiting_pods_say_why_and_a_budget_limits_reclaim(cluster, scheduler):
     eventually(lambda: (len(cluster.placements("web")), len(cluster.placements("train"))), equals=(2, 2))
 
 
-def test_a_trial_beside_volcano_writes_only_its_own_groups(cluster, scheduler):
-    volcano = k.pod("volcano", 0, labels={"app": "volcano-scheduler"}, schedulerName="other", nodeName="n0")
+def test_a_trial_beside_volcano_writes_only_its_own_groups(cluster, scheduler, pgsched):
+    volcano = k.pod("volcano", 0, namespace="volcano-system", **LIKE_VOLCANO)
     groups = [k.pod_group(name, 1) for name in ("theirs", "podless", "ours")]
-    cluster.create(k.node("n0"), k.queue("team"), *groups)
+    cluster.create(k.namespace("volcano-system"), k.node("n0"), k.queue("team"), *groups)
+    cluster.create(k.pod("impostor", 0, **LIKE_VOLCANO))
     cluster.create(volcano, k.pod("theirs", group="theirs", schedulerName="volcano"), k.pod("ours", group="ours"))
     scheduler()
     eventually(lambda: group_state(cluster, "ours")[0], equals="Running")
     assert not any(status(cluster, *each) for each in [("PodGroup", "podless"), ("Queue", "team")])
-    assert cluster.get("Queue", "default") is None
+    assert [each["metadata"]["name"] for each in cluster.list("Queue")] == ["team"]
+    assert "volcano-system/volcano" in pgsched("why", "default/podless").stdout
 
-    cluster.delete("Pod", "volcano")
+    cluster.delete("Pod", "volcano", "volcano-system")
     eventually(lambda: group_state(cluster, "podless")[0], equals="Inqueue")
     eventually(lambda: status(cluster, "Queue", "team").get("state"), equals="Open")
     assert status(cluster, "PodGroup", "theirs") == {}

@@ -23,6 +23,11 @@ class Installation:
     shadow: bool = False
     """It only records where others place pods: those of `scheduler_names` or, with none, all."""
 
+    @property
+    def volcano_namespaces(self) -> frozenset[str]:
+        """Where Volcano's scheduler is looked for. In any other, a tenant's pod could pass for it."""
+        return frozenset({self.namespace, _USUAL_NAMESPACES[VOLCANO], "kube-system"})
+
     def config_namespaces(self, dialect: str) -> tuple[str, ...]:
         """Where a dialect's ConfigMaps are looked for, best first."""
         usual = _USUAL_NAMESPACES[dialect]

@@ -1,5 +1,7 @@
 """Reads other schedulers' pods as if they were pgsched's, for `--shadow` to record."""
 
+from collections.abc import Container
+
 import msgspec
 from msgspec.structs import replace
 
@@ -33,8 +35,8 @@ class _Everyone:
         return True
 
 
-def decode_pod(scheduler_names: frozenset[str], raw: bytes) -> Decoded:
-    key, pod = pods.decode_pod(scheduler_names or _Everyone(), raw)
+def decode_pod(scheduler_names: frozenset[str], raw: bytes, volcano_namespaces: Container[str] = ()) -> Decoded:
+    key, pod = pods.decode_pod(scheduler_names or _Everyone(), raw, volcano_namespaces)
     if not (isinstance(pod, Pod) and pod.member) or pod.node:
         return key, pod
     unbound = wire.decode(raw, _Unbound)

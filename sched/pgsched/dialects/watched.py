@@ -22,9 +22,10 @@ def watched(installation: Installation) -> list[Watched]:
     classes = path("priorityclasses", api="/apis/scheduling.k8s.io/v1")
     budgets = path("poddisruptionbudgets", api="/apis/policy/v1")
     decode = shadow.decode_pod if installation.shadow else decode_pod
+    names = frozenset(installation.scheduler_names)
     return [
         # With no selector on the phase: under one, success, failure and deletion look alike.
-        Watched("pods", path("pods"), Pod, partial(decode, frozenset(installation.scheduler_names))),
+        Watched("pods", path("pods"), Pod, partial(decode, names, volcano_namespaces=installation.volcano_namespaces)),
         Watched("nodes", path("nodes"), Node, partial(decode_node, installation.node_selector)),
         Watched("namespaces", path("namespaces"), Namespace, policies.decode_namespace),
         Watched("priorityclasses", classes, PriorityClass, policies.decode_priority_class),

@@ -56,7 +56,7 @@ _FOR_CODES = {
     Code.INVALID: "Correct the setting.",
     Code.PLUGIN_FAILED: "Repair or remove the plugin {subject}. The leader's log has its traceback.",
     Code.PLUGIN_REFUSED: "Meet the condition of the plugin {subject}.",
-    Code.OTHER_SCHEDULER: "That is up to {subject}: pgsched only watches this cluster.",
+    Code.OTHER_SCHEDULER: "That is up to {subject}, not pgsched.",
 }
 _LIMITS = {
     Code.QUEUE_MAXIMUM: "the maximum of {subject}",

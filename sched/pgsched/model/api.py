@@ -48,13 +48,15 @@ class Batch:
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
+JSON_PATCH = "application/json-patch+json"
+APPLY_PATCH = "application/apply-patch+yaml"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 
 class Request(NamedTuple):
     method: str
     path: str
-    """Already escaped, without a query."""
+    """Already escaped, as is its query if it has one."""
     body: bytes | None = None
     content_type: str = JSON
 

@@ -7,9 +7,22 @@ from typing import TYPE_CHECKING
 
 from pgsched.model.decisions import AppRow
 from pgsched.model.groups import Group
+from pgsched.model.pods import Pod
 from pgsched.model.resources import Resources, add
 from pgsched.model.states import AppState
-from pgsched.model.tasks import FAILED, FOREIGN, HAS_ROOM, HELD, PENDING, PLACED, SUCCEEDED, Charge, Status, Task
+from pgsched.model.tasks import (
+    DISCOUNTED,
+    FAILED,
+    FOREIGN,
+    HAS_ROOM,
+    HELD,
+    PENDING,
+    PLACED,
+    SUCCEEDED,
+    Charge,
+    Status,
+    Task,
+)
 
 if TYPE_CHECKING:
     from pgsched.model.queues import Queue
@@ -83,6 +96,14 @@ class App:
         """The statuses, beside held, in which members count towards the minimum."""
         return (PLACED, SUCCEEDED) if self.group else (PLACED,)
 
+    def discounts(self, pod: Pod) -> bool:
+        """Whether a pod that has succeeded is to count towards no minimum."""
+        if pod.gone_by is not None:
+            return True
+        if not self.exists or self.row.earlier_until is None or pod.created_at > self.row.earlier_until:
+            return False
+        return not pod.controller or pod.controller not in self.row.run_owners
+
     def lacks_room(self) -> tuple[str, int, int] | None:
         """The first minimum that the members with room miss."""
         return self.lacks(HELD, *self.counting) if self.group or self.row.gang else None
@@ -101,7 +122,7 @@ class App:
     def live(self) -> int:
         """How many of its tasks have not ended."""
         counts = self.counts
-        return len(self.tasks) - counts[SUCCEEDED] - counts[FAILED] - counts[FOREIGN]
+        return len(self.tasks) - counts[SUCCEEDED] - counts[FAILED] - counts[FOREIGN] - counts[DISCOUNTED]
 
     def account(self, task: Task, charge: Charge, sign: int) -> None:
         status = charge.status

@@ -44,6 +44,10 @@ class AppRow(Record, frozen=True):
     """What holds the app as a whole."""
     failure: str = ""
     """Why it is failing, as `Reason: text`."""
+    run_owners: tuple[str, ...] = ()
+    """The `controller` of each pod in its group's present run."""
+    earlier_until: float | None = None
+    """When the last pod of its group's earlier runs was created."""
 
 
 class TaskRow(Record, frozen=True):

@@ -54,6 +54,8 @@ class Group(Record, frozen=True):
     invalid: str = ""
     """A malformed field, with its name, that must not be ignored. The group waits."""
     status: GroupStatus = GroupStatus()
+    version: str = ""
+    """Its resourceVersion while it has no conditions but a scheduler's: the precondition for replacing them all."""
 
 
 class QueueObject(Record, frozen=True):
@@ -67,6 +69,8 @@ class QueueObject(Record, frozen=True):
     status: QueueStatus = QueueStatus()
     version: str = ""
     """Its resourceVersion while its state is one that pgsched moves on: the precondition for doing so."""
+    state_owner: int | None = None
+    """The index in its managedFields of an entry by which pgsched owns its state, as 0.2.0 came to."""
 
 
 class ReportGroup(Effect, frozen=True):
@@ -75,6 +79,7 @@ class ReportGroup(Effect, frozen=True):
     since: float
     wait: Wait | None = None
     """What its Unschedulable condition says."""
+    version: str = ""
 
 
 class ReportQueue(Effect, frozen=True):
@@ -84,6 +89,11 @@ class ReportQueue(Effect, frozen=True):
     """Resources that its status lists and that it no longer uses."""
     version: str = ""
     """Set when its state is to change, which must not undo someone's closing or opening it."""
+
+
+class ReleaseQueueState(Effect, frozen=True):
+    urgency = Urgency.STATUS
+    entry: int
 
 
 class CreateQueue(Effect, frozen=True):

@@ -121,6 +121,8 @@ class Pod(Record, frozen=True):
     """Another scheduler has chosen it as a victim."""
     daemon_set: str = ""
     """The name of the DaemonSet that controls it."""
+    controller: str = ""
+    """The UID of the owner that controls it, if it is a member of a group."""
 
     @property
     def ended(self) -> bool:

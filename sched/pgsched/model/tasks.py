@@ -35,10 +35,12 @@ class Status(IntEnum):
     FAILED = 6
     FOREIGN = 7
     """Another scheduler's member of the group."""
+    DISCOUNTED = 8
+    """Succeeded, but no help to its gang: it is of an earlier run, or it was deleted and stopped cleanly."""
 
 
 # In Python 3.11, looking a member up in its enum costs as much as three calls. What runs for each pod uses these.
-IDLE, PENDING, HELD, PLACED, LEAVING, SUCCEEDED, FAILED, FOREIGN = Status
+IDLE, PENDING, HELD, PLACED, LEAVING, SUCCEEDED, FAILED, FOREIGN, DISCOUNTED = Status
 
 STANDING = frozenset({HELD, PLACED})
 HAS_ROOM = STANDING | {LEAVING}

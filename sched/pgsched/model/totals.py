@@ -16,7 +16,7 @@ from pgsched.model.pods import ENDED_PHASES, Pod
 from pgsched.model.queue_specs import ROOT, QueueSpec
 from pgsched.model.queues import Queue
 from pgsched.model.shapes import Shapes
-from pgsched.model.tasks import HAS_ROOM, IDLE, STANDING, Charge, Stand, Status, Task
+from pgsched.model.tasks import DISCOUNTED, HAS_ROOM, IDLE, STANDING, SUCCEEDED, Charge, Stand, Status, Task
 
 if TYPE_CHECKING:
     from pgsched.model.cluster import Index
@@ -174,6 +174,8 @@ class Totals:
         if task.exists and (pod := task.pod).app:
             app = old.app if old and old.app.key == pod.app else self._app(pod.app)
             status, role = task.due_status(), pod.member.role if pod.member else ""
+            if status is SUCCEEDED and app.discounts(pod):
+                status = DISCOUNTED
             # A new pod counts for no queue yet, so it need not be charged again when its app gets one.
             if app.exists and (task.row or status is not IDLE):
                 row = app.row
@@ -218,7 +220,7 @@ class Totals:
             queue = queue.parent
 
 
-_billing = attrgetter("queue", "priority", "needs_group", "user", "user_groups")
+_billing = attrgetter("queue", "priority", "needs_group", "user", "user_groups", "run_owners", "earlier_until")
 """The parts of an app's row that its tasks' charges depend on."""
 _footing = attrgetter("node", "promise", "held_until")
 """The parts of an allocation that its task's stand and charge depend on."""

@@ -36,7 +36,7 @@ class Code(StrEnum):
     INVALID = "invalid"  # `detail` names the field
     PLUGIN_FAILED = "plugin_failed"  # the plugin; `detail` is the error
     PLUGIN_REFUSED = "plugin_refused"  # the plugin; `detail` is its own sentence
-    OTHER_SCHEDULER = "other_scheduler"  # its name, under --shadow; `detail` is what it says
+    OTHER_SCHEDULER = "other_scheduler"  # its name; `detail` is what it says, or why the app is left to it
 
 
 CONFIGURED_MAXIMUMS = frozenset({Code.QUEUE_MAXIMUM, Code.QUEUE_MAX_APPS, Code.USER_LIMIT, Code.NAMESPACE_QUOTA})

@@ -1,12 +1,22 @@
 """What is written to PodGroups and Queues, and when nothing is."""
 
+import pytest
 from msgspec.structs import replace
 
 from engine.volcano.builders import Cluster, job, podless
 from engine.world import World, amounts, gang, group, members, node, pod, queue
 from pgsched.engine.plugins.groups import RESEND_S
 from pgsched.model.effects import Notice
-from pgsched.model.groups import CreateQueue, Group, GroupStatus, QueueObject, QueueStatus, ReportGroup, ReportQueue
+from pgsched.model.groups import (
+    CreateQueue,
+    Group,
+    GroupStatus,
+    QueueObject,
+    QueueStatus,
+    ReleaseQueueState,
+    ReportGroup,
+    ReportQueue,
+)
 from pgsched.model.pods import Pod
 from pgsched.model.waits import Code
 
@@ -52,9 +62,9 @@ def test_nothing_is_written_without_a_change_even_by_a_new_leader():
 
 
 def test_a_write_that_got_lost_is_repeated_but_not_at_once():
-    world = World(node("n"), queue("default"), group("a")).wait_for(RESEND_S - 1)
-    assert len(writes(world)) == 2
-    assert len(writes(world.wait_for(1))) == 4
+    world = World(node("n"), queue("root"), queue("default"), group("a")).wait_for(RESEND_S - 1)
+    assert len(writes(world)) == 3
+    assert len(writes(world.wait_for(1))) == 6
 
 
 def test_a_status_that_someone_else_overwrote_is_put_right():
@@ -80,10 +90,10 @@ def test_a_queue_shows_its_use_and_its_groups():
 
 def test_a_busy_queue_is_written_once_a_second():
     world = Cluster(node("n", 99), group("a")).wait_for(5)
-    before = len(world.effects(ReportQueue))
+    world.sent.clear()
     for i in range(20):
         world.then(*members("a", 1, first=i)).wait_for(0.1)
-    assert len(world.wait_for(2).effects(ReportQueue)) - before <= 4
+    assert sum(each.target.name == "default" for each in world.wait_for(2).effects(ReportQueue)) <= 4
     assert world.get(QueueObject, "default").status.allocated == amounts(20, pods=20)
 
 
@@ -98,17 +108,30 @@ def test_a_closing_queue_finishes_its_work_takes_no_more_and_closes():
     assert [each.status.state for each in world.effects(ReportQueue) if each.version] == ["Closed"]
 
 
-def test_the_default_queue_is_created_and_made_again():
+@pytest.mark.parametrize("name", ["root", "default"])
+def test_volcanos_own_queues_are_created_and_made_again(name):
     world = Cluster().settle()
-    world.drop(QueueObject, "default")
-    assert world.wait_for(2).get(QueueObject, "default").status.state == "Open"
+    world.drop(QueueObject, name)
+    assert world.wait_for(2).get(QueueObject, name).status.state == "Open"
 
 
-def test_without_the_crds_creating_it_is_tried_once_and_again_when_a_group_appears():
+def test_a_root_that_is_not_reclaimable_protects_nobody():
+    shares = [queue(name, deserved=amounts(2)) for name in "ab"]
+    world = Cluster(node("n"), queue("root", reclaimable=False), *shares, *job("a", 4, "a")).settle()
+    assert world.then(*job("b", 2, "b")).counts("a", "b") == [2, 2]
+
+
+def test_a_state_that_pgsched_owns_is_released_even_beside_volcano():
+    world = Cluster(node("n"), VOLCANO, replace(queue("q"), state_owner=1)).wait_for(RESEND_S + 1)
+    assert [each.entry for each in world.effects(ReleaseQueueState)] == [1, 1]
+    assert len(world.then(queue("q")).wait_for(1000).effects(ReleaseQueueState)) == 2
+
+
+def test_without_the_crds_creating_them_is_tried_once_and_again_when_a_group_appears():
     world = World(node("n"), pod("p")).wait_for(1000)
-    assert len(writes(world)) == 1
+    assert [each.target.name for each in writes(world)] == ["root", "default"]
     world.put(group("a"))
-    assert len(world.settle().effects(CreateQueue)) == 2
+    assert len(world.settle().effects(CreateQueue)) == 4
 
 
 def test_a_group_of_another_scheduler_is_never_written():
@@ -119,6 +142,7 @@ def test_a_group_of_another_scheduler_is_never_written():
 def test_queues_and_podless_groups_are_left_to_volcano_while_it_runs():
     world = Cluster(node("n"), VOLCANO, queue("q"), podless("a", 4), *gang("ours", 1, queue="q")).wait_for(100)
     assert {effect.target.name for effect in writes(world)} == {"ours"}
+    assert "default/volcano-scheduler" in world.app("a").row.wait.detail
     world.drop(Pod, VOLCANO.key)
     assert world.wait_for(2).phases("a") != [""]
     assert [world.get(QueueObject, name).status.state for name in ("q", "default")] == ["Open", "Open"]

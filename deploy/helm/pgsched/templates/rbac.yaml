@@ -34,7 +34,8 @@ rules:
   - {apiGroups: [""], resources: [pods/status, persistentvolumeclaims, persistentvolumes], verbs: [patch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, queues/status], verbs: [patch]}
-  - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [create]}
+  # The patch hands a Queue's state back to Volcano's controller, where pgsched 0.2.0 came to own that field.
+  - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [create, patch]}
   - {apiGroups: [nodeinfo.volcano.sh], resources: [numatopologies], verbs: [delete]}
   # For placeholders and `pgsched kill`.
   - {apiGroups: [""], resources: [pods], verbs: [delete]}

@@ -7,6 +7,7 @@ from pgsched.dialects import wording
 from pgsched.dialects.installation import Installation
 from pgsched.dialects.kubernetes import protobuf, wire
 from pgsched.dialects.kubernetes.answers import call, judged, path, timestamp
+from pgsched.dialects.volcano import gate
 from pgsched.model.api import DONE, STRATEGIC_PATCH, Call, Done, Outcome, Refused, Request, Response, Retry
 from pgsched.model.effects import Bind, DeletePod, Destructive, Evict, FailPod, Notice, ReportWait
 from pgsched.model.records import Ref
@@ -40,6 +41,9 @@ def _bind(effect: Bind, installation: Installation) -> Call:
             return Refused("the pod is gone", final=True)
         if not isinstance(pod, wire.Pod):
             return judged(response, again=(409,))
+        if gate.awaits_queue(pod) and not pod.metadata.deletion_timestamp:
+            lifted = yield gate.lift(pod)
+            return (yield from _bind(effect, installation)) if lifted.ok else judged(lifted, again=(409,))
         if not pod.spec.node_name:
             return Refused(response.message, final=True) if pod.metadata.deletion_timestamp else judged(response)
         if pod.spec.node_name != effect.node:
@@ -109,6 +113,13 @@ def _report_wait(effect: ReportWait, installation: Installation) -> Call:
             return pod
         if not _waits(pod):
             return DONE
+        if gate.awaits_queue(pod) and condition["reason"] == "Unschedulable":
+            lifted = yield gate.lift(pod)
+            if not lifted.ok:
+                return judged(lifted, done=(404,), again=(409,))
+            pod = wire.decode(lifted.body, wire.Pod)
+        elif gate.awaits_queue(pod):
+            condition["reason"] = "SchedulingGated"
         response = yield _status_patch(target, pod.metadata.resource_version, status)
     if response.ok and wait.code not in wording.ROUTINE:
         return Done((Notice(target, "FailedScheduling", message, warning=True),))

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from pgsched.dialects.kubernetes import constraints, requests, wire
 from pgsched.dialects.kubernetes.affinity import placement
 from pgsched.dialects.kubernetes.members import membership
+from pgsched.dialects.volcano.gate import awaits_queue
 from pgsched.dialects.volcano.pods import group_name
 from pgsched.model.api import Decoded
 from pgsched.model.constraints import only_node
@@ -17,10 +18,11 @@ from pgsched.model.resources import PODS
 _PHASES: dict[str, Phase] = {"Running": "Running", "Unknown": "Running", "Succeeded": "Succeeded", "Failed": "Failed"}
 _SYSTEM_CLASSES = ("system-cluster-critical", "system-node-critical")
 _MAX_NAME = 253
+_UID_LENGTH = 36
 _MAX_GRACE_S = 2**31 - 1
 
 
-def decode_pod(scheduler_names: Container[str], raw: bytes) -> Decoded:
+def decode_pod(scheduler_names: Container[str], raw: bytes, volcano_namespaces: Container[str] = ()) -> Decoded:
     pod = wire.decode(raw, wire.Pod)
     meta, spec = pod.metadata, pod.spec
     phase = _PHASES.get(pod.status.phase, "Pending")
@@ -31,9 +33,13 @@ def decode_pod(scheduler_names: Container[str], raw: bytes) -> Decoded:
 
     rules, member, nominated_node = placement(pod), None, ""
     read_constraints = constraints.of_bystander
+    gated, version = bool(spec.scheduling_gates), meta.resource_version
     if ours:
         app, member = membership(pod, rules)
         read_constraints = constraints.of_member
+        if gated and awaits_queue(pod):
+            # Without a version, the call that says why it waits reads it first, and so sees the gate.
+            member, gated, version = replace(member, may_preempt=False), False, ""
     elif not spec.node_name:
         nominated_node, read_constraints = pod.status.nominated_node_name, constraints.of_incoming
         if not (app or nominated_node or only_node(rules.constraints.node_terms)):
@@ -70,16 +76,17 @@ def decode_pod(scheduler_names: Container[str], raw: bytes) -> Decoded:
         started_at=started_at,
         gone_by=meta.deletion_timestamp.timestamp() if meta.deletion_timestamp else None,
         grace_s=max(0, min(spec.termination_grace_period_seconds, _MAX_GRACE_S)),
-        gated=bool(spec.scheduling_gates),
+        gated=gated,
         critical=meta.namespace == "kube-system" or spec.priority_class_name in _SYSTEM_CLASSES,
         daemon=any(owner.kind in ("DaemonSet", "Node") for owner in owners) if owners else False,
         owner_pods=tuple(owner.uid for owner in owners if owner.kind == "Pod") if owners else (),
-        rival=not ended and _runs_volcano(pod),
+        rival=not ended and meta.namespace in volcano_namespaces and _runs_volcano(pod),
         claims=constraints.claims(pod) if spec.volumes else (),
-        version=meta.resource_version if ours and not spec.node_name and not ended else "",
+        version=version if ours and not spec.node_name and not ended else "",
         nominated_node=nominated_node,
         preempted=preempted,
         daemon_set=controller.name[:_MAX_NAME] if controller and controller.kind == "DaemonSet" else "",
+        controller=controller.uid[:_UID_LENGTH] if controller and member and member.needs_group else "",
     )
 
 

@@ -1,20 +1,36 @@
-"""Writes the status of PodGroups and Queues, and creates the Queue that groups go to by default."""
+"""Writes the status of PodGroups and Queues, and creates the Queues that Volcano's scheduler would."""
 
 from typing import Any
+from urllib.parse import urlencode
 
 from pgsched.dialects.installation import Installation
 from pgsched.dialects.kubernetes import wire
 from pgsched.dialects.kubernetes.answers import call, judged, path, timestamp
 from pgsched.dialects.volcano.objects import API, API_VERSION
-from pgsched.dialects.volcano.queues import COUNTED_PHASES
+from pgsched.dialects.volcano.queues import COUNTED_PHASES, FIELD_MANAGER
 from pgsched.dialects.wording import sentence
-from pgsched.model.api import MERGE_PATCH, Call, Request
-from pgsched.model.groups import CreateQueue, ReportGroup, ReportQueue
+from pgsched.model.api import APPLY_PATCH, DONE, JSON_PATCH, MERGE_PATCH, Call, Request
+from pgsched.model.groups import SCHEDULED, UNSCHEDULABLE, CreateQueue, ReleaseQueueState, ReportGroup, ReportQueue
+from pgsched.model.queue_specs import ROOT
 from pgsched.model.resources import CPU, MEMORY, written
 from pgsched.model.waits import CONFIGURED_MAXIMUMS, LACK_OF_ROOM, Code, Wait
 
 # Gone, or replaced or changed since: the mirror will show it, and the engine will look again.
 _OVERTAKEN = (404, 409)
+# Volcano's controller applies a Queue's state without force, which fails if any other manager owns that field.
+_AS_QUEUE_CONTROLLER = "?fieldManager=queue-controller&force=true"
+
+
+class _Conditions(wire.Wire):
+    conditions: tuple[dict[str, Any], ...] | None = None
+
+
+class _PodGroup(wire.Object):
+    status: _Conditions | None = None
+
+
+class _PodGroups(wire.Wire):
+    items: tuple[_PodGroup, ...] = ()
 
 
 @call.register
@@ -32,11 +48,26 @@ def _report_group(effect: ReportGroup, installation: Installation) -> Call:
         for kind, transition_id in status.conditions
     ]
     counts = {"running": status.running, "succeeded": status.succeeded, "failed": status.failed}
-    patch = {"metadata": {"uid": target.uid}, "status": {"phase": status.phase, "conditions": conditions, **counts}}
-    body, address = wire.encode(patch), path("podgroups", target.namespace, target.name, api=API)
-    # Volcano's CRD gives PodGroups no status subresource.
-    response = yield Request("PATCH", address, body, MERGE_PATCH)
-    return judged(response, done=_OVERTAKEN)
+
+    def patch(version: str, others: list[dict[str, Any]]) -> Request:
+        new = {"phase": status.phase, "conditions": others + conditions, **counts}
+        body = wire.encode({"metadata": {"uid": target.uid, "resourceVersion": version}, "status": new})
+        # Volcano's CRD gives PodGroups no status subresource.
+        return Request("PATCH", path("podgroups", target.namespace, target.name, api=API), body, MERGE_PATCH)
+
+    if effect.version and (response := (yield patch(effect.version, []))).status != 409:
+        return judged(response, done=(404,))
+    # A patch replaces the whole list, so others' conditions are read first. As a list, it takes no further right.
+    query = urlencode({"fieldSelector": f"metadata.name={target.name}"})
+    response = yield Request("GET", f"{path('podgroups', target.namespace, api=API)}?{query}")
+    if not response.ok:
+        return judged(response, done=(404,))
+    for found in wire.decode(response.body, _PodGroups).items:
+        if found.metadata.uid == target.uid:
+            present = (found.status and found.status.conditions) or ()
+            others = [each for each in present if each.get("type") not in (SCHEDULED, UNSCHEDULABLE)]
+            return judged((yield patch(found.metadata.resource_version, others)), done=(404,), again=(409,))
+    return DONE
 
 
 def _reason(wait: Wait | None) -> str:
@@ -54,12 +85,30 @@ def _report_queue(effect: ReportQueue, installation: Installation) -> Call:
     amounts = {CPU: 0, MEMORY: 0} | effect.status.allocated
     allocated = dict.fromkeys(effect.dropped) | {name: written(name, amount) for name, amount in amounts.items()}
     status: dict[str, Any] = {phase.lower(): effect.status.groups.get(phase, 0) for phase in COUNTED_PHASES}
-    metadata = {"uid": effect.target.uid}
+    name, uid = effect.target.name, effect.target.uid
+    address = path("queues", name=name, api=API) + "/status"
     if effect.version:
-        status["state"], metadata["resourceVersion"] = effect.status.state, effect.version
-    body = wire.encode({"metadata": metadata, "status": status | {"allocated": allocated}})
-    response = yield Request("PATCH", path("queues", name=effect.target.name, api=API) + "/status", body, MERGE_PATCH)
+        metadata = {"name": name, "resourceVersion": effect.version}
+        queue = {"apiVersion": API_VERSION, "kind": "Queue", "metadata": metadata}
+        body = wire.encode(queue | {"status": {"state": effect.status.state}})
+        response = yield Request("PATCH", address + _AS_QUEUE_CONTROLLER, body, APPLY_PATCH)
+        if not (response.ok or response.status in _OVERTAKEN):
+            return judged(response)
+    body = wire.encode({"metadata": {"uid": uid}, "status": status | {"allocated": allocated}})
+    response = yield Request("PATCH", address, body, MERGE_PATCH)
     return judged(response, done=_OVERTAKEN)
+
+
+@call.register
+def _release_queue_state(effect: ReleaseQueueState, installation: Installation) -> Call:
+    entry = f"/metadata/managedFields/{effect.entry}"
+    steps = [
+        {"op": "test", "path": f"{entry}/manager", "value": FIELD_MANAGER},
+        {"op": "remove", "path": f"{entry}/fieldsV1/f:status/f:state"},
+    ]
+    # The status subresource ignores changes to managedFields.
+    response = yield Request("PATCH", path("queues", name=effect.target.name, api=API), wire.encode(steps), JSON_PATCH)
+    return judged(response, done=(*_OVERTAKEN, 422))
 
 
 @call.register
@@ -68,7 +117,7 @@ def _create_queue(effect: CreateQueue, installation: Installation) -> Call:
         "apiVersion": API_VERSION,
         "kind": "Queue",
         "metadata": {"name": effect.target.name},
-        "spec": {"weight": 1, "reclaimable": True},
+        "spec": {"weight": 1, "reclaimable": effect.target.name != ROOT},
     }
     response = yield Request("POST", path("queues", api=API), wire.encode(queue))
     return judged(response, done=_OVERTAKEN)

@@ -51,6 +51,7 @@ class _PodGroup(wire.Object):
 def decode_group(raw: bytes) -> Decoded:
     found = wire.decode(raw, _PodGroup)
     meta, spec = found.metadata, found.spec
+    status = _status(found.status)
     hinted, preemptable = hints(meta.annotations), setting(meta, PREEMPTABLE)
     try:
         min_resources, invalid = _requests(spec.min_resources or {}), hinted.invalid
@@ -75,7 +76,8 @@ def decode_group(raw: bytes) -> Decoded:
         topology=hinted.topology,
         unsupported=_unsupported(spec),
         invalid=invalid,
-        status=_status(found.status),
+        status=status,
+        version=meta.resource_version if len(status.conditions) == len(found.status.conditions or ()) else "",
     )
 
 

@@ -17,6 +17,8 @@ HIERARCHY = "volcano.sh/hierarchy"
 HIERARCHY_WEIGHTS = "volcano.sh/hierarchy-weights"
 NODE_GROUP_LIMITS = "volcano.sh/nodegroup-resource-limits"
 COUNTED_PHASES = ("Pending", "Inqueue", "Running", "Unknown", "Completed")
+FIELD_MANAGER = "pgsched"
+"""The name that the API server takes from our User-Agent."""
 _MAX_LEVELS = 32
 
 
@@ -55,7 +57,17 @@ class _Status(wire.Wire):
     completed: int = 0
 
 
+class _ManagedFields(wire.Wire):
+    manager: str = ""
+    fields_v1: dict[str, dict[str, msgspec.Raw]] = {}
+
+
+class _Meta(wire.ObjectMeta):
+    managed_fields: tuple[_ManagedFields, ...] = ()
+
+
 class _Queue(wire.Object):
+    metadata: _Meta
     spec: _Spec = msgspec.field(default_factory=_Spec)
     status: _Status = msgspec.field(default_factory=_Status)
 
@@ -87,7 +99,16 @@ def decode_queue(raw: bytes) -> Decoded:
     except ValueError as error:
         invalid = str(error)
     version = meta.resource_version if status.state in ("", "Closing") else ""
-    return meta.name, QueueObject(meta.name, meta.uid, spec, given.parent, invalid, _status(status), version)
+    return meta.name, QueueObject(
+        meta.name, meta.uid, spec, given.parent, invalid, _status(status), version, _state_owner(meta)
+    )
+
+
+def _state_owner(meta: _Meta) -> int | None:
+    for index, entry in enumerate(meta.managed_fields):
+        if entry.manager == FIELD_MANAGER and "f:state" in entry.fields_v1.get("f:status", {}):
+            return index
+    return None
 
 
 def _amounts(field: str, quantities: wire.Quantities, keep_zeros: bool = False) -> Resources:

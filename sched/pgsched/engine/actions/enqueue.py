@@ -6,7 +6,9 @@ from pgsched.engine.queueing.bookings import Intake
 from pgsched.engine.session import Session
 from pgsched.engine.waiting.agenda import Agenda
 from pgsched.engine.waiting.attempts import Attempt
+from pgsched.engine.waiting.reports import tell_app
 from pgsched.model.resources import add
+from pgsched.model.waits import Code, Wait
 
 
 def run(session: Session) -> None:
@@ -25,7 +27,11 @@ def run(session: Session) -> None:
 def _consider(session: Session, attempt: Attempt) -> None:
     app, model = attempt.app, session.model
     assert app.queue
-    if not model.index(Census).is_ours(app) and not app.live:
+    census = model.index(Census)
+    if not census.is_ours(app) and not app.live:
+        if census.rivals:
+            why = f"it runs in pod {min(census.rivals.values())}, so groups without pods are left to it"
+            tell_app(session, app, Wait(Code.OTHER_SCHEDULER, "Volcano's scheduler", why))
         session.revisit_on(Census, app)
         return
     asked = app.group.min_resources if app.group else {}

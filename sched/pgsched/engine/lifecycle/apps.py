@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from pgsched.engine.lifecycle import tasks
+from pgsched.engine.lifecycle import runs, tasks
 from pgsched.engine.lifecycle.binding import settle_holds
 from pgsched.engine.lifecycle.transitions import app_id, move_app, step_app, update_app
 from pgsched.engine.queueing import placement, tree
@@ -66,6 +66,8 @@ def advance(session: Session, key: str, changed: Iterable[Task]) -> None:
         live = list(_live(app))
     for task in live:
         tasks.follow(session, task)
+    if app.group:
+        runs.follow(session, app, live)
     if counts[PLACED] and app.row.started_at is None:
         update_app(session, app, started_at=session.now, admitted_at=app.row.admitted_at or session.now)
     for call in session.hooks.all["advance"]:

@@ -31,15 +31,18 @@ class Census(Index):
         super().__init__(model)
         self.running: Counter[str] = Counter()
         """By the key of their group."""
-        self.rivals = 0
+        self.rivals: dict[str, str] = {}
+        """The pods that run another scheduler of groups: `namespace/name` by UID."""
 
     def record_changed(self, old: Pod | None, new: Pod | None) -> None:
         if not ((old and (old.rival or old.phase == "Running")) or (new and (new.rival or new.phase == "Running"))):
             return
         had_rivals = bool(self.rivals)
+        if old:
+            self.rivals.pop(old.key, None)
+        if new and new.rival and not new.ended:
+            self.rivals[new.key] = f"{new.namespace}/{new.name}"
         for pod, sign in ((new, 1), (old, -1)):
-            if pod and pod.rival and not pod.ended:
-                self.rivals += sign
             if pod and pod.phase == "Running" and pod.member and pod.member.needs_group:
                 self.running[pod.app] += sign
                 if not self.running[pod.app]:
@@ -96,7 +99,7 @@ class Groups(Plugin):
             return
         if sent is None or sent[:2] != (target, status) or sent[2] + RESEND_S <= session.now:
             started_at = app.row.started_at if app.exists and not wait else None
-            session.emit(ReportGroup(target, status, started_at or session.now, wait))
+            session.emit(ReportGroup(target, status, started_at or session.now, wait, group.version))
             sent = target, status, session.now
         self._sent[key] = sent
         session.wake_at(sent[2] + RESEND_S, app)
@@ -112,7 +115,8 @@ def _status(app: App, running: int) -> tuple[GroupStatus, Wait | None]:
     if wait:
         said = repr((wait.gist, wait.have, wait.need)).encode()
         conditions = ((UNSCHEDULABLE, hashlib.sha256(said).hexdigest()[:16]),)
-    return GroupStatus(phase, running, app.count(Status.SUCCEEDED), app.count(Status.FAILED), conditions), wait
+    succeeded = app.count(Status.SUCCEEDED, Status.DISCOUNTED)
+    return GroupStatus(phase, running, succeeded, app.count(Status.FAILED), conditions), wait
 
 
 def _phase(app: App, running: int) -> GroupPhase:

@@ -1,4 +1,4 @@
-"""Writes the state, use and counts of groups of each Queue object when they change, and creates `default`."""
+"""Writes the state, use and counts of groups of each Queue object when they change. Creates `root` and `default`."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -12,8 +12,17 @@ from pgsched.engine.session import Session
 from pgsched.model.cluster import Index, Model
 from pgsched.model.decisions import QueueRow
 from pgsched.model.effects import Notice
-from pgsched.model.groups import DEFAULT_QUEUE, CreateQueue, Group, QueueObject, QueueStatus, ReportQueue
+from pgsched.model.groups import (
+    DEFAULT_QUEUE,
+    CreateQueue,
+    Group,
+    QueueObject,
+    QueueStatus,
+    ReleaseQueueState,
+    ReportQueue,
+)
 from pgsched.model.objects import Namespace
+from pgsched.model.queue_specs import ROOT
 from pgsched.model.queues import Queue
 from pgsched.model.records import Ref
 from pgsched.model.tasks import HAS_ROOM, Charge, Task
@@ -73,6 +82,22 @@ class Activity(Index):
             del self.phases[name]
 
 
+class OwnedStates(Index):
+    """The Queues whose state Volcano's controller cannot change, because pgsched owns that field."""
+
+    kinds = (QueueObject,)
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.release_at: dict[str, float] = {}
+
+    def record_changed(self, old: Any, new: Any) -> None:
+        if new is None or new.state_owner is None:
+            self.release_at.pop((old or new).key, None)
+        elif old is None or old.state_owner != new.state_owner:
+            self.release_at[new.key] = -inf
+
+
 class QueueStatuses(Plugin):
     ALWAYS = True
 
@@ -82,18 +107,20 @@ class QueueStatuses(Plugin):
         self._unsettled: set[str] = set(self.model.all(QueueObject))
         self._flaws: dict[str, str] = {}
         self._checked: object = None
-        self._created: tuple[bool, float] | None = None
-        """The last attempt to create `default`: whether Volcano's kinds were known to be served, and when."""
+        self._created: dict[str, tuple[bool, float]] = {}
+        """The last attempt to create each Queue: whether Volcano's kinds were known to be served, and when."""
 
     def close(self) -> None:
         model, objects = self.model, self.model.all(QueueObject)
+        self._release_states()
         if model.index(Census).rivals:
             self._hold_back()
             return
-        if DEFAULT_QUEUE in objects:
-            self._created = None
-        else:
-            self._create_default(served=bool(objects or model.all(Group)))
+        for name in (ROOT, DEFAULT_QUEUE):
+            if name in objects:
+                self._created.pop(name, None)
+            else:
+                self._create(name, served=bool(objects or model.all(Group)))
         self._warn_of_flaws()
         if objects or self._unsettled:
             activity = model.index(Activity)
@@ -102,6 +129,15 @@ class QueueStatuses(Plugin):
             activity.changed_names.clear()
             activity.changed_queues.clear()
             self._unsettled = {name for name in sorted(names) if not self._settle(name, activity)}
+
+    def _release_states(self) -> None:
+        session, release_at = self.session, self.model.index(OwnedStates).release_at
+        for name, due in release_at.items():
+            found = self.model.all(QueueObject)[name]
+            if due <= session.now and found.state_owner is not None:
+                session.emit(ReleaseQueueState(Ref("Queue", "", name, found.uid), found.state_owner))
+                release_at[name] = session.now + RESEND_S
+            session.wake_at(release_at[name])
 
     def _hold_back(self) -> None:
         for report, _ in self._sent.values():
@@ -125,12 +161,12 @@ class QueueStatuses(Plugin):
                     target = Ref("Queue", "", name, found.uid)
                     self.session.emit(Notice(target, "QueueInvalid", f"It takes no jobs: {wait.detail}", warning=True))
 
-    def _create_default(self, served: bool) -> None:
+    def _create(self, name: str, served: bool) -> None:
         """Without the CRD it fails quietly, so it is tried once, and again when some object shows that there is one."""
-        now = self.session.now
-        if self._created is None or (served and (not self._created[0] or self._created[1] + RESEND_S <= now)):
-            self.session.emit(CreateQueue(Ref("Queue", "", DEFAULT_QUEUE)))
-            self._created = served, now
+        now, last = self.session.now, self._created.get(name)
+        if last is None or (served and (not last[0] or last[1] + RESEND_S <= now)):
+            self.session.emit(CreateQueue(Ref("Queue", "", name)))
+            self._created[name] = served, now
 
     def _settle(self, name: str, activity: Activity) -> bool:
         """Returns whether the object says what it should, or is gone."""

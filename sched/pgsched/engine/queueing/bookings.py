@@ -109,7 +109,8 @@ class Bookings(Index):
             if lapses_at <= self._now or (row.started_at is not None and not app.live):
                 return _Booking(*whose, less(minimum, unfilled), {}, {}, {})
             self._lapsing[app.key], self.next_lapse = lapses_at, min(self.next_lapse, lapses_at)
-            uncreated = less(minimum, total_of(task.shape.requests for task in app.tasks.values()))
+            created = (task for task in app.tasks.values() if task.status is not Status.DISCOUNTED)
+            uncreated = less(minimum, total_of(task.shape.requests for task in created))
         elif row.wait and not _is_its_turn_next(row.wait):
             return _Booking(*whose, less(minimum, unfilled), {}, {}, unfilled)
         return _Booking(*whose, minimum, unfilled, uncreated, {})

@@ -98,7 +98,8 @@ def _ancestry(name: str, objects: dict[str, QueueObject]) -> list[QueueObject] |
 def _with_object(listed: QueueSpec | None, given: QueueSpec, path: str, is_parent: bool) -> QueueSpec:
     if path == ROOT:
         # Volcano writes the cluster's size into these, and nothing keeps it up to date once Volcano has gone.
-        given = replace(given, maximum={}, guaranteed={}, deserved={})
+        # It is made with `reclaimable: false`, which protects none of the queues below it.
+        given = replace(given, maximum={}, guaranteed={}, deserved={}, reclaimable=True)
     if listed is None:
         return replace(given, path=path, is_parent=is_parent)
     fields = ("object_name", "created_at", "closed", "weight", "priority", "deserved", "reclaimable", "node_groups")
