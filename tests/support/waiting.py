@@ -30,3 +30,10 @@ def consistently(check, what="", for_s=1.5):
     while time.monotonic() < deadline:
         assert check(), f"stopped being true: {what or check.__name__}"
         time.sleep(0.1)
+
+
+def changes(read, times=1):
+    """Wait until `read` has given a new value this many times."""
+    for _ in range(times):
+        before = read()
+        eventually(lambda before=before: read() != before, "it changes")

@@ -1,11 +1,13 @@
-"""Kubernetes Leases that name the database in charge of each scheduler name.
+"""Kubernetes Leases that name the database server in charge of each scheduler name.
 
-The replicas of one database share them, and elect their leader in PostgreSQL. A second database waits.
+The replicas on one server share them, and elect their leader in PostgreSQL. Those on any other server wait, even if
+it has a physical copy of the same database: nothing in a copy says whether the original is still in use.
 """
 
 import asyncio
+import contextlib
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
@@ -22,23 +24,76 @@ log = structlog.get_logger()
 NAMESPACE = "kube-system"
 """Every cluster has it, and installations in different namespaces must meet somewhere."""
 DURATION_S = 15
+_RENEWALS_PER_DURATION = 5
+_BRIEF_S = 1
+
+Lease = dict[str, Any]
 
 
 def _path(scheduler_name: str) -> str:
     return f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases/pgsched-{quote(scheduler_name, safe='')}"
 
 
-class Leases:
-    def __init__(
-        self, client: Client, scheduler_names: Iterable[str], holder: str, duration_s: int = DURATION_S
-    ) -> None:
-        self._client = client
+async def _request(client: Client, request: Request) -> Response:
+    return await client.request(request, timeout_s=DURATION_S / 3)
+
+
+class LeaseObserver:
+    """Reads the Leases, and knows how long each has gone unchanged. Other machines' clocks are not trusted."""
+
+    def __init__(self, client: Client, scheduler_names: Iterable[str]) -> None:
+        self.client = client
         # One order for everyone, so that two databases never end up with one name each.
         self._names = sorted(set(scheduler_names))
-        self._holder = holder
-        self._duration_s = duration_s
         self._seen: dict[str, tuple[object, float]] = {}
-        """Each foreign Lease's version, and since when. Other machines' clocks are not trusted."""
+        """Each Lease's version, and since when."""
+
+    async def read(self) -> dict[str, Lease]:
+        """By scheduler name. Raises KubeError."""
+        return {name: await self._read(name) for name in self._names}
+
+    async def glance(self) -> None:
+        """So that the wait for a dead leader's Leases runs while there is still no database to lead."""
+        with contextlib.suppress(KubeError, TimeoutError):
+            await asyncio.wait_for(self.read(), _BRIEF_S)
+
+    def unchanged_s(self, name: str) -> float:
+        return time.monotonic() - self._seen[name][1]
+
+    async def _read(self, name: str) -> Lease:
+        response = await _request(self.client, Request("GET", _path(name)))
+        if response.status == 404:
+            return {"metadata": {"name": f"pgsched-{name}"}, "spec": {}}
+        if not response.ok:
+            raise explained(response, self.client.server, f"read the Lease for the scheduler name {name}")
+        lease = msgspec.json.decode(response.body, type=Lease)
+        if self._seen.get(name, ("",))[0] != (version := lease["metadata"]["resourceVersion"]):
+            self._seen[name] = version, time.monotonic()
+        return lease
+
+
+class Leases:
+    """One leader's claim. `database` is shared by physical copies, and `server` by none."""
+
+    def __init__(
+        self,
+        observer: LeaseObserver,
+        database: str,
+        server: str,
+        leads: Callable[[], bool],
+        duration_s: int = DURATION_S,
+    ) -> None:
+        self._observer = observer
+        self._client = observer.client
+        self._database = database
+        self._holder, self._released = f"{database}/{server}", f"{database}/released"
+        self._leads = leads
+        self._duration_s = duration_s
+        self._written: dict[str, Lease] = {}
+        self._first_seen: dict[tuple[str, str], str] = {}
+        """By scheduler name and foreign holder: the Lease's version."""
+        self._has_rival = False
+        """Another server's leader has renewed a Lease during this term, so this server is not its replacement."""
         self._held_until = 0.0
         self._renewed = asyncio.Event()
         self._reason = "the scheduler names have not been claimed yet"
@@ -70,15 +125,26 @@ class Leases:
             if reason and reason != self._reason and not self.held:
                 log.warning("waiting", reason=reason)
             self._reason = reason
-            await asyncio.sleep(self._duration_s / (30 if reason else 5))
+            await asyncio.sleep(self._duration_s / (30 if reason else _RENEWALS_PER_DURATION))
+
+    async def release(self) -> None:
+        """Once nothing more will be sent. It lets a restarted server, or a promoted replica, take over at once."""
+        self._held_until = 0
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_BRIEF_S):
+                for name, lease in self._written.items():
+                    lease["spec"]["holderIdentity"] = self._released
+                    await self._put(name, lease)  # Its version makes this fail if a successor has written since.
 
     async def _renew(self) -> str:
         """Why not, if not."""
         started = time.monotonic()
-        leases = {name: await self._read(name) for name in self._names}
+        leases = await self._observer.read()
         if objections := [text for name, lease in leases.items() if (text := self._objection(name, lease))]:
             self._held_until = 0
             return objections[0]
+        if not self._leads():
+            return "the database has not confirmed that this replica leads"
         for name, lease in leases.items():
             await self._write(name, lease)
         # A third is left for requests that are on their way when the Leases lapse.
@@ -86,39 +152,43 @@ class Leases:
         self._renewed.set()
         return ""
 
-    def _objection(self, name: str, lease: dict[str, Any]) -> str:
-        holder = lease["spec"].get("holderIdentity")
+    def _objection(self, name: str, lease: Lease) -> str:
+        holder, metadata = lease["spec"].get("holderIdentity"), lease["metadata"]
         if not holder or holder == self._holder:
             return ""
-        version, now = lease["metadata"]["resourceVersion"], time.monotonic()
-        if self._seen.get(name, ("",))[0] != version:
-            self._seen[name] = version, now
-        if now - self._seen[name][1] >= lease["spec"].get("leaseDurationSeconds", DURATION_S):
+        version = metadata["resourceVersion"]
+        self._has_rival |= self._first_seen.setdefault((name, holder), version) != version
+        if self._observer.unchanged_s(name) >= self._wait_s(holder, lease):
             return ""
+        is_copy = holder.partition("/")[0] == self._database
+        where = "another server with a copy of this database" if is_copy else "another database"
         return (
-            f"pgsched on another database ({holder}) holds the scheduler name {name}, by the Lease "
-            f"{NAMESPACE}/{lease['metadata']['name']}: stop it, use its database, or give another --scheduler-name"
+            f"pgsched on {where} ({holder}) holds the scheduler name {name}, by the Lease "
+            f"{NAMESPACE}/{metadata['name']}: stop it, use its database, or give another --scheduler-name"
         )
 
-    async def _read(self, name: str) -> dict[str, Any]:
-        response = await self._request(Request("GET", _path(name)))
-        if response.status == 404:
-            return {"metadata": {"name": f"pgsched-{name}"}, "spec": {}}
-        if not response.ok:
-            raise explained(response, self._client.server, f"read the Lease for the scheduler name {name}")
-        return msgspec.json.decode(response.body, type=dict[str, Any])
+    def _wait_s(self, holder: str, lease: Lease) -> float:
+        """How long a foreign Lease must go unchanged."""
+        duration_s: float = lease["spec"].get("leaseDurationSeconds", DURATION_S)
+        if self._has_rival:
+            return duration_s
+        if holder == self._database:
+            # Version 0.2.0 names no server, and releases nothing. In an upgrade, it misses its next renewal.
+            return duration_s / _RENEWALS_PER_DURATION + _BRIEF_S
+        return 0 if holder == self._released else duration_s
 
-    async def _write(self, name: str, lease: dict[str, Any]) -> None:
+    async def _write(self, name: str, lease: Lease) -> None:
         spec, now = lease["spec"], datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         if spec.get("holderIdentity") != self._holder:
             spec |= {"holderIdentity": self._holder, "acquireTime": now}
         spec |= {"renewTime": now, "leaseDurationSeconds": self._duration_s}
-        # A PUT also creates, and unlike a POST it can be allowed by RBAC for this name alone.
-        response = await self._request(Request("PUT", _path(name), msgspec.json.encode(lease)))
+        response = await self._put(name, lease)
         if response.status in (400, 422) and b"resourceVersion" not in response.body:
             raise KubeError(f"{name!r} cannot be a scheduler name: use lower-case letters, digits, '-' and '.'")
         if not response.ok:
             raise explained(response, self._client.server, f"write the Lease for the scheduler name {name}")
+        self._written[name] = msgspec.json.decode(response.body, type=Lease)
 
-    async def _request(self, request: Request) -> Response:
-        return await self._client.request(request, timeout_s=max(self._duration_s / 3, 2))
+    async def _put(self, name: str, lease: Lease) -> Response:
+        # A PUT also creates, and unlike a POST it can be allowed by RBAC for this name alone.
+        return await _request(self._client, Request("PUT", _path(name), msgspec.json.encode(lease)))

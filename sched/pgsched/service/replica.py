@@ -15,6 +15,7 @@ import structlog
 from pgsched.engine.registry import catalog
 from pgsched.kube.client import Client
 from pgsched.kube.errors import KubeError
+from pgsched.kube.lease import LeaseObserver
 from pgsched.model.vitals import Vitals
 from pgsched.service import garbage
 from pgsched.service.link import Silent
@@ -40,6 +41,8 @@ class Replica:
         self._client = client
         self._vitals = vitals
         self._catalog = catalog()
+        installation = options.installation
+        self._lease_observer = LeaseObserver(client, () if installation.shadow else installation.scheduler_names)
         self._term: Term | None = None
         self._database_problem = "connecting to the database"
         self._api_problem = "connecting to the API server"
@@ -100,6 +103,7 @@ class Replica:
                 log.warning("no longer leading", reason=str(error))
             except (psycopg.Error, Silent, ReadOnly) as error:
                 self._wait_for_database(error)
+                await self._lease_observer.glance()
             except KubeError as error:
                 # Later on it may pass: an API server that is starting up denies what it will soon allow.
                 if is_first_try and time.monotonic() - self._began_at < _STARTING_S:
@@ -129,7 +133,9 @@ class Replica:
                 gc.collect()  # The last model is full of cycles, and there should not be two.
             self._database_problem = "reading the database"
             await self._stand_by(seat)
-            self._term = term = Term(self._options, self._client, self._catalog, seat, self._vitals)
+            self._term = term = Term(
+                self._options, self._client, self._catalog, seat, self._lease_observer, self._vitals
+            )
             try:
                 await until_one_ends(term.run(), self._while_of_use(term))
             except (asyncio.CancelledError, Deposed):

@@ -14,10 +14,11 @@ _FEED_TIMEOUT_S = 30
 
 
 class Seat:
-    def __init__(self, holder: str, database_id: str, lock: Link, feed: Link) -> None:
+    def __init__(self, holder: str, database_id: str, server_id: str, lock: Link, feed: Link) -> None:
         self.holder = holder
         self.backend_name = leadership.backend_name(holder)
         self.database_id = database_id
+        self.server_id = server_id
         self.lock = lock
         """Holds the leader's lock, and carries the heartbeat."""
         self.feed = feed
@@ -42,4 +43,5 @@ async def seated(url: str) -> AsyncIterator[Seat]:
             await asyncio.to_thread(schema.migrate, url)
         async with linked(url, name, _FEED_TIMEOUT_S) as feed:
             await feed.call(writer.prepare, feed.connection)
-            yield Seat(holder, await lock.call(leadership.database_id, lock.connection), lock, feed)
+            database_id = await lock.call(leadership.database_id, lock.connection)
+            yield Seat(holder, database_id, await lock.call(leadership.server_id, lock.connection), lock, feed)

@@ -12,7 +12,7 @@ from pgsched.dialects.calls import call
 from pgsched.dialects.watched import watched
 from pgsched.kube.client import Client
 from pgsched.kube.errors import KubeError
-from pgsched.kube.lease import Leases
+from pgsched.kube.lease import LeaseObserver, Leases
 from pgsched.kube.mirror import Mirror
 from pgsched.kube.sender import Sender
 from pgsched.model.api import Done, Refused
@@ -43,7 +43,9 @@ _DRAIN_S = 0.2
 
 
 class Term:
-    def __init__(self, options: Options, client: Client, catalog: Catalog, seat: Seat, vitals: Vitals) -> None:
+    def __init__(
+        self, options: Options, client: Client, catalog: Catalog, seat: Seat, observer: LeaseObserver, vitals: Vitals
+    ) -> None:
         self._options = options
         self._client = client
         self._catalog = catalog
@@ -51,7 +53,7 @@ class Term:
         self._vitals = vitals
         installation = options.installation
         self._watched = watched(installation)
-        self._leases = Leases(client, () if installation.shadow else installation.scheduler_names, seat.database_id)
+        self._leases = Leases(observer, seat.database_id, seat.server_id, seat.candidate.leads)
         self._sender = Sender(client, lambda effect: call(effect, installation), self._may_act, self._settled)
         self._mirror = Mirror(client, (), {})
         """Empty until the scheduler names are held."""
@@ -80,6 +82,7 @@ class Term:
             await until_one_ends(self._beat(), self._leases.run(), self._sender.run(), self._work(won, scope))
         finally:
             self._vitals.epoch, self._vitals.unsent = None, dict
+            await self._leases.release()
 
     async def finish(self) -> None:
         """Before a clean stop, so that the next leader has little to send again."""

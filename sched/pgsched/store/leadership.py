@@ -52,6 +52,12 @@ def database_id(connection: Connection) -> str:
     return str(one(connection, query))
 
 
+def server_id(connection: Connection) -> str:
+    """Different for every copy, and after every restart: the leader's lock means nothing beyond one running server."""
+    query = """SELECT to_char(pg_postmaster_start_time() AT TIME ZONE 'UTC', 'YYYYMMDD"T"HH24MISS.US')"""
+    return str(one(connection, query))
+
+
 class Takeover(NamedTuple):
     epoch: int
     cause: str
