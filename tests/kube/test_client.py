@@ -1,6 +1,7 @@
 """Credentials, their rotation, and what is said when they are wrong."""
 
 import json
+import shutil
 import sys
 
 import pytest
@@ -105,6 +106,37 @@ def test_a_rotated_token_is_taken_up(loop, connect_as, cluster, tmp_path):
         client = connect_as(source)
         token_file.write_text(f"{fresh}\n")
         assert eventually(lambda client=client: user(client)) == "fresh"
+
+
+def test_an_exec_plugin_that_fails_once_is_run_again(loop, connect_as, cluster, tmp_path):
+    token_file, failure = tmp_path / "token", tmp_path / "fail"
+    script = f"""if rm {failure}; then exit 1; fi; printf '{{"status": {{"token": "%s"}}}}' "$(cat {token_file})" """
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", script]}
+    token_file.write_text("expired")
+    failure.touch()
+    client = connect_as({"exec": plugin})
+    failure.touch()
+    token_file.write_text(account(cluster, "fresh"))
+    eventually(lambda: loop.wait(client.request(WHO_AM_I)).ok)
+    assert not failure.exists()
+
+
+def test_a_replaced_certificate_authority_is_taken_up(loop, connect_as, control_plane, tmp_path, monkeypatch):
+    monkeypatch.setattr("pgsched.kube.client._REFRESH_INTERVAL_S", 0.1)
+    authority, _ = self_signed(tmp_path, "retired")
+    client = connect_as({"token": control_plane.token}, authority=authority)
+    assert loop.wait(client.request(WHO_AM_I)).status == 0
+    shutil.copy(control_plane.certificate, authority)
+    eventually(lambda: loop.wait(client.request(WHO_AM_I)).ok)
+
+
+def test_being_taken_for_the_anonymous_user_counts_as_stale_credentials(loop, connect_as, control_plane, tmp_path):
+    token_file = tmp_path / "token"
+    token_file.write_text(control_plane.token)
+    client = connect_as({"tokenFile": str(token_file)})
+    # The sandbox lets in no anonymous user, so this stands in for lost credentials until they are read again.
+    client._pool._headers += "Impersonate-User: system:anonymous\r\n"
+    assert loop.wait(client.request(Request("GET", "/api/v1/nodes"))).ok
 
 
 def test_the_api_server_says_who_holds_a_token_and_what_they_may_do(loop, client, cluster):

@@ -24,7 +24,8 @@ DatabaseUrl = Annotated[
         envvar="PGSCHED_DATABASE_URL",
         metavar="URL",
         show_default=False,
-        help="postgresql://USER:PASSWORD@HOST/DATABASE. Without it, the embedded database in your data folder is used.",
+        help="postgresql://USER:PASSWORD@HOST/DATABASE, or file:PATH to read that from a file. "
+        "Without it, the embedded database in your data folder is used.",
     ),
 ]
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import ssl
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -20,11 +21,12 @@ __all__ = ["Client", "KubeError"]
 
 log = structlog.get_logger()
 
-_REFRESH_INTERVAL_S = 30
+_REFRESH_INTERVAL_S = 10
 _RELOAD_INTERVAL_S = 1
 _MAX_RETRY_AFTER_S = 30
 _WARM_UP_S = 10
 _RBAC_DENIAL = re.compile(rb"cannot \w+ (resource|path) ")
+_ANONYMOUS = rb"User \"system:anonymous\" cannot "
 _ADMISSION_DENIAL = re.compile(rb" denied (the )?request")
 
 
@@ -33,9 +35,11 @@ class Client:
 
     def __init__(self, kubeconfig: Path | None = None) -> None:
         self._kubeconfig = kubeconfig
-        self._pool = Pool(Credentials(kubeconfig))
+        self._pool = Pool(_first_credentials(kubeconfig))
         self._reloading = asyncio.Lock()
         self._reloaded_at = self._lost_at = float("-inf")
+        self._is_suspect = False
+        """A connection has failed in a way that an expired certificate or a replaced authority would explain."""
         self.server = self._pool.credentials.server.url
 
     async def __aenter__(self) -> Self:
@@ -71,6 +75,7 @@ class Client:
                 pool.give_back(connection)
         except OSError as error:
             self._lost_at = time.monotonic()
+            self._is_suspect |= isinstance(error, ssl.SSLError | ConnectionError)
             return unanswered(error)
 
     @asynccontextmanager
@@ -90,6 +95,8 @@ class Client:
             return Response(status, body)
         if status == 401 and _ADMISSION_DENIAL.search(body):
             status = 403  # A webhook or a policy may choose any code. Our credentials have been accepted.
+        elif status == 403 and _ANONYMOUS in body and not _ADMISSION_DENIAL.search(body):
+            status = 401  # Most servers take a request without credentials for that user's.
         if status == 401:
             await self._reload()
         if status == 403 and time.monotonic() < self._lost_at + _WARM_UP_S and _RBAC_DENIAL.search(body):
@@ -117,12 +124,24 @@ class Client:
     async def _keep_fresh(self) -> None:
         while True:
             await asyncio.sleep(_REFRESH_INTERVAL_S)
-            if self._pool.credentials.is_expiring:
+            if self._pool.credentials.is_expiring or self._is_suspect:
+                self._is_suspect = False
                 await self._reload()
             try:
                 await asyncio.to_thread(self._pool.credentials.refresh)
             except Exception as error:
                 log.warning("cannot refresh the cluster's credentials", error=type(error).__name__)
+
+
+def _first_credentials(kubeconfig: Path | None) -> Credentials:
+    """An exec plugin that fails gets a second try."""
+    try:
+        return Credentials(kubeconfig)
+    except KubeError as error:
+        if not error.transient:
+            raise
+    time.sleep(_RELOAD_INTERVAL_S)
+    return Credentials(kubeconfig)
 
 
 def unanswered(error: Exception) -> Response:

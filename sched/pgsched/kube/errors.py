@@ -13,11 +13,15 @@ class KubeError(Exception):
         self.retry_after_s = retry_after_s
 
 
+class Unauthorized(KubeError):
+    """The server does not accept the credentials."""
+
+
 def explained(response: Response, server: str, doing: str) -> KubeError:
     """The error for an answer that was not a success. `doing` completes "cannot ...", as in "list pods"."""
     said = response.message.rstrip(".")
     if response.status == 401:
-        return KubeError(f"{server} does not accept the credentials: renew them, or give another --kubeconfig")
+        return Unauthorized(f"{server} does not accept the credentials: renew them, or give another --kubeconfig")
     if response.status == 403:
         return KubeError(f"cannot {doing}: {said}. Grant this by RBAC, as the Helm chart's roles do")
     if response.status == 0 and re.search("CERTIFICATE_VERIFY_FAILED|WRONG_VERSION_NUMBER", said):

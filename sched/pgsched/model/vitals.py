@@ -25,6 +25,8 @@ class Vitals:
     """Set while it leads."""
     missing: Callable[[], list[str]] = lambda: ["starting"]
     """What keeps it from scheduling or, as a standby, from being able to. Empty when it is ready."""
+    needs_restart: Callable[[], str] = str
+    """Why, if it has a fault that only a new process can cure."""
     unsent: Callable[[], dict[Urgency, int]] = dict
     on_cycle: list[Callable[[Plan, Timing], None]] = field(default_factory=list)
     """Called on the event loop after each commit of a plan, even an empty one. They must be quick."""

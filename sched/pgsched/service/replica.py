@@ -19,6 +19,7 @@ from pgsched.kube.lease import LeaseObserver
 from pgsched.model.vitals import Vitals
 from pgsched.service import garbage
 from pgsched.service.link import Silent
+from pgsched.service.liveness import Liveness
 from pgsched.service.options import Options
 from pgsched.service.seat import Seat, seated
 from pgsched.service.tasks import until_one_ends
@@ -50,7 +51,9 @@ class Replica:
         self._pause_s = _FIRST_RETRY_S
         self._vain_terms = 0
         self._began_at = time.monotonic()
+        self._liveness = Liveness(options.database_url)
         vitals.missing = self._missing
+        vitals.needs_restart = lambda: self._liveness.reason_to_restart(is_leading=self._term is not None)
 
     async def run(self, *beside: Coroutine[Any, Any, None]) -> None:
         """Until SIGTERM or SIGINT. Raises Unusable or KubeError for what only an operator can put right."""
@@ -59,7 +62,12 @@ class Replica:
         sys.setswitchinterval(0.0005)
         async with self._client:
             await until_one_ends(
-                self._stay_seated(), self._watch_api_server(), self._until_told_to_stop(), garbage.sweep(), *beside
+                self._stay_seated(),
+                self._watch_api_server(),
+                self._liveness.probe_database(),
+                self._until_told_to_stop(),
+                garbage.sweep(),
+                *beside,
             )
 
     def _missing(self) -> list[str]:
@@ -86,7 +94,9 @@ class Replica:
             try:
                 await self._client.check()
                 has_answered, self._api_problem = True, ""
+                self._liveness.note_api_server(None)
             except KubeError as error:
+                self._liveness.note_api_server(error)
                 if not (has_answered or (error.transient and self._is_patient)):
                     raise
                 if str(error) != self._api_problem:
@@ -119,6 +129,7 @@ class Replica:
             self._pause_s = min(self._pause_s * 2, _LONGEST_RETRY_S)
 
     def _wait_for_database(self, error: Exception) -> None:
+        self._liveness.note_database(error)
         problem = remedied(error)
         # Credentials that have worked may work again, as when a database is being restored.
         if not self._has_stood_by and (is_misconfigured(error) or not self._is_patient):
@@ -129,6 +140,7 @@ class Replica:
 
     async def _take_a_seat(self) -> None:
         async with seated(self._options.database_url) as seat:
+            self._liveness.note_database(None)
             if self._has_stood_by:
                 gc.collect()  # The last model is full of cycles, and there should not be two.
             self._database_problem = "reading the database"

@@ -1,6 +1,8 @@
 """Connections that notice a dead peer, and errors that name their cause without the password."""
 
+import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import psycopg
@@ -24,12 +26,32 @@ _UNLESS_GIVEN = {
     "tcp_user_timeout": 10_000,
 }
 _FORM = "write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with any @ / ? # % in the password percent-encoded"
+_FILE = "file:"
 
 
 def connect(url: str, name: str = "pgsched") -> Connection:
-    """An autocommit connection. `name` is what pg_stat_activity shows."""
-    options: dict[str, Any] = _UNLESS_GIVEN | _parse(url) | {"application_name": name, "client_encoding": "UTF8"}
+    """An autocommit connection. `name` is what pg_stat_activity shows. `file:PATH` means the URL that is there now."""
+    options: dict[str, Any] = (
+        _UNLESS_GIVEN | _parse(_resolve(url)) | {"application_name": name, "client_encoding": "UTF8"}
+    )
     return psycopg.connect(autocommit=True, **options)
+
+
+def _resolve(url: str) -> str:
+    if not url.startswith(_FILE):
+        return url
+    path = Path(url.removeprefix(_FILE))
+    try:
+        text = path.read_text(errors="replace").strip()
+    except OSError as error:
+        raise UnreadableUrl(f"cannot read the database URL from {path}: {error.strerror}") from None
+    if not text:
+        raise UnreadableUrl(f"cannot read the database URL from {path}: it is empty")
+    try:
+        _parse(text)
+    except Unusable as error:
+        raise UnreadableUrl(f"{path}: {error}") from None
+    return text
 
 
 def _parse(url: str) -> dict[str, Any]:
@@ -57,7 +79,7 @@ def describe(error: Exception) -> str:
 
 
 def remedied(error: Exception) -> str:
-    if isinstance(error, Unusable):
+    if isinstance(error, Unusable | UnreadableUrl):
         return str(error)
     if isinstance(error, psycopg.errors.InsufficientPrivilege):
         remedy = "connect as the role that owns the schema sched or, only to read, as a member of pg_read_all_data"
@@ -77,9 +99,20 @@ def remedied(error: Exception) -> str:
 def is_misconfigured(error: Exception) -> bool:
     """Whether the server turned this role away. libpq gives no code for a failure to connect."""
     refusals = ("authentication failed", "no password supplied", "does not exist", "pg_hba.conf", "permission denied")
-    return isinstance(error, psycopg.errors.InsufficientPrivilege) or (
+    return isinstance(error, psycopg.errors.InsufficientPrivilege | UnreadableUrl) or (
         isinstance(error, psycopg.OperationalError) and any(refusal in str(error) for refusal in refusals)
     )
+
+
+def needs_new_password(url: str, error: Exception) -> bool:
+    """Whether the server refused a password that this process cannot read again."""
+    refusals = ("authentication failed", "not permitted to log in")
+    is_refusal = isinstance(error, psycopg.OperationalError) and any(refusal in str(error) for refusal in refusals)
+    return is_refusal and (not url.startswith(_FILE) or "PGPASSWORD" in os.environ)
+
+
+class UnreadableUrl(psycopg.OperationalError):
+    """A failure to connect like any other, since the file may be in the middle of being replaced."""
 
 
 class ReadOnly(Unusable):

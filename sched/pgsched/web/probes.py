@@ -12,6 +12,8 @@ def router(vitals: Vitals) -> APIRouter:
     @routes.get("/healthz")
     async def healthz() -> PlainTextResponse:
         """It answers from the scheduler's own event loop, and stays well through an outage, which no restart cures."""
+        if reason := vitals.needs_restart():
+            return PlainTextResponse(f"needs a restart: {reason}\n", 503)
         return PlainTextResponse("ok\n")
 
     @routes.get("/readyz")

@@ -70,8 +70,8 @@ spec:
             {{- end }}
           env:
             - name: PGSCHED_DATABASE_URL
-              valueFrom:
-                secretKeyRef: {name: {{ quote .Values.database.secret }}, key: {{ quote .Values.database.key }}}
+              # Unlike a variable, a mounted Secret follows a rotated password.
+              value: file:/etc/pgsched/database-url/url
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -96,12 +96,17 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           {{- $secrets := dict "database" .Values.database.tlsSecret "dashboard" .Values.dashboard.tlsSecret }}
           volumeMounts:
+            - {name: database-url, mountPath: /etc/pgsched/database-url, readOnly: true}
             {{- range $name, $secret := $secrets }}
             {{- if $secret }}
             - {name: {{ $name }}, mountPath: /etc/pgsched/{{ $name }}, readOnly: true}
             {{- end }}
             {{- end }}
       volumes:
+        - name: database-url
+          secret:
+            secretName: {{ quote .Values.database.secret }}
+            items: [{key: {{ quote .Values.database.key }}, path: url}]
         {{- range $name, $secret := $secrets }}
         {{- if $secret }}
         - name: {{ $name }}
