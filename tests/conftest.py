@@ -6,11 +6,12 @@ import subprocess
 import psycopg
 import pytest
 
-from pgsched.sandbox import components, volcano
+from pgsched.sandbox import components, objects, volcano
 from pgsched.sandbox.control_plane import ControlPlane
 from pgsched.sandbox.postgres import Postgres
 from pgsched.sandbox.replica import PGSCHED, Replica, environment
 from support.cluster import Cluster
+from support.webhook import Webhook
 
 _REPLICAS = pytest.StashKey[list]()
 _database_numbers = itertools.count()
@@ -105,6 +106,15 @@ def kube_scheduler(control_plane, cluster):
 def default_scheduler(kube_scheduler):
     """kube-scheduler, for pods with `schedulerName="default-scheduler"`."""
     return kube_scheduler()
+
+
+@pytest.fixture
+def webhook(cluster, tmp_path):
+    """An admission webhook that intercepts nothing yet, and the namespace `tenant`."""
+    cluster.create(objects.namespace("tenant"))
+    server = Webhook(cluster, tmp_path)
+    yield server
+    server.close()
 
 
 @pytest.fixture

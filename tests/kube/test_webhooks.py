@@ -11,7 +11,6 @@ from pgsched.model.effects import Bind, DeletePod, Evict, Notice, ReportWait, Ur
 from pgsched.model.waits import Code, Wait
 from pgsched.sandbox import objects as k
 from support import eventually
-from support.webhook import Webhook
 
 EFFECTS = {
     "pods/binding": lambda pod: Bind(pod, "n"),
@@ -20,14 +19,6 @@ EFFECTS = {
     "pods/status": lambda pod: ReportWait(pod, Wait(Code.NO_NODE), "", 0),
     "events": lambda pod: Notice(pod, "Odd", "note"),
 }
-
-
-@pytest.fixture
-def webhook(cluster, tmp_path):
-    cluster.create(k.namespace("tenant"))
-    server = Webhook(cluster, tmp_path)
-    yield server
-    server.close()
 
 
 def one_of_each(cluster, prefix, namespace):

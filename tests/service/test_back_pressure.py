@@ -1,12 +1,16 @@
+"""One namespace's unsent bindings delay no cycle that another needs."""
+
 import pytest
 from msgspec.structs import replace
 
 from pgsched.model.api import Batch
 from pgsched.model.pods import Pod
 from pgsched.model.records import Changes
+from pgsched.sandbox import objects as k
 from pgsched.service import back_pressure
 from pgsched.service.back_pressure import BackPressure
 from store.rows import node, pod
+from support import eventually
 
 CASES = {
     "no news": (Changes(), 1),
@@ -26,3 +30,15 @@ def test_a_backlog_delays_only_the_cycles_that_serve_it_alone(name, monkeypatch)
     assert pressure.pause_s() == pytest.approx(pause_s)
     pressure.cycle_began()
     assert pressure.pause_s() == 1
+
+
+def test_a_pod_is_bound_while_another_namespaces_backlog_hangs_in_a_webhook(scheduler, cluster, webhook):
+    cluster.create(*(k.node(f"n{index}", cpu=110) for index in range(3)), *k.pods("t", 300, namespace="tenant"))
+    webhook.intercept("tenant", "pods/binding")
+    scheduler()
+    eventually(lambda: len(webhook.calls) >= 32, timeout_s=60)
+    cluster.create(k.pod("bystander"), k.pod("too-big", cpu=1000))
+    eventually(lambda: list(cluster.placements()), equals=["bystander"])
+    eventually(lambda: cluster.condition("too-big").get("reason"), equals="Unschedulable")
+    webhook.release()
+    eventually(lambda: len(cluster.placements()), timeout_s=60, equals=301)
