@@ -7,6 +7,7 @@ import psycopg
 import pytest
 import urllib3
 
+from pgsched.sandbox import objects as k
 from recovery.stacks import DATABASE, REPLICAS, ComposeStack, SandboxStack
 from support import eventually
 from support.workload import Workload
@@ -19,6 +20,7 @@ def stack(request, tmp_path):
     if os.environ.get("RECOVERY_STACK") == "compose":
         made = ComposeStack(tmp_path)
     else:
+        request.getfixturevalue("controllers")
         names = ("cluster", "control_plane", "postgres", "database_url", "scheduler")
         made = SandboxStack(*map(request.getfixturevalue, names))
     with made:
@@ -75,3 +77,7 @@ def test_no_pod_is_lost_or_placed_twice_through_any_fault(stack):
     workload.settles()
     assert set(before) < set(sql(decisions)), "the history is whole"
     assert sql("SELECT pod FROM audit.placements WHERE released_at IS NOT NULL") == [], "nothing was decided twice"
+
+    print("The controllers still work")
+    stack.cluster.create(k.node("spare"), k.job(k.pod("last", run_s=0), 2))
+    eventually(lambda: stack.cluster.get("Job", "last")["status"].get("succeeded"), equals=2, timeout_s=90)
