@@ -9,6 +9,7 @@ from pgsched.dialects.installation import Installation
 from pgsched.dialects.watched import watched
 from pgsched.engine.registry import catalog
 from pgsched.model.api import DONE, Batch
+from pgsched.model.cluster import Model
 from pgsched.model.effects import Effect
 from pgsched.model.plan import Plan
 from pgsched.model.records import Changes
@@ -29,13 +30,16 @@ class OfflineLeader:
             epoch = leadership.Candidate(lock, holder).take_over("offline", "0", "{}").epoch
         for _ in follower.catch_up(self.connection):
             pass
-        self.model = follower.model
         self.inherited: list[Effect] = []
         collections = watched(installation)
         self._collections = {each.name: each for each in collections}
         fenced = writer.Writer(self.connection, follower, holder, epoch)
-        self._cycles = Cycles(fenced, self.model, installation, catalog(), collections, "")
+        self._cycles = Cycles(fenced, follower.model, installation, catalog(), collections, "")
         self._inbox = Inbox()
+
+    @property
+    def model(self) -> Model:
+        return self._cycles.model
 
     def __enter__(self) -> "OfflineLeader":
         return self

@@ -165,6 +165,7 @@ SENTENCES: dict[Code, Callable[[Wait], str]] = {
     Code.GATED: lambda w: "Scheduling is blocked due to non-empty scheduling gates",
     Code.UNSUPPORTED: lambda w: _joined(f"pgsched cannot evaluate a hard requirement: {w.subject}", w.detail),
     Code.INVALID: lambda w: _joined("A setting is invalid", w.subject, w.detail),
+    Code.SET_ASIDE: lambda w: _joined("pgsched has set the pod aside", w.detail),
     Code.PLUGIN_FAILED: lambda w: _joined(f"The plugin {w.subject} failed", w.detail),
     Code.PLUGIN_REFUSED: lambda w: _joined(f"The plugin {w.subject} refused", w.detail),
     Code.OTHER_SCHEDULER: lambda w: _joined(f"{w.subject} has not placed it", w.detail),

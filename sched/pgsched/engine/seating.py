@@ -30,6 +30,8 @@ _SMALL_GANG = 4
 def obstacle(session: Session, task: Task) -> Miss | None:
     """What holds a task whatever the room."""
     member, row = task.member, task.row
+    if member.set_aside:
+        return Miss(Wait(Code.SET_ASIDE, detail=member.set_aside), personal=True)
     if member.invalid:
         return Miss(Wait(Code.INVALID, detail=member.invalid), personal=True)
     if member.unsupported:

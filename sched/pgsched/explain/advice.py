@@ -54,6 +54,7 @@ _FOR_CODES = {
     Code.GATED: "Whoever set its scheduling gates must remove them.",
     Code.UNSUPPORTED: "Drop the requirement, or give the pod to a scheduler that supports it.",
     Code.INVALID: "Correct the setting.",
+    Code.SET_ASIDE: "Make the pod again without what is named above. If that is no limit, tell the cluster's operator.",
     Code.PLUGIN_FAILED: "Repair or remove the plugin {subject}. The leader's log has its traceback.",
     Code.PLUGIN_REFUSED: "Meet the condition of the plugin {subject}.",
     Code.OTHER_SCHEDULER: "That is up to {subject}, not pgsched.",

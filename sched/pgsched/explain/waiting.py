@@ -45,6 +45,7 @@ _LABELS = {
     Code.GATED: "scheduling gates to be removed",
     Code.UNSUPPORTED: "an unsupported requirement to be dropped",
     Code.INVALID: "an invalid setting to be corrected",
+    Code.SET_ASIDE: "a change that lets pgsched take it",
     Code.PLUGIN_FAILED: "a failing plugin",
     Code.PLUGIN_REFUSED: "a plugin's consent",
     Code.OTHER_SCHEDULER: "another scheduler",

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pgsched.model.constraints import UNCONSTRAINED, Constraints, Labels
 from pgsched.model.records import Record, Ref, Value
-from pgsched.model.resources import Resources
+from pgsched.model.resources import PODS, Resources
 
 Phase = Literal["Pending", "Running", "Succeeded", "Failed"]
 ENDED_PHASES = frozenset({"Succeeded", "Failed"})
@@ -70,6 +70,8 @@ class Member(Value, frozen=True):
     """A hard requirement that pgsched cannot evaluate. The pod waits."""
     invalid: str = ""
     """A malformed field, with its name, that must not be ignored. The pod waits."""
+    set_aside: str = ""
+    """Why pgsched cannot take the pod as it is. The record is then a `stand_in`, and the pod waits."""
     warnings: tuple[str, ...] = ()
     """Malformed fields that are safe to ignore. Each is reported once."""
     elsewhere: tuple[str, str] | None = None
@@ -131,6 +133,18 @@ class Pod(Record, frozen=True):
     @property
     def ref(self) -> Ref:
         return Ref("Pod", self.namespace, self.name, self.key)
+
+
+def stand_in(pod: Pod, reason: str) -> Pod:
+    """For an unbound pod of ours: only what it takes to say why it waits."""
+    assert pod.member
+    member = Member(
+        pod.member.dialect, needs_group=pod.member.needs_group, set_aside=reason, elsewhere=pod.member.elsewhere
+    )
+    return Pod(
+        pod.key, pod.namespace, pod.name, pod.created_at, {PODS: 1}, app=pod.app, member=member, phase=pod.phase,
+        gone_by=pod.gone_by, gated=pod.gated, version=pod.version,
+    )  # fmt: skip
 
 
 class DaemonSet(Record, frozen=True):

@@ -34,6 +34,7 @@ class Code(StrEnum):
     GATED = "gated"
     UNSUPPORTED = "unsupported"  # the requirement
     INVALID = "invalid"  # `detail` names the field
+    SET_ASIDE = "set_aside"  # `detail` names the limit that the pod is past, or what went wrong with it
     PLUGIN_FAILED = "plugin_failed"  # the plugin; `detail` is the error
     PLUGIN_REFUSED = "plugin_refused"  # the plugin; `detail` is its own sentence
     OTHER_SCHEDULER = "other_scheduler"  # its name; `detail` is what it says, or why the app is left to it

@@ -214,7 +214,7 @@ class Term:
             log.warning("housekeeping failed", reason=describe(error))
 
     async def _check(self) -> None:
-        if self.missing():
+        if self.missing() or not self._cycles.stores_everything:
             return
         options, seat = self._options, self._seat
         try:
@@ -223,7 +223,7 @@ class Term:
         except (psycopg.Error, Silent, KubeError) as error:
             log.warning("the self-check failed", reason=describe(error))
             return
-        if found and not self.missing():
+        if found and not self.missing() and self._cycles.stores_everything:
             log.error("the self-check found differences", count=len(found), first=" ".join(found[0]))
             await seat.feed.start(self._writer.start_afresh, time.time(), found)
             raise Deposed("it is repairing what the self-check found, by reading everything afresh")

@@ -9,11 +9,21 @@ import msgspec
 
 from pgsched.model.config import Config
 from pgsched.model.decisions import Stamp
-from pgsched.model.history import AppEnd, Arrival, NodeChange, Preemption, Release, Reprieve, Transitions, WaitEnd
+from pgsched.model.history import (
+    AppEnd,
+    Arrival,
+    Entry,
+    NodeChange,
+    Preemption,
+    Release,
+    Reprieve,
+    Transitions,
+    WaitEnd,
+)
 from pgsched.model.plan import Plan
 from pgsched.model.vitals import Timing
 from pgsched.store.connection import Connection
-from pgsched.store.records import to_json
+from pgsched.store.records import in_batches, to_json, without_nul
 
 # For each table, the columns that an entry fills, in order. Those that are not text have their type after a colon.
 _POD = "pod_uid namespace pod app"
@@ -41,10 +51,12 @@ Row = tuple[str, tuple[object, ...]]
 """A table, and values for its columns."""
 
 
-def append(connection: Connection, plan: Plan, stamp: Stamp, config_version: str) -> None:
-    rows = [_ROWS[type(entry)](entry, stamp.cycle_id, config_version) for entry in plan.history]
-    rows += [("config", (put.version, put, stamp.cycle_id)) for put in plan.changes.puts if type(put) is Config]
-    _insert(connection, plan.now, rows)
+def entries(plan: Plan) -> list[Entry | Config]:
+    return [*plan.history, *(put for put in plan.changes.puts if type(put) is Config)]
+
+
+def append(connection: Connection, now: float, stamp: Stamp, config_version: str, new: list[Entry | Config]) -> None:
+    _insert(connection, now, [_ROWS[type(entry)](entry, stamp.cycle_id, config_version) for entry in new])
 
 
 def append_cycle(
@@ -63,8 +75,9 @@ def _insert(connection: Connection, now: float, rows: Iterable[Row]) -> None:
     by_table = defaultdict(list)
     for table, values in rows:
         by_table[table].append(values)
-    for table, batch in by_table.items():
-        connection.execute(_statement(table), [now, to_json(batch)])
+    for table, its_rows in by_table.items():
+        for _, encoded in in_batches(its_rows):
+            connection.execute(_statement(table), [now, without_nul(encoded).decode()])
 
 
 @cache
@@ -124,6 +137,10 @@ def _node_change(entry: NodeChange, cycle_id: int, _: str) -> Row:
     return "node", (entry.name, entry.node, cycle_id)
 
 
+def _config(config: Config, cycle_id: int, _: str) -> Row:
+    return "config", (config.version, config, cycle_id)
+
+
 _ROWS: dict[type, Callable[[Any, int, str], Row]] = {
     Release: _release,
     Transitions: _transitions,
@@ -133,4 +150,5 @@ _ROWS: dict[type, Callable[[Any, int, str], Row]] = {
     Reprieve: _reprieve,
     AppEnd: _app_end,
     NodeChange: _node_change,
+    Config: _config,
 }

@@ -4,19 +4,21 @@ from collections.abc import Iterator
 
 from pgsched.model.effects import Effect
 from pgsched.store.connection import Connection
-from pgsched.store.records import KEY_IS_LISTED, decode, to_json
+from pgsched.store.records import KEY_IS_LISTED, decode, in_batches, to_json, without_nul
 
 
 def add(connection: Connection, revision: int, effects: list[Effect]) -> None:
-    if effects:
+    place = 0
+    for batch, encoded in in_batches((effect.key, type(effect).__name__, effect) for effect in effects):
         connection.execute(
             """INSERT INTO sched.outbox (revision, place, key, kind, body)
-               SELECT %s, place, e ->> 0, e ->> 1, e -> 2
+               SELECT %s, %s + place, e ->> 0, e ->> 1, e -> 2
                FROM jsonb_array_elements(%s::jsonb) WITH ORDINALITY AS effects (e, place)
                ON CONFLICT (key) DO UPDATE
                SET revision = excluded.revision, place = excluded.place, body = excluded.body""",
-            [revision, to_json([(effect.key, type(effect).__name__, effect) for effect in effects])],
+            [revision, place, without_nul(encoded).decode()],
         )
+        place += len(batch)
 
 
 def remove(connection: Connection, keys: list[str]) -> None:

@@ -32,6 +32,7 @@ KEY_IS_LISTED = "key = ANY (ARRAY (SELECT json_array_elements_text(%s::json)))"
 
 _ORDER = {kind: place for place, kind in enumerate(TABLES)}
 _CHUNK = 1000
+_BATCH_BYTES = 4 * 2**20
 _NUL = re.compile(rb"(?<!\\)((?:\\\\)*)\\u0000")
 
 log = structlog.get_logger()
@@ -39,10 +40,24 @@ log = structlog.get_logger()
 
 def to_json(value: object) -> str:
     """PostgreSQL can store no NUL, so U+FFFD takes its place."""
-    return _without_nul(msgspec.json.encode(value)).decode()
+    return without_nul(msgspec.json.encode(value)).decode()
 
 
-def _without_nul(encoded: bytes) -> bytes:
+def in_batches(values: Iterable[Stored]) -> Iterator[tuple[list[Stored], bytes]]:
+    """Runs of the values, each with its JSON array. However large they are, no array nears what `jsonb` can hold."""
+    batch, parts, size = [], [], 0
+    for value in values:
+        batch.append(value)
+        parts.append(part := msgspec.json.encode(value))
+        size += len(part)
+        if size >= _BATCH_BYTES or len(batch) == _CHUNK:
+            yield batch, b"[%b]" % b",".join(parts)
+            batch, parts, size = [], [], 0
+    if batch:
+        yield batch, b"[%b]" % b",".join(parts)
+
+
+def without_nul(encoded: bytes) -> bytes:
     return _NUL.sub(rb"\1\\ufffd", encoded) if rb"\u0000" in encoded else encoded
 
 
@@ -65,15 +80,16 @@ def write(connection: Connection, changes: Changes) -> tuple[dict[str, list[str]
     for kind, key in changes.drops:
         drops[kind].append(key)
     altered = []
-    for kind in sorted(puts, key=_place):
-        for start in range(0, len(puts[kind]), _CHUNK):
-            altered += _put(connection, kind, puts[kind][start : start + _CHUNK])
-    for kind in sorted(drops, key=_place, reverse=True):
+    for kind in sorted(puts, key=place):
+        for batch, encoded in in_batches(puts[kind]):
+            altered += _put(connection, kind, batch, encoded)
+    for kind in sorted(drops, key=place, reverse=True):
         connection.execute(f"DELETE FROM {_rows_of(kind)} AND {KEY_IS_LISTED}", [to_json(drops[kind])])
     return {kind.__name__: [row.key for row in puts[kind]] + drops[kind] for kind in puts | drops}, altered
 
 
-def _place(kind: type[Record]) -> int:
+def place(kind: type[Record]) -> int:
+    """Rows are written in this order."""
     return _ORDER.get(kind, -1)
 
 
@@ -81,12 +97,11 @@ def _rows_of(kind: type[Record]) -> str:
     return f"sched.{TABLES[kind]} WHERE true" if kind in TABLES else f"sched.objects WHERE kind = '{kind.__name__}'"
 
 
-def _put(connection: Connection, kind: type[Record], records: list[Record]) -> list[Record]:
+def _put(connection: Connection, kind: type[Record], records: list[Record], encoded: bytes) -> list[Record]:
     table, key, value = TABLES.get(kind), "key", "body ->> 'key'"
     if table is None:
         table, key, value = "objects", "kind, key", f"'{kind.__name__}', {value}"
-    encoded = msgspec.json.encode(records)
-    storable = _without_nul(encoded)
+    storable = without_nul(encoded)
     connection.execute(
         f"""INSERT INTO sched.{table} ({key}, body) SELECT {value}, body FROM jsonb_array_elements(%s::jsonb) AS body
             ON CONFLICT ({key}) DO UPDATE SET body = excluded.body""",
@@ -123,5 +138,5 @@ def decode(rows: Iterable[Sequence[str]], kinds: Mapping[str, type[Stored]]) -> 
     for kind, key, body in rows:
         try:
             yield decoder(kinds[kind]).decode(body)  # type: ignore[arg-type]
-        except (KeyError, msgspec.DecodeError) as error:
+        except (KeyError, msgspec.DecodeError, RecursionError) as error:
             log.error("skipping a row that cannot be read", kind=kind, key=key, error=str(error))

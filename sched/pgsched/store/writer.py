@@ -2,22 +2,25 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 
 import psycopg
 
+from pgsched.model.cluster import Model
 from pgsched.model.decisions import Stamp
-from pgsched.model.effects import Effect
+from pgsched.model.effects import Effect, Urgency
 from pgsched.model.kinds import KINDS
 from pgsched.model.plan import Plan
-from pgsched.model.records import Changes, Record
+from pgsched.model.records import Changes, Record, RecordId
 from pgsched.model.vitals import Timing
 from pgsched.store import Deposed, feed, history, outbox, records, schema
 from pgsched.store.connection import Connection
 from pgsched.store.feed import Follower, Position
 from pgsched.store.invariants import Difference
 from pgsched.store.partitions import Partitions
+from pgsched.store.refusals import Item, RefusedWrite, write_what_is_taken
 
 _LOG_LIFE_S = 120
 """How far a standby can fall behind, at least, without having to reload."""
@@ -44,23 +47,34 @@ class Writer:
         self._epoch = epoch
         self._partitions = Partitions(connection)
         self._mark = time.monotonic(), 0
+        self.unstored: dict[RecordId, Record] = {}
+        """The rows that PostgreSQL has refused, and that only the model has."""
+
+    def reload(self) -> Model:
+        """After a transaction that was surely rolled back: a new model, as the last commit left the old one."""
+        for _ in self._follower.catch_up(self._connection):
+            pass
+        self._partitions = Partitions(self._connection)
+        self._follower.model.apply(Changes.of(self.unstored.values()))
+        return self._follower.model
 
     @contextmanager
-    def transaction(self) -> Iterator["Transaction"]:
+    def transaction(self, *, skip_refused: bool = False) -> Iterator["Transaction"]:
         """Raises Deposed unless this is still the leader and the model has seen every revision.
 
         Then the rows changed since the model's revision are just those that the transaction writes, and none has
-        to be read back. Unless the commit surely succeeds, the model is void, and so is this writer.
+        to be read back. Unless the commit surely succeeds, the model is void, and so is this writer until `reload`.
 
         Later statements are not waited for, so that the server writes while the engine thinks. The error of one is
-        raised by another, or by the commit.
+        raised by another, or by the commit. With `skip_refused` each is waited for, and goes on without the rows that
+        PostgreSQL refuses.
         """
         position, self._follower.position = self._follower.position, None
         if position is None:
             raise Deposed("an earlier transaction failed")
         try:
             # Not psycopg's own transaction, which in a pipeline takes twice as many round trips.
-            with self._connection.pipeline() as pipeline:
+            with nullcontext() if skip_refused else self._connection.pipeline() as pipeline:
                 self._connection.execute("BEGIN")
                 if self._connection.info.server_version >= 170_000:
                     # In mid-pipeline a session does not count as idle, and a successor may lack the right to end it.
@@ -71,11 +85,15 @@ class Writer:
                        RETURNING revision, (SELECT max(version_num) FROM sched.alembic_version)""",
                     [self._holder, self._epoch, position.revision],
                 )
-                pipeline.sync()
+                if pipeline:
+                    pipeline.sync()
+                else:
+                    self._connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
                 if (row := fence.fetchone()) is None:
                     raise Deposed("another replica has taken over, or the database has lost what it committed")
                 schema.refuse_newer(row[1])
-                opened = Transaction(self._connection, self._follower, self._partitions, Stamp(row[0], self._epoch))
+                stamp, model = Stamp(row[0], self._epoch), self._follower.model
+                opened = Transaction(self._connection, model, self._partitions, stamp, self.unstored, skip_refused)
                 yield opened
                 self._log(opened)
                 self._connection.commit()
@@ -84,6 +102,7 @@ class Writer:
                 self._connection.rollback()
             raise
         self._follower.position = Position(self._holder, opened.stamp.cycle_id)
+        self.unstored = opened.unstored
 
     def _log(self, transaction: "Transaction") -> None:
         revision, (marked_at, marked) = transaction.stamp.cycle_id, self._mark
@@ -95,19 +114,29 @@ class Writer:
     def start_afresh(self, now: float, differences: Iterable[Difference]) -> None:
         """Record what was wrong, and make every replica reload its model and the next leader list the cluster."""
         with self.transaction() as transaction:
-            self._partitions.cover(now)
-            history.append_repairs(self._connection, now, transaction.stamp, differences)
-            self._connection.execute("DELETE FROM sched.checkpoints")
+            transaction.record_repairs(now, list(differences))
+            transaction.void_checkpoints()
             feed.forget(self._connection, transaction.stamp.cycle_id)
         self._follower.position = None
 
 
 class Transaction:
-    def __init__(self, connection: Connection, follower: Follower, partitions: Partitions, stamp: Stamp) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        model: Model,
+        partitions: Partitions,
+        stamp: Stamp,
+        unstored: Mapping[RecordId, Record],
+        skip_refused: bool,
+    ) -> None:
         self._connection = connection
-        self._model = follower.model
+        self._model = model
         self._partitions = partitions
+        self._skip_refused = skip_refused
         self.stamp = stamp
+        self.unstored = dict(unstored)
+        self.refused: list[RefusedWrite] = []
         self.changed: defaultdict[str, list[str]] = defaultdict(list)
         """By kind, the keys of the rows that it has written or deleted."""
 
@@ -124,14 +153,44 @@ class Transaction:
         for record in self._write(plan.changes):
             model.write(type(record), record.key, record)
         outbox.remove(connection, plan.withdrawn)
-        outbox.add(connection, self.stamp.cycle_id, plan.effects)
-        history.append(connection, plan, self.stamp, model.config.version)
+        if refused := self._batch(plan.effects, partial(outbox.add, connection, self.stamp.cycle_id)):
+            # Nothing is done that has not been committed, but a pod may still be told why it waits.
+            barred = {effect.key for effect in refused if effect.urgency <= Urgency.ACTION}
+            plan.effects = [effect for effect in plan.effects if effect.key not in barred]
+        append = partial(history.append, connection, plan.now, self.stamp, model.config.version)
+        self._batch(history.entries(plan), append)
 
     def _write(self, changes: Changes) -> list[Record]:
-        written, altered = records.write(self._connection, changes)
-        for kind, keys in written.items():
-            self.changed[kind] += keys
+        altered: list[Record] = []
+
+        def write(some: Changes) -> None:
+            written, differing = records.write(self._connection, some)
+            altered.extend(differing)
+            for kind, keys in written.items():
+                self.changed[kind] += keys
+
+        if not self._skip_refused:
+            write(changes)
+            return altered
+        for record_id in (*((type(put), put.key) for put in changes.puts), *changes.drops):
+            self.unstored.pop(record_id, None)
+        puts = sorted(changes.puts, key=lambda put: records.place(type(put)))
+        self.unstored |= {(type(put), put.key): put for put in self._batch(puts, lambda some: write(Changes(some)))}
+        write(Changes(drops=changes.drops))
         return altered
+
+    def _batch(self, items: list[Item], write: Callable[[list[Item]], object]) -> list[Item]:
+        """Returns the items that were left out."""
+        if not self._skip_refused:
+            write(items)
+            return []
+        refused = write_what_is_taken(self._connection, items, write)
+        self.refused += [RefusedWrite(*each) for each in refused]
+        return [item for item, _ in refused]
+
+    def record_repairs(self, now: float, differences: list[Difference]) -> None:
+        self._partitions.cover(now)
+        self._batch(differences, partial(history.append_repairs, self._connection, now, self.stamp))
 
     def record_cycle(self, plan: Plan, rows_read: int, timing: Timing) -> None:
         history.append_cycle(self._connection, plan, self.stamp, self._model.config.version, rows_read, timing)
@@ -145,6 +204,10 @@ class Transaction:
     def take_requests(self) -> list[Record]:
         rows = self._connection.execute("DELETE FROM sched.requests RETURNING kind, key, body::text")
         return list(records.decode(rows, KINDS))
+
+    def void_checkpoints(self) -> None:
+        """The next leader will list the cluster."""
+        self._connection.execute("DELETE FROM sched.checkpoints")
 
     def checkpoint(self, versions: Mapping[str, str], scope: str) -> None:
         if versions:
