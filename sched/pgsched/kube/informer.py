@@ -15,6 +15,7 @@ from pgsched.kube.errors import KubeError, explained
 from pgsched.kube.http import UNREAD_BYTES, Connection
 from pgsched.kube.listing import Absent, Expired, address, decoded, failure, metadata, page, pages
 from pgsched.model.api import Response, Watched
+from pgsched.model.nesting import decode_any_depth
 
 log = structlog.get_logger()
 
@@ -148,7 +149,7 @@ class Informer:
         unfinished = b""
         while chunk := await self._read(body):
             lines, _, unfinished = (unfinished + chunk).rpartition(b"\n")
-            if events := _decode_events(lines):
+            if events := decode_any_depth(_decode_events, lines):
                 await self._apply(events)
             if self._present is not None and not _is_before(self._version, self._present):
                 self._catch_up()

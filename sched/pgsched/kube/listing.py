@@ -11,6 +11,7 @@ import structlog
 from pgsched.kube.client import Client
 from pgsched.kube.errors import KubeError, explained
 from pgsched.model.api import Decoded, Request, Response, Watched
+from pgsched.model.nesting import decode_any_depth
 from pgsched.model.records import Record
 
 log = structlog.get_logger()
@@ -43,8 +44,12 @@ class _Object(msgspec.Struct):
     metadata: Metadata
 
 
+_decode_page = msgspec.json.Decoder(Page).decode
+_decode_object = msgspec.json.Decoder(_Object).decode
+
+
 def metadata(raw: msgspec.Raw) -> Metadata:
-    return msgspec.json.decode(raw, type=_Object).metadata
+    return decode_any_depth(_decode_object, raw).metadata
 
 
 def address(watched: Watched, **query: object) -> str:
@@ -88,7 +93,7 @@ async def page(client: Client, watched: Watched, size: int, token: str = "") -> 
     if not response.ok:
         raise await failure(client, watched, "list", response)
     try:
-        return msgspec.json.decode(response.body, type=Page)
+        return decode_any_depth(_decode_page, response.body)
     except msgspec.DecodeError as error:
         raise KubeError(f"cannot list {watched.name}: the answer is not a list: {error}", transient=True) from None
 

@@ -85,7 +85,7 @@ class Response(NamedTuple):
         """The server's explanation of a failure, on one line and fit to store."""
         try:
             text = msgspec.json.decode(self.body, type=_Status).message
-        except (msgspec.DecodeError, UnicodeDecodeError):
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             text = self.body.decode(errors="replace")
         return " ".join(text[:800].replace("\0", " ").split()) or f"HTTP {self.status}"
 

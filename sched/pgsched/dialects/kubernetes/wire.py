@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from pgsched.model.nesting import decode_any_depth
+
 T = TypeVar("T")
 
 Quantities = dict[str, str | int | float]
@@ -205,7 +207,7 @@ def decode(text: bytes | str, kind: type[T]) -> T:
     raw = text.encode() if isinstance(text, str) else text
     if _SUSPECT.search(raw):
         raw = _ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], raw)
-    decoded: T = _decoder(kind).decode(raw)  # type: ignore[arg-type]
+    decoded: T = decode_any_depth(_decoder(kind).decode, raw)  # type: ignore[arg-type]
     return decoded
 
 
