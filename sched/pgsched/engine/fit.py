@@ -32,6 +32,7 @@ class Fit:
         self.packing = False
         """Set while a gang is tried with each member on the tightest node that holds it, whatever the scores."""
         self._tables: dict[Shape, ScoreTable] = {}
+        self._version = self.nodes.version
 
     def forget(self) -> None:
         """Drop all scores and fixed rulings."""
@@ -113,6 +114,9 @@ class Fit:
     def _table(self, shape: Shape) -> ScoreTable:
         table = self._tables.get(shape)
         if table is None or table.version != self.nodes.version:
+            if self._version != self.nodes.version:
+                self._version = self.nodes.version
+                self.forget()
             if len(self._tables) >= _KEPT_SHAPES:
                 del self._tables[next(iter(self._tables))]
             table = self._tables[shape] = ScoreTable(shape, self.nodes, self.session.hooks)

@@ -19,6 +19,8 @@ class WholeView(NodeView):
 
     def exact_free(self, resource: str) -> Amounts:
         if resource not in self._exact_free:
+            if resource not in self._nodes.allocatable:
+                return self._nodes.allocatable.zeros
             self._exact_free[resource] = self._nodes.allocatable[resource] - self._nodes.used[resource]
         return self._exact_free[resource]
 

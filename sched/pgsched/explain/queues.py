@@ -72,4 +72,6 @@ def main_resources(root: QueueUse, most: int = 4) -> list[str]:
     """Those worth a column: cpu, memory, and then devices and whatever is in demand, the asked-for first."""
     asked = root.allocated.keys() | root.pending.keys()
     others = (asked | set(filter(is_extended, root.ceiling))) - {CPU, MEMORY, PODS}
-    return [CPU, MEMORY, *sorted(in_order(others), key=lambda name: name not in asked)][:most]
+    # Any pod can ask for what no node has, which must not push out what nodes do have.
+    ranked = sorted(in_order(others), key=lambda name: (name not in root.ceiling, name not in asked))
+    return [CPU, MEMORY, *ranked][:most]

@@ -41,6 +41,9 @@ class Index:
     def charge_changed(self, task: Task, charge: Charge, sign: int) -> None:
         """A task began (1) or ceased (-1) to count so for its app. Read `charge`: the task may have moved on."""
 
+    def drop_caches(self) -> None:
+        """Large pods have gone. Forget what may have been kept only for them."""
+
 
 class Model(Totals):
     def __init__(self) -> None:
@@ -49,7 +52,6 @@ class Model(Totals):
         self.unseen: dict[RecordId, Record | None] = {}
         """Rows read since the last cycle, each with what it was before."""
         self._records: defaultdict[type[Record], dict[str, Any]] = defaultdict(dict)
-        self._indexes: dict[type[Index], Any] = {}
         self._by_kind: defaultdict[type[Record], list[Index]] = defaultdict(list)
 
     def all(self, kind: type[R]) -> dict[str, R]:

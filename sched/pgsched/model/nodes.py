@@ -53,15 +53,18 @@ def _sealed(array: NDArray[Any]) -> NDArray[Any]:
 
 
 class Columns(dict[str, Amounts]):
-    """One array for each resource. A resource that nothing has named yet reads as zeros."""
+    """One array for each resource that a node offers. Pods can name any other, and all those read as zeros."""
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.size = size
+        self.zeros: Amounts = _sealed(np.zeros(size, np.int64))
 
     def __missing__(self, resource: str) -> Amounts:
-        column = self[resource] = _sealed(np.zeros(self.size, np.int64))
-        return column
+        return self.zeros
+
+    def grow(self, more: int) -> None:
+        self.zeros = _sealed(np.pad(self.zeros, (0, more)))
+        self.update({resource: _sealed(np.pad(column, (0, more))) for resource, column in self.items()})
 
 
 class Nodes:
@@ -113,17 +116,14 @@ class Nodes:
     def set(self, name: str, node: Node | None) -> None:
         row = self.row(name)
         self._count(row, -1)
-        if old := self.facts[row]:
-            for resource in old.allocatable:
-                self.allocatable[resource].base[row] = 0  # type: ignore[index]
-        self.facts[row] = node
-        if node:
-            for resource, amount in node.allocatable.items():
-                self.allocatable[resource].base[row] = min(max(amount, 0), INT64_MAX)  # type: ignore[index]
+        old, self.facts[row] = self.facts[row], node
+        offered = node.allocatable if node else {}
+        for resource in (old.allocatable if old else {}) | offered:
+            self._offer(row, resource, min(max(offered.get(resource, 0), 0), INT64_MAX))
         self.present.base[row] = node is not None  # type: ignore[index]
         self.usable.base[row] = node is not None and node.selected  # type: ignore[index]
         self._count(row, 1)
-        self._outdate()
+        self.outdate()
         self.free_if_unused(row)
 
     def occupy(self, row: int, task: Task, requests: Resources, sign: int) -> None:
@@ -133,7 +133,8 @@ class Nodes:
                 exact[resource] = total
             else:
                 exact.pop(resource, None)
-            used[resource].base[row] = total if total < INT64_MAX else INT64_MAX  # type: ignore[index]
+            if resource in used:
+                used[resource].base[row] = total if total < INT64_MAX else INT64_MAX  # type: ignore[index]
         node = self.facts[row]
         if node and node.ready and node.selected:
             self._total_used.add(requests, sign)
@@ -199,13 +200,23 @@ class Nodes:
         """Ties go by name, so that the order in which nodes arrived decides nothing."""
         return self.domains(NODE_NAME)[0]
 
+    def _offer(self, row: int, resource: str, amount: int) -> None:
+        if resource not in self.allocatable:
+            self.allocatable[resource] = _sealed(self.allocatable.zeros)
+            in_use = [min(each.get(resource, 0), INT64_MAX) for each in self.exact_used]
+            self.used[resource] = _sealed(np.array(in_use, np.int64))
+        self.allocatable[resource].base[row] = amount  # type: ignore[index]
+        if not (amount or self.allocatable[resource].any()):
+            del self.allocatable[resource], self.used[resource]
+
     def _count(self, row: int, sign: int) -> None:
         node = self.facts[row]
         if node and node.ready and node.selected:
             add(self.total, node.allocatable, sign)
             self._total_used.add(self.exact_used[row].copy(), sign)
 
-    def _outdate(self) -> None:
+    def outdate(self) -> None:
+        """Have all that was worked out from the nodes forgotten."""
         self.version += 1
         self.touched, self.landed = [], []
         self._cache.clear()
@@ -221,10 +232,9 @@ class Nodes:
         self.tasks += [{} for _ in range(more)]
         self.exact_used += [{} for _ in range(more)]
         self.present, self.usable = (_sealed(np.pad(mask, (0, more))) for mask in (self.present, self.usable))
-        for columns in (self.allocatable, self.used):
-            columns.size = self.size
-            columns.update({resource: _sealed(np.pad(column, (0, more))) for resource, column in columns.items()})
-        self._outdate()
+        self.allocatable.grow(more)
+        self.used.grow(more)
+        self.outdate()
 
 
 class NodeView:

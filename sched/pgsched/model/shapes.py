@@ -2,6 +2,8 @@
 
 from weakref import WeakValueDictionary
 
+import msgspec
+
 from pgsched.model.constraints import Constraints
 from pgsched.model.pods import Pod
 from pgsched.model.resources import Resources, is_extended
@@ -10,7 +12,7 @@ from pgsched.model.resources import Resources, is_extended
 class Shape:
     """Compared by identity, and usable as a weak key."""
 
-    __slots__ = ("__weakref__", "constraints", "devices", "requestless", "requests")
+    __slots__ = ("__weakref__", "constraints", "devices", "requestless", "requests", "size")
 
     def __init__(self, requests: Resources, constraints: Constraints) -> None:
         self.requests = requests
@@ -18,6 +20,8 @@ class Shape:
         self.requestless = len(requests) <= 1
         """It asks for nothing but its pod slot."""
         self.devices = tuple(filter(is_extended, requests))
+        self.size = len(msgspec.msgpack.encode(constraints)) + sum(map(len, requests))
+        """Roughly, in bytes."""
 
 
 class Shapes:

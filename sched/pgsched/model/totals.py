@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from operator import attrgetter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import force_setattr
 
@@ -31,6 +31,8 @@ QUOTA = "quota"
 PRIORITY = "priority"
 """`(PRIORITY, path, priority)` is signalled when a task gets room in a queue where none of its priority has any."""
 
+_LARGE_SHAPE_BYTES, _MOST_DEPARTED_BYTES = 4096, 2**20
+
 
 class Totals:
     """The part of `Model` that follows from its rows. It is a base class so that reaching it costs nothing."""
@@ -46,6 +48,8 @@ class Totals:
         self.signals: dict[Topic, None] = {}
         """Topics raised since the last look, in order, so that an undo can take back the latest."""
         self._shapes = Shapes()
+        self._departed_bytes = 0
+        self._indexes: dict[type[Index], Any] = {}
         self._by_stand: list[Index] = []
         self._by_status: list[list[Index]] = [[] for _ in Status]
 
@@ -77,6 +81,8 @@ class Totals:
 
     def _follow_pod(self, uid: str, old: Pod | None, pod: Pod | None) -> None:
         task = self._task(uid)
+        if old and task.shape.size > _LARGE_SHAPE_BYTES and not (pod and old.constraints == pod.constraints):
+            self._departed(task.shape.size)
         if pod:
             if not (old and old.requests == pod.requests and old.constraints == pod.constraints):
                 task.shape = self._shapes.of(pod)
@@ -86,6 +92,15 @@ class Totals:
             task.pod = pod
         task.exists = pod is not None
         self._refresh(task)
+
+    def _departed(self, size: int) -> None:
+        """Caches are bounded by their number of entries, which is too little of a bound for large shapes."""
+        self._departed_bytes += size
+        if self._departed_bytes > _MOST_DEPARTED_BYTES:
+            self._departed_bytes = 0
+            self.nodes.outdate()
+            for index in self._indexes.values():
+                index.drop_caches()
 
     def _follow_task_row(self, uid: str, old: TaskRow | None, row: TaskRow | None) -> None:
         task = self._task(uid)

@@ -1,12 +1,11 @@
 """Reads nodes."""
 
-import sys
-
 import msgspec
 
 from pgsched.dialects.kubernetes import wire
 from pgsched.dialects.kubernetes.quantity import resources
 from pgsched.model.api import Decoded
+from pgsched.model.caching import shared
 from pgsched.model.constraints import Selector, Taint, matches
 from pgsched.model.nodes import Node
 
@@ -50,6 +49,6 @@ def decode_node(selector: Selector, raw: bytes) -> Decoded:
         cordoned=node.spec.unschedulable,
         ready=all(each.status == "True" for each in status.conditions if each.type == "Ready"),
         selected=matches(selector, meta.labels),
-        images={sys.intern(name): max(image.size_bytes, 0) for image in status.images for name in image.names or ()},
+        images={shared(name): max(image.size_bytes, 0) for image in status.images for name in image.names or ()},
         features=status.declared_features,
     )

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 from fractions import Fraction
-from functools import lru_cache
 
+from pgsched.model.caching import bounded_cache
 from pgsched.model.resources import CPU, INT64_MAX, SIZES, Resources
 
 Quantity = str | int | float
@@ -20,7 +20,7 @@ _MAX_DURATION_S = INT64_MAX / _NANO
 _TRUTHS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
 
-@lru_cache(maxsize=8192)
+@bounded_cache
 def nanos(quantity: Quantity) -> int:
     """Billionths, which is all the precision that Kubernetes keeps, so sums of these are exact. Raises ValueError."""
     text = str(quantity).strip()

@@ -1,10 +1,10 @@
 """What a pod takes of a node, by Kubernetes' own arithmetic."""
 
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 
 from pgsched.dialects.kubernetes import wire
 from pgsched.dialects.kubernetes.quantity import Quantity, nanos, rounded
+from pgsched.model.caching import bounded_cache
 from pgsched.model.resources import CPU, MEMORY, PODS, Resources, add
 
 _Exact = dict[str, int]
@@ -48,7 +48,7 @@ def _is_resizing(requests: wire.Quantities, status: wire.ContainerStatus) -> boo
     return actual != requests or (status.allocated_resources or requests) != requests
 
 
-@lru_cache(maxsize=4096)
+@bounded_cache
 def _single(requests: tuple[tuple[str, Quantity], ...]) -> Resources:
     return _finished(_exact(dict(requests)))
 
@@ -65,8 +65,8 @@ def _of_containers(pod: wire.Pod) -> _Exact:
         if _is_sidecar(container):
             add(running, counted(container))
         else:
-            peaks.append(counted(container))
-            add(peaks[-1], running)
+            # Of the resources that it does not name, no more is in use now than once all have started.
+            peaks.append({name: amount + running.get(name, 0) for name, amount in counted(container).items()})
     for container in pod.spec.containers:
         add(running, counted(container))
     return _largest((running, *peaks))

@@ -76,6 +76,9 @@ class Census(Index):
                 if len(roll.log) > 2 * len(roll.stands) + 16:
                     roll.log = None
 
+    def drop_caches(self) -> None:
+        self.counts.clear()
+
     def count(self, terms: tuple[PodTerm, ...], terminating: bool = True) -> Count:
         """It is right until a pod next moves. `terminating` says whether such pods count."""
         key = terms, terminating

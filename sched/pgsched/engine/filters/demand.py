@@ -9,7 +9,7 @@ from pgsched.engine.filters import node_traits
 from pgsched.model.cluster import Index, Model
 from pgsched.model.constraints import Constraints, Selector
 from pgsched.model.nodes import Mask, Nodes, Scores
-from pgsched.model.resources import CPU, MEMORY, PODS, RunningTotal
+from pgsched.model.resources import CPU, MEMORY, PODS, Resources, add
 from pgsched.model.shapes import Shape
 from pgsched.model.tasks import PENDING, STANDING, Charge, Task
 
@@ -50,14 +50,14 @@ class Demand(Index):
         super().__init__(model)
         self.pods: dict[str, int] = {}
         """By device: how many waiting and placed pods ask for it."""
-        self._asked: defaultdict[str, RunningTotal] = defaultdict(RunningTotal)
-        """Their total requests."""
+        self._asked: defaultdict[str, Resources] = defaultdict(dict)
+        """Their total requests of it, and of what goes with it."""
         self._waiting: defaultdict[str, Counter[Need]] = defaultdict(Counter)
 
     def charge_changed(self, task: Task, charge: Charge, sign: int) -> None:
         shape = charge.shape
         for device in shape.devices:
-            self._asked[device].add(shape.requests, sign)
+            add(self._asked[device], {name: shape.requests.get(name, 0) for name in (device, CPU, MEMORY, PODS)}, sign)
             if charge.status is PENDING:
                 needs, need = self._waiting[device], _need(shape, device)
                 if wanted := needs.get(need, 0) + sign * need.amount:
@@ -72,7 +72,7 @@ class Demand(Index):
 
     def outlook(self, device: str) -> Outlook:
         """For a device that some pod asks for and some node has."""
-        nodes, asked = self.model.nodes, self._asked[device].read()
+        nodes, asked = self.model.nodes, self._asked[device]
         largest, offered = nodes.cached(("supply", device), lambda: _supply(nodes, device))
         # Pods that could never fit must not make every node look stranded.
         means = {name: min(asked.get(name, 0) / asked[device], most) for name, most in offered.items()}

@@ -1,11 +1,11 @@
 """How much of a pod's images each node already has."""
 
-import sys
 from collections import Counter
 
 import numpy as np
 from msgspec.structs import force_setattr
 
+from pgsched.model.caching import shared
 from pgsched.model.cluster import Index, Model
 from pgsched.model.nodes import Node, Scores
 
@@ -24,7 +24,7 @@ class Images(Index):
     def record_changed(self, old: Node | None, new: Node | None) -> None:
         if new and new.images:
             # Rows from the database each bring their own copy of every name.
-            force_setattr(new, "images", {sys.intern(name): size for name, size in new.images.items()})
+            force_setattr(new, "images", {shared(name): size for name, size in new.images.items()})
             self.holders.update(new.images.keys())
         for name in old.images if old else ():
             self.holders[name] -= 1

@@ -39,7 +39,9 @@ class Vacancy:
         allocatable, used = self.nodes.allocatable, self.nodes.used
         samples = {(task.shape, task.member.role): task for task in tasks}
         names = {name for shape, _ in samples for name in shape.requests}
-        self._free = {name: (allocatable[name] - used[name]).astype(np.float64) for name in names}
+        self._free = dict.fromkeys(names, np.zeros(self.nodes.size))
+        names &= allocatable.keys()
+        self._free |= {name: (allocatable[name] - used[name]).astype(np.float64) for name in names}
         evicting = False
         for victim in victims:
             if victim.stand:

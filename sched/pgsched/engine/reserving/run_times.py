@@ -1,15 +1,18 @@
 """What is known of how long a pod runs: what it declares, and how long pods like it ran."""
 
+import hashlib
 import re
 from collections.abc import Sequence
-from functools import lru_cache
 
+from pgsched.model.caching import bounded_cache
 from pgsched.model.cluster import Model
 from pgsched.model.estimates import RunTimes
 from pgsched.model.resources import Resources
 from pgsched.model.tasks import Task
 
 FEWEST_SAMPLES = 3
+_LONGEST_KEY = 600
+"""In characters, of up to four bytes each. An entry of an index has room for 2,700 bytes."""
 # Serial numbers, dates and hashes. Kubernetes' random suffixes have no vowels.
 _VARYING = re.compile(r"\b(?:[0-9a-f]*[0-9][0-9a-f]*|[^\Waeiou]{5,})\b|[0-9]+")
 
@@ -30,7 +33,8 @@ def started_at(task: Task, now: float) -> float:
 
 def sort_of(namespace: str, user: str, app_id: str, requests: Resources) -> str:
     """Equal for the pods of one user that ask for the same, in apps whose names differ only in what is generated."""
-    return f"{namespace}/{user}/{_stem(app_id)}/{_amounts(tuple(requests.items()))}"
+    key = f"{namespace}/{user}/{_stem(app_id)}/{_amounts(tuple(requests.items()))}"
+    return key if len(key) <= _LONGEST_KEY else f"{namespace}/{hashlib.sha256(key.encode()).hexdigest()}"
 
 
 def samples(model: Model, task: Task) -> Sequence[float]:
@@ -43,11 +47,11 @@ def samples(model: Model, task: Task) -> Sequence[float]:
     return found.seconds if found and len(found.seconds) >= FEWEST_SAMPLES else ()
 
 
-@lru_cache(maxsize=16384)
+@bounded_cache
 def _stem(app_id: str) -> str:
     return _VARYING.sub("", app_id)[:100]
 
 
-@lru_cache(maxsize=1024)
+@bounded_cache
 def _amounts(requests: tuple[tuple[str, int], ...]) -> str:
     return ",".join(f"{name}={amount}" for name, amount in sorted(requests))
