@@ -8,6 +8,7 @@ from pgsched.model.resources import PODS, Resources
 
 Phase = Literal["Pending", "Running", "Succeeded", "Failed"]
 ENDED_PHASES = frozenset({"Succeeded", "Failed"})
+MOST_PLACEHOLDERS = 10_000
 
 
 class TaskGroup(Value, frozen=True):
@@ -71,7 +72,7 @@ class Member(Value, frozen=True):
     invalid: str = ""
     """A malformed field, with its name, that must not be ignored. The pod waits."""
     set_aside: str = ""
-    """Why pgsched cannot take the pod as it is. The record is then a `stand_in`, and the pod waits."""
+    """Why pgsched cannot take the pod as it is. The record then has only a part of it, and the pod waits."""
     warnings: tuple[str, ...] = ()
     """Malformed fields that are safe to ignore. Each is reported once."""
     elsewhere: tuple[str, str] | None = None
@@ -136,10 +137,13 @@ class Pod(Record, frozen=True):
 
 
 def stand_in(pod: Pod, reason: str) -> Pod:
-    """For an unbound pod of ours: only what it takes to say why it waits."""
-    assert pod.member
-    member = Member(
-        pod.member.dialect, needs_group=pod.member.needs_group, set_aside=reason, elsewhere=pod.member.elsewhere
+    """For an unbound pod: only what it takes to say why it waits."""
+    member = pod.member and Member(
+        pod.member.dialect,
+        needs_group=pod.member.needs_group,
+        gang=pod.member.gang and PlaceholderGang((), 0, invalid=reason),
+        set_aside=reason,
+        elsewhere=pod.member.elsewhere,
     )
     return Pod(
         pod.key, pod.namespace, pod.name, pod.created_at, {PODS: 1}, app=pod.app, member=member, phase=pod.phase,

@@ -47,6 +47,8 @@ class VolumeClaim(Record, frozen=True):
     selected_node: str = ""
     version: str = ""
     """Its resourceVersion, until it is bound."""
+    invalid: str = ""
+    """The limit that it is past. Its pods wait until something else binds it."""
 
     @property
     def ref(self) -> Ref:

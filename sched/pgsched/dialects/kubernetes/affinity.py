@@ -1,11 +1,12 @@
 """A pod's selectors, affinities, tolerations and spread constraints."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
 
+from pgsched.dialects import limits
 from pgsched.dialects.kubernetes import selectors, wire
+from pgsched.model.caching import bounded_cache
 from pgsched.model.constraints import NOTHING, Constraints, PodTerm, Selector, Spread, Toleration
 
 _Pairs = tuple[tuple[str, str], ...]
@@ -69,6 +70,8 @@ class Placement(NamedTuple):
     invalid: str
     """A malformed rule that would otherwise go unenforced."""
     warnings: tuple[str, ...]
+    excess: str = ""
+    """The limit that the rules are past. Then only those that repel other pods are read, if they are within it."""
 
 
 def placement(pod: wire.Pod) -> Placement:
@@ -83,13 +86,19 @@ def placement(pod: wire.Pod) -> Placement:
     )
 
 
-@lru_cache(maxsize=1024)
+@bounded_cache
 def _placement(
     namespace: str, node_selector: _Pairs, affinity_text: bytes, tolerations: bytes, spreads_text: bytes, labels: _Pairs
 ) -> Placement:
     affinity = msgspec.json.decode(affinity_text, type=_Affinity | None) or _Affinity()
     spreads = msgspec.json.decode(spreads_text, type=tuple[_Spread, ...] | None) or ()
     nodes, near, apart = affinity.node_affinity, affinity.pod_affinity, affinity.pod_anti_affinity
+    tolerated = _tolerations(tolerations)
+    size = len(affinity_text) + len(tolerations) + len(spreads_text) + sum(len(k) + len(v) for k, v in node_selector)
+    if excess := _excess(size, _conditions(affinity, len(node_selector), spreads) + len(tolerated)):
+        too_many = _excess(len(wire.encode(apart.required)), sum(map(_term_conditions, apart.required)))
+        repelling = () if too_many else tuple(_pod_term(term, namespace) for term in apart.required)
+        return Placement(Constraints(apart=repelling), "", (), excess)
     terms = selectors.node_terms(nodes.required)
     warnings = tuple(
         f"affinity.nodeAffinity: term {number} is empty or malformed, and matches no node"
@@ -98,6 +107,7 @@ def _placement(
     )
     if node_selector:
         terms = tuple(selectors.equalities(dict(node_selector)) + term for term in terms or ((),))
+    own_labels = dict(labels)
     constraints = Constraints(
         node_terms=terms,
         preferred_nodes=tuple(
@@ -105,7 +115,7 @@ def _placement(
             for each in nodes.preferred
             if (term := selectors.node_term(each.preference)) is not NOTHING
         ),
-        tolerations=_tolerations(tolerations),
+        tolerations=tolerated,
         near=tuple(_pod_term(term, namespace) for term in near.required),
         apart=tuple(_pod_term(term, namespace) for term in apart.required),
         preferred_pods=tuple(
@@ -113,9 +123,35 @@ def _placement(
             for sign, side in ((1, near), (-1, apart))
             for each in side.preferred
         ),
-        spreads=tuple(_spread(each, namespace, dict(labels)) for each in spreads),
+        spreads=tuple(_spread(each, namespace, own_labels) for each in spreads),
     )
     return Placement(constraints, _malformed(affinity, spreads), warnings)
+
+
+def _excess(size: int, conditions: int) -> str:
+    rules = "its selector, affinities, tolerations and spread constraints"
+    return limits.excess(
+        (f"the size in bytes of {rules}", size, limits.PLACEMENT_BYTES),
+        (f"the number of conditions in {rules}", conditions, limits.CONDITIONS),
+    )
+
+
+def _conditions(affinity: _Affinity, node_selector: int, spreads: tuple[_Spread, ...]) -> int:
+    """Each costs a look at every node. The nodeSelector is a part of every required term."""
+    nodes, sides = affinity.node_affinity, (affinity.pod_affinity, affinity.pod_anti_affinity)
+    required = (nodes.required and nodes.required.node_selector_terms) or ()
+    node_terms = (*required, *(each.preference for each in nodes.preferred))
+    pod_terms = (term for side in sides for term in (*side.required, *(p.pod_affinity_term for p in side.preferred)))
+    return (
+        node_selector * max(len(required), 1)
+        + sum(len(term.match_expressions or ()) + len(term.match_fields or ()) or 1 for term in node_terms)
+        + sum(map(_term_conditions, pod_terms))
+        + sum(selectors.conditions(each.label_selector) + len(each.match_label_keys) or 1 for each in spreads)
+    )
+
+
+def _term_conditions(term: _PodTerm) -> int:
+    return selectors.conditions(term.label_selector) + selectors.conditions(term.namespace_selector) or 1
 
 
 def _tolerations(text: bytes) -> tuple[Toleration, ...]:

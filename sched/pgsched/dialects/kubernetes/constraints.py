@@ -1,12 +1,14 @@
 """All of a pod's constraints: its affinities, and what it uses on a node besides resources."""
 
 from collections.abc import Iterator
-from functools import lru_cache
+from itertools import islice
 
 from msgspec.structs import replace
 
+from pgsched.dialects import limits
 from pgsched.dialects.kubernetes import wire
 from pgsched.dialects.kubernetes.requests import exclusive_cpus, lasting_containers
+from pgsched.model.caching import bounded_cache
 from pgsched.model.constraints import Constraints, HostPort
 from pgsched.model.pods import ClaimUse
 
@@ -49,7 +51,7 @@ def claims(pod: wire.Pod) -> tuple[ClaimUse, ...]:
     return tuple(found)
 
 
-@lru_cache(maxsize=1024)
+@bounded_cache
 def _of_member(
     placement: Constraints,
     ports: _Ports,
@@ -72,7 +74,7 @@ def _of_member(
     )
 
 
-@lru_cache(maxsize=1024)
+@bounded_cache
 def _of_bystander(placement: Constraints, ports: _Ports, disks: _Disks, cpus: tuple[int, ...]) -> Constraints:
     return Constraints(
         near=placement.near,
@@ -109,7 +111,9 @@ def _ports(spec: wire.PodSpec) -> _Ports:
 
 
 def _disks(spec: wire.PodSpec) -> _Disks:
-    return tuple(disk for volume in spec.volumes for disk in _identities(volume)) if spec.volumes else ()
+    if not spec.volumes:
+        return ()
+    return tuple(islice((disk for volume in spec.volumes for disk in _identities(volume)), limits.VOLUMES + 1))
 
 
 def _identities(volume: wire.Volume) -> Iterator[tuple[str, bool]]:
@@ -121,5 +125,6 @@ def _identities(volume: wire.Volume) -> Iterator[tuple[str, bool]]:
         yield f"iscsi/{disk.iqn}", disk.read_only
     elif disk := volume.rbd:
         # Two users conflict if they have any monitor in common.
+        image = limits.shortened(f"{disk.pool}/{disk.image}", limits.NAME_LENGTH)
         for monitor in disk.monitors or ():
-            yield f"rbd/{monitor}/{disk.pool}/{disk.image}", disk.read_only
+            yield f"rbd/{monitor}/{image}", disk.read_only

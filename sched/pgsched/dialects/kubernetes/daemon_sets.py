@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from pgsched.dialects.kubernetes import constraints, requests, wire
 from pgsched.dialects.kubernetes.affinity import placement
+from pgsched.dialects.limits import pod_excess
 from pgsched.model.api import Decoded
 from pgsched.model.constraints import Toleration
 from pgsched.model.pods import DaemonSet, Pod
@@ -41,8 +42,9 @@ def decode_daemon_set(raw: bytes) -> Decoded:
     for container in pod.spec.init_containers + pod.spec.containers:
         # The API server fills these in for a pod, but not for a template.
         container.resources.requests = container.resources.limits | container.resources.requests
-    needs = constraints.of_incoming(pod, placement(pod).constraints)
+    rules = placement(pod)
+    needs = constraints.of_incoming(pod, rules.constraints)
     added = (*_CONTROLLERS_TOLERATIONS, _ON_HOST_NETWORK) if pod.spec.host_network else _CONTROLLERS_TOLERATIONS
     needs = replace(needs, tolerations=needs.tolerations + added)
     future = Pod(meta.key, meta.namespace, meta.name, 0, requests.effective(pod), needs, pod.metadata.labels)
-    return meta.key, DaemonSet(meta.key, future)
+    return meta.key, None if rules.excess or pod_excess(future) else DaemonSet(meta.key, future)

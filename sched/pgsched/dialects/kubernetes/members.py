@@ -1,7 +1,5 @@
 """What a pod that pgsched schedules says about itself and its app, in whichever dialect."""
 
-from functools import lru_cache
-
 from msgspec.structs import replace
 
 from pgsched.dialects.installation import PLAIN, VOLCANO, YUNIKORN
@@ -10,9 +8,9 @@ from pgsched.dialects.kubernetes.affinity import Placement
 from pgsched.dialects.kubernetes.hints import hints
 from pgsched.dialects.volcano import pods as volcano
 from pgsched.dialects.yunikorn import pods as yunikorn
+from pgsched.model.caching import bounded_cache
 from pgsched.model.pods import Member
 
-_MAX_OWNER_ID = 320
 _HEED_FAILURE = frozenset(
     {
         "Job",
@@ -73,10 +71,10 @@ def membership(pod: wire.Pod, placement: Placement) -> tuple[str, Member]:
 
 def _own_app(meta: wire.ObjectMeta) -> str:
     owner = meta.controller
-    return f"{owner.kind.lower()}:{owner.name}"[:_MAX_OWNER_ID] if owner else f"pod:{meta.name}"
+    return f"{owner.kind.lower()}:{owner.name}" if owner else f"pod:{meta.name}"
 
 
-@lru_cache(maxsize=1024)
+@bounded_cache
 def _from_spec(
     dialect: str,
     remade: bool,

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from pgsched.dialects.kubernetes import constraints, requests, wire
 from pgsched.dialects.kubernetes.affinity import placement
 from pgsched.dialects.kubernetes.members import membership
+from pgsched.dialects.limits import shortened, within_limits
 from pgsched.dialects.volcano.gate import awaits_queue
 from pgsched.dialects.volcano.pods import group_name
 from pgsched.model.api import Decoded
@@ -17,7 +18,6 @@ from pgsched.model.resources import PODS
 # A pod in phase Unknown may still be running, so it keeps its room.
 _PHASES: dict[str, Phase] = {"Running": "Running", "Unknown": "Running", "Succeeded": "Succeeded", "Failed": "Failed"}
 _SYSTEM_CLASSES = ("system-cluster-critical", "system-node-critical")
-_MAX_NAME = 253
 _UID_LENGTH = 36
 _MAX_GRACE_S = 2**31 - 1
 
@@ -59,7 +59,7 @@ def decode_pod(scheduler_names: Container[str], raw: bytes, volcano_namespaces: 
             if condition.type == "PodScheduled" and condition.last_transition_time:
                 started_at = condition.last_transition_time.timestamp()
     owners, controller = meta.owner_references, meta.controller
-    return meta.uid, Pod(
+    record = Pod(
         meta.uid,
         meta.namespace,
         meta.name,
@@ -85,9 +85,10 @@ def decode_pod(scheduler_names: Container[str], raw: bytes, volcano_namespaces: 
         version=version if ours and not spec.node_name and not ended else "",
         nominated_node=nominated_node,
         preempted=preempted,
-        daemon_set=controller.name[:_MAX_NAME] if controller and controller.kind == "DaemonSet" else "",
-        controller=controller.uid[:_UID_LENGTH] if controller and member and member.needs_group else "",
+        controller=shortened(controller.uid, _UID_LENGTH) if controller and member and member.needs_group else "",
+        daemon_set=controller.name if controller and controller.kind == "DaemonSet" else "",
     )
+    return meta.uid, within_limits(record, rules.excess)
 
 
 def _runs_volcano(pod: wire.Pod) -> bool:

@@ -2,9 +2,10 @@
 
 import msgspec
 
+from pgsched.dialects import limits
 from pgsched.dialects.kubernetes import wire
 from pgsched.dialects.kubernetes.quantity import amount
-from pgsched.dialects.kubernetes.selectors import label_selector
+from pgsched.dialects.kubernetes.selectors import conditions, label_selector
 from pgsched.dialects.volcano import objects as volcano
 from pgsched.dialects.yunikorn import objects as yunikorn
 from pgsched.model.api import Decoded
@@ -83,6 +84,8 @@ class _Budget(wire.Object):
 def decode_budget(raw: bytes) -> Decoded:
     found = wire.decode(raw, _Budget)
     meta, status = found.metadata, found.status
+    if conditions(found.spec.selector) > limits.CONDITIONS:
+        return meta.key, None  # The Eviction API still enforces it.
     return meta.key, DisruptionBudget(
         meta.key,
         meta.namespace,

@@ -38,6 +38,10 @@ def label_selector(selector: wire.LabelSelector | None) -> Selector:
     return equalities(selector.match_labels) + rest
 
 
+def conditions(selector: wire.LabelSelector | None) -> int:
+    return len(selector.match_labels or ()) + len(selector.match_expressions or ()) if selector else 0
+
+
 def node_term(term: wire.NodeSelectorTerm) -> Selector:
     """An empty term matches nothing."""
     selector = _requirements(term.match_expressions or ())

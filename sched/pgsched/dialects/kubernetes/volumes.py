@@ -5,7 +5,8 @@ import msgspec
 from pgsched.dialects.kubernetes import wire
 from pgsched.dialects.kubernetes.answers import path
 from pgsched.dialects.kubernetes.quantity import amount
-from pgsched.dialects.kubernetes.selectors import label_selector, node_terms
+from pgsched.dialects.kubernetes.selectors import conditions, label_selector, node_terms
+from pgsched.dialects.limits import CONDITIONS, NAME_LENGTH, excess, shortened
 from pgsched.model.api import Decoded, Watched
 from pgsched.model.constraints import NODE_NAME, NOTHING, Requirement
 from pgsched.model.volumes import (
@@ -71,9 +72,9 @@ def _grade(
     meta: wire.ObjectMeta, spec: _SharedSpec, sizes: wire.Quantities, selector: wire.LabelSelector | None = None
 ) -> Grade:
     return Grade(
-        meta.annotations.get(_BETA_CLASS, spec.storage_class_name),
+        shortened(meta.annotations.get(_BETA_CLASS, spec.storage_class_name), NAME_LENGTH),
         amount("storage", sizes.get("storage", 0)),
-        spec.access_modes,
+        tuple(dict.fromkeys(spec.access_modes)),
         spec.volume_mode == "Block",
         spec.volume_attributes_class_name,
         label_selector(selector) if selector else (),
@@ -95,17 +96,19 @@ def decode_claim(raw: bytes) -> Decoded:
     claim = wire.decode(raw, _Claim)
     meta, spec = claim.metadata, claim.spec
     bound, controller = bool(spec.volume_name) and _BIND_COMPLETED in meta.annotations, meta.controller
+    invalid = excess(("the number of conditions in its selector", conditions(spec.selector), CONDITIONS))
     return meta.key, VolumeClaim(
         meta.key,
         meta.uid,
-        _grade(meta, spec, spec.resources.requests, spec.selector),
-        spec.volume_name,
+        _grade(meta, spec, spec.resources.requests, None if invalid else spec.selector),
+        shortened(spec.volume_name, NAME_LENGTH),
         bound,
         lost=claim.status.phase == "Lost",
         terminating=meta.deletion_timestamp is not None,
         controller_uid=controller.uid if controller else "",
         selected_node="" if bound else meta.annotations.get(SELECTED_NODE, "")[:254],
         version="" if bound else meta.resource_version,
+        invalid="" if bound else invalid,
     )
 
 

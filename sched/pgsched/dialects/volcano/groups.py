@@ -4,6 +4,7 @@ from typing import cast, get_args
 
 import msgspec
 
+from pgsched.dialects import limits
 from pgsched.dialects.installation import VOLCANO
 from pgsched.dialects.kubernetes import wire
 from pgsched.dialects.kubernetes.hints import hints
@@ -57,6 +58,9 @@ def decode_group(raw: bytes) -> Decoded:
         min_resources, invalid = _requests(spec.min_resources or {}), hinted.invalid
     except ValueError as error:
         min_resources, invalid = {}, f"spec.minResources: {error}"
+    roles = {role: count for role, count in (spec.min_task_member or {}).items() if role and count > 0}
+    if excess := _excess(spec, list(min_resources), list(roles)):
+        min_resources, roles, invalid = {}, {}, excess
     return meta.key, Group(
         meta.key,
         meta.uid,
@@ -65,11 +69,11 @@ def decode_group(raw: bytes) -> Decoded:
         meta.created_at,
         VOLCANO,
         # The CRD writes `default` where no queue is named, and the namespace may still name one.
-        queue="" if spec.queue == DEFAULT_QUEUE else spec.queue[:254],
+        queue="" if spec.queue == DEFAULT_QUEUE else limits.shortened(spec.queue, limits.NAME_LENGTH),
         min_member=max(spec.min_member, 0),
-        min_by_role={role: count for role, count in (spec.min_task_member or {}).items() if role and count > 0},
+        min_by_role=roles,
         min_resources=min_resources,
-        priority_class=spec.priority_class_name,
+        priority_class=limits.shortened(spec.priority_class_name, limits.NAME_LENGTH),
         preemptable=bool(truth(preemptable)) if preemptable else None,
         max_wait_s=_max_wait_s(meta),
         run_time_s=hinted.run_time_s,
@@ -78,6 +82,15 @@ def decode_group(raw: bytes) -> Decoded:
         invalid=invalid,
         status=status,
         version=meta.resource_version if len(status.conditions) == len(found.status.conditions or ()) else "",
+    )
+
+
+def _excess(spec: _Spec, resource_names: list[str], roles: list[str]) -> str:
+    return limits.resource_excess("spec.minResources", resource_names) or limits.excess(
+        ("the number of roles in spec.minTaskMember", len(roles), limits.ROLES),
+        ("the length of a name in spec.minTaskMember", max(map(len, roles), default=0), limits.NAME_LENGTH),
+        ("the length of spec.queue", len(spec.queue), limits.NAME_LENGTH),
+        ("the length of spec.priorityClassName", len(spec.priority_class_name), limits.NAME_LENGTH),
     )
 
 

@@ -17,12 +17,9 @@ TASK_PRIORITY = "volcano.sh/task-priority"
 PREEMPTABLE = "volcano.sh/preemptable"
 COOLDOWN = "volcano.sh/cooldown-time"
 
-_MAX_NAME = 253
-
 
 def group_name(meta: wire.ObjectMeta) -> str:
-    """Cut just past the longest name that a PodGroup can have, so that it matches none and still fits a key."""
-    return (meta.annotations.get(GROUP) or meta.annotations.get(GROUP_ALIAS, "")).strip()[: _MAX_NAME + 1]
+    return (meta.annotations.get(GROUP) or meta.annotations.get(GROUP_ALIAS, "")).strip()
 
 
 def recognises(meta: wire.ObjectMeta) -> bool:
@@ -32,9 +29,9 @@ def recognises(meta: wire.ObjectMeta) -> bool:
 def member(pod: wire.Pod, base: Member) -> tuple[str, Member]:
     """The id of the pod's app, if it names a group, and its part in it."""
     meta, group = pod.metadata, group_name(pod.metadata)
-    fields: dict[str, Any] = {"needs_group": bool(group), "role": setting(meta, ROLE)[:_MAX_NAME]}
+    fields: dict[str, Any] = {"needs_group": bool(group), "role": setting(meta, ROLE)}
     if not group:
-        fields["queue"] = meta.annotations.get(QUEUE, "").strip()[: _MAX_NAME + 1]
+        fields["queue"] = meta.annotations.get(QUEUE, "").strip()
     if priority := meta.annotations.get(TASK_PRIORITY):
         try:
             fields["task_priority"] = max(-(2**31), min(int(priority), 2**31 - 1))

@@ -1,23 +1,20 @@
 """What a pod says in YuniKorn's labels and annotations."""
 
-from functools import lru_cache
-
 from msgspec.structs import replace
 
+from pgsched.dialects import limits
 from pgsched.dialects.installation import YUNIKORN
 from pgsched.dialects.kubernetes import hints, wire
 from pgsched.dialects.kubernetes.quantity import truth
 from pgsched.dialects.yaml_text import quote
 from pgsched.dialects.yunikorn import names
 from pgsched.dialects.yunikorn.task_groups import read_groups, read_options
-from pgsched.model.pods import Member, PlaceholderGang
+from pgsched.model.caching import bounded_cache
+from pgsched.model.pods import MOST_PLACEHOLDERS, Member, PlaceholderGang
 from pgsched.model.queue_specs import ANONYMOUS
 
 _UNIQUE = "-uniqueautogen"
 _COPIED = (names.TASK_GROUPS, names.GANG_OPTIONS, hints.REQUIRED_TOPOLOGY, hints.PREFERRED_TOPOLOGY)
-_MAX_ID = 253
-_MAX_QUEUE = 2200
-"""Past the longest path that a tree can have."""
 
 
 class _UserInfo(wire.Wire):
@@ -40,8 +37,8 @@ def member(pod: wire.Pod, base: Member) -> tuple[str, Member]:
     ]
     found = replace(
         base,
-        queue=queues[0][:_MAX_QUEUE] if queues else "",
-        role=meta.annotations.get(names.TASK_GROUP_NAME, "")[:_MAX_ID],
+        queue=queues[0] if queues else "",
+        role=meta.annotations.get(names.TASK_GROUP_NAME, ""),
         placeholder=_is_placeholder(meta),
         warnings=(*base.warnings, *warnings),
     )
@@ -51,8 +48,8 @@ def member(pod: wire.Pod, base: Member) -> tuple[str, Member]:
     elif not app_id and (pod.spec.scheduler_name == YUNIKORN or _in_gang(meta)):
         app_id = f"yunikorn-{meta.namespace}-autogen"[:63]
     found = protected(meta, identified(meta, _with_gang(pod, found)))
-    if len(app_id) > _MAX_ID:
-        return "", replace(found, gang=None, invalid=f"{names.APP_ID} is longer than {_MAX_ID} characters")
+    if len(app_id) > limits.NAME_LENGTH:
+        return "", replace(found, gang=None, invalid=f"{names.APP_ID} is longer than {limits.NAME_LENGTH} characters")
     return app_id, found
 
 
@@ -61,7 +58,7 @@ def identified(meta: wire.ObjectMeta, member: Member) -> Member:
     if text := meta.annotations.get(names.USER_INFO):
         try:
             user, groups = _user_info(text)
-        except (ValueError, RecursionError) as error:
+        except ValueError as error:
             warning = f"{names.USER_INFO} is malformed, so the user is {ANONYMOUS}: {error}"
             return replace(member, user=ANONYMOUS, warnings=(*member.warnings, warning))
         return replace(member, user=user, user_groups=groups)
@@ -79,7 +76,7 @@ def protected(meta: wire.ObjectMeta, member: Member) -> Member:
     return replace(member, last_choice=not allowed)
 
 
-@lru_cache(maxsize=256)
+@bounded_cache
 def _user_info(text: str) -> tuple[str, tuple[str, ...]]:
     info = wire.decode(text, _UserInfo)
     return info.user or ANONYMOUS, info.groups or ()
@@ -139,4 +136,9 @@ def _with_gang(pod: wire.Pod, member: Member) -> Member:
         },
     }
     gang = PlaceholderGang(groups, timeout_s, hard, template)
+    # Each placeholder carries the whole declaration. The engine refuses a gang that has too many.
+    copies = min(sum(group.size for group in groups), MOST_PLACEHOLDERS)
+    what = f"the size in bytes of {names.TASK_GROUPS} times the number of placeholders"
+    if reason := limits.excess((what, copies * len(wire.encode(template)), limits.PLACEHOLDER_BYTES)):
+        return replace(member, gang=gang, set_aside=reason)
     return replace(member, gang=gang, warnings=() if member.placeholder else (*member.warnings, *warnings, *ignored))

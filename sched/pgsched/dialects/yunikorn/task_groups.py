@@ -1,16 +1,17 @@
 """The annotations that declare a gang."""
 
 import re
-from functools import lru_cache
 from typing import Annotated, Any
 
 import msgspec
 
+from pgsched.dialects import limits
 from pgsched.dialects.kubernetes import quantity, wire
 from pgsched.dialects.yaml_text import quote, unknown
 from pgsched.dialects.yunikorn.names import GANG_OPTIONS, TASK_GROUPS
+from pgsched.model.caching import bounded_cache
 from pgsched.model.pods import TaskGroup
-from pgsched.model.resources import PODS
+from pgsched.model.resources import INT64_MAX, PODS
 
 _TIMEOUT, _STYLE = "placeholderTimeoutInSeconds", "gangSchedulingStyle"
 
@@ -31,12 +32,12 @@ class _Group(wire.Wire):
 _KEYS = {field.encode_name.lower(): field.encode_name for field in msgspec.structs.fields(_Group)}
 
 
-@lru_cache(maxsize=256)
+@bounded_cache
 def read_groups(text: str) -> tuple[tuple[TaskGroup, ...], tuple[str, ...]]:
     """The groups, and warnings. Raises ValueError, which names the field."""
     try:
         entries = wire.decode(text, list[dict[str, Any]])
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise ValueError(f"{TASK_GROUPS} is not a JSON list of task groups: {error}") from None
     groups: dict[str, TaskGroup] = {}
     warnings = []
@@ -56,6 +57,9 @@ def read_groups(text: str) -> tuple[tuple[TaskGroup, ...], tuple[str, ...]]:
 
 def _group(entry: dict[str, Any]) -> TaskGroup:
     given = msgspec.convert(entry, _Group)
+    if reason := limits.resource_excess("minResource", list(given.min_resource)):
+        raise ValueError(reason)
+    _check_passed_on([given.tolerations, given.affinity, given.topology_spread_constraints], 0)
     for name, amount in given.min_resource.items():
         try:
             if name == PODS:
@@ -69,6 +73,17 @@ def _group(entry: dict[str, Any]) -> TaskGroup:
     del template["name"], template["minMember"]
     requests = quantity.resources(amounts) | {PODS: 1}
     return TaskGroup(given.name, given.min_member, requests, template | {"minResource": amounts})
+
+
+def _check_passed_on(value: object, level: int) -> None:
+    """What goes into a placeholder unread must come out of the database as it went in."""
+    if level > limits.TEMPLATE_LEVELS:
+        raise ValueError(f"a value is nested more than {limits.TEMPLATE_LEVELS} levels deep")
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            _check_passed_on(each, level + 1)
+    elif isinstance(value, int | float) and abs(value) > (INT64_MAX if isinstance(value, int) else 2**53):
+        raise ValueError("a number does not fit a 64-bit integer")
 
 
 def read_options(text: str) -> tuple[int, bool, tuple[str, ...]]:

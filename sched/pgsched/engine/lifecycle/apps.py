@@ -191,7 +191,7 @@ def _described_by(model: Model, app: App, first: Task) -> AppRow:
     gang = member.gang if model.config.placeholders else None
     invalid = gang and not pod.node and (gang.invalid or member.invalid)
     wait = Wait(Code.INVALID, detail=invalid) if invalid else None
-    if member.set_aside:  # A stand-in names no user and no queue, so no placement rule may judge it.
+    if member.set_aside:  # Its user and queue may be incomplete, so no placement rule may judge it.
         wait = Wait(Code.SET_ASIDE, detail=member.set_aside)
     return AppRow(
         app.key, pod.key, pod.namespace, app_id(app.key), member.dialect, _NEW, pod.created_at,
@@ -204,7 +204,8 @@ def _described_by(model: Model, app: App, first: Task) -> AppRow:
 def _seniority(task: Task) -> tuple[object, ...]:
     """Times are in whole seconds, so among pods of one second the one that declares a gang or has no owner leads."""
     pod, member = task.pod, task.member
-    return member.placeholder, bool(member.set_aside), pod.created_at, not member.gang, bool(pod.owner_pods), pod.name
+    yields = bool(member.set_aside) and not member.gang
+    return member.placeholder, yields, pod.created_at, not member.gang, bool(pod.owner_pods), pod.name
 
 
 def _group_priority(model: Model, group: Group) -> int:

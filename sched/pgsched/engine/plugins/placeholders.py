@@ -24,7 +24,7 @@ from pgsched.model.apps import App
 from pgsched.model.cluster import QUOTA
 from pgsched.model.decisions import AppRow
 from pgsched.model.effects import CreatePlaceholder, DeletePod, Notice, Refusal, effect_key
-from pgsched.model.pods import PlaceholderGang, TaskGroup
+from pgsched.model.pods import MOST_PLACEHOLDERS, PlaceholderGang, TaskGroup
 from pgsched.model.queues import Queue
 from pgsched.model.records import Ref
 from pgsched.model.resources import PODS, Resources, add, written
@@ -35,7 +35,6 @@ from pgsched.model.waits import Code, Wait, shortages
 if TYPE_CHECKING:
     from pgsched.engine.session import Session
 
-MOST_PLACEHOLDERS = 10_000
 DEFAULT_TIMEOUT_S = 15 * 60
 TIMED_OUT = "ResourceReservationTimeout"
 _CREATE_AGAIN_S = 10

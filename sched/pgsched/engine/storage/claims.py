@@ -45,6 +45,8 @@ def _unusable(claim: VolumeClaim | None, use: ClaimUse, pod: Pod) -> str:
         return f'{named} bound to non-existent persistentvolume "{claim.volume}"'
     if claim.terminating:
         return f"{named} is being deleted"
+    if claim.invalid:
+        return f"{named} cannot be used: {claim.invalid}"
     if use.ephemeral and claim.controller_uid != pod.key:
         return f"PVC {claim.key} was not created for pod {pod.namespace}/{pod.name} (pod is not owner)"
     return ""
