@@ -403,4 +403,11 @@ ALTER TABLE sched.allocations ALTER key SET STATISTICS 10, ALTER body SET STATIS
 UPDATE sched.alembic_version SET version_num='0003' WHERE sched.alembic_version.version_num = '0002';
 LOCK sched.leader IN EXCLUSIVE MODE;
 DELETE FROM sched.checkpoints;
+WITH resubmitted AS (
+        UPDATE sched.apps SET body = body - '{gang,queue,admitted_at,deadline}'::text[] || '{"state": "Submitted"}'
+        WHERE state IN ('Accepted', 'Reserving') AND octet_length(body #>> '{gang,template}') * (
+            SELECT sum((each -> 'size')::bigint) FROM jsonb_array_elements(body #> '{gang,groups}') AS each
+        ) > 16 * 2 ^ 20
+        RETURNING key)
+    DELETE FROM sched.outbox WHERE kind = 'CreatePlaceholder' AND body ->> 'app' IN (TABLE resubmitted);
 UPDATE sched.alembic_version SET version_num='0004' WHERE sched.alembic_version.version_num = '0003';

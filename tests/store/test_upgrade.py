@@ -3,6 +3,10 @@
 released_0002.sql.gz is a pg_dump after a run of commit 88b63af, and is never made again. It has apps of each dialect,
 placeholders, volumes, waits, ended pods and a preemption. Its last leader died before it could send the binding of
 `unsent` and the eviction of `victim`, for which `held` waits.
+
+released_0003.sql.gz is the same for 0.2.0 (commit 90883c1), which was stuck: PostgreSQL refused every plan, so
+`bystander` was never bound. `long-user` (a user of 3,000 letters) has been deleted, `wide` (sixty long resource names)
+has succeeded, and `huge-gang` declares 10,000 placeholders with 15 KB of annotations. `still-running` has a long user.
 """
 
 import gzip
@@ -18,33 +22,39 @@ from benchmarks.offline import OfflineLeader
 from pgsched.model.effects import Bind, Destructive, Evict
 from pgsched.model.pods import Pod
 from pgsched.model.records import Changes
+from pgsched.model.waits import Code
 from pgsched.sandbox import objects as k
 from pgsched.store import Unusable, feed, invariants, outbox, schema
 from pgsched.store.connection import connect
 from pgsched.store.reads import dump
 from pgsched.store.records import to_json
+from support import eventually
+from yunikorn.builders import manifest, task_group
 
 WRITTEN_AT = 1_798_617_705.0
 HISTORY = "placements preemptions waits task_transitions app_transitions apps pods arrivals node_changes cycles leaders"
 
 
 @pytest.fixture
-def released(postgres, database_url):
-    script = gzip.decompress(Path(__file__).with_name("released_0002.sql.gz").read_bytes())
+def released(version, postgres, database_url):
+    script = gzip.decompress(Path(__file__).with_name(f"released_{version}.sql.gz").read_bytes())
     psql = [postgres.bin / "psql", "--no-psqlrc", "--single-transaction", "--set=ON_ERROR_STOP=1", database_url]
     subprocess.run(psql, input=script, stdout=subprocess.DEVNULL, check=True)
     with connect(database_url) as connection:
         yield connection
 
 
-def test_it_opens_whole_and_scheduling_carries_on(released, database_url, sql, monkeypatch):
+@pytest.mark.parametrize("version", ["0002", "0003"])
+def test_it_opens_whole(version, released, database_url, sql):
     def audit():
         return {view: sorted(map(str, sql(f"TABLE audit.{view}"))) for view in HISTORY.split()}
 
     with pytest.raises(Unusable, match=r"older .* upgrade the scheduler"):
         schema.require_current(released)
     before = audit()
-    assert schema.migrate(database_url) == "0002"
+    assert sql("TABLE sched.checkpoints")
+    assert schema.migrate(database_url) == version
+    assert not sql("TABLE sched.checkpoints"), "the next leader lists the cluster"
     assert audit() == before and all(before.values())
 
     with feed.snapshot(released):
@@ -54,6 +64,10 @@ def test_it_opens_whole_and_scheduling_carries_on(released, database_url, sql, m
     unsent = sql("SELECT body FROM sched.outbox ORDER BY revision, place")
     assert [(json.loads(to_json(effect)),) for effect in outbox.read(released)] == unsent
 
+
+@pytest.mark.parametrize("version", ["0002"])
+def test_scheduling_carries_on(released, database_url, sql, monkeypatch):
+    schema.migrate(database_url)
     monkeypatch.setattr(time, "time", lambda: WRITTEN_AT)
     with OfflineLeader(database_url) as leader:
         leader.cycle()
@@ -68,6 +82,59 @@ def test_it_opens_whole_and_scheduling_carries_on(released, database_url, sql, m
     assert invariants.violations(released) == []
     ended = sql("SELECT pod, release_reason FROM audit.placements WHERE released_at IS NOT NULL AND pod !~ '^tg-'")
     assert sorted(ended) == [("done", "succeeded"), ("low-1", "evicted"), ("victim", "evicted")]
+
+
+def huge_gang():
+    group = task_group("w", 10_000, "1m", annotations={"note": "x" * 15_000})
+    return manifest("huge-gang", namespace="tenant", gang=[group])
+
+
+@pytest.mark.parametrize("version", ["0003"])
+def test_a_database_that_was_stuck_recovers(released, cluster, scheduler, sql):
+    ((leaders,),) = sql("SELECT count(*) FROM audit.leaders")
+    cluster.create(k.node("big"), k.namespace("tenant"), huge_gang(), k.pod("bystander"))
+    scheduler()
+    eventually(cluster.placements, equals={"bystander": "big"})
+    eventually(lambda: cluster.condition("huge-gang", namespace="tenant").get("reason"), equals="SetAside")
+    ended = sql("SELECT pod, release_reason FROM audit.placements WHERE pod IN ('long-user', 'wide') ORDER BY 1")
+    assert ended == [("long-user", "deleted"), ("wide", "succeeded")]
+    assert sql("SELECT count(*) FROM audit.leaders") == [(leaders + 1,)]
+    assert sql("TABLE audit.repairs") == []
+
+
+@pytest.mark.parametrize("version", ["0003"])
+def test_a_gang_that_had_begun_and_is_now_too_large_makes_no_more_placeholders(released, database_url, sql):
+    ((uid,),) = sql("SELECT key FROM sched.pods WHERE body ->> 'name' = 'huge-gang'")
+    sql("""INSERT INTO sched.apps (key, body)
+           SELECT 'tenant/huge-gang', a.body || jsonb_build_object(
+               'key', 'tenant/huge-gang', 'id', 'huge-gang', 'uid', p.key, 'state', 'Reserving', 'deadline', 9e9,
+               'gang', p.body #> '{member,gang}')
+           FROM sched.apps a, sched.pods p WHERE a.id = 'still-running' AND p.body ->> 'name' = 'huge-gang'""")
+    sql("""INSERT INTO sched.outbox VALUES (1, 1, 'unsent', 'CreatePlaceholder', '{"app": "tenant/huge-gang"}')""")
+    schema.migrate(database_url)
+    relisted = huge_gang()
+    relisted["metadata"]["uid"] = uid
+    with OfflineLeader(database_url) as leader:
+        leader.see("pods", [relisted])
+        leader.cycle()
+        assert leader.model.tasks[uid].row.wait.code is Code.SET_ASIDE
+    assert sql("SELECT key FROM sched.outbox WHERE kind = 'CreatePlaceholder'") == []
+    assert invariants.violations(released) == []
+
+
+def test_a_list_rewrites_rows_whose_objects_have_not_changed(cluster, scheduler, sql):
+    def rows():
+        return sql("TABLE sched.pods"), sql("TABLE sched.nodes")
+
+    foreign = k.pod("p", schedulerName="default-scheduler", labels={"a": "b"}, nodeSelector={k.HOST: "n"})
+    cluster.create(k.node("n"), foreign)
+    assert scheduler().wait_ready().stop() == 0
+    whole = rows()
+    sql("UPDATE sched.pods SET body = body - 'labels'; UPDATE sched.nodes SET body = body - 'labels'")
+    sql("DELETE FROM sched.checkpoints")
+    assert all(now != before for now, before in zip(rows(), whole, strict=True))
+    scheduler()
+    eventually(rows, equals=whole)
 
 
 def actions(connection):
