@@ -80,6 +80,7 @@ def test_the_examples_run_as_their_operators_submit_them(cluster, scheduler):
 
     eventually(lambda: status(cluster, "Queue", "research")["completed"], equals=1)
     eventually(lambda: status(cluster, "Queue", "analytics")["allocated"].get("pods"), equals="3")
+    eventually(lambda: status(cluster, "Queue", "root")["allocated"].get("pods"), equals="6")
     settled = versions()
     consistently(lambda: versions() == settled, "nothing is written without a change")
 
