@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: demo test recovery-test chaos lint bench schema install
+.PHONY: demo test cluster-test recovery-test chaos lint bench schema install
 
 demo: install
 	$(BIN)/pgsched demo
@@ -12,6 +12,10 @@ demo: install
 # Each of the two workers has servers of its own, and a file's tests share fixtures.
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# Needs root. It runs a real kubelet, apart from the machine: see docs/cluster-test.md.
+cluster-test: install
+	PYTHONPATH=tests $(BIN)/python -m cluster $(ARGS)
 
 # Needs Docker with Compose. `make test` runs the same scenarios on the sandbox.
 recovery-test: install
