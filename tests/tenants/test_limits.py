@@ -5,7 +5,8 @@ import random
 import msgspec
 import pytest
 
-from engine.world import node
+from engine.volcano.builders import Cluster, conf, declared, podless
+from engine.world import members, node, queue
 from pgsched.dialects import limits
 from pgsched.dialects.kubernetes import wire
 from pgsched.dialects.kubernetes.volumes import decode_claim
@@ -43,6 +44,21 @@ def test_a_running_pod_keeps_its_room(limit, scheduler_name):
     site.finish("odd")
     assert site.wait_for(60).placements("bystander")
     assert all(len(key.encode()) < 2600 for _, key in site.rows)
+
+
+def test_a_pod_that_names_its_node_takes_no_more_of_the_cluster_than_that_node():
+    site = Site(
+        node("n"), node("other"), queue("default"), record(odd_pod("odd", extremes.asking({"cpu": "8E"}), nodeName="n"))
+    )
+    assert site.settle().add(*declared("gang", 4)).placements("gang") == {f"gang-{n}": "other" for n in range(4)}
+    site.remove("odd")
+    assert site.model.nodes.total_used == {"cpu": 4000, "pods": 4}
+
+
+def test_a_group_that_is_larger_than_the_cluster_books_none_of_it():
+    vast = podless("vast", 10**9, min_member=9), *members("vast", 1, node="n")
+    site = Cluster(node("n"), queue("default"), queue("other"), *vast, config=conf(["overcommit"])).settle()
+    assert site.then(*declared("gang", 3, "other")).counts("gang") == [3]
 
 
 def test_a_device_cannot_be_hidden_among_other_resources():

@@ -42,7 +42,8 @@ def manifest(name, cpu=1, *, app=None, queue=None, user=None, role=None, gang=No
 
 def record(found, uid=None, at=START):
     found["metadata"]["uid"] = uid or found["metadata"]["name"]
-    return replace(decode_pod(("pgsched", "volcano", "yunikorn"), wire.encode(found))[1], created_at=at)
+    decoded = decode_pod(("pgsched", "volcano", "yunikorn"), wire.encode(found))[1]
+    return decoded and replace(decoded, created_at=at)
 
 
 def pod(name, cpu=1, *, at=START, **fields):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from pgsched.model.constraints import NODE_NAME, Labels, Selector, Taint
 from pgsched.model.records import Record
-from pgsched.model.resources import INT64_MAX, Resources, RunningTotal, add
+from pgsched.model.resources import INT64_MAX, Resources, add
 
 if TYPE_CHECKING:
     from pgsched.model.tasks import Task
@@ -88,21 +88,17 @@ class Nodes:
         """Present, and within `--node-selector`."""
         self.total: Resources = {}
         """The cluster's size: what the usable and ready nodes offer."""
+        self.total_used: Resources = {}
+        """How much of that is taken. A pod that names its node can ask for any amount, and takes only that node."""
         self.version = 0
         """Moves when a node is added, changed or removed, but not when pods come and go."""
         self.touched: list[int] = []
         """Rows whose use changed, in order, for caches to catch up with. A new `version` starts a new list."""
         self.landed: list[Resources | None] = []
         """For each of those: the requests of the pod that came, or None if one went."""
-        self._total_used = RunningTotal()
         self._free_rows: list[int] = []
         self._cache: dict[Hashable, Any] = {}
         self._domains: dict[str, tuple[Rows, list[str | None]]] = {}
-
-    @property
-    def total_used(self) -> Resources:
-        """What stands on the nodes that count in `total`."""
-        return self._total_used.read()
 
     def row(self, name: str) -> int:
         row = self.row_of.get(name)
@@ -127,17 +123,22 @@ class Nodes:
         self.free_if_unused(row)
 
     def occupy(self, row: int, task: Task, requests: Resources, sign: int) -> None:
-        exact, used = self.exact_used[row], self.used
+        exact, used, node, total_used = self.exact_used[row], self.used, self.facts[row], self.total_used
+        offered = node.allocatable if node and node.ready and node.selected else {}
         for resource, amount in requests.items():
-            if total := exact.get(resource, 0) + amount * sign:
+            before = exact.get(resource, 0)
+            if total := before + amount * sign:
                 exact[resource] = total
             else:
                 exact.pop(resource, None)
             if resource in used:
                 used[resource].base[row] = total if total < INT64_MAX else INT64_MAX  # type: ignore[index]
-        node = self.facts[row]
-        if node and node.ready and node.selected:
-            self._total_used.add(requests, sign)
+            if most := offered.get(resource):
+                taken = total - before if before <= most >= total else min(total, most) - min(before, most)
+                if in_all := total_used.get(resource, 0) + taken:
+                    total_used[resource] = in_all
+                else:
+                    total_used.pop(resource, None)
         if len(self.touched) > 65536:
             self.touched, self.landed = [], []
         self.touched.append(row)
@@ -178,6 +179,8 @@ class Nodes:
     def domains(self, key: str) -> tuple[Rows, list[str | None]]:
         """Each row's value of a label, as an index into the list of values. Index 0, None, is for rows without it."""
         if key not in self._domains:
+            if key != NODE_NAME and key not in self.cached("label keys", self._label_keys):
+                return self.cached("no domain", lambda: _sealed(np.zeros(self.size, np.intp))), [None]
             found = [node.label(key) if node else None for node in self.facts]
             values = [None, *sorted({value for value in found if value is not None})]
             index = {value: i for i, value in enumerate(values)}
@@ -200,6 +203,9 @@ class Nodes:
         """Ties go by name, so that the order in which nodes arrived decides nothing."""
         return self.domains(NODE_NAME)[0]
 
+    def _label_keys(self) -> frozenset[str]:
+        return frozenset().union(*(node.labels for node in self.facts if node))
+
     def _offer(self, row: int, resource: str, amount: int) -> None:
         if resource not in self.allocatable:
             self.allocatable[resource] = _sealed(self.allocatable.zeros)
@@ -213,7 +219,8 @@ class Nodes:
         node = self.facts[row]
         if node and node.ready and node.selected:
             add(self.total, node.allocatable, sign)
-            self._total_used.add(self.exact_used[row].copy(), sign)
+            used = self.exact_used[row]
+            add(self.total_used, {name: min(used.get(name, 0), most) for name, most in node.allocatable.items()}, sign)
 
     def outdate(self) -> None:
         """Have all that was worked out from the nodes forgotten."""

@@ -67,6 +67,7 @@ class Bookings(Index):
         self._bookings: dict[str, _Booking] = {}
         self._lapsing: dict[str, float] = {}
         self._stale: set[str] = set()
+        self._cluster_size = dict(model.nodes.total)
 
     def record_changed(self, old: Any, new: Any) -> None:
         key = (old or new).key
@@ -82,6 +83,9 @@ class Bookings(Index):
     def at(self, now: float) -> Bookings:
         """Bring the totals up to date."""
         self._now = now
+        if self._cluster_size != self.model.nodes.total:
+            self._cluster_size = dict(self.model.nodes.total)
+            self._stale.update(self._bookings)
         if self.next_lapse <= now:
             self._stale.update(key for key, when in self._lapsing.items() if when <= now)
             self.next_lapse = min((when for when in self._lapsing.values() if when > now), default=inf)
@@ -104,6 +108,8 @@ class Bookings(Index):
         row, minimum = app.row, app.group.min_resources
         whose = app.queue, row.priority, row.namespace
         unfilled, uncreated = less(minimum, app.allocated), {}
+        # A pod that names its node gets its group admitted, however large. If it cannot start, it keeps nobody out.
+        to_come = {} if less(minimum, self._cluster_size) else unfilled
         if not app.live or app.live + app.count(Status.SUCCEEDED) < app.minimum:
             lapses_at = app.row.admitted_at + PATIENCE_S
             if lapses_at <= self._now or (row.started_at is not None and not app.live):
@@ -113,7 +119,7 @@ class Bookings(Index):
             uncreated = less(minimum, total_of(task.shape.requests for task in created))
         elif row.wait and not _is_its_turn_next(row.wait):
             return _Booking(*whose, less(minimum, unfilled), {}, {}, unfilled)
-        return _Booking(*whose, minimum, unfilled, uncreated, {})
+        return _Booking(*whose, minimum, to_come, uncreated, {})
 
     def _count(self, booking: _Booking, sign: int) -> None:
         for queue in booking.queue.lineage:
