@@ -16,7 +16,7 @@ _ALPHABETS = (string.ascii_letters, [chr(0x1F400 + n) for n in range(200)], "a./
 
 def word(rng, length):
     """It does not compress, so an index gets all of it."""
-    return "".join(rng.choices(string.ascii_lowercase, k=length))
+    return rng.randbytes(length).hex()[:length]
 
 
 def text(rng, length):

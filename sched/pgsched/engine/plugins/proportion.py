@@ -81,7 +81,7 @@ class Proportion(Shares):
                 if (demand := total_of((self.use_of(child), child.pending, expected.get(child, {}))))
             }
             deserved |= {child: {} for child in demands}
-            for name in sorted({name for demand in demands.values() for name in demand} - {PODS}):
+            for name in sorted(self.model.nodes.total.keys() - {PODS}):
                 bids = {
                     child: self._bid(child, name, demand[name]) for child, demand in demands.items() if name in demand
                 }
