@@ -46,7 +46,7 @@ _LABELS = {
     Code.UNSUPPORTED: "an unsupported requirement to be dropped",
     Code.INVALID: "an invalid setting to be corrected",
     Code.SET_ASIDE: "a change that lets pgsched take it",
-    Code.APP_ENDING: "the killed app's other pods to leave",
+    Code.APP_ENDING: "an earlier app's pods to end",
     Code.PLUGIN_FAILED: "a failing plugin",
     Code.PLUGIN_REFUSED: "a plugin's consent",
     Code.OTHER_SCHEDULER: "another scheduler",
