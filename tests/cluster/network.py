@@ -13,5 +13,6 @@ def set_up():
     run("ip", "link", "set", "lo", "up")
     # Pods look for the API server at the first address of the Services' range.
     run("ip", "address", "add", f"{API_ADDRESS}/32", "dev", "lo")
-    run("ip", "link", "add", BRIDGE, "up", "type", "bridge")
+    # Without an address of its own, a bridge takes its lowest port's, and pods lose the node when that one leaves.
+    run("ip", "link", "add", BRIDGE, "address", "02:00:00:00:00:01", "up", "type", "bridge")
     run("ip", "address", "add", f"{NODE_ADDRESS}/24", "dev", BRIDGE)
