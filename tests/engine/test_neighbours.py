@@ -103,6 +103,12 @@ def test_a_new_node_keeps_a_daemon_sets_room_only_briefly_if_no_pod_is_made():
     assert len(world.wait_for(ARRIVAL_S).placements()) == 4
 
 
+def test_a_daemon_set_that_makes_no_pod_is_not_awaited_again_whenever_room_comes_free():
+    world = World(node("n"), daemon_set(1), *pods("p", 10)).wait_for(ARRIVAL_S)
+    world.finish("p0")
+    assert len(world.settle().placements()) == 4
+
+
 def test_a_rolling_update_of_a_daemon_set_keeps_its_room():
     old = tied("old", 1, daemon=True, daemon_set="agent", node="n")
     world = World(node("n"), daemon_set(1), old, *pods("p", 10)).wait_for(1000)
@@ -123,6 +129,15 @@ def test_a_drain_that_cannot_finish_happens_once():
     assert len(world.settle().placements()) == 1
     assert len(world.wait_for(DRAIN_S).placements()) == 4
     world.finish("p4", "p5", "p6")
+    assert len(world.settle().placements()) == 4
+
+
+def test_a_drain_does_not_begin_again_because_another_schedulers_pod_came_and_went():
+    world = full(tied("t", 4))
+    world.finish("p0")
+    world.wait_for(DRAIN_S).finish("p1")
+    world.put(resident("r", "n"))
+    world.settle().remove("r")
     assert len(world.settle().placements()) == 4
 
 

@@ -138,10 +138,12 @@ class Neighbours(Plugin):
         for pod in pods:
             missing = _missing(pod, node, staying), _missing(pod, node, nodes.exact_used[row])
             exists = pod.key not in self.model.all(DaemonSet)
+            each = known.get(pod.key)
             # Only a nominee can have other schedulers' pods evicted. No node is drained for a pod that is yet to be.
             if _missing(pod, node, {} if pod.nominated_node else not_ours) or (missing[1] and not exists):
+                if each and each.until <= now:
+                    found[pod.key] = each
                 continue
-            each = known.get(pod.key)
             overtaken = each and each.until > now and missing[0] and not each.least_missing[0]
             preempting = pod.nominated_node and any(other.preempted for other in leaving)
             if each is None or overtaken or preempting or missing < each.least_missing:
