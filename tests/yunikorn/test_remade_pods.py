@@ -66,3 +66,15 @@ def test_a_kill_deletes_each_pod_once_and_their_replacements_wait_for_it_to_end(
     assert site.wait("next").code is Code.APP_ENDING
     site.reap()
     assert (site.settle().placements(), site.ended()) == ({"next": "n"}, {"web": "Killed"})
+
+
+@pytest.mark.parametrize("queue", [None, "root.teams.new"])
+def test_a_refused_gang_lets_the_engine_rest_though_its_queue_would_be_made_for_it(queue):
+    rules = "placementrules: [{name: provided, create: true}]"
+    limited = {"queues": "{name: teams, parent: true, resources: {max: {vcore: 2}}}", "partition": rules}
+    gang = [task_group("g", 3 if queue else 20_000)]
+    site = Site(node("n"), owned("p", gang=gang, queue=queue), **(limited if queue else {})).settle()
+    assert (site.wait("p").code, site.due_at) == (Code.QUEUE_REFUSED, None)
+    assert site.wait("p").subject not in site.model.queues
+    if queue:
+        assert "p" in site.reload("{name: teams, parent: true}", partition=rules).placements()

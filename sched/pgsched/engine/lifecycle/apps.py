@@ -244,12 +244,12 @@ def _seek_queue(session: Session, app: App, row: AppRow, first: bool = False) ->
 
 
 def _queue_for(session: Session, row: AppRow) -> str | Wait:
+    mark = session.mark()
     answer = row.wait or placement.place(session, row, recovering=False)
-    if isinstance(answer, str):
-        queue = session.model.queues[answer]
-        if refusal := session.hooks.job_acceptable(row, queue):
-            tree.sweep(session, queue)
-            return refusal
+    if isinstance(answer, str) and (refusal := session.hooks.job_acceptable(row, session.model.queues[answer])):
+        # To make a queue and remove it again would count as a change, and wake this very app in every cycle.
+        session.undo(mark)
+        return refusal
     return answer
 
 
