@@ -291,6 +291,11 @@ MEMBERS = {
         "unsupported",
         "",
     ),
+    "so does being in a task group": (
+        {"annotations": {"yunikorn.apache.org/task-group-name": "w", "pod-group-name": "g"}},
+        "unsupported",
+        "",
+    ),
     "never preempts": ({"preemptionPolicy": "Never"}, "may_preempt", False),
     "a deadline is a run time": ({"activeDeadlineSeconds": 60}, "run_time_s", 60),
     "the shorter run time holds": (

@@ -64,7 +64,8 @@ def membership(pod: wire.Pod, placement: Placement) -> tuple[str, Member]:
     else:
         member = yunikorn.protected(meta, yunikorn.identified(meta, member) if dialect == PLAIN else member)
     # A pod that is written for several schedulers is kept with its gang by the mark that we do read.
-    if not (member.unsupported or member.needs_group or member.gang) and (gang := unsupported.gang(pod)):
+    in_gang = member.needs_group or member.gang or (dialect == YUNIKORN and member.role)
+    if not (member.unsupported or in_gang) and (gang := unsupported.gang(pod)):
         member = replace(member, unsupported=gang)
     return app or _own_app(meta), member
 
