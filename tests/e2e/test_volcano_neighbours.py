@@ -2,7 +2,7 @@
 
 import pytest
 
-from pgsched.dialects.volcano.gate import QUEUE_GATE
+from pgsched.integrations.volcano.gate import QUEUE_GATE
 from pgsched.model.api import APPLY_PATCH, MERGE_PATCH
 from pgsched.sandbox import objects as k
 from pgsched.sandbox.client import ApiError, ignoring

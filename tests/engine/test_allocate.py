@@ -1,8 +1,8 @@
 import pytest
 
 from engine.world import GPU, START, World, config, gang, group, members, node, nodes, pod, pods, queue
-from pgsched.engine import seating
-from pgsched.engine.session import BATCH
+from pgsched.engine.framework.session import BATCH
+from pgsched.engine.placement import gang as seating
 from pgsched.model.decisions import Allocation
 from pgsched.model.effects import Bind, ReportWait
 from pgsched.model.groups import Group

@@ -6,7 +6,7 @@ import pytest
 
 from engine.volcano.builders import Cluster, declared
 from engine.world import amounts, gang, node, queue
-from pgsched.dialects.wording import reason, sentence
+from pgsched.integrations.wording import reason, sentence
 from yunikorn.builders import Site, pod, pods, task_group
 
 NO_ROOM = node("tiny", cpu=0.5)

@@ -2,7 +2,7 @@ import pytest
 
 from engine.test_reservations import running
 from engine.world import GPU, START, World, gang, node, nodes, pod, queue
-from pgsched.engine.reserving.run_times import sort_of
+from pgsched.engine.reservation.run_times import sort_of
 from pgsched.model.estimates import Outlook, RunTimes
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from engine.world import START, World, gang, node, pod, pods, queue
-from pgsched.engine.hooks import Hooks, Loaded
-from pgsched.engine.plugin import PREEMPT, RECLAIM, Claim, Plugin, Ruling, Vote
+from pgsched.engine.framework.hooks import Hooks, Loaded
+from pgsched.engine.plugin import PREEMPT, RECLAIM, Plugin, PreemptionRequest, Ruling, Vote
 from pgsched.model.decisions import Promise, VolumePromise
 from pgsched.model.waits import Code, Wait
 
@@ -97,7 +97,7 @@ def test_victims_go_in_the_reverse_of_job_and_task_order_unless_a_plugin_says():
     ],
 )
 def test_nominations_intersect_within_a_tier_and_the_first_tier_with_any_wins(rule, hook, tiers, expected):
-    assert "".join(answering(hook, tiers).nominees(Claim(rule, None, (), {}), "abc")) == expected
+    assert "".join(answering(hook, tiers).nominees(PreemptionRequest(rule, None, (), {}), "abc")) == expected
 
 
 @pytest.mark.parametrize(
@@ -209,7 +209,7 @@ def test_promises_merge():
     ("tiers", "expected"), [([], ABSTAIN), ([[ABSTAIN], [PERMIT]], PERMIT), ([[PERMIT], [ABSTAIN], [REJECT]], REJECT)]
 )
 def test_one_rejection_in_any_tier_closes_a_queue_to_a_claim(tiers, expected):
-    assert answering("gives_way", tiers).gives_way(Claim(RECLAIM, None, (), {}), None) == expected
+    assert answering("gives_way", tiers).gives_way(PreemptionRequest(RECLAIM, None, (), {}), None) == expected
 
 
 def test_a_veto_follows_its_flag_unless_its_plugin_always_runs():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from engine.world import World, config, gang, node, nodes, pod, pods, queue
-from pgsched.engine import registry
+from pgsched.engine.framework import registry
 from pgsched.engine.plugin import Plugin, Ruling
 from pgsched.engine.plugins.predicates import Predicates
 from pgsched.model.config import DEFAULT_ACTIONS, DEFAULT_TIERS, PluginConfig

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from engine.world import World, gang, node, pod, queue
-from pgsched.engine.fit import Fit
+from pgsched.engine.framework.fit import Fit
 from pgsched.model.cluster import Model
 from pgsched.model.constraints import Constraints, HostPort, PodTerm, Requirement
 from pgsched.model.nodes import Node
@@ -94,7 +94,7 @@ def test_every_plan_is_safe(seed):
                 assert gainer.queue is victim.app.queue
                 assert max(task.priority for task in gainer.tasks.values()) > victim.priority
             world.deliver()
-            capped = [task.pod for task in model.tasks.values() if task.stand and task.pod.node]
+            capped = [task.pod for task in model.tasks.values() if task.node_usage and task.pod.node]
             capped = [each for each in capped if (app := model.apps[each.app]).group and app.group.queue == "capped"]
             assert sum(each.requests["cpu"] for each in capped) <= 6000
             for tasks in model.nodes.tasks:

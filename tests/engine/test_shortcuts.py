@@ -5,9 +5,9 @@ import random
 import pytest
 
 from engine.world import World, config, gang, node, pods, queue
-from pgsched.engine.fit import Fit
-from pgsched.engine.focus import Focus
-from pgsched.engine.waiting.backlog import Backlog
+from pgsched.engine.framework.fit import Fit
+from pgsched.engine.framework.hook_filter import HookFilter
+from pgsched.engine.framework.pending_tasks import PendingTasks
 from pgsched.model.config import DEFAULT_TIERS, PluginConfig
 from pgsched.model.constraints import Constraints, PodTerm, Requirement, Spread
 from pgsched.model.decisions import Allocation
@@ -55,7 +55,7 @@ def test_placements_equal_those_of_an_engine_that_keeps_nothing_and_asks_everyon
 
     fast, choose = allocations(seed), Fit.choose
     monkeypatch.setattr(Fit, "choose", choose_afresh)
-    monkeypatch.setattr(Focus, "turn_to", lambda *_: None)
-    monkeypatch.setattr(Backlog, "first_of_peers", lambda *_: None)
+    monkeypatch.setattr(HookFilter, "turn_to", lambda *_: None)
+    monkeypatch.setattr(PendingTasks, "first_of_peers", lambda *_: None)
     assert len(fast) > 30
     assert fast == allocations(seed)

@@ -2,9 +2,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from pgsched.dialects.wording import CAUSES
 from pgsched.explain import advice, times, waiting, words
 from pgsched.explain.explanation import Explanation
+from pgsched.integrations.wording import CAUSES
 from pgsched.model.waits import INSUFFICIENT, Cause, Code, Shortage, Wait
 
 NOW = datetime(2026, 1, 8, 12, 30).astimezone()

@@ -2,8 +2,8 @@
 
 import time
 
-from pgsched.dialects.calls import call
-from pgsched.dialects.installation import Installation
+from pgsched.integrations.calls import call
+from pgsched.integrations.installation import Installation
 from pgsched.kube.sender import Sender
 from pgsched.model.api import Done
 from pgsched.model.records import Ref

@@ -5,8 +5,8 @@ import dataclasses
 
 import pytest
 
-from pgsched.dialects.installation import Installation
-from pgsched.dialects.watched import watched
+from pgsched.integrations.installation import Installation
+from pgsched.integrations.watched import watched
 from pgsched.kube import buffer, informer, listing
 from pgsched.kube.client import KubeError
 from pgsched.kube.mirror import Mirror

@@ -1,7 +1,8 @@
 import pytest
 
 from engine.world import World, config, gang, node, nodes, pod
-from pgsched.engine.filters import census, terms
+from pgsched.engine.placement.filters import selector_counts as census
+from pgsched.engine.placement.filters import terms
 from pgsched.model.config import PluginConfig
 from pgsched.model.constraints import Constraints, HostPort, PodTerm, Taint, Toleration
 from pgsched.model.objects import Namespace
@@ -127,7 +128,7 @@ def test_counts_for_jobs_that_are_long_gone_are_dropped(monkeypatch):
         world.put(ruled(job, {"job": job}, apart=(term(job=job),)))
         assert world.settle().get(Pod, job).node
         world.remove(job)
-    assert len(world.model.index(census.Census).counts) == 5
+    assert len(world.model.index(census.SelectorCounts).counts) == 5
 
 
 def test_a_count_over_many_nodes_survives_the_cluster_growing():

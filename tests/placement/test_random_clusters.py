@@ -5,9 +5,9 @@ import random
 import pytest
 
 from engine.world import START, World, node, pod
-from pgsched.engine.filters.census import Census
-from pgsched.engine.filters.ports import Ports
-from pgsched.engine.filters.terms import Preferrers, Repellers
+from pgsched.engine.placement.filters.ports import Ports
+from pgsched.engine.placement.filters.selector_counts import SelectorCounts
+from pgsched.engine.placement.filters.terms import Preferrers, Repellers
 from pgsched.model.constraints import NOTHING, Constraints, HostPort, PodTerm, Requirement, Spread, Taint, Toleration
 from pgsched.model.effects import Bind
 from pgsched.model.nodes import Node
@@ -115,4 +115,6 @@ def test_the_filters_agree_with_the_reference(seed):
 
     world.remove(*world.model.all(Pod))
     index = world.settle().model.index
-    assert not (index(Census).rolls or index(Ports).users or index(Repellers).by_tag or index(Preferrers).by_tag)
+    assert not (
+        index(SelectorCounts).rolls or index(Ports).users or index(Repellers).by_tag or index(Preferrers).by_tag
+    )

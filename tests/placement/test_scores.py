@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from engine.world import GIB, GPU, World, config, node, nodes, pod, pods
-from pgsched.engine.filters.images import Images
+from pgsched.engine.placement.scores.images import Images
 from pgsched.model.config import PluginConfig
 from pgsched.model.constraints import Taint, Toleration
 from pgsched.model.nodes import Node

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from engine.world import START, World, gang, group, members, node, pod, pods
-from pgsched.engine.filters.podsets import Settled
+from pgsched.engine.placement.topology import Settled
 from pgsched.model.constraints import Constraints
 from pgsched.model.objects import PriorityClass
 from pgsched.model.pods import Pod, Topology

@@ -7,11 +7,11 @@ import pytest
 
 from engine.volcano.builders import Cluster, conf, declared, podless
 from engine.world import members, node, queue
-from pgsched.dialects import limits
-from pgsched.dialects.kubernetes import wire
-from pgsched.dialects.kubernetes.volumes import decode_claim
-from pgsched.dialects.volcano.groups import decode_group
-from pgsched.engine.reserving.run_times import sort_of
+from pgsched.engine.reservation.run_times import sort_of
+from pgsched.integrations import limits
+from pgsched.integrations.kubernetes import wire
+from pgsched.integrations.kubernetes.volumes import decode_claim
+from pgsched.integrations.volcano.groups import decode_group
 from pgsched.model.effects import Notice
 from pgsched.model.nesting import decode_any_depth
 from pgsched.model.waits import Code

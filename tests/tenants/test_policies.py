@@ -7,8 +7,8 @@ import pytest
 
 from engine.volcano.builders import conf, declared
 from engine.world import node, queue
-from pgsched.dialects.kubernetes import wire
-from pgsched.dialects.volcano.groups import decode_group
+from pgsched.integrations.kubernetes import wire
+from pgsched.integrations.volcano.groups import decode_group
 from pgsched.model.pods import Pod
 from pgsched.sandbox import objects as k
 from pgsched.store.records import as_stored

@@ -6,9 +6,9 @@ import json
 from msgspec.structs import replace
 
 from engine.world import World
-from pgsched.dialects import wording
-from pgsched.dialects.installation import Installation
-from pgsched.dialects.watched import watched
+from pgsched.integrations import wording
+from pgsched.integrations.installation import Installation
+from pgsched.integrations.watched import watched
 from pgsched.model.numa import DeleteNumaReport, NumaReport
 from pgsched.model.records import Record
 from pgsched.model.volumes import ClaimVolume, SelectNode, Volume, VolumeClaim

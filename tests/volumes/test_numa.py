@@ -6,7 +6,7 @@ import random
 import pytest
 
 from engine.world import config
-from pgsched.engine.pinning.alignment import narrowest
+from pgsched.engine.allocators.numa.alignment import narrowest
 from pgsched.model.config import DEFAULT_TIERS, PluginConfig
 from pgsched.model.decisions import Allocation
 from pgsched.model.effects import Notice

@@ -6,12 +6,12 @@ import json
 from msgspec.structs import replace
 
 from engine.world import START, World
-from pgsched.dialects.config import configure
-from pgsched.dialects.installation import Installation
-from pgsched.dialects.kubernetes import wire
-from pgsched.dialects.kubernetes.pods import decode_pod
-from pgsched.dialects.yunikorn.calls import placeholder_pod
-from pgsched.engine.registry import catalog
+from pgsched.engine.framework.registry import catalog
+from pgsched.integrations.config import configure
+from pgsched.integrations.installation import Installation
+from pgsched.integrations.kubernetes import wire
+from pgsched.integrations.kubernetes.pods import decode_pod
+from pgsched.integrations.yunikorn.calls import placeholder_pod
 from pgsched.model.effects import CreatePlaceholder, FailPod, Notice
 from pgsched.model.history import AppEnd, Transitions
 from pgsched.model.objects import ConfigMap

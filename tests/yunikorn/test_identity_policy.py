@@ -7,7 +7,7 @@ import pytest
 import urllib3
 import yaml
 
-from pgsched.dialects.yunikorn.names import USER_INFO, USERNAME
+from pgsched.integrations.yunikorn.names import USER_INFO, USERNAME
 from pgsched.sandbox import objects as k
 from support import eventually
 

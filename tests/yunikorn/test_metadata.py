@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from pgsched.dialects.kubernetes import wire
-from pgsched.dialects.yunikorn import objects, pods
+from pgsched.integrations.kubernetes import wire
+from pgsched.integrations.yunikorn import objects, pods
 from pgsched.model.objects import Namespace, PriorityClass
 from pgsched.model.pods import Member
 from pgsched.sandbox import objects as k

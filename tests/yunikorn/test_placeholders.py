@@ -3,7 +3,7 @@
 import pytest
 
 from engine.world import START, node, nodes
-from pgsched.dialects.kubernetes import hints
+from pgsched.integrations.kubernetes import hints
 from pgsched.model.effects import CreatePlaceholder, DeletePod
 from pgsched.model.objects import Kill
 from pgsched.model.pods import Pod

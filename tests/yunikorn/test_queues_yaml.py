@@ -9,13 +9,13 @@ import yaml
 from typer.testing import CliRunner
 
 from pgsched.cli.config import app
-from pgsched.dialects.config import configure
-from pgsched.dialects.installation import Installation
-from pgsched.dialects.kubernetes import wire
-from pgsched.dialects.yaml_text import ConfigError
-from pgsched.dialects.yunikorn.objects import decode_config_map
-from pgsched.dialects.yunikorn.queues_yaml import read_queues
-from pgsched.engine.registry import catalog
+from pgsched.engine.framework.registry import catalog
+from pgsched.integrations.config import configure
+from pgsched.integrations.installation import Installation
+from pgsched.integrations.kubernetes import wire
+from pgsched.integrations.yaml_text import ConfigError
+from pgsched.integrations.yunikorn.objects import decode_config_map
+from pgsched.integrations.yunikorn.queues_yaml import read_queues
 from pgsched.model.queue_specs import Acl
 from yunikorn.builders import configured, queues_yaml
 

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from engine.world import node, nodes
-from pgsched.engine.queueing.usage import Account, Usage
+from pgsched.engine.limits.usage import Account, Usage
 from pgsched.model.decisions import Allocation, AppRow, QueueRow, TaskRow
 from pgsched.model.nodes import Node
 from pgsched.model.objects import Kill
@@ -58,7 +58,7 @@ def step(site, dice, serial):
 
 
 def check(site):
-    bound = [task for task in site.model.tasks.values() if task.stand and task.pod.node]
+    bound = [task for task in site.model.tasks.values() if task.node_usage and task.pod.node]
     in_a, in_b = ([task for task in bound if task.app.row.queue == path] for path in ("root.a", "root.b"))
     assert sum(task.pod.requests["cpu"] for task in in_a) <= MOST_CPU * 1000
     assert len({task.app for task in in_a}) <= MOST_APPS

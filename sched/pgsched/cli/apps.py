@@ -57,9 +57,9 @@ def apps(
     database_url: DatabaseUrl = None,
 ) -> None:
     """List apps: the live ones and, with --since, those that have ended."""
-    from pgsched.dialects.wording import sentence
     from pgsched.explain import waiting
     from pgsched.explain.words import between
+    from pgsched.integrations.wording import sentence
     from pgsched.store.reads import apps as read
 
     namespace = "" if all_namespaces else namespace or reading.DEFAULT_NAMESPACE

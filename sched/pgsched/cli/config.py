@@ -6,8 +6,8 @@ from typing import Annotated, NoReturn
 import typer
 
 from pgsched.cli.messages import note, printable
-from pgsched.dialects.installation import VOLCANO, YUNIKORN, Installation
-from pgsched.dialects.yaml_text import MAX_BYTES, ConfigError
+from pgsched.integrations.installation import VOLCANO, YUNIKORN, Installation
+from pgsched.integrations.yaml_text import MAX_BYTES, ConfigError
 from pgsched.model.config import Config
 
 app = typer.Typer(help="Work with Volcano's and YuniKorn's configuration.", no_args_is_help=True)
@@ -25,10 +25,10 @@ def check(
 ) -> None:
     """Say whether pgsched would accept a configuration, and what it would do. Exits with 1 if it would not."""
     # Imported here so that other commands start quickly.
-    from pgsched.dialects.config import configure
-    from pgsched.dialects.config_files import read_file
-    from pgsched.dialects.yunikorn.drawing import draw
-    from pgsched.engine.registry import catalog
+    from pgsched.engine.framework.registry import catalog
+    from pgsched.integrations.config import configure
+    from pgsched.integrations.config_files import read_file
+    from pgsched.integrations.yunikorn.drawing import draw
 
     installation = Installation()
     try:

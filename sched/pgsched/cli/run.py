@@ -109,8 +109,8 @@ def run(
         import structlog
     import uvloop
 
-    from pgsched.dialects.installation import Installation
-    from pgsched.dialects.kubernetes import selectors
+    from pgsched.integrations.installation import Installation
+    from pgsched.integrations.kubernetes import selectors
     from pgsched.kube.client import Client, KubeError
     from pgsched.model.vitals import Vitals
     from pgsched.service import logs

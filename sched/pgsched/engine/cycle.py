@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from itertools import islice
 
-from pgsched.engine import registry
-from pgsched.engine.journal import Mark
+from pgsched.engine.framework import registry
+from pgsched.engine.framework import waits as reports
+from pgsched.engine.framework.allocations import settle_holds
+from pgsched.engine.framework.attempts import Attempt
+from pgsched.engine.framework.journal import Mark
+from pgsched.engine.framework.session import FAILURE_RETRY_S, Session
 from pgsched.engine.lifecycle import apps, reconcile
-from pgsched.engine.lifecycle.binding import settle_holds
-from pgsched.engine.queueing import tree
-from pgsched.engine.session import FAILURE_RETRY_S, Session
-from pgsched.engine.waiting import reports
-from pgsched.engine.waiting.attempts import Attempt
+from pgsched.engine.queue_tree import sync as tree
 from pgsched.model.cluster import Model
 from pgsched.model.config import ACTIVE, Config
 from pgsched.model.decisions import Allocation, AppRow, Stamp, TaskRow
@@ -125,7 +125,7 @@ class Engine:
             held_back = attempt.wait or attempt.cursors or attempt.again or app.row.wait or app not in session.agenda
             if app.exists and (attempt.wait or (app.pending and held_back)):
                 session.guard(self._conclude, attempt)
-            session.backlog.trim(app)
+            session.pending.trim(app)
         session.waitlist.close()
         session.guard(reports.use_headroom, session)
         for call in session.hooks.all["close"]:

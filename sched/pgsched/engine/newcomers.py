@@ -6,7 +6,7 @@ pods alone: a new leader that finds none makes them again.
 
 from itertools import islice
 
-from pgsched.engine.journal import Written
+from pgsched.engine.framework.journal import Written
 from pgsched.model.cluster import Model
 from pgsched.model.decisions import AppRow, TaskRow
 from pgsched.model.history import Arrival, Entry, Transitions

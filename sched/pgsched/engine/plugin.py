@@ -19,7 +19,7 @@ from pgsched.model.tasks import Task
 from pgsched.model.waits import Wait
 
 if TYPE_CHECKING:
-    from pgsched.engine.session import Session
+    from pgsched.engine.framework.session import Session
 
 SortKey = Any
 """Lower goes first. All the keys that one hook returns must be comparable with each other."""
@@ -51,7 +51,7 @@ class Ruling(NamedTuple):
 
 
 @dataclass(slots=True)
-class Claim:
+class PreemptionRequest:
     """A bid for room that others have."""
 
     rule: str
@@ -217,21 +217,21 @@ class Plugin:
 
     # Eviction
 
-    def preemptive(self, claim: Claim) -> bool:
+    def preemptive(self, preemptor: PreemptionRequest) -> bool:
         """Whether the claimant's queue is entitled to reclaim this much."""
         return True
 
-    def gives_way(self, claim: Claim, queue: Queue) -> Vote:
+    def gives_way(self, preemptor: PreemptionRequest, queue: Queue) -> Vote:
         """Whether to look for victims among a queue's own apps. Reclaiming needs a permit and no rejection."""
         return Vote.ABSTAIN
 
-    def preemptable(self, claim: Claim, candidates: Sequence[Task]) -> Sequence[Task] | None:
+    def preemptable(self, preemptor: PreemptionRequest, candidates: Sequence[Task]) -> Sequence[Task] | None:
         """Those that could be victims, each taken alone. None abstains."""
 
-    def reclaimable(self, claim: Claim, candidates: Sequence[Task]) -> Sequence[Task] | None:
+    def reclaimable(self, preemptor: PreemptionRequest, candidates: Sequence[Task]) -> Sequence[Task] | None:
         """Those that could be victims, each taken alone. None abstains."""
 
-    def spares(self, claim: Claim, victim: Task) -> bool:
+    def spares(self, preemptor: PreemptionRequest, victim: Task) -> bool:
         """Vetoes one more victim, given those that the claim already has. It holds whatever the tiers."""
         return False
 

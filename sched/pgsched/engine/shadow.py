@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from pgsched.engine.cycle import Engine
-from pgsched.engine.hooks import Hooks
-from pgsched.engine.lifecycle.transitions import move_app
-from pgsched.engine.session import Session
-from pgsched.engine.waiting.reports import tell
+from pgsched.engine.framework.hooks import Hooks
+from pgsched.engine.framework.session import Session
+from pgsched.engine.framework.transitions import move_app
+from pgsched.engine.framework.waits import tell
 from pgsched.model.apps import App
 from pgsched.model.cluster import Model
 from pgsched.model.config import ACTIVE, Config

@@ -3,10 +3,10 @@
 from collections import Counter
 from datetime import datetime
 
-from pgsched.dialects.wording import sentence
 from pgsched.explain import decisions, waiting
 from pgsched.explain.explanation import Explanation
 from pgsched.explain.words import amounts, between, count, listed, moment
+from pgsched.integrations.wording import sentence
 from pgsched.model.queue_specs import ANONYMOUS
 from pgsched.model.resources import total_of
 from pgsched.model.waits import Code, Wait

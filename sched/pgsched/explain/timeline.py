@@ -6,9 +6,9 @@ from itertools import groupby
 
 import msgspec
 
-from pgsched.dialects.wording import sentence
 from pgsched.explain import decisions
 from pgsched.explain.words import amounts, between, listed
+from pgsched.integrations.wording import sentence
 from pgsched.model.waits import Wait
 from pgsched.store.reads.apps import App
 from pgsched.store.reads.events import Event, Scope

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from pgsched.dialects.wording import cause_phrase, sentence
 from pgsched.explain import advice
 from pgsched.explain.explanation import Explanation
 from pgsched.explain.outlook import outlook
 from pgsched.explain.words import between, count, listed
+from pgsched.integrations.wording import cause_phrase, sentence
 from pgsched.model.decisions import AppRow
 from pgsched.model.resources import written
 from pgsched.model.waits import CONFIGURED_MAXIMUMS, INSUFFICIENT, LACK_OF_ROOM, Code, Shortage, Wait

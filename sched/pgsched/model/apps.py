@@ -19,7 +19,7 @@ from pgsched.model.tasks import (
     PENDING,
     PLACED,
     SUCCEEDED,
-    Charge,
+    QueueUsage,
     Status,
     Task,
 )
@@ -124,11 +124,11 @@ class App:
         counts = self.counts
         return len(self.tasks) - counts[SUCCEEDED] - counts[FAILED] - counts[FOREIGN] - counts[DISCOUNTED]
 
-    def account(self, task: Task, charge: Charge, sign: int) -> None:
-        status = charge.status
+    def account(self, task: Task, usage: QueueUsage, sign: int) -> None:
+        status = usage.status
         self.counts[status] += sign
-        if charge.role:
-            key = status, charge.role
+        if usage.role:
+            key = status, usage.role
             if count := self._by_role.get(key, 0) + sign:
                 self._by_role[key] = count
             else:
@@ -139,4 +139,4 @@ class App:
             else:
                 del self.pending[task.uid]
         elif status in HAS_ROOM:
-            add(self.allocated, charge.shape.requests, sign)
+            add(self.allocated, usage.shape.requests, sign)

@@ -12,7 +12,7 @@ from pgsched.model.groups import Group
 from pgsched.model.nodes import Node
 from pgsched.model.pods import Pod
 from pgsched.model.records import Changes, Record, RecordId
-from pgsched.model.tasks import Charge, Stand, Status, Task
+from pgsched.model.tasks import NodeUsage, QueueUsage, Status, Task
 from pgsched.model.totals import PRIORITY, QUOTA, ROOM, Topic, Totals
 
 __all__ = ["PRIORITY", "QUOTA", "ROOM", "Index", "Model", "Topic"]
@@ -35,11 +35,11 @@ class Index:
     def record_changed(self, old: Any, new: Any) -> None:
         """A row was added (`old` is None), changed, or deleted (`new` is None)."""
 
-    def stand_changed(self, task: Task, stand: Stand, sign: int) -> None:
-        """A task began (1) or ceased (-1) to stand on a node. Read `stand`: the task may have moved on."""
+    def stand_changed(self, task: Task, usage: NodeUsage, sign: int) -> None:
+        """A task began (1) or ceased (-1) to stand on a node. Read `usage`: the task may have moved on."""
 
-    def charge_changed(self, task: Task, charge: Charge, sign: int) -> None:
-        """A task began (1) or ceased (-1) to count so for its app. Read `charge`: the task may have moved on."""
+    def charge_changed(self, task: Task, usage: QueueUsage, sign: int) -> None:
+        """A task began (1) or ceased (-1) to count so for its app. Read `usage`: the task may have moved on."""
 
     def drop_caches(self) -> None:
         """Large pods have gone. Forget what may have been kept only for them."""
@@ -77,14 +77,14 @@ class Model(Totals):
             if kind.stand_changed is not Index.stand_changed:
                 self._by_stand.append(index)
                 for task in self.tasks.values():
-                    if task.stand:
-                        index.stand_changed(task, task.stand, 1)
+                    if task.node_usage:
+                        index.stand_changed(task, task.node_usage, 1)
             if kind.charge_changed is not Index.charge_changed:
                 for status in kind.statuses:
                     self._by_status[status].append(index)
                 for task in self.tasks.values():
-                    if task.charge and task.charge.status in kind.statuses:
-                        index.charge_changed(task, task.charge, 1)
+                    if task.queue_usage and task.queue_usage.status in kind.statuses:
+                        index.charge_changed(task, task.queue_usage, 1)
         return index
 
     def apply(self, changes: Changes) -> None:

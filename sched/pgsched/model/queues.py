@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from pgsched.model.queue_specs import QueueSpec
 from pgsched.model.resources import Resources, RunningTotal, add, less
-from pgsched.model.tasks import HAS_ROOM, LEAVING, PENDING, Charge
+from pgsched.model.tasks import HAS_ROOM, LEAVING, PENDING, QueueUsage
 
 if TYPE_CHECKING:
     from pgsched.model.apps import App
@@ -53,8 +53,8 @@ class Queue:
         """What it will use once its leaving tasks have gone."""
         return less(self.allocated, self.leaving) if self.leaving else self.allocated
 
-    def account(self, charge: Charge, sign: int) -> None:
-        status, requests = charge.status, charge.shape.requests
+    def account(self, usage: QueueUsage, sign: int) -> None:
+        status, requests = usage.status, usage.shape.requests
         if status is PENDING:
             for queue in self.lineage:
                 queue._pending.add(requests, sign)
@@ -64,7 +64,7 @@ class Queue:
             if status is LEAVING:
                 for queue in self.lineage:
                     add(queue.leaving, requests, sign)
-            elif count := self.priorities.get(charge.priority, 0) + sign:
-                self.priorities[charge.priority] = count
+            elif count := self.priorities.get(usage.priority, 0) + sign:
+                self.priorities[usage.priority] = count
             else:
-                del self.priorities[charge.priority]
+                del self.priorities[usage.priority]

@@ -49,7 +49,7 @@ _WAITING = frozenset({TaskState.SCHEDULING})
 _TOLD_TO_GO = frozenset({TaskState.EVICTING, TaskState.KILLING})
 
 
-class Stand(Struct, frozen=True, gc=False):
+class NodeUsage(Struct, frozen=True, gc=False):
     """A task's presence on a node."""
 
     row: int
@@ -61,7 +61,7 @@ class Stand(Struct, frozen=True, gc=False):
     terminating: bool
 
 
-class Charge(Struct, frozen=True):
+class QueueUsage(Struct, frozen=True):
     """A task's part in the totals of its app and queue."""
 
     app: App
@@ -81,7 +81,7 @@ class Task:
     or while rows are being read, can a task's other rows be without them: `exists` says so.
     """
 
-    __slots__ = ("allocation", "app", "charge", "exists", "lifted", "pod", "row", "shape", "stand", "uid")
+    __slots__ = ("allocation", "app", "exists", "lifted", "node_usage", "pod", "queue_usage", "row", "shape", "uid")
     pod: Pod
     shape: Shape
     app: App
@@ -92,8 +92,8 @@ class Task:
         self.exists = False
         self.row: TaskRow | None = None
         self.allocation: Allocation | None = None
-        self.stand: Stand | None = None
-        self.charge: Charge | None = None
+        self.node_usage: NodeUsage | None = None
+        self.queue_usage: QueueUsage | None = None
         self.lifted = False
         """A search for victims is pretending that it has gone."""
 
@@ -107,12 +107,12 @@ class Task:
 
     @property
     def status(self) -> Status | None:
-        return self.charge.status if self.charge else None
+        return self.queue_usage.status if self.queue_usage else None
 
     @property
     def priority(self) -> int:
         """Its group's priority if it has a group, else its pod's."""
-        return self.charge.priority if self.charge else self.pod.priority
+        return self.queue_usage.priority if self.queue_usage else self.pod.priority
 
     def like(self, other: Task) -> bool:
         """Whether only names and times tell the two apart. For tasks that have a charge."""

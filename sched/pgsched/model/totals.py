@@ -16,7 +16,7 @@ from pgsched.model.pods import ENDED_PHASES, Pod
 from pgsched.model.queue_specs import ROOT, QueueSpec
 from pgsched.model.queues import Queue
 from pgsched.model.shapes import Shapes
-from pgsched.model.tasks import DISCOUNTED, HAS_ROOM, IDLE, STANDING, SUCCEEDED, Charge, Stand, Status, Task
+from pgsched.model.tasks import DISCOUNTED, HAS_ROOM, IDLE, STANDING, SUCCEEDED, NodeUsage, QueueUsage, Status, Task
 
 if TYPE_CHECKING:
     from pgsched.model.cluster import Index
@@ -105,9 +105,9 @@ class Totals:
     def _follow_task_row(self, uid: str, old: TaskRow | None, row: TaskRow | None) -> None:
         task = self._task(uid)
         task.row = row
-        if not task.charge:
+        if not task.queue_usage:
             self._refresh(task)
-        elif not (old and row) or task.charge.status is not task.due_status():
+        elif not (old and row) or task.queue_usage.status is not task.due_status():
             self._recharge(task)
 
     def _follow_allocation(self, uid: str, old: Allocation | None, new: Allocation | None) -> None:
@@ -156,28 +156,28 @@ class Totals:
 
     def _refresh(self, task: Task) -> None:
         """Make every total agree with the task's rows."""
-        if task.stand or task.allocation or (task.exists and task.pod.node):
+        if task.node_usage or task.allocation or (task.exists and task.pod.node):
             self._restand(task)
         self._recharge(task)
         if not (task.exists or task.row or task.allocation):
             del self.tasks[task.uid]
 
     def _restand(self, task: Task) -> None:
-        old, new, nodes, allocation = task.stand, None, self.nodes, task.allocation
-        stands = task.exists and not task.lifted and (pod := task.pod).phase not in ENDED_PHASES
-        if stands and (node := pod.node or (allocation.node if allocation else "")):
+        old, new, nodes, allocation = task.node_usage, None, self.nodes, task.allocation
+        on_nodes = task.exists and not task.lifted and (pod := task.pod).phase not in ENDED_PHASES
+        if on_nodes and (node := pod.node or (allocation.node if allocation else "")):
             promise, terminating = allocation.promise if allocation else None, pod.gone_by is not None
-            new = Stand(nodes.row(node), task.shape, pod.namespace, pod.labels, pod.claims, promise, terminating)
+            new = NodeUsage(nodes.row(node), task.shape, pod.namespace, pod.labels, pod.claims, promise, terminating)
         if old == new:
             return
         if old:
-            task.stand = None
+            task.node_usage = None
             for index in self._by_stand:
                 index.stand_changed(task, old, -1)
             nodes.occupy(old.row, task, old.shape.requests, -1)
             self.signals[ROOM, old.row] = None
         if new:
-            task.stand = new
+            task.node_usage = new
             nodes.occupy(new.row, task, new.shape.requests, 1)
             for index in self._by_stand:
                 index.stand_changed(task, new, 1)
@@ -185,7 +185,7 @@ class Totals:
             nodes.free_if_unused(old.row)
 
     def _recharge(self, task: Task) -> None:
-        old, new = task.charge, None
+        old, new = task.queue_usage, None
         if task.exists and (pod := task.pod).app:
             app = old.app if old and old.app.key == pod.app else self._app(pod.app)
             status, role = task.due_status(), pod.member.role if pod.member else ""
@@ -195,12 +195,12 @@ class Totals:
             if app.exists and (task.row or status is not IDLE):
                 row = app.row
                 priority = row.priority if row.needs_group else pod.priority
-                new = Charge(app, app.queue, status, task.shape, role, priority, row.user, row.user_groups)
+                new = QueueUsage(app, app.queue, status, task.shape, role, priority, row.user, row.user_groups)
             else:
-                new = Charge(app, None, status, task.shape, role, pod.priority, "", ())
+                new = QueueUsage(app, None, status, task.shape, role, pod.priority, "", ())
         if old == new:
             return
-        task.charge = new
+        task.queue_usage = new
         moves = not (old and new and old.app is new.app)
         if old:
             self._account(task, old, -1)
@@ -218,12 +218,12 @@ class Totals:
                 self.signals[PRIORITY, new.queue.path, new.priority] = None
             self._account(task, new, 1)
 
-    def _account(self, task: Task, charge: Charge, sign: int) -> None:
-        charge.app.account(task, charge, sign)
-        if charge.queue:
-            charge.queue.account(charge, sign)
-        for index in self._by_status[charge.status]:
-            index.charge_changed(task, charge, sign)
+    def _account(self, task: Task, usage: QueueUsage, sign: int) -> None:
+        usage.app.account(task, usage, sign)
+        if usage.queue:
+            usage.queue.account(usage, sign)
+        for index in self._by_status[usage.status]:
+            index.charge_changed(task, usage, sign)
 
     def _forget_if_empty(self, app: App) -> None:
         if not (app.exists or app.group or app.tasks):
@@ -238,8 +238,8 @@ class Totals:
 _billing = attrgetter("queue", "priority", "needs_group", "user", "user_groups", "run_owners", "earlier_until")
 """The parts of an app's row that its tasks' charges depend on."""
 _footing = attrgetter("node", "promise", "held_until")
-"""The parts of an allocation that its task's stand and charge depend on."""
+"""The parts of an allocation that its task's usage depends on."""
 
 
-def _holds_the_same(old: Charge, new: Charge) -> bool:
+def _holds_the_same(old: QueueUsage, new: QueueUsage) -> bool:
     return new.status in HAS_ROOM and new.queue is old.queue and new.shape is old.shape

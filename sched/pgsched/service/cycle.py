@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 import psycopg
 import structlog
 
-from pgsched.dialects.config import configure
-from pgsched.dialects.installation import Installation
 from pgsched.engine.cycle import Engine
 from pgsched.engine.shadow import Shadow
+from pgsched.integrations.config import configure
+from pgsched.integrations.installation import Installation
 from pgsched.model.api import Done, Refused, Watched
 from pgsched.model.catalog import Catalog
 from pgsched.model.cluster import Model

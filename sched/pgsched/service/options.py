@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from pgsched.dialects.installation import Installation
+from pgsched.integrations.installation import Installation
 
 
 @dataclass(frozen=True)

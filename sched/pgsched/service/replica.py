@@ -12,16 +12,16 @@ from typing import Any
 import psycopg
 import structlog
 
-from pgsched.engine.registry import catalog
+from pgsched.engine.framework.registry import catalog
 from pgsched.kube.client import Client
 from pgsched.kube.errors import KubeError
 from pgsched.kube.lease import LeaseObserver
 from pgsched.model.vitals import Vitals
 from pgsched.service import garbage
+from pgsched.service.database_session import DatabaseSession, seated
 from pgsched.service.link import Silent
 from pgsched.service.liveness import Liveness
 from pgsched.service.options import Options
-from pgsched.service.seat import Seat, seated
 from pgsched.service.tasks import until_one_ends
 from pgsched.service.term import Term
 from pgsched.store import Deposed, Unusable, leadership
@@ -139,20 +139,20 @@ class Replica:
         self._database_problem = problem
 
     async def _take_a_seat(self) -> None:
-        async with seated(self._options.database_url) as seat:
+        async with seated(self._options.database_url) as database:
             self._liveness.note_database(None)
             if self._has_stood_by:
                 gc.collect()  # The last model is full of cycles, and there should not be two.
             self._database_problem = "reading the database"
-            await self._stand_by(seat)
+            await self._stand_by(database)
             self._term = term = Term(
-                self._options, self._client, self._catalog, seat, self._lease_observer, self._vitals
+                self._options, self._client, self._catalog, database, self._lease_observer, self._vitals
             )
             try:
                 await until_one_ends(term.run(), self._while_of_use(term))
             except (asyncio.CancelledError, Deposed):
                 with contextlib.suppress(psycopg.Error, TimeoutError):
-                    await asyncio.wait_for(seat.lock.start(seat.candidate.release), 0.5)
+                    await asyncio.wait_for(database.lock.start(database.candidate.release), 0.5)
                 raise
             finally:
                 self._term, self._database_problem = None, "connecting to the database"
@@ -160,25 +160,25 @@ class Replica:
                 self._vain_terms = 0 if term.has_decided else self._vain_terms + 1
                 self._pause_s = min(_FIRST_RETRY_S + self._vain_terms, _LONGEST_REST_S)
 
-    async def _stand_by(self, seat: Seat) -> None:
+    async def _stand_by(self, database: DatabaseSession) -> None:
         """Keep the model warm until the lock is won."""
         polls = 0
         while True:
             if polls % _POLLS_PER_FOLLOW == 0:
-                await seat.follow()
+                await database.follow()
                 self._has_stood_by, self._database_problem = True, ""
-            has_won = not self._api_problem and await seat.lock.call(seat.candidate.try_lock)
+            has_won = not self._api_problem and await database.lock.call(database.candidate.try_lock)
             if has_won or polls == 0:
-                await self._mind_shadows(seat, has_won)
+                await self._mind_shadows(database, has_won)
             if has_won:
                 return
             if (polls := polls + 1) == _POLLS_PER_FOLLOW:
                 log.info("standing by")
             await asyncio.sleep(_POLL_S)
 
-    async def _mind_shadows(self, seat: Seat, has_won: bool) -> None:
+    async def _mind_shadows(self, database: DatabaseSession, has_won: bool) -> None:
         """A scheduler may inherit a shadow's history, but a shadow in a scheduler's place would stop all placing."""
-        was_shadow = await seat.lock.call(leadership.led_by_shadow, seat.lock.connection)
+        was_shadow = await database.lock.call(leadership.led_by_shadow, database.lock.connection)
         if self._options.installation.shadow:
             if was_shadow is False:
                 raise Unusable("a scheduler uses this database, and --shadow would take its place: give it another")

@@ -8,8 +8,8 @@ from dataclasses import replace
 import psycopg
 import structlog
 
-from pgsched.dialects.calls import call
-from pgsched.dialects.watched import watched
+from pgsched.integrations.calls import call
+from pgsched.integrations.watched import watched
 from pgsched.kube.client import Client
 from pgsched.kube.errors import KubeError
 from pgsched.kube.lease import LeaseObserver, Leases
@@ -22,10 +22,10 @@ from pgsched.model.vitals import Vitals
 from pgsched.service import check
 from pgsched.service.back_pressure import BackPressure
 from pgsched.service.cycle import Committed, Cycles, Inbox
+from pgsched.service.database_session import DatabaseSession
 from pgsched.service.ingest import is_urgent
 from pgsched.service.link import Silent, linked
 from pgsched.service.options import Options
-from pgsched.service.seat import Seat
 from pgsched.service.tasks import until_one_ends
 from pgsched.service.timers import Timers
 from pgsched.store import Deposed, housekeeping, leadership, writer
@@ -44,16 +44,22 @@ _DRAIN_S = 0.2
 
 class Term:
     def __init__(
-        self, options: Options, client: Client, catalog: Catalog, seat: Seat, observer: LeaseObserver, vitals: Vitals
+        self,
+        options: Options,
+        client: Client,
+        catalog: Catalog,
+        database: DatabaseSession,
+        observer: LeaseObserver,
+        vitals: Vitals,
     ) -> None:
         self._options = options
         self._client = client
         self._catalog = catalog
-        self._seat = seat
+        self._seat = database
         self._vitals = vitals
         installation = options.installation
         self._watched = watched(installation)
-        self._leases = Leases(observer, seat.database_id, seat.server_id, seat.candidate.leads)
+        self._leases = Leases(observer, database.database_id, database.server_id, database.candidate.leads)
         self._sender = Sender(client, lambda effect: call(effect, installation), self._may_act, self._settled)
         self._mirror = Mirror(client, (), {})
         """Empty until the scheduler names are held."""
@@ -72,9 +78,9 @@ class Term:
 
     async def run(self) -> None:
         """Until cancelled, or until it raises. The seat must hold the lock."""
-        options, seat = self._options, self._seat
+        options, database = self._options, self._seat
         shared = to_json(replace(options.installation, instance=""))
-        won = await seat.lock.call(seat.candidate.take_over, self._vitals.instance, options.version, shared)
+        won = await database.lock.call(database.candidate.take_over, self._vitals.instance, options.version, shared)
         log.info("leading", epoch=won.epoch, cause=won.cause)
         self._vitals.epoch, self._vitals.unsent = won.epoch, self._sender.pending
         scope = hashlib.sha256(f"{options.version} {shared}".encode()).hexdigest()[:16]
@@ -102,23 +108,23 @@ class Term:
         return self._leases.held and self._seat.candidate.leads() and not self._options.installation.shadow
 
     async def _beat(self) -> None:
-        seat = self._seat
+        database = self._seat
         while True:
             await asyncio.sleep(leadership.HEARTBEAT_S)
             live, waiting_for = self._mirror.live(), "; ".join(self.missing())
-            if await seat.lock.call(seat.candidate.renew, live, waiting_for, self._revision):
+            if await database.lock.call(database.candidate.renew, live, waiting_for, self._revision):
                 self._inbox.has_requests = True
                 self._cycle.wake()
 
     async def _work(self, won: leadership.Takeover, scope: str) -> None:
-        seat, installation = self._seat, self._options.installation
-        await seat.follow()
+        database, installation = self._seat, self._options.installation
+        await database.follow()
         # Another database may be binding pods until then, so only what is read afterwards counts as caught up.
         await self._leases.wait()
-        checkpoints = await seat.feed.call(writer.checkpoints, seat.feed.connection, won.vouched, scope)
+        checkpoints = await database.feed.call(writer.checkpoints, database.feed.connection, won.vouched, scope)
         self._mirror = Mirror(self._client, self._watched, checkpoints)
-        self._writer = writer.Writer(seat.feed.connection, seat.follower, seat.holder, won.epoch)
-        self._cycles = Cycles(self._writer, seat.follower.model, installation, self._catalog, self._watched, scope)
+        self._writer = writer.Writer(database.feed.connection, database.follower, database.holder, won.epoch)
+        self._cycles = Cycles(self._writer, database.follower.model, installation, self._catalog, self._watched, scope)
         await until_one_ends(self._timers.run(), self._mirror.run(), self._ingest(), self._while_in_charge())
 
     async def _while_in_charge(self) -> None:
@@ -216,14 +222,14 @@ class Term:
     async def _check(self) -> None:
         if self.missing() or not self._cycles.stores_everything:
             return
-        options, seat = self._options, self._seat
+        options, database = self._options, self._seat
         try:
-            async with linked(options.database_url, seat.backend_name, check.TIMEOUT_S) as link:
+            async with linked(options.database_url, database.backend_name, check.TIMEOUT_S) as link:
                 found = await check.differences(self._client, self._watched, link, min(options.check_interval_s, 15))
         except (psycopg.Error, Silent, KubeError) as error:
             log.warning("the self-check failed", reason=describe(error))
             return
         if found and not self.missing() and self._cycles.stores_everything:
             log.error("the self-check found differences", count=len(found), first=" ".join(found[0]))
-            await seat.feed.start(self._writer.start_afresh, time.time(), found)
+            await database.feed.start(self._writer.start_afresh, time.time(), found)
             raise Deposed("it is repairing what the self-check found, by reading everything afresh")

@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime
 
-from pgsched.dialects.kubernetes.quantity import amount, duration_s
+from pgsched.integrations.kubernetes.quantity import amount, duration_s
 from pgsched.model.resources import CPU, MEMORY
 
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}(?![0-9])")

@@ -9,10 +9,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from pgsched.dialects.kubernetes import wire
-from pgsched.dialects.kubernetes.pods import decode_pod
-from pgsched.dialects.yunikorn.calls import placeholder_pod
 from pgsched.engine.cycle import Engine
+from pgsched.integrations.kubernetes import wire
+from pgsched.integrations.kubernetes.pods import decode_pod
+from pgsched.integrations.yunikorn.calls import placeholder_pod
 from pgsched.model.cluster import Model
 from pgsched.model.config import Config
 from pgsched.model.decisions import Stamp

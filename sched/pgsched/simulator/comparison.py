@@ -8,8 +8,8 @@ from math import inf
 
 from msgspec.structs import replace
 
-from pgsched.dialects.wording import sentence
 from pgsched.explain.words import count, span
+from pgsched.integrations.wording import sentence
 from pgsched.model.config import Config, PluginConfig
 from pgsched.model.waits import Wait
 from pgsched.simulator.cluster import Cluster

@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from pgsched.engine.reserving.run_times import declared_s, samples, started_at
+from pgsched.engine.reservation.run_times import declared_s, samples, started_at
 from pgsched.explain.words import count, span
 from pgsched.model.cluster import Model
 from pgsched.model.config import Config

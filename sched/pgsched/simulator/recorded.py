@@ -9,7 +9,7 @@ from statistics import median
 from msgspec.structs import replace
 
 from pgsched.engine.plugins.usage_memory import half_life_s
-from pgsched.engine.reserving.run_times import sort_of
+from pgsched.engine.reservation.run_times import sort_of
 from pgsched.explain.words import count, span
 from pgsched.model.groups import Group, GroupStatus, QueueObject
 from pgsched.model.objects import Namespace, PriorityClass

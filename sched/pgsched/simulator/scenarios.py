@@ -4,13 +4,13 @@ import dataclasses
 
 from msgspec.structs import replace
 
-from pgsched.dialects.config import UNCONFIGURED, configure
-from pgsched.dialects.config_files import read_file
-from pgsched.dialects.installation import VOLCANO, YUNIKORN, Installation
-from pgsched.dialects.volcano import config as volcano
-from pgsched.dialects.yaml_text import ConfigError, unknown
-from pgsched.dialects.yunikorn import config as yunikorn
-from pgsched.engine.registry import catalog, plugins
+from pgsched.engine.framework.registry import catalog, plugins
+from pgsched.integrations.config import UNCONFIGURED, configure
+from pgsched.integrations.config_files import read_file
+from pgsched.integrations.installation import VOLCANO, YUNIKORN, Installation
+from pgsched.integrations.volcano import config as volcano
+from pgsched.integrations.yaml_text import ConfigError, unknown
+from pgsched.integrations.yunikorn import config as yunikorn
 from pgsched.model.config import Config, PluginConfig
 from pgsched.model.groups import QueueObject
 from pgsched.model.nodes import Node

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from itertools import islice
 from typing import Any, TextIO
 
-from pgsched.dialects.installation import PLAIN
+from pgsched.integrations.installation import PLAIN
 from pgsched.model.groups import Group
 from pgsched.model.objects import PriorityClass
 from pgsched.model.pods import Member, Pod

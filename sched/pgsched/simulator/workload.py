@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from math import inf
 from typing import NamedTuple
 
-from pgsched.dialects.config import UNCONFIGURED
+from pgsched.integrations.config import UNCONFIGURED
 from pgsched.model.config import Config
 from pgsched.model.groups import Group
 from pgsched.model.nodes import Node

@@ -12,8 +12,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
-from pgsched.dialects.wording import sentence
 from pgsched.explain import timeline, waiting, words
+from pgsched.integrations.wording import sentence
 from pgsched.web import charts
 from pgsched.web.access import COOKIE
 

@@ -34,7 +34,7 @@ def no_fence():
 
 def bind_early():
     """A pod is bound without waiting for its victims to go."""
-    from pgsched.engine.evicting import trial
+    from pgsched.engine.preemption import dry_run as trial
 
     trial.wait_for = lambda session, task, leaving: None
 

@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 
 from engine.world import World, amounts, gang, group, members
-from pgsched.dialects.config import configure
-from pgsched.dialects.installation import Installation
-from pgsched.engine.registry import catalog
+from pgsched.engine.framework.registry import catalog
+from pgsched.integrations.config import configure
+from pgsched.integrations.installation import Installation
 from pgsched.model.groups import CreateQueue, Group, QueueObject, ReportGroup, ReportQueue
 from pgsched.model.objects import ConfigMap, PriorityClass
 from pgsched.model.queue_specs import QueueSpec

@@ -4,7 +4,7 @@ import pytest
 
 from engine.volcano.builders import HIGH, Cluster, conf, declared, job, podless
 from engine.world import START, amounts, gang, group, members, node, pod, pods, queue
-from pgsched.engine.queueing.bookings import PATIENCE_S
+from pgsched.engine.shares.bookings import PATIENCE_S
 from pgsched.model.groups import Group
 from pgsched.model.nodes import Node
 from pgsched.model.objects import Quota

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from engine.volcano.builders import Cluster, conf
 from engine.world import amounts, group, members, node, queue
-from pgsched.engine.queueing.bookings import Bookings
+from pgsched.engine.shares.bookings import Bookings
 from pgsched.model.effects import Evict
 from pgsched.model.groups import Group
 from pgsched.model.history import Preemption

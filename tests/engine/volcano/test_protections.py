@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from engine.volcano.builders import HIGH, Cluster, conf, job
 from engine.world import amounts, gang, node, pod, pods, queue
-from pgsched.engine.plugins.nodegroup import LABEL
+from pgsched.integrations.volcano.plugins.nodegroup import LABEL
 from pgsched.model.constraints import Requirement
 from pgsched.model.effects import Evict
 from pgsched.model.objects import DisruptionBudget

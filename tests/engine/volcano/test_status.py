@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from engine.volcano.builders import Cluster, job, podless
 from engine.world import World, amounts, gang, group, members, node, pod, queue
-from pgsched.engine.plugins.groups import RESEND_S
+from pgsched.integrations.volcano.plugins.groups import RESEND_S
 from pgsched.model.effects import Notice
 from pgsched.model.groups import (
     CreateQueue,

@@ -1,15 +1,15 @@
 """Gives free room to the most deserving app, one task or one gang at a time."""
 
-from pgsched.engine import seating
+from pgsched.engine.framework.allocations import commit
+from pgsched.engine.framework.attempts import Attempt
+from pgsched.engine.framework.session import BATCH, Session
+from pgsched.engine.framework.transitions import update_app
 from pgsched.engine.lifecycle import apps
-from pgsched.engine.lifecycle.binding import commit
-from pgsched.engine.lifecycle.transitions import update_app
-from pgsched.engine.session import BATCH, Session
-from pgsched.engine.waiting.attempts import Attempt
+from pgsched.engine.placement import gang as seating
 
 
 def run(session: Session) -> None:
-    with session.hooks.focus.allowed():
+    with session.hooks.filter.allowed():
         _take_turns(session)
 
 
@@ -27,7 +27,7 @@ def _take_turns(session: Session) -> None:
 
 
 def _turn(session: Session, attempt: Attempt) -> bool:
-    app, backlog = attempt.app, session.backlog
+    app, pending = attempt.app, session.pending
     if attempt.cursor:
         return seating.seat_next(session, attempt, attempt.cursor)
     if not attempt.begun:
@@ -41,10 +41,10 @@ def _turn(session: Session, attempt: Attempt) -> bool:
         attempt.begun = True
     miss = None
     # Until one of them is turned down, such tasks need no cursor.
-    task = backlog.first_of_peers(app, session.hooks.task_key)
+    task = pending.first_of_peers(app, session.hooks.task_key)
     if task and (miss := seating.seat(session, task)) is None:
         commit(session, app, (task,))
         return True
     later = "backfill" in session.model.config.actions
-    batches = [each for each in backlog.batches(app).values() if not (later and each.key[0].requestless)]
+    batches = [each for each in pending.batches(app).values() if not (later and each.key[0].requestless)]
     return seating.seat_next(session, attempt, seating.start(session, attempt, batches), miss)

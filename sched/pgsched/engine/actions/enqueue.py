@@ -1,12 +1,12 @@
 """Admits groups, in queue and job order. Operators make no pods for a group until it is admitted."""
 
+from pgsched.engine.framework.attempts import Attempt
+from pgsched.engine.framework.session import Session
+from pgsched.engine.framework.waits import tell_app
 from pgsched.engine.lifecycle import apps
-from pgsched.engine.plugins.groups import Census
-from pgsched.engine.queueing.bookings import Intake
-from pgsched.engine.session import Session
-from pgsched.engine.waiting.agenda import Agenda
-from pgsched.engine.waiting.attempts import Attempt
-from pgsched.engine.waiting.reports import tell_app
+from pgsched.engine.queue.active import Agenda
+from pgsched.engine.shares.bookings import Intake
+from pgsched.integrations.volcano.plugins.groups import PodGroupOwnership
 from pgsched.model.resources import add
 from pgsched.model.waits import Code, Wait
 
@@ -27,12 +27,12 @@ def run(session: Session) -> None:
 def _consider(session: Session, attempt: Attempt) -> None:
     app, model = attempt.app, session.model
     assert app.queue
-    census = model.index(Census)
-    if not census.is_ours(app) and not app.live:
-        if census.rivals:
-            why = f"it runs in pod {min(census.rivals.values())}, so groups without pods are left to it"
+    ownership = model.index(PodGroupOwnership)
+    if not ownership.is_ours(app) and not app.live:
+        if ownership.rivals:
+            why = f"it runs in pod {min(ownership.rivals.values())}, so groups without pods are left to it"
             tell_app(session, app, Wait(Code.OTHER_SCHEDULER, "Volcano's scheduler", why))
-        session.revisit_on(Census, app)
+        session.revisit_on(PodGroupOwnership, app)
         return
     asked = app.group.min_resources if app.group else {}
     if wait := apps.obstacle(session, app):

@@ -1,25 +1,25 @@
 """Evicts within a queue, for a higher priority or whatever else the plugins allow."""
 
-from pgsched.engine.evicting.claims import Contest
-from pgsched.engine.evicting.victims import evictable
-from pgsched.engine.plugin import PREEMPT, Claim, Vote
-from pgsched.engine.session import Session
+from pgsched.engine.framework.session import Session
+from pgsched.engine.framework.victims import evictable
+from pgsched.engine.plugin import PREEMPT, PreemptionRequest, Vote
+from pgsched.engine.preemption.search import Contest
 from pgsched.model.tasks import STANDING, Task
 
 
 def run(session: Session) -> None:
     hooks, rules = session.hooks, session.model.rules
 
-    def entitled(claim: Claim) -> bool:
-        return hooks.job_starving(claim.app)
+    def entitled(preemptor: PreemptionRequest) -> bool:
+        return hooks.job_starving(preemptor.app)
 
-    def candidates(claim: Claim) -> list[Task]:
-        claimant, queue, priority = claim.app, claim.app.queue, claim.priority
+    def candidates(preemptor: PreemptionRequest) -> list[Task]:
+        claimant, queue, priority = preemptor.app, preemptor.app.queue, preemptor.priority
         assert queue
-        if min(queue.priorities, default=priority + 1) > priority or hooks.gives_way(claim, queue) is Vote.REJECT:
+        if min(queue.priorities, default=priority + 1) > priority or hooks.gives_way(preemptor, queue) is Vote.REJECT:
             return []
         own = rules(claimant.row.dialect).preempt_within_app and claimant.lacks_room() is None
-        weightless = all(task.shape.requestless for task in claim.tasks)
+        weightless = all(task.shape.requestless for task in preemptor.tasks)
         return [
             task
             for app in queue.apps.values()

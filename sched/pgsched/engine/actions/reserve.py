@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from math import inf
 
-from pgsched.engine import seating
+from pgsched.engine.framework.attempts import Attempt
+from pgsched.engine.framework.session import Session
+from pgsched.engine.placement import gang as seating
 from pgsched.engine.plugin import Vote
 from pgsched.engine.plugins.reservations import Reservations
-from pgsched.engine.reserving.book import objections
-from pgsched.engine.reserving.draining import Draining
-from pgsched.engine.reserving.holds import Hold
-from pgsched.engine.reserving.needs import Need, could_fit, is_large, need_of
-from pgsched.engine.session import Session
-from pgsched.engine.waiting.attempts import Attempt
+from pgsched.engine.reservation.draining import Draining
+from pgsched.engine.reservation.manager import objections
+from pgsched.engine.reservation.needs import Need, could_fit, is_large, need_of
+from pgsched.engine.reservation.reserved_room import ReservedRoom
 from pgsched.model.apps import App
 from pgsched.model.history import Release
 from pgsched.model.queues import Queue
@@ -37,25 +37,25 @@ def run(session: Session) -> None:
 
 
 def _reserve(session: Session, plugin: Reservations) -> None:
-    now, book = session.now, plugin.book
-    for key, row in list(book.rows.items()):
+    now, manager = session.now, plugin.manager
+    for key, row in list(manager.rows.items()):
         if key in session.changed_apps and not need_of(session, session.changed_apps[key], row.pod_uid):
-            book.end(key)
+            manager.end(key)
     wanting = [each for each in session.attempts.values() if _wants_room(each)]
     for attempt in wanting:
         app = attempt.app
-        attempt.personal |= app.key in book.rows
-        if not book.has_all_it_can(app) and session.priority(app) > book.closed_up_to:
+        attempt.personal |= app.key in manager.rows
+        if not manager.has_all_it_can(app) and session.priority(app) > manager.closed_up_to:
             due = now if session.serve(app, _is_overdue) else app.row.created_at + plugin.after_s
-            if (due := max(due, now, book.looked_at + _PAUSE_S)) < book.look_at and _could_starve(session, app):
-                book.look_at = due
-    if book.hopeless and any(type(entry) is Release for entry in session.logged()):
-        book.look_at = min(book.look_at, *book.hopeless.values())
-    if book.look_at <= now:
-        book.look_at, book.looked_at = inf, now
+            if (due := max(due, now, manager.looked_at + _PAUSE_S)) < manager.look_at and _could_starve(session, app):
+                manager.look_at = due
+    if manager.infeasible and any(type(entry) is Release for entry in session.logged()):
+        manager.look_at = min(manager.look_at, *manager.infeasible.values())
+    if manager.look_at <= now:
+        manager.look_at, manager.looked_at = inf, now
         _look(session, plugin, list(dict.fromkeys((*(each.app for each in wanting), *session.waitlist.heads()))))
-    if book.look_at < inf:
-        session.wake_at(book.look_at)
+    if manager.look_at < inf:
+        session.wake_at(manager.look_at)
 
 
 def _wants_room(attempt: Attempt) -> bool:
@@ -67,7 +67,7 @@ def _wants_room(attempt: Attempt) -> bool:
 def _could_starve(session: Session, app: App) -> bool:
     if app.minimum > 1 or not app.pending:
         return (need := need_of(session, app)) is not None and could_fit(session, need)
-    return any(is_large(session, shape) for shape, _, _ in session.backlog.batches(app))
+    return any(is_large(session, shape) for shape, _, _ in session.pending.batches(app))
 
 
 def _is_overdue(session: Session, attempt: Attempt) -> bool:
@@ -80,29 +80,33 @@ def _is_overdue(session: Session, attempt: Attempt) -> bool:
 
 
 def _look(session: Session, plugin: Reservations, waiting: list[App]) -> None:
-    now, model, book = session.now, session.model, plugin.book
-    for uid in [uid for uid in model.all(Straggler) if uid not in model.tasks or not model.tasks[uid].stand]:
+    now, model, manager = session.now, session.model, plugin.manager
+    for uid in [uid for uid in model.all(Straggler) if uid not in model.tasks or not model.tasks[uid].node_usage]:
         session.drop(Straggler, uid)
-    book.hopeless = {kind: until for kind, until in book.hopeless.items() if until > now}
+    manager.infeasible = {kind: until for kind, until in manager.infeasible.items() if until > now}
     by_queue: dict[Queue | None, list[App]] = {}
     for app in waiting:
-        if not book.has_all_it_can(app) and _lacks_room(session, app) and session.priority(app) > book.closed_up_to:
+        if (
+            not manager.has_all_it_can(app)
+            and _lacks_room(session, app)
+            and session.priority(app) > manager.closed_up_to
+        ):
             by_queue.setdefault(app.queue, []).append(app)
     lines = {queue: _due_needs(session, plugin, apps) for queue, apps in by_queue.items()}
     needs = {need.app: need for line in lines.values() if (need := next(line, None))}
-    draining, most_hopeless = Draining(session), len(book.hopeless) + _FAILURES_PER_LOOK
+    draining, most_infeasible = Draining(session), len(manager.infeasible) + _FAILURES_PER_LOOK
     while needs and (target := session.hooks.target_job(list(needs))):
         need = needs.pop(target)
-        seniors = [hold for hold in book.holds.values() if hold.need.priority >= need.priority]
+        seniors = [reserved for reserved in manager.in_force.values() if reserved.need.priority >= need.priority]
         if not _affordable(session, plugin, seniors, need):
             # If smaller needs could pass it, they would keep it from its reservation as they keep it from its room.
-            book.closed_up_to = need.priority
+            manager.closed_up_to = need.priority
             return
-        if not (begun := _try(session, plugin, need, draining)) and target.key in book.holds:
-            book.end(target.key)  # Its quota is free, but of no use without nodes.
-        if begun or len(book.hopeless) >= most_hopeless:
-            book.look_at = min(book.look_at, now + _PAUSE_S)  # The next of its kind comes to the front meanwhile.
-            if len(book.hopeless) >= most_hopeless:
+        if not (begun := _try(session, plugin, need, draining)) and target.key in manager.in_force:
+            manager.end(target.key)  # Its quota is free, but of no use without nodes.
+        if begun or len(manager.infeasible) >= most_infeasible:
+            manager.look_at = min(manager.look_at, now + _PAUSE_S)  # The next of its kind comes to the front meanwhile.
+            if len(manager.infeasible) >= most_infeasible:
                 return
         if following := next(lines[target.queue], None):
             needs[following.app] = following
@@ -110,14 +114,14 @@ def _look(session: Session, plugin: Reservations, waiting: list[App]) -> None:
 
 def _due_needs(session: Session, plugin: Reservations, waiting: list[App]) -> Iterator[Need]:
     """Of one queue, in its order. Sets the time to look at those that are not due."""
-    now, book = session.now, plugin.book
+    now, manager = session.now, plugin.manager
     for app in sorted(waiting, key=session.hooks.job_key):
-        row = book.rows.get(app.key)
+        row = manager.rows.get(app.key)
         if (need := need_of(session, app, row.pod_uid if row else "")) and could_fit(session, need):
             due = now if _is_overdue(session, Attempt(app)) else need.since + plugin.after_s
             if (due := max(due, row.resting_until or 0) if row else due) > now:
-                book.look_at = min(book.look_at, max(due, now + 1))
-            elif _kind(need) not in book.hopeless:
+                manager.look_at = min(manager.look_at, max(due, now + 1))
+            elif _kind(need) not in manager.infeasible:
                 yield need
 
 
@@ -137,28 +141,28 @@ def _lacks_room(session: Session, app: App) -> bool:
 
 
 def _try(session: Session, plugin: Reservations, need: Need, draining: Draining) -> bool:
-    app, book = need.app, plugin.book
+    app, manager = need.app, plugin.manager
     if any(part.task and seating.obstacle(session, part.task) for part in need.parts):
         return False
     if app.row.admitted_at is None and not _awaits_pods_ending(session, need):
         return False
-    lower = [key for key, hold in book.holds.items() if hold.need.priority < need.priority]
-    rest = [hold for key, hold in book.holds.items() if key not in lower]
-    hold = book.plan(need, draining, lower)
+    lower = [key for key, reserved in manager.in_force.items() if reserved.need.priority < need.priority]
+    rest = [reserved for key, reserved in manager.in_force.items() if key not in lower]
+    reserved = manager.plan(need, draining, lower)
     # With nothing in its way and no other reservation to blame, what it waits for is not room.
-    if not (hold and (hold.blockers or app.row.admitted_at is None or book.holds)):
-        book.hopeless[_kind(need)] = session.now + _AGAIN_S
+    if not (reserved and (reserved.blockers or app.row.admitted_at is None or manager.in_force)):
+        manager.infeasible[_kind(need)] = session.now + _AGAIN_S
         return False
-    rest.append(hold)
+    rest.append(reserved)
     for key in lower:
-        other = book.holds[key]
+        other = manager.in_force[key]
         if not other.room or (
-            other.room.keys().isdisjoint(hold.room) and _affordable(session, plugin, rest, other.need)
+            other.room.keys().isdisjoint(reserved.room) and _affordable(session, plugin, rest, other.need)
         ):
             rest.append(other)
         else:
-            book.end(key)
-    book.begin(hold)
+            manager.end(key)
+    manager.begin(reserved)
     return True
 
 
@@ -168,9 +172,9 @@ def _awaits_pods_ending(session: Session, need: Need) -> bool:
     return objections(session, need.app) <= {Code.CLUSTER_FULL, *([Code.QUEUE_MAXIMUM] if used_up else [])}
 
 
-def _affordable(session: Session, plugin: Reservations, holds: list[Hold], need: Need) -> bool:
+def _affordable(session: Session, plugin: Reservations, in_force: list[ReservedRoom], need: Need) -> bool:
     """Those that keep only quota cost other queues nothing, so they do not count."""
-    holds = [hold for hold in holds if hold.room]
-    reserved = total_of((need.requests, *(hold.need.requests for hold in holds)))
-    within = not holds or dominant_share(reserved, session.model.nodes.total) <= _MOST_RESERVED
-    return within and len(holds) < plugin.most
+    in_force = [reserved for reserved in in_force if reserved.room]
+    reserved = total_of((need.requests, *(reserved.need.requests for reserved in in_force)))
+    within = not in_force or dominant_share(reserved, session.model.nodes.total) <= _MOST_RESERVED
+    return within and len(in_force) < plugin.most

@@ -1,8 +1,8 @@
 """Evicts the running pods that plugins pick, so that they are placed anew. No built-in plugin picks any."""
 
-from pgsched.engine.evicting.eviction import evict
-from pgsched.engine.evicting.victims import may_shed
-from pgsched.engine.session import Session
+from pgsched.engine.framework.eviction import evict
+from pgsched.engine.framework.session import Session
+from pgsched.engine.framework.victims import may_shed
 from pgsched.model.tasks import Status
 
 SHUFFLE = "shuffle"

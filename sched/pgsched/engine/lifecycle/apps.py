@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from pgsched.engine.framework.allocations import settle_holds
+from pgsched.engine.framework.transitions import app_id, move_app, step_app, update_app
 from pgsched.engine.lifecycle import runs, tasks
-from pgsched.engine.lifecycle.binding import settle_holds
-from pgsched.engine.lifecycle.transitions import app_id, move_app, step_app, update_app
-from pgsched.engine.queueing import placement, tree
+from pgsched.engine.queue_tree import assignment as placement
+from pgsched.engine.queue_tree import sync as tree
 from pgsched.model.apps import App
 from pgsched.model.cluster import Model
 from pgsched.model.decisions import AppRow, QueueRow
@@ -24,7 +25,7 @@ from pgsched.model.tasks import HELD, PLACED, Status, Task
 from pgsched.model.waits import Code, Wait
 
 if TYPE_CHECKING:
-    from pgsched.engine.session import Session
+    from pgsched.engine.framework.session import Session
 
 REJECTED = "ApplicationRejected"
 

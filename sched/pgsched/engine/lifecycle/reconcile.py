@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from pgsched.engine.evicting.eviction import reprieve
+from pgsched.engine.framework.allocations import release
+from pgsched.engine.framework.eviction import reprieve
+from pgsched.engine.framework.session import Session
 from pgsched.engine.lifecycle import apps, tasks
-from pgsched.engine.lifecycle.binding import release
-from pgsched.engine.session import Session
 from pgsched.model.apps import App
 from pgsched.model.decisions import Allocation, AppRow, TaskRow
 from pgsched.model.effects import Bind, DeletePod, Evict, FailPod, Refusal
@@ -68,12 +68,12 @@ def take_over(session: Session) -> None:
     needless: dict[App, list[Task]] = {}
     for task in list(model.tasks.values()):
         _touch(session, task)
-        allocation, stand = task.allocation, task.stand
-        if not (allocation and stand and task.row):
+        allocation, usage = task.allocation, task.node_usage
+        if not (allocation and usage and task.row):
             continue
         if task.status is Status.PLACED and not task.pod.node:
-            node = nodes.facts[stand.row]
-            firm = [other for other in nodes.tasks[stand.row].values() if other.status is not Status.HELD]
+            node = nodes.facts[usage.row]
+            firm = [other for other in nodes.tasks[usage.row].values() if other.status is not Status.HELD]
             if node is None or any(
                 sum(other.shape.requests.get(name, 0) for other in firm) > node.allocatable.get(name, 0)
                 for name in task.shape.requests
@@ -104,7 +104,7 @@ def _refused(session: Session, refusal: Refusal) -> None:
         if task:
             tasks.binding_refused(session, task, refusal)
     elif refusal.effect == Evict.__name__:
-        if task and task.row and task.row.state is TaskState.EVICTING and task.stand and task.pod.gone_by is None:
+        if task and task.row and task.row.state is TaskState.EVICTING and task.node_usage and task.pod.gone_by is None:
             reprieve(session, task, refusal.answer)
     elif refusal.effect not in (DeletePod.__name__, FailPod.__name__):  # These are made again when they expire.
         session.hooks.notify("refused", refusal)

@@ -10,13 +10,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from pgsched.engine.framework.transitions import update_app
 from pgsched.engine.lifecycle.tasks import is_live
-from pgsched.engine.lifecycle.transitions import update_app
 from pgsched.model.apps import App
 from pgsched.model.tasks import PLACED, SUCCEEDED, Task
 
 if TYPE_CHECKING:
-    from pgsched.engine.session import Session
+    from pgsched.engine.framework.session import Session
 
 _MOST_OWNERS = 1000
 """A group that is never idle can see any number. The latest are kept."""

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from pgsched.engine.evicting.eviction import reprieve
-from pgsched.engine.lifecycle.binding import EFFECT_LIFE_S, LEAVING_SLACK_S, allocation_for, release
-from pgsched.engine.lifecycle.transitions import move_task, step_task
-from pgsched.engine.waiting.reports import tell
+from pgsched.engine.framework.allocations import EFFECT_LIFE_S, LEAVING_SLACK_S, allocation_for, release
+from pgsched.engine.framework.eviction import reprieve
+from pgsched.engine.framework.transitions import move_task, step_task
+from pgsched.engine.framework.waits import tell
 from pgsched.model.decisions import Choice, TaskRow
 from pgsched.model.effects import DeletePod, FailPod, Notice, Refusal
 from pgsched.model.history import Arrival
@@ -19,7 +19,7 @@ from pgsched.model.tasks import Status, Task
 from pgsched.model.waits import Code, Wait
 
 if TYPE_CHECKING:
-    from pgsched.engine.session import Session
+    from pgsched.engine.framework.session import Session
 
 _FAILING = frozenset({AppState.REJECTED, AppState.FAILING, AppState.FAILED})
 _DYING = frozenset({AppState.KILLING, AppState.KILLED})

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pgsched.engine.filters.load import fullness
+from pgsched.engine.placement.scores.load import fullness
 from pgsched.engine.plugin import Plugin
 from pgsched.model.nodes import NodeView, Scores
 from pgsched.model.resources import CPU, MEMORY
 from pgsched.model.shapes import Shape
 
 if TYPE_CHECKING:
-    from pgsched.engine.session import Session
+    from pgsched.engine.framework.session import Session
 
 
 class Binpack(Plugin):

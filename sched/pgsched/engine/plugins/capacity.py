@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+from pgsched.engine.framework.session import Session
 from pgsched.engine.plugin import SortKey
-from pgsched.engine.queueing.shares import Shares, configured_share, fullness
-from pgsched.engine.session import Session
+from pgsched.engine.shares.base import Shares, configured_share, fullness
 from pgsched.model.queue_specs import MAX_DEPTH
 from pgsched.model.queues import Queue
 from pgsched.model.resources import Resources, dominant_share

@@ -1,11 +1,11 @@
 """Spares a pod for its cooldown time after it was bound."""
 
-from pgsched.engine.plugin import Claim, Plugin
+from pgsched.engine.plugin import Plugin, PreemptionRequest
 from pgsched.model.tasks import Task
 
 
 class Cooldown(Plugin):
-    def spares(self, claim: Claim, victim: Task) -> bool:
+    def spares(self, preemptor: PreemptionRequest, victim: Task) -> bool:
         pod, allocation, cooldown_s = victim.pod, victim.allocation, victim.member.cooldown_s
         if not (cooldown_s and pod.node and allocation):
             return False

@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 
-from pgsched.engine.plugin import Claim, Plugin
+from pgsched.engine.plugin import Plugin, PreemptionRequest
 from pgsched.model.tasks import Task
 
 
 class Conformance(Plugin):
     ALWAYS = True
 
-    def preemptable(self, claim: Claim, candidates: Sequence[Task]) -> list[Task]:
+    def preemptable(self, preemptor: PreemptionRequest, candidates: Sequence[Task]) -> list[Task]:
         return [task for task in candidates if not task.pod.critical]
 
-    def reclaimable(self, claim: Claim, candidates: Sequence[Task]) -> list[Task]:
-        return self.preemptable(claim, candidates)
+    def reclaimable(self, preemptor: PreemptionRequest, candidates: Sequence[Task]) -> list[Task]:
+        return self.preemptable(preemptor, candidates)
 
-    def spares(self, claim: Claim, victim: Task) -> bool:
+    def spares(self, preemptor: PreemptionRequest, victim: Task) -> bool:
         return victim.pod.critical
 
 

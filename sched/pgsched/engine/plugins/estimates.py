@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from pgsched.engine.plugin import Plugin
-from pgsched.engine.reserving.lines import outlooks
-from pgsched.engine.reserving.run_times import sort_of
+from pgsched.engine.reservation.estimates import outlooks
+from pgsched.engine.reservation.run_times import sort_of
 from pgsched.model.estimates import Outlook, RunTimes
 from pgsched.model.history import Release
 from pgsched.model.reservations import Reservation
 from pgsched.model.resources import PODS
 
 if TYPE_CHECKING:
-    from pgsched.engine.session import Session
+    from pgsched.engine.framework.session import Session
 
 _SAMPLES, _MOST_SORTS = 32, 5000
 _ENDED_BY_ITSELF = frozenset({"succeeded", "failed", "deleted"})

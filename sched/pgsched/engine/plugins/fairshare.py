@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from pgsched.engine.framework.session import Session
 from pgsched.engine.plugin import Plugin, SortKey
-from pgsched.engine.queueing.bookings import Intake
-from pgsched.engine.queueing.guarantees import Guarantees
-from pgsched.engine.queueing.shares import configured_share, fullness
-from pgsched.engine.session import Session
+from pgsched.engine.shares.base import configured_share, fullness
+from pgsched.engine.shares.bookings import Intake
+from pgsched.engine.shares.guarantees import Guarantees
 from pgsched.model.queues import Queue
 from pgsched.model.resources import dominant_share
 

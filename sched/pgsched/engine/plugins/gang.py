@@ -5,8 +5,8 @@ That a gang binds whole and is never left in part is the engine's own rule, with
 
 from collections.abc import Sequence
 
-from pgsched.engine.evicting.victims import implies_group
-from pgsched.engine.plugin import Claim, Plugin, SortKey, Vote
+from pgsched.engine.framework.victims import implies_group
+from pgsched.engine.plugin import Plugin, PreemptionRequest, SortKey, Vote
 from pgsched.model.apps import App
 from pgsched.model.tasks import Task
 
@@ -30,14 +30,14 @@ class Gang(Plugin):
             return None
         return app.lacks_room() is not None
 
-    def preemptable(self, claim: Claim, candidates: Sequence[Task]) -> Sequence[Task]:
-        if claim.whole_gangs:
+    def preemptable(self, preemptor: PreemptionRequest, candidates: Sequence[Task]) -> Sequence[Task]:
+        if preemptor.whole_gangs:
             return candidates
         ample = {app for app in {task.app for task in candidates} if app.surplus() > 0}
         return [task for task in candidates if task.app in ample]
 
-    def reclaimable(self, claim: Claim, candidates: Sequence[Task]) -> Sequence[Task]:
-        return self.preemptable(claim, candidates)
+    def reclaimable(self, preemptor: PreemptionRequest, candidates: Sequence[Task]) -> Sequence[Task]:
+        return self.preemptable(preemptor, candidates)
 
 
 PLUGIN = Gang

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from pgsched.engine.limits.usage import Account, Usage
 from pgsched.engine.plugin import Plugin
-from pgsched.engine.queueing.placement import barred
-from pgsched.engine.queueing.usage import Account, Usage
+from pgsched.engine.queue_tree.assignment import barred
 from pgsched.model.apps import App
 from pgsched.model.cluster import Model
 from pgsched.model.groups import Group, QueueObject

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pgsched.engine.filters.incoming import IncomingPods
-from pgsched.engine.filters.scopes import covers
+from pgsched.engine.framework.alarms import Alarms
+from pgsched.engine.placement.filters.incoming import IncomingPods
+from pgsched.engine.placement.filters.scopes import covers
 from pgsched.engine.plugin import Plugin, Ruling
-from pgsched.engine.waiting.alarms import Alarms
 from pgsched.model.nodes import Mask, Node, Rows, Scores
 from pgsched.model.pods import DaemonSet, Pod
 from pgsched.model.resources import Resources, less, total_of
@@ -19,7 +19,7 @@ from pgsched.model.tasks import Task
 from pgsched.model.waits import NOMINATED, TIED
 
 if TYPE_CHECKING:
-    from pgsched.engine.session import Session
+    from pgsched.engine.framework.session import Session
 
 ARRIVAL_S = 30
 """How long a pod has to take room that is free. kube-scheduler backs off for ten seconds at most."""

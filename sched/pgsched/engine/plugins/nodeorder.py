@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pgsched.engine.filters import node_traits, pod_affinity, spread
-from pgsched.engine.filters.images import Images
-from pgsched.engine.filters.load import fullness
-from pgsched.engine.filters.terms import Preferrers
+from pgsched.engine.placement.filters import node_traits, pod_affinity, spread
+from pgsched.engine.placement.filters.terms import Preferrers
+from pgsched.engine.placement.scores.images import Images
+from pgsched.engine.placement.scores.load import fullness
 from pgsched.engine.plugin import Plugin
 from pgsched.engine.plugins.packing import Packing
 from pgsched.model.nodes import Mask, NodeView, Scores
@@ -19,7 +19,7 @@ from pgsched.model.shapes import Shape
 from pgsched.model.tasks import Task
 
 if TYPE_CHECKING:
-    from pgsched.engine.session import Session
+    from pgsched.engine.framework.session import Session
 
 _WEIGHTS = {
     "leastrequested": 1,

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from pgsched.engine.plugin import Plugin, Vote
-from pgsched.engine.queueing.admission import Admission
+from pgsched.engine.shares.admission import Admission
 from pgsched.model.apps import App
 from pgsched.model.resources import total_of
 from pgsched.model.waits import Wait

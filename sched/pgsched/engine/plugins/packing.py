@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pgsched.engine.filters.demand import Demand, Outlook
-from pgsched.engine.filters.load import fullness
+from pgsched.engine.placement.scores.demand import Demand, Outlook
+from pgsched.engine.placement.scores.load import fullness
 from pgsched.engine.plugin import Plugin
 from pgsched.model.nodes import NodeView, Scores
 from pgsched.model.resources import CPU, is_extended
 from pgsched.model.shapes import Shape
 
 if TYPE_CHECKING:
-    from pgsched.engine.session import Session
+    from pgsched.engine.framework.session import Session
 
 # Costs, in units of what it costs to strand the devices of one pod. Taking the scarcest kind of node costs 1 too.
 _LOOSE_FIT = 0.1

@@ -6,7 +6,7 @@ It always runs. The Eviction API enforces budgets anyway, and a refusal half-way
 from itertools import chain
 from typing import Any
 
-from pgsched.engine.plugin import Claim, Plugin
+from pgsched.engine.plugin import Plugin, PreemptionRequest
 from pgsched.model.cluster import Index, Model
 from pgsched.model.constraints import matches
 from pgsched.model.decisions import Allocation
@@ -49,22 +49,24 @@ def _spends(budget: DisruptionBudget, pod: Pod) -> bool:
 class Budgets(Plugin):
     ALWAYS = True
 
-    def spares(self, claim: Claim, victim: Task) -> bool:
+    def spares(self, preemptor: PreemptionRequest, victim: Task) -> bool:
         if not self.model.all(DisruptionBudget):
             return False
         index, pod = self.model.index(Disruptions), victim.pod
         budgets = [budget for budget in index.budgets.get(pod.namespace, {}).values() if _selects(budget, pod)]
         # The Eviction API refuses a pod that several budgets select.
-        if len(budgets) > 1 or any(_spends(budget, pod) and self._is_spent(budget, claim, index) for budget in budgets):
+        if len(budgets) > 1 or any(
+            _spends(budget, pod) and self._is_spent(budget, preemptor, index) for budget in budgets
+        ):
             self.session.retry_on(*((DisruptionBudget, budget.key) for budget in budgets))
             return True
         return False
 
-    def _is_spent(self, budget: DisruptionBudget, claim: Claim, index: Disruptions) -> bool:
+    def _is_spent(self, budget: DisruptionBudget, preemptor: PreemptionRequest, index: Disruptions) -> bool:
         if budget.allowed <= 0:
             return True
         pods = self.model.all(Pod)
-        going = (pods[uid] for uid in chain(claim.victims, index.evicted) if uid in pods)
+        going = (pods[uid] for uid in chain(preemptor.victims, index.evicted) if uid in pods)
         return sum(_spends(budget, pod) for pod in going) >= budget.allowed
 
 

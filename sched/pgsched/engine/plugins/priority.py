@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pgsched.engine.plugin import PREEMPT, Claim, Plugin, SortKey, Vote
+from pgsched.engine.plugin import PREEMPT, Plugin, PreemptionRequest, SortKey, Vote
 from pgsched.model.apps import App
 from pgsched.model.queues import Queue
 from pgsched.model.tasks import Task
@@ -23,21 +23,21 @@ class Priority(Plugin):
     def job_starving(self, app: App) -> bool:
         return bool(app.pending)
 
-    def gives_way(self, claim: Claim, queue: Queue) -> Vote:
+    def gives_way(self, preemptor: PreemptionRequest, queue: Queue) -> Vote:
         """Saves looking at a queue's every task when none is lower and no other tier could choose an equal."""
-        if claim.rule != PREEMPT or min(queue.priorities, default=claim.priority) < claim.priority:
+        if preemptor.rule != PREEMPT or min(queue.priorities, default=preemptor.priority) < preemptor.priority:
             return Vote.ABSTAIN
         tiers = self.session.hooks.tiers["preemptable"]
         decisive = all(any(each.plugin is self for each in tier) for tier in tiers)
-        within = claim.app.allocated and self.model.rules(claim.app.row.dialect).preempt_within_app
+        within = preemptor.app.allocated and self.model.rules(preemptor.app.row.dialect).preempt_within_app
         return Vote.REJECT if decisive and not within else Vote.ABSTAIN
 
-    def preemptable(self, claim: Claim, candidates: Sequence[Task]) -> list[Task]:
-        priority, own = claim.priority, min(map(_own_priority, claim.tasks))
+    def preemptable(self, preemptor: PreemptionRequest, candidates: Sequence[Task]) -> list[Task]:
+        priority, own = preemptor.priority, min(map(_own_priority, preemptor.tasks))
         return [
             task
             for task in candidates
-            if (_own_priority(task) < own if task.app is claim.app else task.priority < priority)
+            if (_own_priority(task) < own if task.app is preemptor.app else task.priority < priority)
         ]
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeVar
 
+from pgsched.engine.framework.session import Session
 from pgsched.engine.plugin import SortKey
-from pgsched.engine.queueing.admission import covers
-from pgsched.engine.queueing.shares import Shares, fullness
-from pgsched.engine.session import Session
+from pgsched.engine.shares.admission import covers
+from pgsched.engine.shares.base import Shares, fullness
 from pgsched.model.cluster import QUOTA
 from pgsched.model.queue_specs import ROOT
 from pgsched.model.queues import Queue

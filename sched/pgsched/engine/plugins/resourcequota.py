@@ -1,7 +1,7 @@
 """Admits a group only if its namespace's ResourceQuotas would let all its pods be created."""
 
 from pgsched.engine.plugin import Plugin, Vote
-from pgsched.engine.queueing.admission import Admission
+from pgsched.engine.shares.admission import Admission
 from pgsched.model.apps import App
 from pgsched.model.cluster import Index, Model
 from pgsched.model.objects import Quota

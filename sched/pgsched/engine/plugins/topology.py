@@ -7,10 +7,10 @@ from itertools import chain, islice
 
 import numpy as np
 
-from pgsched.engine.filters.domains import Domains, Search, ranked
-from pgsched.engine.filters.podsets import PodSet, Settled, by_podset, podsets_of
-from pgsched.engine.filters.scopes import covers
-from pgsched.engine.filters.vacancy import Vacancy
+from pgsched.engine.placement.domains import Domains, Search, ranked
+from pgsched.engine.placement.filters.scopes import covers
+from pgsched.engine.placement.topology import PodSet, Settled, by_podset, podsets_of
+from pgsched.engine.placement.vacancy import Vacancy
 from pgsched.engine.plugin import Plugin, Ruling
 from pgsched.model.apps import App
 from pgsched.model.nodes import Mask, Rows, Scores
@@ -84,7 +84,7 @@ class Topology(Plugin):
         for term in [term for term in first.pod.constraints.near if covers(self.model, term, first.pod)][:1]:
             domain, values = self.model.nodes.domains(term.topology_key)
             room = np.bincount(domain, self.session.fit.slots(first.shape), len(values))
-            np.add.at(room, [domain[victim.stand.row] for victim in victims if victim.stand], 1)
+            np.add.at(room, [domain[victim.node_usage.row] for victim in victims if victim.node_usage], 1)
             needed = 1 if victims else sum(task.shape is first.shape for task in tasks)
             for chosen in np.argsort(-room, kind="stable")[:_ROOMIEST]:
                 if chosen and room[chosen] >= needed:

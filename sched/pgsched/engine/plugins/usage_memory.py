@@ -6,14 +6,14 @@ It has no say in limits or eviction.
 from collections.abc import Mapping
 from typing import Any
 
+from pgsched.engine.framework.session import Session
 from pgsched.engine.plugins.fairshare import FairShare
-from pgsched.engine.session import Session
 from pgsched.model.cluster import Index, Model
 from pgsched.model.config import Config
 from pgsched.model.past_usage import PastUsage
 from pgsched.model.queues import Queue
 from pgsched.model.resources import dominant_share
-from pgsched.model.tasks import HAS_ROOM, Charge, Task
+from pgsched.model.tasks import HAS_ROOM, QueueUsage, Task
 
 _GRAIN = 0.01
 """Of the cluster. Less than this neither decides the order nor is worth a write of its own."""
@@ -28,9 +28,9 @@ class ChangedQueues(Index):
         super().__init__(model)
         self.queues: dict[Queue, None] = {}
 
-    def charge_changed(self, task: Task, charge: Charge, sign: int) -> None:
-        if charge.queue:
-            self.queues[charge.queue] = None
+    def charge_changed(self, task: Task, usage: QueueUsage, sign: int) -> None:
+        if usage.queue:
+            self.queues[usage.queue] = None
 
 
 class UsageMemory(FairShare):

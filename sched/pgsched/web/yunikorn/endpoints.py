@@ -15,10 +15,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from pgsched.dialects import yaml_text
-from pgsched.dialects.installation import YUNIKORN
 from pgsched.explain import nodes, queues
 from pgsched.explain.lookup import Unknown
+from pgsched.integrations import yaml_text
+from pgsched.integrations.installation import YUNIKORN
 from pgsched.model.config import DEFAULT_RULES
 from pgsched.model.queue_specs import PlacementRule
 from pgsched.model.resources import PODS

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from pgsched.dialects.yunikorn.values import VCORE
+from pgsched.integrations.yunikorn.values import VCORE
 from pgsched.model.resources import CPU
 
 Json = dict[str, Any]

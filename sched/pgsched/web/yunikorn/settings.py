@@ -3,10 +3,10 @@
 import hashlib
 from typing import Any
 
-from pgsched.dialects import yaml_text
-from pgsched.dialects.installation import YUNIKORN
-from pgsched.dialects.yaml_text import ConfigError, Item
-from pgsched.dialects.yunikorn.queues_yaml import read_queues
+from pgsched.integrations import yaml_text
+from pgsched.integrations.installation import YUNIKORN
+from pgsched.integrations.yaml_text import ConfigError, Item
+from pgsched.integrations.yunikorn.queues_yaml import read_queues
 from pgsched.model.config import Config
 from pgsched.model.queue_specs import PlacementRule
 from pgsched.web.yunikorn.forms import Json, present

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from pgsched.dialects.wording import sentence
 from pgsched.explain.nodes import NodeUse
+from pgsched.integrations.wording import sentence
 from pgsched.model.decisions import AppRow
 from pgsched.model.queue_specs import ANONYMOUS
 from pgsched.model.resources import less, total_of

@@ -1,1 +1,0 @@
-"""Kubernetes, Volcano and YuniKorn objects and configuration, to and from the model."""

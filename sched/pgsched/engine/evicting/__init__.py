@@ -1,1 +1,0 @@
-"""The search for victims, and their eviction."""

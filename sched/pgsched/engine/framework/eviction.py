@@ -1,0 +1,59 @@
+"""Evicts a pod, and takes it back if the eviction does not happen."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from pgsched.engine.framework.allocations import EFFECT_LIFE_S, LEAVING_SLACK_S
+from pgsched.engine.framework.transitions import move_task
+from pgsched.model.effects import Evict, effect_key
+from pgsched.model.history import Preemption, Reprieve
+from pgsched.model.pods import Pod
+from pgsched.model.states import TaskEvent
+from pgsched.model.tasks import Task
+
+if TYPE_CHECKING:
+    from pgsched.engine.framework.session import Session
+
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 5, 300
+
+
+def evict(session: Session, victim: Task, rule: str, gainer: Task | None = None, whole_gang: bool = False) -> None:
+    """For a bound task. It keeps its room until its pod has gone."""
+    allocation, pod, app, now = victim.allocation, victim.pod, victim.app.row, session.now
+    assert allocation
+    session.put(replace(allocation, evicted_at=now, evicted_for=gainer.app.key if gainer else ""))
+    move_task(session, victim, TaskEvent.EVICT)
+    entry = Preemption(
+        rule, allocation.node, victim.uid, pod.namespace, pod.name, app.id, app.queue, victim.priority, pod.requests,
+        whole_gang,
+    )  # fmt: skip
+    note = f"Evicted from node {allocation.node} ({rule})"
+    if gainer:
+        its = gainer.app.row
+        entry = replace(
+            entry, preemptor_uid=gainer.uid, preemptor_namespace=its.namespace, preemptor_pod=gainer.pod.name,
+            preemptor_app=its.id, preemptor_queue=its.queue, preemptor_priority=gainer.priority,
+        )  # fmt: skip
+        # The event is read in the victim's namespace, where other tenants' names do not belong.
+        note += f" for pod {gainer.pod.name}" if its.namespace == pod.namespace else f" for a pod of queue {its.queue}"
+    session.log(entry)
+    session.emit(Evict(pod.ref, now + EFFECT_LIFE_S, note))
+    session.task_alarms.at(victim.uid, now + EFFECT_LIFE_S + LEAVING_SLACK_S)
+    session.changed_apps[app.key] = victim.app
+    session.plan.evicted += 1
+
+
+def reprieve(session: Session, victim: Task, answer: str) -> None:
+    """It is left alone for a while, so that the next search looks elsewhere."""
+    allocation, row = victim.allocation, victim.row
+    assert allocation and row
+    session.withdraw(effect_key(Evict, victim.pod.ref))
+    session.log(Reprieve(victim.uid, allocation.evicted_at or session.now, answer))
+    session.put(replace(allocation, evicted_at=None, evicted_for=""))
+    pause = min(_FIRST_PAUSE_S * 2 ** min(row.refusals, 16), _LONGEST_PAUSE_S)
+    move_task(session, victim, TaskEvent.REPRIEVE, refusals=row.refusals + 1, retry_at=session.now + pause)
+    session.model.signal((Pod, victim.uid))
+    session.touch(victim.app.key)

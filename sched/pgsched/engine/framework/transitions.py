@@ -1,0 +1,64 @@
+"""Changes the rows of apps and tasks, by their state machines and with their history."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from pgsched.model.apps import App
+from pgsched.model.decisions import AppRow, TaskRow
+from pgsched.model.history import Transitions, WaitEnd
+from pgsched.model.states import AppEvent, TaskEvent, app_path, task_path
+from pgsched.model.tasks import Task
+
+if TYPE_CHECKING:
+    from pgsched.engine.framework.session import Session
+
+
+def app_id(app_key: str) -> str:
+    return app_key.partition("/")[2]
+
+
+def update_app(session: Session, app: App, **changes: Any) -> None:
+    session.put(replace(app.row, **changes))
+    session.changed_apps[app.key] = app
+
+
+def move_app(session: Session, app: App, *events: AppEvent, **changes: Any) -> None:
+    """Its tasks follow when the app next advances."""
+    before = app.row.state
+    step_app(session, replace(app.row, **changes), *events)
+    session.changed_apps[app.key] = app
+    if app.row.state is not before:
+        session.touch_all(app)
+
+
+def step_app(session: Session, row: AppRow, *events: AppEvent) -> None:
+    states = app_path(row.state, events)
+    if events:
+        session.log(Transitions("app", row.uid, row.namespace, row.id, row.id, states, events))
+    session.put(replace(row, state=states[-1]))
+
+
+def move_task(session: Session, task: Task, *events: TaskEvent, **changes: Any) -> None:
+    assert task.row
+    step_task(session, replace(task.row, **changes) if changes else task.row, *events)
+
+
+def step_task(session: Session, row: TaskRow, *events: TaskEvent) -> None:
+    """Ends the task's wait, with events or without."""
+    states = task_path(row.state, events)
+    if events:
+        session.log(Transitions("task", row.key, row.namespace, row.name, app_id(row.app), states, events))
+    if row.wait:
+        end_wait(session, row)
+        row = replace(row, wait=None, wait_since=None, wait_seen_at=None)
+    session.put(replace(row, state=states[-1]))
+
+
+def end_wait(session: Session, row: TaskRow) -> None:
+    assert row.wait and row.wait_since is not None
+    app = session.model.apps.get(row.app)
+    queue = app.queue.path if app and app.queue else ""
+    session.log(WaitEnd(row.key, row.namespace, row.name, app_id(row.app), queue, row.wait, row.wait_since))

@@ -1,0 +1,1 @@
+"""Caps on what apps may use. A module here is a limit if it defines `LIMIT`."""

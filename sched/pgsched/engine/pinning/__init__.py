@@ -1,1 +1,0 @@
-"""What the numa-aware plugin knows and does."""

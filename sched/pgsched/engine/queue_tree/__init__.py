@@ -1,0 +1,1 @@
+"""The tree of queues: what is in it, and which queue takes an app."""

@@ -1,0 +1,73 @@
+"""Keeps the rows of the one queue tree in step with what is declared and what is in use."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from pgsched.engine.queue_tree.assignment import place
+from pgsched.engine.queue_tree.origins import composed, declared, put_queue
+from pgsched.model.decisions import QueueRow
+from pgsched.model.queue_specs import RECOVERY, QueueSpec
+from pgsched.model.queues import Queue
+
+if TYPE_CHECKING:
+    from pgsched.engine.framework.session import Session
+
+
+def sync(session: Session) -> None:
+    """A queue that is no longer declared drains, so no usage is lost. Costs nothing if no declaration changed."""
+    model = session.model
+    origins = declared(model)
+    if origins.synced:
+        return
+    origins.synced = True
+    rows = model.all(QueueRow)
+    for path in sorted(origins.specs.keys() | rows.keys()):
+        old = rows[path].spec if path in rows else QueueSpec(path)
+        only_declared = old.listed or (old.object_name and not (old.dynamic or old.namespace))
+        dropped = only_declared and old.path not in origins.specs
+        put_queue(session, replace(old, draining=True) if dropped else composed(model, old))
+    _resettle(session)
+    for path in sorted(rows, reverse=True):
+        if queue := model.queues.get(path):
+            sweep(session, queue)
+
+
+def sweep(session: Session, queue: Queue) -> None:
+    """Remove a queue and its ancestors, as far as they are empty and not declared."""
+    model = session.model
+    specs = declared(model).specs
+    for each in queue.lineage[:-1]:
+        if each.path in specs:
+            if (each.spec.dynamic or each.spec.namespace) and not _has_guests(session, each):
+                put_queue(session, specs[each.path])
+            return
+        if each.apps or each.children:
+            return
+        if each.exists:
+            session.drop(QueueRow, each.path)
+
+
+def _has_guests(session: Session, queue: Queue) -> bool:
+    """Whether a Queue object's queue also serves apps that did not ask for that object."""
+    rules = session.model.rules
+    return any(child.spec.dynamic for child in queue.children.values()) or any(
+        rules(app.row.dialect).placement != "object" for app in queue.apps.values()
+    )
+
+
+def _resettle(session: Session) -> None:
+    """Move the apps whose Queue object has another parent now, and those in recovery that a queue would now take."""
+    model = session.model
+    paths = declared(model).objects
+    for queue in tuple(model.queues.values()):
+        moved = paths.get(queue.spec.object_name, queue.path) != queue.path
+        if not (moved or queue.path == RECOVERY):
+            continue
+        for app in tuple(queue.apps.values()):
+            if not moved or model.rules(app.row.dialect).placement == "object":
+                found = place(session, app.row, recovering=True)
+                if isinstance(found, str) and found not in (RECOVERY, queue.path):
+                    session.put(replace(app.row, queue=found))

@@ -1,1 +1,0 @@
-"""The queue tree: what is in it, who enters it, and each queue's share."""

@@ -1,0 +1,217 @@
+"""Finds the room for a need that is likely to be free soonest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
+from itertools import islice
+from math import hypot, inf
+from operator import itemgetter
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from pgsched.engine.placement.topology import PodSet
+from pgsched.engine.reservation.needs import Need, Part, hosts
+from pgsched.engine.reservation.run_times import declared_s, samples, started_at
+from pgsched.model.constraints import matches
+from pgsched.model.nodes import Mask, Rows
+from pgsched.model.pods import Topology
+from pgsched.model.reservations import Straggler
+from pgsched.model.resources import PODS, Resources, add
+from pgsched.model.tasks import Task
+from pgsched.model.waits import RESERVED
+
+if TYPE_CHECKING:
+    from pgsched.engine.framework.session import Session
+
+HORIZON_S = 24 * 3600
+"""A declared end further off than this is only a safety net, and says nothing about when the pod will end."""
+OVERRUN_S = 60
+"""How long after its declared end a pod may still be there before that end counts for nothing."""
+_LEAST_GUESS_S, _OVERRUN_GUESS_S = 600, 3600
+_FEWEST_NODES_FOR_SPARES = 4
+
+Room = dict[int, Resources]
+"""By row."""
+Filled = tuple[float, Room]
+"""With how soon it will all be free."""
+Filler = Callable[[list[int]], Filled | None]
+
+
+class Departure(NamedTuple):
+    """A pod that can be expected to end."""
+
+    in_s: float
+    task: Task
+    declared_end: float | None = None
+    guessed: bool = False
+    """Nothing is known but its age, and the longer a pod has run, the longer it tends to go on."""
+
+
+class Draining:
+    """One moment's view of the nodes."""
+
+    def __init__(self, session: Session) -> None:
+        self.session, self.model, self.nodes = session, session.model, session.model.nodes
+        self._stragglers = self.model.all(Straggler)
+        self._departures: dict[int, list[Departure]] = {}
+
+    def departures(self, row: int) -> list[Departure]:
+        """Soonest first."""
+        if (found := self._departures.get(row)) is None:
+            expected = filter(None, map(self.departure, self.nodes.tasks[row].values()))
+            found = self._departures[row] = sorted(expected, key=lambda each: (each.in_s, each.task.uid))
+        return found
+
+    def steps(self, row: int, kept: Resources, each: Resources) -> Iterator[tuple[float, list[Departure]]]:
+        """How soon a node will have room beside `kept` for one such pod, for two, and so on, and who must go."""
+        node, used = self.nodes.facts[row], self.nodes.exact_used[row]
+        assert node
+        free = {name: node.allocatable.get(name, 0) - used.get(name, 0) - kept.get(name, 0) for name in each}
+        staying: list[Departure] | None = None
+        gone: list[Departure] = []
+        sure_s = unsure_s = 0.0
+        while True:
+            for name, amount in each.items():
+                free[name] -= amount
+            while short := [name for name, amount in free.items() if amount < 0]:
+                staying = self.departures(row).copy() if staying is None else staying
+                for at, departure in enumerate(staying):  # noqa: B007
+                    if not departure.task.shape.requests.keys().isdisjoint(short):
+                        break
+                else:
+                    return
+                gone.append(staying.pop(at))
+                for name in free:
+                    free[name] += departure.task.shape.requests.get(name, 0)
+                if departure.declared_end is not None:
+                    sure_s = max(sure_s, departure.in_s)
+                else:  # The last of several uncertain ends comes later than any one is expected to.
+                    unsure_s = hypot(unsure_s, departure.in_s)
+            yield max(sure_s, unsure_s), gone
+
+    def choose(self, need: Need, allowed: list[Mask], rows: Iterable[int], own: Collection[int] = ()) -> Room | None:
+        """Room for all of a need among these rows. Its `own` are only given up for much better ones."""
+        found = self._in_one_domain(need.topology, list(rows), lambda some: self._fill(need, allowed, some, own))
+        return found[1] if found else None
+
+    def spare(self, need: Need, allowed: list[Mask], rows: Iterable[int], room: Room, own: Collection[int]) -> Room:
+        """More nodes to drain beside a need's room, which take the place of any that turn out to be slow.
+
+        Of many nodes whose pods have not said when they end, the last is free long after the others, which idle
+        meanwhile. To drain half as many again, and take the first, about halves both the wait and the idle time.
+        Declared ends are only upper bounds, so there a few spares still pay.
+        """
+        if len(room) < _FEWEST_NODES_FOR_SPARES:
+            return {}
+        if not (blockers := [each for row, kept in room.items() for each in next(self.steps(row, {}, kept))[1]]):
+            return {}
+        wanted = len(room) // (2 if any(each.declared_end is None for each in blockers) else 4)
+        part, mask = max(zip(need.parts, allowed, strict=True), key=lambda each: each[0].size)
+        for topology in filter(None, (need.topology, part.podset and part.podset.topology)):
+            domain, _ = self.nodes.domains(topology.key)
+            mask = mask & np.isin(domain, domain[list(room)])
+        fullest = max(room.values(), key=lambda kept: kept.get(PODS, 0))
+        size = 1 if self._apart(part) else min(fullest.get(PODS, 1), part.size)
+        kept = {name: amount * size for name, amount in part.shape.requests.items()}
+        found = sorted(
+            (in_s if row in own or not own else with_switching_cost(in_s), self.nodes.names[row], row)
+            for row in rows
+            if mask[row] and row not in room
+            for in_s, _ in islice(self.steps(row, {}, kept), 1)
+        )
+        # Half of the nodes that it could use beside its room are always left to others.
+        most = min(wanted, (int(np.count_nonzero(mask)) - len(room)) // 2)
+        return {row: kept for _, _, row in found[: max(most, 0)]}
+
+    def departure(self, task: Task) -> Departure | None:
+        """None for a pod that cannot be counted on to end."""
+        pod, now = task.pod, self.session.now
+        start = started_at(task, now)
+        age, end = now - start, pod.gone_by or start + (declared_s(task) or inf)
+        overran = end + OVERRUN_S <= now
+        if (pod.gone_by is None or overran) and (pod.daemon or task.uid in self._stragglers):
+            return None
+        if overran:  # To give up on it at once would let a stream of such pods undo every reservation.
+            return Departure(max(age, _OVERRUN_GUESS_S), task, guessed=True)
+        if end <= now + HORIZON_S:
+            return Departure(max(end - now, 0), task, end)
+        if longer := sorted(seconds for seconds in samples(self.model, task) if seconds > age):
+            return Departure(longer[len(longer) // 2] - age, task)
+        return Departure(max(age, _LEAST_GUESS_S), task, guessed=True)
+
+    def _in_one_domain(self, topology: Topology | None, rows: list[int], fill: Filler) -> Filled | None:
+        if topology is None:
+            return fill(rows)
+        domain, _ = self.nodes.domains(topology.key)
+        by_domain: dict[int, list[int]] = {}
+        for row in rows:
+            by_domain.setdefault(domain[row], []).append(row)
+        options = [found for number, some in sorted(by_domain.items()) if number and (found := fill(some))]
+        return min(options, key=itemgetter(0)) if options else None if topology.required else fill(rows)
+
+    def _fill(self, need: Need, allowed: list[Mask], rows: list[int], own: Collection[int]) -> Filled | None:
+        room: Room = {}
+        worst_s, settled = 0.0, dict[PodSet, Mask]()
+        for part, mask in zip(need.parts, allowed, strict=True):
+            podset = part.podset
+            mask = mask & settled[podset] if podset in settled else mask
+            place = partial(self._place, part, room, own)
+            found = self._in_one_domain(podset.topology if podset else None, [row for row in rows if mask[row]], place)
+            if found is None:
+                return None
+            worst_s = max(worst_s, found[0])
+            for row, more in found[1].items():
+                add(room.setdefault(row, {}), more)
+            if podset and podset.topology.required:
+                domain, _ = self.nodes.domains(podset.topology.key)
+                settled[podset] = domain == domain[next(iter(found[1]))]
+        return worst_s, room
+
+    def _place(self, part: Part, kept: Room, own: Collection[int], rows: list[int]) -> Filled | None:
+        apart, requests, names = self._apart(part), part.shape.requests, self.nodes.names
+        slots = [
+            (in_s if row in own or not own else with_switching_cost(in_s), row not in kept, names[row], row)
+            for row in rows
+            for in_s, _ in islice(self.steps(row, kept.get(row, {}), requests), 1 if apart else part.size)
+        ]
+        room: Room = {}
+        taken, lacking = set[tuple[int, int]](), part.size
+        for in_s, _, _, row in sorted(slots):
+            places = {(which, domain[row]) for which, domain in enumerate(apart) if domain[row]}
+            if taken.isdisjoint(places):
+                taken |= places
+                add(room.setdefault(row, {}), requests)
+                if not (lacking := lacking - 1):
+                    return in_s, room
+        return None
+
+    def _apart(self, part: Part) -> list[Rows]:
+        """The domains that can hold only one of a part's pods."""
+        constraints, task = part.shape.constraints, part.task
+        keys = [term.topology_key for term in constraints.apart if task and matches(term.selector, task.pod.labels)]
+        domains = [self.nodes.domains(key)[0] for key in keys]
+        return [*domains, self.nodes.name_ranks()] if constraints.ports else domains
+
+
+def with_switching_cost(in_s: float) -> float:
+    """What a wait counts as on a node that would take the place of one that has begun to drain."""
+    return 1.5 * in_s + 1
+
+
+def allowed_nodes(session: Session, need: Need, now_too: bool) -> list[Mask]:
+    """For each part. With `now_too`, also by the rulings that would lift when some pods ended."""
+    masks = []
+    for part in need.parts:
+        mask = hosts(session, part)
+        for ruling in session.hooks.predicate(part.task) if part.task else ():
+            if ruling.cause != RESERVED and (now_too or not ruling.curable):
+                mask &= ~ruling.excluded
+        masks.append(mask)
+    return masks
+
+
+def rows_of(masks: list[Mask]) -> list[int]:
+    rows: list[int] = np.flatnonzero(np.logical_or.reduce(masks)).tolist()
+    return rows

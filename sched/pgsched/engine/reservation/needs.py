@@ -1,0 +1,156 @@
+"""What a waiting gang or large pod needs all at once, which smaller pods could keep from it for ever."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from pgsched.engine.framework.gangs import missing_members
+from pgsched.engine.placement.topology import PodSet, podsets_of
+from pgsched.model.apps import App
+from pgsched.model.constraints import UNCONSTRAINED
+from pgsched.model.nodes import Amounts, Mask, Nodes
+from pgsched.model.pods import Topology
+from pgsched.model.resources import INT64_MAX, PODS, Resources, add, dominant_share
+from pgsched.model.shapes import Shape
+from pgsched.model.tasks import Status, Task
+
+if TYPE_CHECKING:
+    from pgsched.engine.framework.session import Session
+
+_LARGE_PART_OF_NODE = 1 / 8
+
+
+class Part(NamedTuple):
+    shape: Shape
+    size: int
+    task: Task | None
+    """One of them. None while a group's pods do not exist."""
+    podset: PodSet | None = None
+    """That of its role, unless the whole need shares it."""
+
+
+class Need(NamedTuple):
+    app: App
+    parts: list[Part]
+    """The largest pods first."""
+    requests: Resources
+    priority: int
+    since: float
+    pod_uid: str = ""
+    """Empty for a gang."""
+    topology: Topology | None = None
+
+
+def need_of(session: Session, app: App, pod_uid: str = "") -> Need | None:
+    """Its gang's missing members or, if it lacks none, the pod that is named or its first large pod."""
+    if not (app.exists and app.queue):
+        return None
+    if not pod_uid and app.minimum > 1 and app.lacks_room():
+        if app.lacks(Status.PENDING, Status.HELD, *app.counting):
+            return _before_pods(session, app)
+        return _of_tasks(session, app, missing_members(session, app))
+    if pod_uid:
+        return _of_tasks(session, app, [app.pending[pod_uid]], pod_uid) if pod_uid in app.pending else None
+    if not app.pending:
+        return _before_pods(session, app) if app.lacks_room() else None
+    order = session.hooks.task_key
+    batches = session.pending.batches(app).values()
+    large = [each.first(order) for each in batches if is_large(session, each.key[0])]
+    session.pending.trim(app)
+    return _of_tasks(session, app, [first := min(large, key=order)], first.uid) if large else None
+
+
+def next_pod(session: Session, app: App) -> Need | None:
+    """Of an app that lacks no gang, whatever the pod's size."""
+    firsts = [each.first(session.hooks.task_key) for each in session.pending.batches(app).values()]
+    session.pending.trim(app)
+    if not firsts or (app.minimum > 1 and app.lacks_room()):
+        return None
+    return _of_tasks(session, app, [first := min(firsts, key=session.hooks.task_key)], first.uid)
+
+
+def is_large(session: Session, shape: Shape) -> bool:
+    """It could fit, and asks for over an eighth of a node or for twice what the average pod does."""
+    nodes = session.model.nodes
+    typical = nodes.cached(("typical node", shape), lambda: _typical_node(session, shape))
+    pods = nodes.total_used.get(PODS, 0)
+    return bool(typical) and any(
+        amount > _LARGE_PART_OF_NODE * typical[name] or amount * pods >= 2 * nodes.total_used.get(name, INT64_MAX)
+        for name, amount in shape.requests.items()
+        if amount > 1
+    )
+
+
+def capacity(nodes: Nodes, requests: Resources) -> Amounts:
+    """How many such pods each node would hold if it were empty."""
+
+    def count() -> Amounts:
+        slots = np.array([1 << 20 if node and node.ready else 0 for node in nodes.facts], np.int64)
+        for name, amount in requests.items():
+            slots = np.minimum(slots, nodes.allocatable[name] // amount if amount <= INT64_MAX else 0)
+        return slots
+
+    return nodes.cached(("capacity", *requests.items()), count)
+
+
+def hosts(session: Session, part: Part) -> Mask:
+    """The nodes that could hold one of a part, whatever stands there."""
+    nodes = session.model.nodes
+    if part.task:
+        allowed = session.fit.allowed(part.shape)
+    else:  # What the pods will tolerate is not known yet.
+        allowed = nodes.usable & np.array([not (node and node.cordoned) for node in nodes.facts], np.bool_)
+    return allowed & (capacity(nodes, part.shape.requests) > 0)
+
+
+def could_fit(session: Session, need: Need) -> bool:
+    """A cheap test, which passes some gangs that cannot fit."""
+    nodes = session.model.nodes
+    return all(amount <= nodes.total.get(name, 0) for name, amount in need.requests.items()) and all(
+        capacity(nodes, part.shape.requests)[hosts(session, part)].sum() >= part.size for part in need.parts
+    )
+
+
+def _typical_node(session: Session, shape: Shape) -> dict[str, float]:
+    nodes = session.model.nodes
+    mask = session.fit.allowed(shape) & (capacity(nodes, shape.requests) > 0)
+    return {name: float(np.median(nodes.allocatable[name][mask])) for name in shape.requests} if mask.any() else {}
+
+
+def _of_tasks(session: Session, app: App, tasks: list[Task], pod_uid: str = "") -> Need:
+    sorts: dict[tuple[Shape, tuple[PodSet, ...]], list[Task]] = {}
+    for task in tasks:
+        sorts.setdefault((task.shape, podsets_of(task)), []).append(task)
+    common = next((each for each in podsets_of(tasks[0]) if all(each in podsets for _, podsets in sorts)), None)
+    parts = [
+        Part(shape, len(alike), alike[0], next((each for each in podsets if each != common), None))
+        for (shape, podsets), alike in sorts.items()
+    ]
+    parts.sort(key=lambda part: -dominant_share(part.shape.requests, session.model.nodes.total))
+    requests: Resources = {}
+    for part in parts:
+        add(requests, part.shape.requests, part.size)
+    # A group that waited to be admitted has waited since before its pods were made.
+    fresh_group = app.group and app.row.started_at is None and app.group.min_resources
+    since = app.row.created_at if fresh_group else max(task.pod.created_at for task in tasks)
+    topology = common.topology if common else None
+    return Need(app, parts, requests, min(task.priority for task in tasks), since, pod_uid, topology)
+
+
+def _before_pods(session: Session, app: App) -> Need | None:
+    """Operators make no pods until a group is admitted, so its minimum resources are split evenly in their place."""
+    group = app.group
+    if not (group and group.min_resources) or app.row.started_at is not None:
+        return None
+    members = max(group.min_member, 1)
+    # One member is often a launcher that asks for next to nothing, or a driver that declares its executors' room too.
+    for size in filter(None, (members, members - 1, *(members << doublings for doublings in range(1, 9)))):
+        each = {name: -(-amount // size) for name, amount in group.min_resources.items() if amount} | {PODS: 1}
+        requests = {name: amount * size for name, amount in each.items()}
+        part = Part(Shape(each, UNCONSTRAINED), size, None)
+        need = Need(app, [part], requests, app.row.priority, app.row.created_at, "", group.topology)
+        if could_fit(session, need):
+            return need if size > 1 or is_large(session, part.shape) else None
+    return None

@@ -1,0 +1,1 @@
+"""Each queue's share of the cluster, and the admission of groups against it."""

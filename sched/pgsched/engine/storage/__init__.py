@@ -1,1 +1,0 @@
-"""What the volumes plugin knows and does."""

@@ -1,1 +1,0 @@
-"""Whose turn it is, why the others wait, and what wakes them."""

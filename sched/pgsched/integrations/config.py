@@ -1,0 +1,130 @@
+"""Combines the ConfigMaps of Volcano and YuniKorn into the one configuration in force."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+import msgspec
+from msgspec.structs import replace
+
+from pgsched.integrations.installation import PLAIN, VOLCANO, YUNIKORN, Installation
+from pgsched.integrations.volcano import config as volcano
+from pgsched.integrations.yaml_text import ConfigError
+from pgsched.integrations.yunikorn import config as yunikorn
+from pgsched.model.catalog import Catalog
+from pgsched.model.config import ACTIVE, Config, Rules, Source
+from pgsched.model.effects import Notice
+from pgsched.model.objects import ConfigMap
+from pgsched.model.records import Ref
+
+UNCONFIGURED = Config(ACTIVE, rules={PLAIN: Rules(), VOLCANO: Rules(placement="object"), YUNIKORN: Rules()})
+_MOST_WARNINGS = 100
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    name: str
+    map_names: tuple[str, ...]
+    """Their keys are merged, and the later one wins."""
+    apply: Callable[[Config, Mapping[str, str] | None], tuple[Config, tuple[str, ...]]]
+    """Given None, it applies what holds without a ConfigMap."""
+    reloads: Callable[[Mapping[str, str]], bool] = lambda _: True
+
+
+def configure(
+    previous: Config | None,
+    maps: Iterable[ConfigMap],
+    installation: Installation,
+    catalog: Catalog,
+    *,
+    starting: bool = False,
+) -> tuple[Config, list[Notice]]:
+    """The configuration that these maps put in force, and an event for each thing that is news since `previous`.
+
+    `starting` marks a leader's first call, at which even a configuration that forbids reloading is read again.
+    """
+    names = installation.scheduler_names
+
+    def apply_volcano(config: Config, data: Mapping[str, str] | None) -> tuple[Config, tuple[str, ...]]:
+        if data is None and VOLCANO not in names:
+            return config, ()
+        return volcano.configure(config, {volcano.KEY: volcano.VOLCANOS_DEFAULT} if data is None else data, catalog)
+
+    def apply_yunikorn(config: Config, data: Mapping[str, str] | None) -> tuple[Config, tuple[str, ...]]:
+        return yunikorn.configure(config, data, YUNIKORN in names)
+
+    present = {(found.namespace, found.name): found for found in maps}
+    config = replace(UNCONFIGURED, ignored_provisioners=installation.ignored_provisioners)
+    sources, holds, notices = {}, dict[str, str](), []
+    for dialect in (
+        _Dialect(VOLCANO, (volcano.CONFIG_MAP,), apply_volcano),
+        _Dialect(YUNIKORN, yunikorn.CONFIG_MAPS, apply_yunikorn, yunikorn.refreshes),
+    ):
+        before = previous.sources.get(dialect.name, Source()) if previous else Source()
+        namespaces = installation.config_namespaces(dialect.name)
+        found = _find(present, dialect.map_names, namespaces)
+        frozen = before.valid is not None and not starting and not dialect.reloads(before.valid)
+        config, source = _keep(config, dialect, before) if frozen else _load(config, dialect, found, before)
+        if source.valid is None and source.error:
+            holds |= dict.fromkeys((dialect.name, PLAIN), f"the configuration has never been valid: {source.error}")
+        elif source.valid is None and dialect.name in names and not installation.namespace_given:
+            holds[dialect.name] = (
+                f"there is no ConfigMap {dialect.map_names[-1]} in namespace {' or '.join(namespaces)}: "
+                "create it, or run pgsched with --namespace to name its namespace or to accept the defaults"
+            )
+            source = Source(error=holds[dialect.name])
+        if source != Source():
+            sources[dialect.name] = source
+        if source != before:
+            last = found[-1] if found else ConfigMap("", installation.namespace, dialect.map_names[-1])
+            notices += _notices(Ref("ConfigMap", last.namespace, last.name, last.uid), source, bool(found))
+    if VOLCANO in holds and PLAIN in holds and not (YUNIKORN in sources or YUNIKORN in names):
+        holds[YUNIKORN] = holds[VOLCANO]  # Without a policy of their own, these pods would follow Volcano's.
+    held = {name: replace(config.rules[name], on_hold=why) for name, why in holds.items()}
+    config = replace(config, rules=config.rules | held)
+    in_force = config, {name: source.valid for name, source in sources.items() if source.valid is not None}
+    version = hashlib.sha256(msgspec.json.encode(in_force, order="sorted")).hexdigest()[:12]
+    return replace(config, version=version, sources=sources), notices
+
+
+def _find(
+    present: Mapping[tuple[str, str], ConfigMap], names: tuple[str, ...], namespaces: tuple[str, ...]
+) -> list[ConfigMap]:
+    choices = ([present[space, name] for space in namespaces if (space, name) in present] for name in names)
+    return [choice[0] for choice in choices if choice]
+
+
+def _load(config: Config, dialect: _Dialect, found: list[ConfigMap], before: Source) -> tuple[Config, Source]:
+    data = {key: text for each in found for key, text in each.data.items()} if found else None
+    for each in found:
+        if each.unreadable:
+            return _keep(config, dialect, replace(before, error=f"{each.namespace}/{each.name}: {each.unreadable}"))
+    try:
+        config, warnings = dialect.apply(config, data)
+    except ConfigError as error:
+        where = " with ".join(f"{each.namespace}/{each.name}" for each in found)
+        return _keep(config, dialect, replace(before, error=f"{where}: {error}"))
+    return config, Source(data, warnings=warnings[:_MOST_WARNINGS])
+
+
+def _keep(config: Config, dialect: _Dialect, source: Source) -> tuple[Config, Source]:
+    """Go on with the texts that were last valid."""
+    try:
+        return dialect.apply(config, source.valid)[0], source
+    except ConfigError as error:  # They name a plugin that has since been uninstalled.
+        return dialect.apply(config, None)[0], Source(error=source.error or str(error))
+
+
+def _notices(target: Ref, source: Source, found: bool) -> list[Notice]:
+    def notice(reason: str, note: str, warning: bool = True) -> Notice:
+        return Notice(target, reason, note, "Configuring", warning)
+
+    if not found:
+        if source.error:
+            return [notice("ConfigMissing", f"Its pods wait, because {source.error}")]
+        return [notice("ConfigRemoved", "The defaults are in force")]
+    if source.error:
+        outcome = "Its pods wait" if source.valid is None else "The last valid configuration stays in force"
+        return [notice("ConfigInvalid", f"{source.error}. {outcome}")]
+    loaded = notice("ConfigLoaded", "This configuration is in force", warning=False)
+    return [loaded, notice("ConfigWarning", "; ".join(source.warnings))] if source.warnings else [loaded]

@@ -1,0 +1,38 @@
+"""Annotations that mean the same on a pod and on a PodGroup, in every dialect."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from pgsched.integrations.kubernetes.quantity import duration_s
+from pgsched.integrations.kubernetes.selectors import is_label_key
+from pgsched.model.pods import Topology
+
+RUN_TIME = "pgsched.io/run-time"
+REQUIRED_TOPOLOGY = "kueue.x-k8s.io/podset-required-topology"
+PREFERRED_TOPOLOGY = "kueue.x-k8s.io/podset-preferred-topology"
+
+
+class Hints(NamedTuple):
+    run_time_s: float | None
+    topology: Topology | None
+    invalid: str
+    warnings: tuple[str, ...]
+
+
+def hints(annotations: Mapping[str, str]) -> Hints:
+    run_time_s, topology, invalid, warnings = None, None, "", []
+    if text := annotations.get(RUN_TIME, "").strip():
+        try:
+            run_time_s = duration_s(text) or None
+        except ValueError as error:
+            warnings.append(f"{RUN_TIME}: {error}")
+    for name in (PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY):
+        if key := annotations.get(name, "").strip():
+            complaint = f"{name}: {key[:40]!r} is not the key of a label"
+            if is_label_key(key):
+                topology = Topology(key, required=name == REQUIRED_TOPOLOGY)
+            elif name == REQUIRED_TOPOLOGY:
+                invalid = complaint
+            else:
+                warnings.append(complaint)
+    return Hints(run_time_s, topology, invalid, tuple(warnings))

@@ -1,0 +1,97 @@
+"""Reads pods."""
+
+from collections.abc import Container
+
+from msgspec.structs import replace
+
+from pgsched.integrations.kubernetes import constraints, requests, wire
+from pgsched.integrations.kubernetes.affinity import placement
+from pgsched.integrations.kubernetes.members import membership
+from pgsched.integrations.limits import shortened, within_limits
+from pgsched.integrations.volcano.gate import awaits_queue
+from pgsched.integrations.volcano.pods import group_name
+from pgsched.model.api import Decoded
+from pgsched.model.constraints import only_node
+from pgsched.model.pods import Phase, Pod
+from pgsched.model.resources import PODS
+
+# A pod in phase Unknown may still be running, so it keeps its room.
+_PHASES: dict[str, Phase] = {"Running": "Running", "Unknown": "Running", "Succeeded": "Succeeded", "Failed": "Failed"}
+_SYSTEM_CLASSES = ("system-cluster-critical", "system-node-critical")
+_UID_LENGTH = 36
+_MAX_GRACE_S = 2**31 - 1
+
+
+def decode_pod(scheduler_names: Container[str], raw: bytes, volcano_namespaces: Container[str] = ()) -> Decoded:
+    pod = wire.decode(raw, wire.Pod)
+    meta, spec = pod.metadata, pod.spec
+    phase = _PHASES.get(pod.status.phase, "Pending")
+    ours, ended = spec.scheduler_name in scheduler_names, phase in ("Succeeded", "Failed")
+    app = "" if ours else group_name(meta)
+    if not (ours or app) and ended:
+        return meta.uid, None
+
+    rules, member, nominated_node = placement(pod), None, ""
+    read_constraints = constraints.of_bystander
+    gated, version = bool(spec.scheduling_gates), meta.resource_version
+    if ours:
+        app, member = membership(pod, rules)
+        read_constraints = constraints.of_member
+        if gated and awaits_queue(pod):
+            # Without a version, the call that says why it waits reads it first, and so sees the gate.
+            member, gated, version = replace(member, may_preempt=False), False, ""
+    elif not spec.node_name:
+        nominated_node, read_constraints = pod.status.nominated_node_name, constraints.of_incoming
+        if not (app or nominated_node or only_node(rules.constraints.node_terms)):
+            return meta.uid, None
+    try:
+        amounts = requests.effective(pod)
+        needs = read_constraints(pod, rules.constraints)
+    except ValueError as error:
+        amounts, needs = {PODS: 1}, rules.constraints
+        member = member and replace(member, invalid=f"resources.requests: {error}")
+
+    ready, preempted, started_at = False, False, None
+    for condition in pod.status.conditions:
+        if condition.status == "True":
+            ready |= condition.type == "Ready"
+            preempted |= condition.reason == "PreemptionByScheduler"
+            if condition.type == "PodScheduled" and condition.last_transition_time:
+                started_at = condition.last_transition_time.timestamp()
+    owners, controller = meta.owner_references, meta.controller
+    record = Pod(
+        meta.uid,
+        meta.namespace,
+        meta.name,
+        meta.created_at,
+        amounts,
+        needs,
+        meta.labels,
+        spec.priority,
+        app and f"{meta.namespace}/{app}",
+        member,
+        spec.node_name,
+        phase,
+        ready=ready,
+        started_at=started_at,
+        gone_by=meta.deletion_timestamp.timestamp() if meta.deletion_timestamp else None,
+        grace_s=max(0, min(spec.termination_grace_period_seconds, _MAX_GRACE_S)),
+        gated=gated,
+        critical=meta.namespace == "kube-system" or spec.priority_class_name in _SYSTEM_CLASSES,
+        daemon=any(owner.kind in ("DaemonSet", "Node") for owner in owners) if owners else False,
+        owner_pods=tuple(owner.uid for owner in owners if owner.kind == "Pod") if owners else (),
+        rival=not ended and meta.namespace in volcano_namespaces and _runs_volcano(pod),
+        claims=constraints.claims(pod) if spec.volumes else (),
+        version=version if ours and not spec.node_name and not ended else "",
+        nominated_node=nominated_node,
+        preempted=preempted,
+        controller=shortened(controller.uid, _UID_LENGTH) if controller and member and member.needs_group else "",
+        daemon_set=controller.name if controller and controller.kind == "DaemonSet" else "",
+    )
+    return meta.uid, within_limits(record, rules.excess)
+
+
+def _runs_volcano(pod: wire.Pod) -> bool:
+    if pod.metadata.labels.get("app") == "volcano-scheduler":
+        return True
+    return bool(pod.spec.containers) and "/vc-scheduler" in pod.spec.containers[0].image

@@ -1,0 +1,136 @@
+"""Reads the `tiers` of volcano-scheduler.conf against the plugins that are installed."""
+
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+
+from pgsched.integrations.kubernetes.quantity import duration_s
+from pgsched.integrations.volcano.groups import MAX_WAIT
+from pgsched.integrations.yaml_text import Item, quote, unknown
+from pgsched.model.catalog import Catalog
+from pgsched.model.config import PluginConfig
+
+Tiers = tuple[tuple[PluginConfig, ...], ...]
+
+HOOKS_BY_FLAG: dict[str, tuple[str, ...]] = {
+    "enableJobOrder": ("job_order",),
+    "enableQueueOrder": ("queue_order",),
+    "enableTaskOrder": ("task_order",),
+    "EnabledClusterOrder": ("cluster_order",),
+    "enabledClusterOrder": ("cluster_order",),
+    "enablePreemptable": ("preemptable",),
+    "enableReclaimable": ("reclaimable",),
+    "enabledVictim": ("victim_tasks",),
+    "enabledOverused": ("overused",),
+    "enablePreemptive": ("preemptive",),
+    "enabledAllocatable": ("allocatable",),
+    "enableJobReady": ("job_ready",),
+    "enableJobPipelined": ("job_pipelined",),
+    "enableJobEnqueued": ("job_enqueueable", "job_enqueued"),
+    "enableJobStarving": ("job_starving",),
+    "enablePredicate": ("pre_predicate", "predicate"),
+    "enableNodeOrder": ("node_order", "batch_node_order", "node_map", "node_reduce"),
+    "enableBestNode": ("best_node",),
+    "enableTargetJob": ("target_job",),
+    "enableReservedNodes": ("reserved_nodes",),
+    # These steer subgroups and network topology, and a group that needs either waits.
+    "enabledHyperNodeOrder": (),
+    "enabledHyperNodeGradient": (),
+    "enabledSubJobReady": (),
+    "enabledSubJobPipelined": (),
+    "enabledSubJobOrder": (),
+}
+HIERARCHY = "enableHierarchy"
+# Arguments whose own defaults would evict what Volcano leaves alone.
+_AS_IN_VOLCANO = {"strictGuarantees": True, "ancestorReclaimLevel": 0}
+
+# What would go wrong without each of the plugins that pgsched lacks.
+_NEEDED = {
+    "deviceshare": "pods would be placed without a share of a device",
+    "extender": "its filters would not be asked",
+    "tdm": "pods would be placed on revocable nodes at any hour",
+    "usage": "pods would be placed on overloaded nodes",
+}
+_DISPENSABLE = {
+    "network-topology-aware": "groups with a hard networkTopology wait, and soft ones are not packed",
+    "rescheduling": "no pod is moved to even out load",
+    "resource-strategy-fit": "nodes are scored by the other plugins alone",
+    "task-topology": "roles are not drawn together or apart",
+}
+_FILTER_SWITCHES = frozenset(
+    {"predicate.ProportionalEnable", "predicate.GPUSharingEnable", "predicate.GPUNumberEnable"}
+)
+
+
+def read_tiers(listed: Item, catalog: Catalog, warnings: list[str]) -> Tiers:
+    tiers, lines = [], dict[str, int]()
+    for tier in listed.sequence():
+        warnings += tier.unknown_keys({"plugins"})
+        plugins = []
+        for entry in tier["plugins"].sequence():
+            name = entry["name"].text().strip()
+            if name in lines:
+                raise entry["name"].error(f"the plugin {quote(name)} is already listed on line {lines[name]}")
+            lines[name] = entry.line
+            if name in catalog.plugins:
+                plugins.append(_plugin(entry, name, catalog.plugins[name], warnings))
+            else:
+                warnings.append(_lacking(entry, name, catalog))
+        shares_by_hierarchy = any(plugin.name == "drf" and plugin.arguments.get(HIERARCHY) for plugin in plugins)
+        if shares_by_hierarchy and any(plugin.name == "proportion" for plugin in plugins):
+            raise tier.error(f"drf with {HIERARCHY} and proportion divide the cluster differently: keep one of them")
+        if plugins:
+            tiers.append(tuple(plugins))
+    return tuple(tiers)
+
+
+def read_arguments(given: Item, types: Mapping[str, type], warnings: list[str]) -> dict[str, Any]:
+    arguments = {}
+    for name, item in given.mapping().items():
+        kind = types.get(name) or next((kind for pattern, kind in types.items() if fnmatchcase(name, pattern)), None)
+        if kind is None:
+            if name in _FILTER_SWITCHES and item.boolean():
+                raise item.error("pgsched lacks this filter, and ignoring it could place a pod wrongly")
+            warnings.append(item.say(f"{unknown('argument', name, types)}, ignored"))
+        elif item:
+            arguments[name] = _seconds(item) if name == MAX_WAIT else _typed(item, kind)
+    return arguments
+
+
+def _seconds(item: Item) -> float:
+    try:
+        return duration_s(item.text())
+    except ValueError as error:
+        raise item.error(str(error)) from None
+
+
+def _typed(item: Item, kind: type) -> Any:
+    if kind is list:
+        return [part.plain() for part in item.sequence()]
+    if kind is bool or kind is str:
+        return item.boolean() if kind is bool else item.text()
+    return item.integer() if kind is int else item.number()
+
+
+def _plugin(entry: Item, name: str, types: Mapping[str, type], warnings: list[str]) -> PluginConfig:
+    warnings += entry.unknown_keys({"name", "arguments", HIERARCHY, *HOOKS_BY_FLAG})
+    arguments = {key: value for key, value in _AS_IN_VOLCANO.items() if key in types}
+    arguments |= read_arguments(entry["arguments"], types, warnings)
+    if entry[HIERARCHY].boolean() and HIERARCHY in types:
+        arguments[HIERARCHY] = True
+    off = {hook for flag, hooks in HOOKS_BY_FLAG.items() if not entry[flag].boolean(True) for hook in hooks}
+    return PluginConfig(name, arguments, tuple(sorted(off)))
+
+
+def _lacking(entry: Item, name: str, catalog: Catalog) -> str:
+    """The warning for a plugin that can be done without. Any other is an error."""
+    place = entry["name"]
+    if not name:
+        raise place.error("a plugin needs a name")
+    if name in _NEEDED:
+        raise place.error(f"pgsched lacks the plugin {name!r}, and without it {_NEEDED[name]}")
+    if name not in _DISPENSABLE:
+        raise place.error(unknown("plugin", name, {*catalog.plugins, *_NEEDED, *_DISPENSABLE}))
+    if name == "resource-strategy-fit" and (rule := entry["arguments"]["proportional"])["enable"].boolean():
+        raise rule.error("pgsched lacks this filter, and ignoring it could place a pod wrongly")
+    return place.say(f"pgsched lacks the plugin {name!r}, so {_DISPENSABLE[name]}")

@@ -1,0 +1,1 @@
+"""The actions that YuniKorn's configuration adds to a cycle."""
