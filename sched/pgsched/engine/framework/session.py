@@ -12,7 +12,6 @@ from pgsched.engine.framework.fit import Fit
 from pgsched.engine.framework.hooks import Hooks
 from pgsched.engine.framework.journal import Journal
 from pgsched.engine.framework.pending_tasks import PendingTasks
-from pgsched.engine.newcomers import Newcomers
 from pgsched.engine.queue.active import Agenda
 from pgsched.engine.queue.unschedulable import Waitlist
 from pgsched.model.apps import App
@@ -54,7 +53,6 @@ class Session(Journal):
         """The apps to advance, each with its tasks that changed."""
         self.app_alarms = Alarms[str]()
         self.task_alarms = Alarms[str]()
-        self._newcomers = Newcomers(model)
         self._cycle_alarm: float | None = None
         self._next_runs: dict[str, float] = {}
 
@@ -75,10 +73,8 @@ class Session(Journal):
         times = self._cycle_alarm, self.app_alarms.next_time(), self.task_alarms.next_time(), self.waitlist.next_time()
         busy = self.dirty or self.unadmitted or (self.agenda and "allocate" in self.model.config.actions)
         plan, written = self.plan, self.take()
-        self._newcomers.sift(written, self.now, bool(busy))
         written.add_to(plan, self.model)
-        due = busy or self._newcomers
-        plan.due_at = self.now if due else min((at for at in times if at is not None), default=None)
+        plan.due_at = self.now if busy else min((at for at in times if at is not None), default=None)
         return plan
 
     def touch(self, app_key: str, task: Task | None = None) -> None:
