@@ -106,6 +106,24 @@ def test_a_rotated_token_is_taken_up(loop, connect_as, cluster, tmp_path):
         client = connect_as(source)
         token_file.write_text(f"{fresh}\n")
         assert eventually(lambda client=client: user(client)) == "fresh"
+        loop.wait(client.check())
+
+
+def test_a_call_through_the_library_takes_up_a_rotated_token_itself(loop, connect_as, control_plane, tmp_path):
+    token_file = tmp_path / "token"
+    token_file.write_text("expired")
+    client = connect_as({"tokenFile": str(token_file)})
+    token_file.write_text(control_plane.token)
+    assert loop.wait(access.authenticate(client, control_plane.token)).username
+
+
+def test_the_kubeconfig_says_how_the_server_is_verified(loop, kubeconfig, control_plane):
+    def check(**cluster):
+        loop.wait(loop.connect(kubeconfig(control_plane.url, {"token": control_plane.token}, **cluster)).check())
+
+    check(**{"insecure-skip-tls-verify": True})
+    with pytest.raises(KubeError, match=r"cannot trust.*other\.test"):
+        check(**{"certificate-authority": str(control_plane.certificate), "tls-server-name": "other.test"})
 
 
 def test_an_exec_plugin_that_fails_once_is_run_again(loop, connect_as, cluster, tmp_path):

@@ -9,7 +9,9 @@ import ssl
 import weakref
 
 import pytest
+from kubernetes.client import CoreApi
 
+from pgsched.kube.client import KubeError
 from pgsched.model.api import Request, Response
 from pgsched.sandbox.certificates import self_signed
 from support import eventually
@@ -69,6 +71,11 @@ def test_a_proxy_carries_requests_if_it_accepts_the_password(
         assert b"gitVersion" in loop.wait(client.send(VERSION)).body
     assert tunnels == [control_plane.url.removeprefix("https://")]
     assert loop.wait(through("wrong").send(VERSION)) == Response(0, b"the proxy at 127.0.0.1 answered 407")
+    for _ in range(3):
+        loop.wait(client.check())
+    assert len(tunnels) == 2, "the library has a connection of its own"
+    with pytest.raises(KubeError, match=r"cannot reach.*407"):
+        loop.wait(through("wrong").check())
 
 
 def test_plain_http_needs_no_tunnel_and_a_password_in_the_address_is_sent(loop, serve, kubeconfig, monkeypatch):
@@ -86,6 +93,10 @@ def test_plain_http_needs_no_tunnel_and_a_password_in_the_address_is_sent(loop, 
     assert heads[0][:2] == [f"GET http://{address}/one/version HTTP/1.1", f"Host: {address}"]
     assert {"Proxy-Authorization: Basic bWU6YQ==", "Authorization: Basic eW91OmJA"} < set(heads[0])
     assert client.server == f"http://{address}/one", "which is logged"
+    with pytest.raises(KubeError, match="is not a Kubernetes API server"):
+        loop.wait(client.check())
+    assert heads[1][0] == f"GET http://{address}/one/api/ HTTP/1.1"
+    assert {"Proxy-Authorization: Basic bWU6YQ==", "Authorization: Basic eW91OmJA"} < set(heads[1])
 
 
 @pytest.mark.parametrize(
@@ -112,6 +123,46 @@ def test_only_a_whole_answer_counts(loop, serve, connect_as, answer, expected):
     client = connect_as({"token": "t"}, server=f"http://127.0.0.1:{serve(gateway)}/clusters/one/")
     assert loop.wait(client.send(VERSION)) == expected
     assert heads[0].startswith(b"GET /clusters/one/version HTTP/1.1\r\n")
+
+
+@pytest.mark.parametrize(
+    ("answer", "complaint", "transient"),
+    [
+        (b"HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\n<p>", "is not a Kubernetes API server", False),
+        (b"HTTP/1.0 200 OK\r\nContent-Type: image/png\r\n\r\npng", "is not a Kubernetes API server", False),
+        (b"HTTP/1.0 200 OK\r\nContent-Type: application/json\r\n\r\nnull", "is not a Kubernetes API server", False),
+        (b"HTTP/1.0 404 Not Found\r\n\r\n", "is not a Kubernetes API server", False),
+        (b"HTTP/1.0 302 Found\r\nLocation: /login\r\n\r\n", "answered 302", True),
+        (b"HTTP/1.0 502 Bad Gateway\r\n\r\nno upstream", "answered 502: no upstream", True),
+        (b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\ncut", "cannot reach.*cut short", True),
+        (b"SSH-2.0-OpenSSH\r\n", "cannot reach.*not HTTP", True),
+    ],
+)
+def test_a_call_through_the_library_says_what_answered(loop, serve, connect_as, answer, complaint, transient):
+    async def gateway(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(answer)
+        writer.close()
+
+    client = connect_as({"token": "t"}, server=f"http://127.0.0.1:{serve(gateway)}")
+    with pytest.raises(KubeError, match=complaint) as raised:
+        loop.wait(client.check())
+    assert raised.value.transient == transient
+
+
+def test_calls_to_a_silent_server_hold_up_neither_the_loop_nor_each_other(loop, serve, connect_as):
+    def call(timeout_s):
+        return client.call(lambda api: CoreApi(api).get_api_versions, timeout_s=timeout_s)
+
+    writers = []
+    client = connect_as({"token": "t"}, server=f"http://127.0.0.1:{serve(lambda _, writer: writers.append(writer))}")
+    patient = [loop.start(call(600)) for _ in range(40)]
+    eventually(lambda: len(writers), equals=40)
+    assert loop.wait(call(0.05)) == Response(0, b"no answer in time")
+    assert not any(each.done() for each in patient)
+    for writer in list(writers):
+        loop.do(writer.close)
+    assert {each.result(60).status for each in patient} == {0}
 
 
 def test_a_late_answer_is_never_taken_for_the_next_one(loop, serve, connect_as):

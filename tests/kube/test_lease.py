@@ -1,6 +1,7 @@
 """The Leases that keep two databases from sharing a scheduler name."""
 
 import time
+from datetime import datetime
 
 import pytest
 
@@ -94,6 +95,18 @@ def test_a_lease_of_the_previous_release_is_taken_once_it_misses_a_renewal(start
     upgraded, _ = start("db", "pgsched")
     eventually(lambda: upgraded.held)
     assert time.monotonic() - began >= 2
+
+
+def test_a_lease_can_be_written_on_a_whole_second(start, cluster, monkeypatch):
+    class WholeSeconds(datetime):
+        @classmethod
+        def now(cls, zone):
+            return datetime.now(zone).replace(microsecond=0)
+
+    monkeypatch.setattr("pgsched.kube.lease.datetime", WholeSeconds)
+    leases, _ = start("db", "pgsched")
+    eventually(lambda: leases.held)
+    assert holder(cluster) == "db/a"
 
 
 def test_missing_rights_and_impossible_names_are_named(loop, client, cluster, control_plane, tmp_path):

@@ -25,8 +25,8 @@ def check(kubeconfig: Kubeconfig = None, database_url: DatabaseUrl = None) -> No
     from pgsched.store.connection import remedied
     from pgsched.store.reads import leaders
 
-    async def report(url: str) -> int:
-        async with Client(kubeconfig) as client, linked(url, "pgsched", TIMEOUT_S) as link:
+    async def report(client: Client, url: str) -> int:
+        async with client, linked(url, "pgsched", TIMEOUT_S) as link:
             await link.call(schema.require_current, link.connection)
             leader = await link.call(leaders.last, link.connection)
             if leader is None:
@@ -49,7 +49,7 @@ def check(kubeconfig: Kubeconfig = None, database_url: DatabaseUrl = None) -> No
     logs.configure("warning")
     with located(database_url) as url:
         try:
-            raise typer.Exit(asyncio.run(report(url)))
+            raise typer.Exit(asyncio.run(report(Client(kubeconfig), url)))
         except KubeError as error:
             fail(error)
         except Silent as error:

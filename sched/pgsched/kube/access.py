@@ -1,55 +1,46 @@
 """Asks the API server who holds a token, and what they may do. Both raise KubeError if it cannot say."""
 
-from typing import Any
-
-import msgspec
+from kubernetes.client import (
+    AuthenticationV1Api,
+    AuthorizationV1Api,
+    V1ResourceAttributes,
+    V1SubjectAccessReview,
+    V1SubjectAccessReviewSpec,
+    V1TokenReview,
+    V1TokenReviewSpec,
+    V1UserInfo,
+)
 
 from pgsched.kube.client import Client
 from pgsched.kube.errors import explained
-from pgsched.model.api import Request
+from pgsched.model.api import Response
+
+_TIMEOUT_S = 5
 
 
-class Identity(msgspec.Struct, frozen=True):
-    username: str = ""
-    uid: str = ""
-    groups: tuple[str, ...] = ()
-    extra: dict[str, list[str]] = {}
-
-
-class _Verdict(msgspec.Struct):
-    authenticated: bool = False
-    allowed: bool = False
-    user: Identity | None = None
-
-
-class _Review(msgspec.Struct):
-    status: _Verdict
-
-
-async def authenticate(client: Client, token: str) -> Identity | None:
+async def authenticate(client: Client, token: str) -> V1UserInfo | None:
     if not token:
         return None
-    verdict = await _review(client, "authentication", "TokenReview", {"token": token})
-    return verdict.user if verdict.authenticated else None
+    question = V1TokenReview(spec=V1TokenReviewSpec(token=token))
+    answer = await client.call(lambda api: AuthenticationV1Api(api).create_token_review, question, timeout_s=_TIMEOUT_S)
+    if isinstance(answer, Response):
+        raise explained(answer, client.server, "create a TokenReview")
+    return answer.status.user if answer.status and answer.status.authenticated else None
 
 
 async def allowed(
-    client: Client, identity: Identity, verb: str, resource: str, namespace: str = "", group: str = ""
+    client: Client, user: V1UserInfo, verb: str, resource: str, namespace: str = "", group: str = ""
 ) -> bool:
     """Without a namespace, it means in all of them."""
-    spec = {
-        "user": identity.username,
-        "uid": identity.uid,
-        "groups": identity.groups,
-        "extra": identity.extra,
-        "resourceAttributes": {"verb": verb, "resource": resource, "namespace": namespace, "group": group},
-    }
-    return (await _review(client, "authorization", "SubjectAccessReview", spec)).allowed
-
-
-async def _review(client: Client, group: str, kind: str, spec: dict[str, Any]) -> _Verdict:
-    path = f"/apis/{group}.k8s.io/v1/{kind.lower()}s"
-    response = await client.request(Request("POST", path, msgspec.json.encode({"spec": spec})), timeout_s=5)
-    if not response.ok:
-        raise explained(response, client.server, f"create a {kind}")
-    return msgspec.json.decode(response.body, type=_Review).status
+    attributes = V1ResourceAttributes(verb=verb, resource=resource, namespace=namespace, group=group)
+    spec = V1SubjectAccessReviewSpec(
+        user=user.username, uid=user.uid, groups=user.groups, extra=user.extra, resource_attributes=attributes
+    )
+    answer = await client.call(
+        lambda api: AuthorizationV1Api(api).create_subject_access_review,
+        V1SubjectAccessReview(spec=spec),
+        timeout_s=_TIMEOUT_S,
+    )
+    if isinstance(answer, Response):
+        raise explained(answer, client.server, "create a SubjectAccessReview")
+    return bool(answer.status and answer.status.allowed)

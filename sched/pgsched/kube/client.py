@@ -7,17 +7,21 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 import structlog
+from kubernetes.client import CoreApi
 
-from pgsched.kube.credentials import Credentials
+from pgsched.kube.credentials import Credentials, first_credentials
 from pgsched.kube.errors import KubeError, explained
 from pgsched.kube.http import Connection
+from pgsched.kube.library import GARBLED, Library, Method
 from pgsched.kube.pool import Pool
 from pgsched.model.api import Request, Response
 
 __all__ = ["Client", "KubeError"]
+
+T = TypeVar("T")
 
 log = structlog.get_logger()
 
@@ -31,16 +35,17 @@ _ADMISSION_DENIAL = re.compile(rb" denied (the )?request")
 
 
 class Client:
-    """Use it as an async context manager, on one event loop."""
+    """Make it before the event loop starts, since that blocks. Then use it as an async context manager, on one loop."""
 
     def __init__(self, kubeconfig: Path | None = None) -> None:
         self._kubeconfig = kubeconfig
-        self._pool = Pool(_first_credentials(kubeconfig))
+        credentials = first_credentials(kubeconfig)
+        self._pool, self._library = Pool(credentials), Library(credentials)
         self._reloading = asyncio.Lock()
         self._reloaded_at = self._lost_at = float("-inf")
         self._is_suspect = False
         """A connection has failed in a way that an expired certificate or a replaced authority would explain."""
-        self.server = self._pool.credentials.server.url
+        self.server = credentials.server.url
 
     async def __aenter__(self) -> Self:
         self._refresher = asyncio.create_task(self._keep_fresh())
@@ -48,15 +53,22 @@ class Client:
 
     async def __aexit__(self, *_: object) -> None:
         self._refresher.cancel()
-        self._pool.close()
+        self._close()
 
     async def check(self) -> None:
         """Raises KubeError unless an API server answers and accepts the credentials."""
-        response = await self.request(Request("GET", "/api"))
-        if response.status == 404 or (response.ok and b"APIVersions" not in response.body):
+        answer = await self.call(lambda api: CoreApi(api).get_api_versions)
+        if not isinstance(answer, Response):
+            return
+        if answer.status == 404 or answer == GARBLED:
             raise KubeError(f"{self.server} is not a Kubernetes API server: check the kubeconfig's server")
-        if not response.ok:
-            raise explained(response, self.server, "use the API")
+        raise explained(answer, self.server, "use the API")
+
+    async def call(self, method: Method[T], *arguments: object, timeout_s: float = 15) -> T | Response:
+        """An occasional call, through the library: the object, or the failure. Stale credentials get a second try."""
+        answer = await self._call_once(method, arguments, timeout_s)
+        is_stale = isinstance(answer, Response) and answer.status == 401
+        return await self._call_once(method, arguments, timeout_s) if is_stale else answer
 
     async def request(self, request: Request, timeout_s: float = 15) -> Response:
         """Like `send`, but tries once more if the credentials had gone stale."""
@@ -74,9 +86,7 @@ class Client:
             finally:
                 pool.give_back(connection)
         except OSError as error:
-            self._lost_at = time.monotonic()
-            self._is_suspect |= isinstance(error, ssl.SSLError | ConnectionError)
-            return unanswered(error)
+            return self._lost(error)
 
     @asynccontextmanager
     async def stream(self, path: str, timeout_s: float) -> AsyncIterator[Connection | Response]:
@@ -93,6 +103,19 @@ class Client:
         status, body = connection.status, await connection.read_all()
         if status < 400:
             return Response(status, body)
+        delay = connection.headers.get(b"retry-after", b"")
+        return await self._refusal(Response(status, body, int(delay) if delay.isdigit() else 0))
+
+    async def _call_once(self, method: Method[T], arguments: tuple[object, ...], timeout_s: float) -> T | Response:
+        try:
+            answer = await self._library.call(method, arguments, timeout_s)
+        except OSError as error:
+            return self._lost(error)
+        return await self._refusal(answer) if isinstance(answer, Response) else answer
+
+    async def _refusal(self, response: Response) -> Response:
+        """With the status that it amounts to. Credentials that it shows to be stale are read again."""
+        status, body = response.status, response.body
         if status == 401 and _ADMISSION_DENIAL.search(body):
             status = 403  # A webhook or a policy may choose any code. Our credentials have been accepted.
         elif status == 403 and _ANONYMOUS in body and not _ADMISSION_DENIAL.search(body):
@@ -102,8 +125,16 @@ class Client:
         if status == 403 and time.monotonic() < self._lost_at + _WARM_UP_S and _RBAC_DENIAL.search(body):
             # A server that has just started denies everything until it has loaded its roles: it means "not yet".
             return Response(429, body)
-        delay = connection.headers.get(b"retry-after", b"")
-        return Response(status, body, min(int(delay), _MAX_RETRY_AFTER_S) if delay.isdigit() else 0)
+        return Response(status, body, min(response.retry_after_s, _MAX_RETRY_AFTER_S))
+
+    def _lost(self, error: OSError) -> Response:
+        self._lost_at = time.monotonic()
+        self._is_suspect |= isinstance(error, ssl.SSLError | ConnectionError)
+        return unanswered(error)
+
+    def _close(self) -> None:
+        self._pool.close()
+        self._library.close()
 
     async def _reload(self) -> None:
         """The library never rereads a kubeconfig, its token file or its client certificate."""
@@ -117,8 +148,8 @@ class Client:
             else:
                 # A kubeconfig whose context has been switched holds another cluster's token.
                 if fresh.server.url == self.server:
-                    self._pool.close()
-                    self._pool = Pool(fresh)
+                    self._close()
+                    self._pool, self._library = Pool(fresh), Library(fresh)
             self._reloaded_at = time.monotonic()
 
     async def _keep_fresh(self) -> None:
@@ -131,17 +162,6 @@ class Client:
                 await asyncio.to_thread(self._pool.credentials.refresh)
             except Exception as error:
                 log.warning("cannot refresh the cluster's credentials", error=type(error).__name__)
-
-
-def _first_credentials(kubeconfig: Path | None) -> Credentials:
-    """An exec plugin that fails gets a second try."""
-    try:
-        return Credentials(kubeconfig)
-    except KubeError as error:
-        if not error.transient:
-            raise
-    time.sleep(_RELOAD_INTERVAL_S)
-    return Credentials(kubeconfig)
 
 
 def unanswered(error: Exception) -> Response:

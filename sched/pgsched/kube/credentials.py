@@ -11,21 +11,21 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from kubernetes import client, config
+from kubernetes.client.rest import should_bypass_proxies
+from kubernetes.config import kube_config
 
 from pgsched.kube import exec_plugin
 from pgsched.kube.address import FORM, Address
 from pgsched.kube.errors import KubeError
 
 _RENEW_AHEAD_S = 120
+_SECOND_TRY_AFTER_S = 1
 
 
 class Credentials:
     def __init__(self, kubeconfig: Path | None) -> None:
         """Without a file: $KUBECONFIG, else the pod's service account, else ~/.kube/config. Raises KubeError."""
-        # The import takes a fifth of a second, which commands that never call the cluster should not pay.
-        from kubernetes import client, config
-        from kubernetes.client.rest import should_bypass_proxies
-
         files = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
         in_pod = not files and "KUBERNETES_SERVICE_HOST" in os.environ
         files = files or "~/.kube/config"
@@ -66,8 +66,6 @@ class Credentials:
 
     def _load_kubeconfig(self, files: str) -> None:
         """The library would copy embedded keys to temporary files, so they are taken out before it looks."""
-        from kubernetes.config import kube_config
-
         library: Any = kube_config
         merged = library.KubeConfigMerger(files).config
         loader = library.KubeConfigLoader(merged, config_base_path=None)
@@ -106,6 +104,17 @@ class Credentials:
             with _pipe(certificate) as certificate_path, _pipe(key) as key_path:
                 context.load_cert_chain(certificate_path, key_path)
         return context
+
+
+def first_credentials(kubeconfig: Path | None) -> Credentials:
+    """An exec plugin that fails gets a second try."""
+    try:
+        return Credentials(kubeconfig)
+    except KubeError as error:
+        if not error.transient:
+            raise
+    time.sleep(_SECOND_TRY_AFTER_S)
+    return Credentials(kubeconfig)
 
 
 def _take_embedded(section: dict[str, Any], name: str) -> bytes:

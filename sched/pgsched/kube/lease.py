@@ -9,15 +9,14 @@ import contextlib
 import time
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
-from typing import Any
-from urllib.parse import quote
+from typing import NamedTuple, Self
 
-import msgspec
 import structlog
+from kubernetes.client import CoordinationV1Api, V1Lease, V1LeaseSpec, V1ObjectMeta
 
 from pgsched.kube.client import Client
 from pgsched.kube.errors import KubeError, explained
-from pgsched.model.api import Request, Response
+from pgsched.model.api import Response
 
 log = structlog.get_logger()
 
@@ -25,17 +24,19 @@ NAMESPACE = "kube-system"
 """Every cluster has it, and installations in different namespaces must meet somewhere."""
 DURATION_S = 15
 _RENEWALS_PER_DURATION = 5
+_TIMEOUT_S = DURATION_S / 3
 _BRIEF_S = 1
 
-Lease = dict[str, Any]
 
+class Lease(NamedTuple):
+    """A V1Lease, with the parts that are optional there."""
 
-def _path(scheduler_name: str) -> str:
-    return f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases/pgsched-{quote(scheduler_name, safe='')}"
+    metadata: V1ObjectMeta
+    spec: V1LeaseSpec
 
-
-async def _request(client: Client, request: Request) -> Response:
-    return await client.request(request, timeout_s=DURATION_S / 3)
+    @classmethod
+    def of(cls, answer: V1Lease) -> Self:
+        return cls(answer.metadata or V1ObjectMeta(), answer.spec or V1LeaseSpec())
 
 
 class LeaseObserver:
@@ -61,13 +62,16 @@ class LeaseObserver:
         return time.monotonic() - self._seen[name][1]
 
     async def _read(self, name: str) -> Lease:
-        response = await _request(self.client, Request("GET", _path(name)))
-        if response.status == 404:
-            return {"metadata": {"name": f"pgsched-{name}"}, "spec": {}}
-        if not response.ok:
-            raise explained(response, self.client.server, f"read the Lease for the scheduler name {name}")
-        lease = msgspec.json.decode(response.body, type=Lease)
-        if self._seen.get(name, ("",))[0] != (version := lease["metadata"]["resourceVersion"]):
+        lease_name = f"pgsched-{name}"
+        answer = await self.client.call(
+            lambda api: CoordinationV1Api(api).read_namespaced_lease, lease_name, NAMESPACE, timeout_s=_TIMEOUT_S
+        )
+        if isinstance(answer, Response):
+            if answer.status == 404:
+                return Lease(V1ObjectMeta(name=lease_name), V1LeaseSpec())
+            raise explained(answer, self.client.server, f"read the Lease for the scheduler name {name}")
+        lease = Lease.of(answer)
+        if self._seen.get(name, ("",))[0] != (version := lease.metadata.resource_version):
             self._seen[name] = version, time.monotonic()
         return lease
 
@@ -90,7 +94,7 @@ class Leases:
         self._leads = leads
         self._duration_s = duration_s
         self._written: dict[str, Lease] = {}
-        self._first_seen: dict[tuple[str, str], str] = {}
+        self._first_seen: dict[tuple[str, str], str | None] = {}
         """By scheduler name and foreign holder: the Lease's version."""
         self._has_rival = False
         """Another server's leader has renewed a Lease during this term, so this server is not its replacement."""
@@ -132,9 +136,9 @@ class Leases:
         self._held_until = 0
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_BRIEF_S):
-                for name, lease in self._written.items():
-                    lease["spec"]["holderIdentity"] = self._released
-                    await self._put(name, lease)  # Its version makes this fail if a successor has written since.
+                for lease in self._written.values():
+                    lease.spec.holder_identity = self._released
+                    await self._put(lease)  # Its version makes this fail if a successor has written since.
 
     async def _renew(self) -> str:
         """Why not, if not."""
@@ -153,10 +157,10 @@ class Leases:
         return ""
 
     def _objection(self, name: str, lease: Lease) -> str:
-        holder, metadata = lease["spec"].get("holderIdentity"), lease["metadata"]
+        holder, metadata = lease.spec.holder_identity, lease.metadata
         if not holder or holder == self._holder:
             return ""
-        version = metadata["resourceVersion"]
+        version = metadata.resource_version
         self._has_rival |= self._first_seen.setdefault((name, holder), version) != version
         if self._observer.unchanged_s(name) >= self._wait_s(holder, lease):
             return ""
@@ -164,12 +168,12 @@ class Leases:
         where = "another server with a copy of this database" if is_copy else "another database"
         return (
             f"pgsched on {where} ({holder}) holds the scheduler name {name}, by the Lease "
-            f"{NAMESPACE}/{metadata['name']}: stop it, use its database, or give another --scheduler-name"
+            f"{NAMESPACE}/{metadata.name}: stop it, use its database, or give another --scheduler-name"
         )
 
     def _wait_s(self, holder: str, lease: Lease) -> float:
         """How long a foreign Lease must go unchanged."""
-        duration_s: float = lease["spec"].get("leaseDurationSeconds", DURATION_S)
+        duration_s = lease.spec.lease_duration_seconds or DURATION_S
         if self._has_rival:
             return duration_s
         if holder == self._database:
@@ -178,17 +182,29 @@ class Leases:
         return 0 if holder == self._released else duration_s
 
     async def _write(self, name: str, lease: Lease) -> None:
-        spec, now = lease["spec"], datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        if spec.get("holderIdentity") != self._holder:
-            spec |= {"holderIdentity": self._holder, "acquireTime": now}
-        spec |= {"renewTime": now, "leaseDurationSeconds": self._duration_s}
-        response = await self._put(name, lease)
-        if response.status in (400, 422) and b"resourceVersion" not in response.body:
-            raise KubeError(f"{name!r} cannot be a scheduler name: use lower-case letters, digits, '-' and '.'")
-        if not response.ok:
-            raise explained(response, self._client.server, f"write the Lease for the scheduler name {name}")
-        self._written[name] = msgspec.json.decode(response.body, type=Lease)
+        spec, now = lease.spec, _now()
+        if spec.holder_identity != self._holder:
+            spec.holder_identity, spec.acquire_time = self._holder, now
+        spec.renew_time, spec.lease_duration_seconds = now, self._duration_s
+        answer = await self._put(lease)
+        if isinstance(answer, Response):
+            if answer.status in (400, 422) and b"resourceVersion" not in answer.body:
+                raise KubeError(f"{name!r} cannot be a scheduler name: use lower-case letters, digits, '-' and '.'")
+            raise explained(answer, self._client.server, f"write the Lease for the scheduler name {name}")
+        self._written[name] = Lease.of(answer)
 
-    async def _put(self, name: str, lease: Lease) -> Response:
+    async def _put(self, lease: Lease) -> V1Lease | Response:
         # A PUT also creates, and unlike a POST it can be allowed by RBAC for this name alone.
-        return await _request(self._client, Request("PUT", _path(name), msgspec.json.encode(lease)))
+        return await self._client.call(
+            lambda api: CoordinationV1Api(api).replace_namespaced_lease,
+            lease.metadata.name,
+            NAMESPACE,
+            V1Lease(metadata=lease.metadata, spec=lease.spec),
+            timeout_s=_TIMEOUT_S,
+        )
+
+
+def _now() -> datetime:
+    """Never a whole second: the library would leave out its fraction, without which the server refuses it."""
+    now = datetime.now(UTC)
+    return now.replace(microsecond=now.microsecond or 1)

@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 
 import msgspec
 import structlog
+from kubernetes.client import CustomObjectsApi
 
 from pgsched.kube.client import Client
 from pgsched.kube.errors import KubeError, explained
@@ -83,9 +84,12 @@ async def failure(client: Client, watched: Watched, verb: str, response: Respons
 
 async def _lacks(client: Client, watched: Watched) -> bool:
     """Without RBAC for it, an absent collection is forbidden like any other. Discovery tells the two apart."""
-    api, _, collection = watched.path.rpartition("/")
-    response = await client.request(Request("GET", api))
-    return response.status == 404 or (response.ok and f'"{collection}"'.encode() not in response.body)
+    # The core group, which has no name in its path, has no optional collection.
+    _, _, group, version, *_, collection = watched.path.split("/")
+    answer = await client.call(lambda api: CustomObjectsApi(api).get_api_resources, group, version)
+    if isinstance(answer, Response):
+        return answer.status == 404
+    return all(resource.name != collection for resource in answer.resources)
 
 
 async def page(client: Client, watched: Watched, size: int, token: str = "") -> Page:

@@ -31,3 +31,5 @@ def configure(level: str) -> None:
     logging.getLogger("asyncio").addFilter(lambda record: "Fatal error on SSL protocol" not in record.getMessage())
     # It repeats, as a failed rollback, every lost connection that is reported anyway.
     logging.getLogger("psycopg").setLevel(logging.ERROR)
+    # It warns whenever it closes the spare connections of a burst.
+    logging.getLogger("urllib3").setLevel(logging.ERROR)
