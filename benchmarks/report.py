@@ -10,11 +10,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks import plot
-from benchmarks.harness import PGSCHED
+from benchmarks.harness import CEILING, KUBE_SCHEDULER, PGSCHED
 from benchmarks.published import TABLES, Measurement
+from pgsched import charts
 
 _ROOT = Path(__file__).parent.parent
+_COLOURS = {PGSCHED: "#0072b2", KUBE_SCHEDULER: "#e69f00", CEILING: "#999999"}
 
 Results = dict[str, list[list[dict]]]
 """By command: the lines that each of its runs printed."""
@@ -73,7 +74,7 @@ def _show(results: Results, small: bool) -> None:
                 rates[each.arguments] = found
     if rates:
         path = (Path(tempfile.mkdtemp()) if small else _ROOT / "docs") / "throughput.svg"
-        path.write_text(plot.bars("Pods bound a second", rates))
+        path.write_text(charts.bars("Pods bound a second", rates, _COLOURS) + "\n")
         print(f"The plot is in {path}", file=sys.stderr)
 
 

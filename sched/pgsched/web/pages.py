@@ -14,7 +14,7 @@ from pgsched.explain.words import in_order
 from pgsched.model.resources import CPU, MEMORY, PODS, is_extended
 from pgsched.store.reads import apps, cluster, events, leaders, usage
 from pgsched.store.reads.apps import App
-from pgsched.web import charts
+from pgsched.web import trends
 from pgsched.web.gate import Reader
 from pgsched.web.render import page
 from pgsched.web.visit import Visit, endpoint
@@ -73,10 +73,10 @@ def _overview(visit: Visit) -> Response:
     resources = queues.main_resources(root)
     busiest = max(resources, key=lambda name: root.allocated.get(name, 0) / (root.ceiling.get(name) or float("inf")))
     resource = visit.text("resource", busiest)
-    span = visit.choice("range", charts.RANGES, charts.range_for(now - (leaders.first_started_at(connection) or now)))
-    window = charts.Window.ending(now, span)
+    span = visit.choice("range", trends.RANGES, trends.range_for(now - (leaders.first_started_at(connection) or now)))
+    window = trends.Window.ending(now, span)
     held, waiting = usage.held(connection, resource, *window), usage.waiting(connection, *window)
-    colours, every = charts.palette(held, waiting), list(root.walk())
+    colours, every = trends.palette(held, waiting), list(root.walk())
     # Parents hold what their children do, so the busiest still form a tree.
     ranked = sorted(every, key=lambda use: (-use.allocated.get(PODS, 0) - use.pending.get(PODS, 0), use.depth))
     shown = {use.path for use in ranked[:_OVERVIEW_QUEUES]}
@@ -86,10 +86,10 @@ def _overview(visit: Visit) -> Response:
         root=root,
         resources=resources,
         resource=resource,
-        ranges=charts.RANGES,
+        ranges=trends.RANGES,
         span=span,
-        held=charts.stacked(held, colours, window, resource, root.ceiling.get(resource, 0)),
-        waiting=charts.stacked(waiting, colours, window, PODS),
+        held=trends.trend(held, colours, window, resource, root.ceiling.get(resource, 0)),
+        waiting=trends.trend(waiting, colours, window, PODS),
         queues=[use for use in every if use.path in shown],
         queue_count=len(every),
         nodes=nodes.uses(connection, limit=_OVERVIEW_NODES),

@@ -1,7 +1,8 @@
 """Templates and the files that pages load. Everything that a template prints is escaped."""
 
 import hashlib
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,8 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from pgsched.explain import timeline, waiting, words
+from pgsched.explain.nodes import NodeUse
 from pgsched.integrations.wording import sentence
-from pgsched.web import charts
 from pgsched.web.access import COOKIE
 
 _HERE = Path(__file__).parent
@@ -42,6 +43,15 @@ def address(request: Request, /, **changes: object) -> str:
     return path(*request.scope["path"].split("/")[1:], **{**request.query_params, **changes})
 
 
+def _cells(uses: Iterable[NodeUse], resource: str) -> Iterator[tuple[str, str, str]]:
+    """For each square of a map: its node, whose name is a DNS name and so safe in a path; its classes; its tip."""
+    for use in uses:
+        name, share = use.node.node, use.share(resource)
+        shade = "off" if not use.is_usable else "lacks" if share is None else f"heat{min(math.ceil(5 * share), 5)}"
+        amount = "none offered" if share is None else f"{share:.0%} requested"
+        yield name, f"{shade} reserved" if use.reserved_for else shade, f"{name}: {amount}, {use.status}"
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -55,7 +65,7 @@ def _environment() -> jinja2.Environment:
     environment.globals |= {
         "path": path,
         "asset": lambda name: f"/static/{name}?v={_DIGEST}",
-        "cells": charts.cells,
+        "cells": _cells,
         "rough": words.rough,
         "between": words.between,
         "count": words.count,
