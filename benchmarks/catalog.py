@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from benchmarks import simulated
+from benchmarks import extremes, simulated
 from benchmarks.churn import churn
 from benchmarks.engine import WORKLOADS
+from benchmarks.full import full
 from benchmarks.harness import CEILING, KUBE_SCHEDULER, PGSCHED
 from benchmarks.history import history
 from benchmarks.reload import reload
@@ -21,7 +22,7 @@ class Benchmark(NamedTuple):
     options: dict[str, tuple[object, str]]
     """Each one's default and meaning."""
     contenders: tuple[str, ...] = ()
-    """Each in turn gets a `Bench`, which is passed first. Without any, it needs no control plane."""
+    """Each in turn gets a `Bench`, which is passed first. Without any, it starts whatever servers it needs."""
 
 
 def engine(workloads: list[str]) -> Iterator[dict]:
@@ -104,6 +105,24 @@ BENCHMARKS = [
         },
         _BOTH,
     ),
+    Benchmark(
+        full,
+        {
+            "nodes": (500, "nodes, of 8 GPUs each"),
+            "shallow": (2000, "waiting pods in the shallow queue"),
+            "deep": (20_000, "waiting pods in the deep queue"),
+            "queues": (50, "queues"),
+            "ends": (100, "jobs that end, two a second"),
+            "calm_nodes": (2000, "nodes for `latency`, with five bound pods each"),
+        },
+    ),
+    Benchmark(
+        extremes.longest_cycle,
+        {"members": (700, "pods in the gang, and nodes"), "patience_s": (120.0, "seconds to wait for the gang")},
+    ),
+    Benchmark(extremes.many_queues, {"queues": (10_000, "queues in the larger run"), "nodes": (500, _NODES)}),
+    Benchmark(extremes.cordon, {"nodes": (500, "nodes, of 8 GPUs each"), "waiting": (2000, "waiting pods")}),
+    Benchmark(simulated.philly, {"days": (21, "days for which jobs come"), "nodes": (41, "nodes, of 8 GPUs each")}),
     Benchmark(scale, {"nodes": (5000, _NODES), "pods": (150_000, "pods to bind")}),
     Benchmark(engine, {"workloads": (list(WORKLOADS), "which to run")}),
     Benchmark(simulated.reservations, _gpu_jobs(nodes=24, gang_pods=10, declaring=1.0)),

@@ -12,7 +12,7 @@ class Measurement(NamedTuple):
     rows: dict[str, str]
     """Formats by label. `{name}` is a figure, and `{case[name]}` one of a case."""
     contenders: tuple[str, ...] = ("",)
-    """Empty names none, for a benchmark that needs no control plane."""
+    """Empty names none, for a benchmark that starts whatever servers it needs."""
     once: bool = False
     """It takes very long, or gives the same result every time."""
 
@@ -68,6 +68,67 @@ _CONTROL_PLANE = [
         },
         _ALONE,
         once=True,
+    ),
+]
+
+
+def _both(depth: str, form: str) -> str:
+    ours, theirs = (form.replace("[", f"{contender} {depth}[") for contender in _BOTH)
+    return f"{ours}; {KUBE_SCHEDULER} {theirs}"
+
+
+def _at_depth(depth: str, waiting: str) -> dict[str, str]:
+    return {
+        f"{waiting} waiting: processor time for each job that ends": _both(depth, "{[cpu_ms_per_end]:,.0f} ms"),
+        f"{waiting} waiting: PostgreSQL's": f"{{{PGSCHED} {depth}[postgres_cpu_ms_per_end]:,.0f}} ms",
+        f"{waiting} waiting: a small pod's p50, p99": _both(depth, "{[p50_ms]:,.0f} ms, {[p99_ms]:,.0f} ms"),
+        f"{waiting} waiting: pods that started": _both(depth, "{[started]:,.0f}"),
+    }
+
+
+_FULL_CLUSTER = [
+    Measurement(
+        "full",
+        "--nodes 10 --shallow 20 --deep 200 --queues 5 --ends 5 --calm-nodes 10",
+        {
+            **_at_depth("shallow", "2,000"),
+            **_at_depth("deep", "20,000"),
+            "A job's end with 20,000 waiting": "{targets[cpu_ms_per_end]:,.0f} ms; targets "
+            "{targets[target_by_kube_scheduler_ms]:,.0f} ms and {targets[target_by_shallow_ms]:,.0f} ms",
+            "A small pod's p99 there": "{targets[p99_ms]:,.0f} ms; target {targets[target_p99_ms]:,.0f} ms",
+        },
+        once=True,
+    ),
+    Measurement(
+        "longest_cycle",
+        "--members 20",
+        {
+            "The longest cycle beside a preempting gang of 700": "{longest_cycle_s:.2f} s; target {target_s:.0f} s",
+            "Its members bound": "{members_bound:.0f} of {target_members:.0f} in {gang_wait_s:.1f} s",
+            "A small pod's longest wait meanwhile": "{longest_small_wait_s:.2f} s",
+        },
+    ),
+    Measurement(
+        "many_queues",
+        "--queues 300 --nodes 20",
+        {
+            "From 1,000 queues to 10,000": "{tenth_s:.2f} to {whole_s:.2f} s: {ratio:.1f} times; "
+            "target {target_ratio:.0f}"
+        },
+    ),
+    Measurement(
+        "cordon",
+        "--nodes 10 --waiting 100",
+        {"Rows of history when a node is cordoned": "{rows:,.0f}; target under {target_under_rows:,.0f}"},
+        once=True,
+    ),
+    Measurement(
+        "philly",
+        "--days 1",
+        {
+            "12,039 jobs with declared run times": "{declared[wall_s]:.0f} s; target {declared[target_s]:.0f} s",
+            "Without": "{undeclared[wall_s]:.0f} s; target {undeclared[target_s]:.0f} s",
+        },
     ),
 ]
 
@@ -158,6 +219,7 @@ _SIMULATOR = [
 
 TABLES = {
     "On a real control plane": _CONTROL_PLANE,
+    "A full cluster": _FULL_CLUSTER,
     "Size and time": _SIZE_AND_TIME,
     "The engine alone": _ENGINE,
     "In the simulator": _SIMULATOR,

@@ -43,7 +43,7 @@ def latency(bench: Bench, nodes: int, pods: int, waiting: int, samples: int, idl
         time.sleep(idle_s)
 
     submitted = {f"new-{index}": bench.submit(k.pod(f"new-{index}", "10m")) for index in paced(samples, _PODS_PER_S)}
-    waits_ms = [1000 * wait_s for wait_s in _waits_s(bench, scheduler, submitted)]
+    waits_ms = [1000 * wait_s for wait_s in waits_s(bench, scheduler, submitted)]
     percentiles = statistics.quantiles(waits_ms, n=100, method="inclusive")
     yield {"p50_ms": percentiles[49], "p99_ms": percentiles[98], **draining, **idle, **bench.memory_mib(scheduler)}
 
@@ -87,9 +87,9 @@ def _outage_s(bench: Bench, leader: Child, standby: Child, ending: signal.Signal
         submitted[name] = bench.submit(k.pod(name, "10m"))
         if has_gone:
             break
-    return max(_waits_s(bench, standby, submitted))
+    return max(waits_s(bench, standby, submitted))
 
 
-def _waits_s(bench: Bench, scheduler: Child, submitted: dict[str, float]) -> list[float]:
+def waits_s(bench: Bench, scheduler: Child, submitted: dict[str, float]) -> list[float]:
     scheduler.wait_until(lambda: all(name in bench.bound_at for name in submitted), "the new pods are bound", 300)
     return [bench.bound_at[name] - at for name, at in submitted.items()]

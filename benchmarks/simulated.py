@@ -1,4 +1,4 @@
-"""Measurements in the simulator. They need no server, and all but `week`'s time and memory are the same anywhere."""
+"""Measurements in the simulator. They need no server, and all but time and memory are the same anywhere."""
 
 import io
 import json
@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.workloads import NODE, jobs_csv
+from benchmarks.workloads import NODE, jobs_csv, philly_csv
 from pgsched.model.estimates import Estimate, Outlook
 from pgsched.simulator import scenarios
 from pgsched.simulator.cluster import Cluster
@@ -83,18 +83,32 @@ def estimates(**options) -> Iterator[dict]:
 
 def week(nodes: int, **options) -> Iterator[dict]:
     """The time and memory that `pgsched simulate` takes, start-up included."""
+    rows = list(jobs_csv(nodes=nodes, **options))
+    yield {"pods": sum(int(row.split(",")[5]) for row in rows[1:]), **_simulate(rows, nodes)}
+
+
+def philly(days: int, nodes: int) -> Iterator[dict]:
+    """The time that `pgsched simulate` takes on Microsoft's Philly trace, with declared run times and without."""
+    for case, declared in {"declared": True, "undeclared": False}.items():
+        rows = list(philly_csv(days, declared))
+        yield {"case": case, "jobs": len(rows) - 1, "target_s": 30, **_simulate(rows, nodes)}
+
+
+def _simulate(rows: list[str], nodes: int) -> dict:
+    """`peak_mib` is that of the largest run so far."""
     with tempfile.TemporaryDirectory() as folder:
-        file, rows = Path(folder) / "week.csv", list(jobs_csv(nodes=nodes, **options))
+        file = Path(folder) / "jobs.csv"
         file.write_text("".join(rows))
         command = [sys.executable, "-m", "pgsched", "simulate", file, f"--node=count={nodes},{NODE}", "-o", "json"]
-        started = time.monotonic()
+        started, before = time.monotonic(), resource.getrusage(resource.RUSAGE_CHILDREN)
         printed = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    yield {
-        "pods": sum(int(row.split(",")[5]) for row in rows[1:]),
+    used, [result] = resource.getrusage(resource.RUSAGE_CHILDREN), printed["results"]
+    return {
         "wall_s": time.monotonic() - started,
-        "cpu_s": used.ru_utime + used.ru_stime,
+        "cpu_s": used.ru_utime + used.ru_stime - before.ru_utime - before.ru_stime,
         "peak_mib": used.ru_maxrss / 1024,
         "step_s": printed["step_s"],
-        "gpu_utilisation_percent": 100 * printed["results"][0]["utilisation"][GPU],
+        "gpu_utilisation_percent": 100 * result["utilisation"][GPU],
+        "mean_wait_s": result["waits"]["mean"],
+        "unstarted": result["waits"]["unstarted"],
     }

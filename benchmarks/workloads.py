@@ -1,8 +1,13 @@
-"""A seeded stream of GPU jobs of mixed sizes, as the CSV that `pgsched simulate` reads."""
+"""GPU jobs of mixed sizes, seeded or from a trace, as the CSV that `pgsched simulate` reads."""
 
+import csv
+import gzip
 import math
 import random
 from collections.abc import Iterator
+from datetime import datetime
+from operator import itemgetter
+from pathlib import Path
 
 NODE = "cpu=64,memory=512Gi,gpu=8"
 GPUS_PER_NODE = 8
@@ -19,6 +24,9 @@ SPREAD = 0.8
 """The sigma of the run times, which are log-normal."""
 _LONGEST = 8
 """Times the median."""
+_DAY_S = 86400
+_PHILLY = Path(__file__).parent / "philly-2017" / "philly.csv.gz"
+_PHILLY_FROM, _PHILLY_LONGEST_S = datetime(2017, 11, 20), 3 * _DAY_S
 
 
 def jobs_csv(
@@ -39,3 +47,16 @@ def jobs_csv(
         unasked_gpu_s -= seconds * pods * gpus
     yield "submit,name,queue,duration,declared,pods,gpu,cpu,memory\n"
     yield from (f"{at},{rest}\n" for at, rest in sorted(jobs))
+
+
+def philly_csv(days: int, declared: bool) -> Iterator[str]:
+    """The Philly trace's jobs from 20 November 2017 on. A declared run time is the true one."""
+    with gzip.open(_PHILLY, "rt") as file:
+        rows = sorted(csv.DictReader(file), key=itemgetter("timestamp"))
+    yield "submit,name,duration,declared,pods,gpu,cpu,memory\n"
+    for number, row in enumerate(rows):
+        at = (datetime.fromisoformat(row["timestamp"]) - _PHILLY_FROM).total_seconds()
+        if 0 <= at < days * _DAY_S:
+            seconds, all_gpus = min(float(row["duration"]), _PHILLY_LONGEST_S), int(row["num_gpus"])
+            pods, gpus = math.ceil(all_gpus / GPUS_PER_NODE), min(all_gpus, GPUS_PER_NODE)
+            yield f"{at},job-{number},{seconds},{seconds if declared else ''},{pods},{gpus},{gpus},1Gi\n"
