@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: demo test cluster-test recovery-test chaos lint bench schema install
+.PHONY: demo test cluster-test recovery-test chaos lint bench install
 
 demo: install
 	$(BIN)/pgsched demo
@@ -32,9 +32,6 @@ lint: install
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
-
-schema: install
-	$(BIN)/python migrations/record.py
 
 install: $(INSTALLED)
 

@@ -1,24 +1,39 @@
 import re
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
 import sqlalchemy
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
+from sqlalchemy.dialects import postgresql
 
 from pgsched.model.plan import Plan
 from pgsched.model.records import Changes
 from pgsched.model.states import AppState, TaskState
-from pgsched.store import Unusable, schema, tables
+from pgsched.sandbox import objects as k
+from pgsched.store import Unusable, schema, tables, views
 from pgsched.store.connection import MIGRATION_LOCK, connect, remedied
 from store.rows import MONDAY, allocation, task
 from support import eventually
 
 REVISIONS = [script.revision for script in ScriptDirectory(str(schema.MIGRATIONS)).walk_revisions()][::-1]
+CATALOG = """
+    WITH tables AS (
+        SELECT oid, relname FROM pg_class
+        WHERE relnamespace = 'sched'::regnamespace AND relkind IN ('r', 'p') AND relname <> 'alembic_version')
+    SELECT concat_ws(' ', relname, fact) FROM tables, LATERAL (
+        SELECT pg_get_partkeydef(tables.oid)
+        UNION ALL
+        SELECT concat_ws(' ', attname, format_type(atttypid, atttypmod), nullif(attcollation, 0)::regcollation,
+            CASE WHEN attnotnull THEN 'NOT NULL' END, CASE WHEN attgenerated = 's' THEN pg_get_expr(adbin, adrelid) END)
+        FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+        WHERE attrelid = tables.oid AND attnum > 0 AND NOT attisdropped
+        UNION ALL
+        SELECT conname || ' ' || pg_get_constraintdef(oid) FROM pg_constraint
+        WHERE conrelid = tables.oid AND contype IN ('p', 'f', 'u')
+        UNION ALL
+        SELECT pg_get_indexdef(indexrelid) FROM pg_index WHERE indrelid = tables.oid
+    ) facts (fact)"""
 
 
 def test_replicas_that_start_together_migrate_once(pgsched, sql):
@@ -28,9 +43,8 @@ def test_replicas_that_start_together_migrate_once(pgsched, sql):
     assert sql("SELECT * FROM sched.alembic_version") == [(schema.HEAD,)] == [(REVISIONS[-1],)]
 
 
-def test_waiting_for_another_to_create_the_schema_loads_no_alembic(database_url, sql, monkeypatch):
+def test_of_two_that_wait_to_create_the_schema_one_does(database_url, sql):
     """A replica can catch up with its own head start."""
-    monkeypatch.setitem(sys.modules, "alembic", None)
     waiting = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
     with ThreadPoolExecutor(2) as pool:
         with connect(database_url) as holder:
@@ -40,30 +54,55 @@ def test_waiting_for_another_to_create_the_schema_loads_no_alembic(database_url,
         assert set(found) == {None, schema.HEAD}
 
 
-def test_the_tables_and_the_migrations_agree(database_url, sql):
+def test_a_scheduler_binds_on_a_migrated_database_without_sqlalchemy(database_url, cluster, scheduler):
     schema.migrate(database_url)
-    engine = sqlalchemy.create_engine("postgresql+psycopg://", creator=lambda: psycopg.connect(database_url))
-    with engine.connect() as connection:
-        options = {"include_schemas": True, "version_table_schema": "sched"}
-        assert compare_metadata(MigrationContext.configure(connection, opts=options), tables.metadata) == []
+    cluster.create(k.node("n"), k.pod("p"))
+    replica = scheduler(env={"PYTHONPROFILEIMPORTTIME": "1"})
+    eventually(cluster.placements, equals={"p": "n"})
+    imported = {line.rpartition("|")[2].strip() for line in replica.log.splitlines()}
+    assert "psycopg" in imported
+    assert not imported & {"sqlalchemy", "alembic"}
+
+
+def catalog(url):
+    """A line for each table, column, key and index."""
+    with connect(url) as connection:
+        return {line for (line,) in connection.execute(CATALOG)}
+
+
+def made_from(metadata, url):
+    engine = sqlalchemy.create_engine("postgresql+psycopg://", creator=lambda: psycopg.connect(url))
+    with engine.begin() as connection:
+        connection.execute(sqlalchemy.schema.CreateSchema(metadata.schema))
+        metadata.create_all(connection)
     engine.dispose()
+    return url
+
+
+def test_the_tables_are_what_the_migrations_make(database_url, new_database):
+    schema.migrate(database_url)
+    described = catalog(made_from(tables.metadata, new_database()))
+    assert described == catalog(database_url)
+    assert "task_history RANGE (at)" in described
+
+
+def test_the_views_have_the_columns_that_the_migrations_give_them(database_url, sql):
+    schema.migrate(database_url)
+    query = "SELECT attname, atttypid::regtype::text FROM pg_attribute WHERE attrelid = %s::regclass"
+    for name, view in views.metadata.tables.items():
+        described = {column.name: column.type.compile(postgresql.dialect()) for column in view.c}
+        types = {column: kind.removesuffix(' COLLATE "C"').lower() for column, kind in described.items()}
+        assert types == dict(sql(query, [name])), name
+
+
+def test_the_checks_know_every_state_and_audit_explains_every_column(database_url, sql):
+    schema.migrate(database_url)
     for name, states in {"app_state": AppState, "task_state": TaskState}.items():
         [(check,)] = sql("SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conname = %s", [name])
         assert set(re.findall(r"\b[A-Z][a-z]+", check)) == set(states)
     uncommented = """SELECT attrelid::regclass, attname FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
                      WHERE relnamespace = 'audit'::regnamespace AND col_description(attrelid, attnum) IS NULL"""
     assert sql(uncommented) == []
-
-
-def test_the_script_for_an_empty_database_does_what_the_migrations_do(postgres, new_database):
-    def dumped(*targets):
-        url = new_database()
-        for target in targets:
-            schema.migrate(url, target)
-        dump = [postgres.bin / "pg_dump", "--exclude-table-data=sched.usage_mark", "--restrict-key=same", url]
-        return subprocess.check_output(dump, text=True).splitlines()
-
-    assert dumped(schema.HEAD) == dumped(*REVISIONS), "run `make schema`"
 
 
 def test_a_migration_gives_way_to_a_long_reader(database_url, monkeypatch):

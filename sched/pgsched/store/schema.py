@@ -1,4 +1,4 @@
-"""The schema's version, and migrations. Alembic is imported only to upgrade a database that has a schema."""
+"""The schema's version, and migrations. Alembic is imported only if there is something to migrate."""
 
 import contextlib
 import time
@@ -14,8 +14,6 @@ AUDIT_ROLE = "pgsched_audit"
 
 _PACKAGE = Path(__file__).parent.parent
 MIGRATIONS = _PACKAGE / "migrations" if (_PACKAGE / "migrations").is_dir() else _PACKAGE.parent.parent / "migrations"
-FRESH = MIGRATIONS / "fresh.sql"
-"""What the migrations do to an empty database, as one script. It takes less time to run than Alembic to import."""
 
 _TRIES = 3
 
@@ -60,8 +58,6 @@ def migrate(url: str, target: str = HEAD) -> str | None:
         # A replica that freezes while it migrates must not keep the others out for ever.
         connection.execute("SET statement_timeout = 0; SET idle_in_transaction_session_timeout = '30s'")
         try:
-            if found is None and target == HEAD and (found := _create(connection)) in (None, HEAD):
-                return found
             for _ in range(_TRIES - 1):
                 with contextlib.suppress(psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected):
                     return _upgrade(connection, target)
@@ -86,15 +82,6 @@ def _lock(connection: Connection) -> str | None:
     if not one(connection, "SELECT true FROM pg_namespace WHERE nspname = 'sched'"):
         connection.execute("CREATE SCHEMA sched")
     return version(connection)
-
-
-def _create(connection: Connection) -> str | None:
-    """If another was quicker, the version that it left."""
-    with connection.transaction():
-        if (found := _lock(connection)) is None:
-            connection.execute(FRESH.read_bytes())
-            grant_audit(connection)
-    return found
 
 
 def _upgrade(connection: Connection, target: str) -> str | None:

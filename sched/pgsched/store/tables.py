@@ -1,6 +1,7 @@
 """The private tables, for SQLAlchemy Core. A test fails if they differ from what the migrations make.
 
-A scheduler never imports this: its statements are few and fixed, and go straight to the driver.
+Checks, triggers and storage settings are the migrations' alone. The cycle does not import this: its statements are
+few and fixed, and go straight to the driver.
 """
 
 from typing import Any
@@ -26,37 +27,45 @@ from sqlalchemy.dialects.postgresql import ARRAY, JSON, JSONB
 
 metadata = MetaData(schema="sched")
 
-_NAME = Text(collation="C")
-_TIME = DateTime(timezone=True)
-_POD = "pod_uid namespace pod app"
+NAME = Text(collation="C")
+TIME = DateTime(timezone=True)
+POD = "pod_uid namespace pod app"
 
 
-def _of(kind: Any, names: str) -> list[Column[Any]]:
+def columns(kind: Any, names: str) -> list[Column[Any]]:
     """A name that ends in `?` may be null."""
     return [Column(name.rstrip("?"), kind, nullable=name.endswith("?")) for name in names.split()]
 
 
-def _table(name: str, *columns: list[Column[Any]], key: str = "", **indexes: str) -> Table:
+def _table(name: str, *groups: list[Column[Any]], key: str = "", **indexes: str) -> Table:
     return Table(
         name,
         metadata,
-        *(column for group in columns for column in group),
+        *(column for group in groups for column in group),
         *([PrimaryKeyConstraint(*key.split())] if key else []),
         *(Index(f"{name}_{by}", *on.split()) for by, on in indexes.items()),
     )
 
 
 def _records(table: str, fields: str = "") -> Table:
-    generated = [Column(name, _NAME, Computed(f"body ->> '{name}'"), nullable=False) for name in fields.split()]
-    return _table(table, _of(_NAME, "key"), _of(JSONB, "body"), generated, key="key")
+    generated = [
+        Column(name, NAME, Computed(f"body ->> '{name}'", persisted=True), nullable=False) for name in fields.split()
+    ]
+    return _table(table, columns(NAME, "key"), columns(JSONB, "body"), generated, key="key")
 
 
-def _history(name: str, *columns: list[Column[Any]], **indexes: str) -> Table:
-    return _table(f"{name}_history", _of(_TIME, "at"), *columns, at="at", **indexes)
+def _history(name: str, *groups: list[Column[Any]], **indexes: str) -> Table:
+    return _table(f"{name}_history", columns(TIME, "at"), *groups, at="at", **indexes)
 
 
-def _named(table: Table, *columns: str) -> Table:
-    Index(f"{table.name}_name", *(table.c[column] for column in columns))
+def _weekly(name: str, *groups: list[Column[Any]], **indexes: str) -> Table:
+    table = _history(name, *groups, **indexes)
+    table.dialect_kwargs["postgresql_partition_by"] = "RANGE (at)"
+    return table
+
+
+def _named(table: Table, *by: str) -> Table:
+    Index(f"{table.name}_name", *(table.c[name] for name in by))
     return table
 
 
@@ -67,117 +76,124 @@ apps = _named(_records("apps", "namespace id state"), "namespace", "id")
 tasks = _named(_records("tasks", "namespace name app state"), "namespace", "name")
 allocations = _named(_records("allocations", "namespace pod node"), "namespace", "pod")
 allocations.append_constraint(ForeignKeyConstraint(["key"], [tasks.c.key], "allocation_has_a_task"))
-objects = _table("objects", _of(_NAME, "kind key"), _of(JSONB, "body"), key="kind key")
-changes = _table("changes", _of(BigInteger, "revision"), _of(JSON, "keys"), key="revision")
+objects = _table("objects", columns(NAME, "kind key"), columns(JSONB, "body"), key="kind key")
+changes = _table("changes", columns(BigInteger, "revision"), columns(JSON, "keys"), key="revision")
 
 leader = _table(
     "leader",
-    _of(Boolean, "only_row"),
-    _of(BigInteger, "epoch revision horizon first_revision"),
-    _of(Text, "holder previous_holder"),
+    columns(Boolean, "only_row"),
+    columns(BigInteger, "epoch revision horizon first_revision"),
+    columns(Text, "holder previous_holder"),
     key="only_row",
 )
 lease = _table(
     "lease",
-    _of(Boolean, "only_row"),
-    _of(Text, "holder state waiting_for"),
-    _of(_TIME, "renewed_at"),
-    _of(ARRAY(Text), "watching"),
-    _of(JSONB, "installation"),
+    columns(Boolean, "only_row"),
+    columns(Text, "holder state waiting_for"),
+    columns(TIME, "renewed_at"),
+    columns(ARRAY(Text), "watching"),
+    columns(JSONB, "installation"),
     key="only_row",
 )
-checkpoints = _table("checkpoints", _of(_NAME, "name"), _of(Text, "version scope"), key="name")
+checkpoints = _table("checkpoints", columns(NAME, "name"), columns(Text, "version scope"), key="name")
 outbox = _table(
     "outbox",
-    _of(BigInteger, "revision"),
-    _of(Integer, "place"),
-    _of(_NAME, "key"),
-    _of(Text, "kind"),
-    _of(JSONB, "body"),
+    columns(BigInteger, "revision"),
+    columns(Integer, "place"),
+    columns(NAME, "key"),
+    columns(Text, "kind"),
+    columns(JSONB, "body"),
     key="key",
 )
-requests = _table("requests", _of(_NAME, "kind key"), _of(JSONB, "body"), key="kind key")
+requests = _table("requests", columns(NAME, "kind key"), columns(JSONB, "body"), key="kind key")
 
-placement_history = _history(
+placement_history = _weekly(
     "placement",
-    _of(_NAME, f"{_POD} queue user_name node"),
-    _of(_TIME, "decided_at bound_at?"),
-    _of(BigInteger, "cycle_id epoch"),
-    _of(Double, "score?"),
-    _of(Integer, "feasible?"),
-    _of(JSONB, "requests"),
-    _of(Text, "chosen_by config_version reason"),
+    columns(NAME, f"{POD} queue user_name node"),
+    columns(TIME, "decided_at bound_at?"),
+    columns(BigInteger, "cycle_id epoch"),
+    columns(Double, "score?"),
+    columns(Integer, "feasible?"),
+    columns(JSONB, "requests"),
+    columns(Text, "chosen_by config_version reason"),
     pod="namespace pod",
     app="namespace app",
     bound="bound_at",
 )
-task_history = _history(
-    "task", _of(BigInteger, "cycle_id"), _of(_NAME, _POD), _of(Text, "states events"), pod="namespace pod"
+task_history = _weekly(
+    "task", columns(BigInteger, "cycle_id"), columns(NAME, POD), columns(Text, "states events"), pod="namespace pod"
 )
-app_step_history = _history(
+app_step_history = _weekly(
     "app_step",
-    _of(BigInteger, "cycle_id"),
-    _of(_NAME, "app_uid namespace app"),
-    _of(Text, "states events"),
+    columns(BigInteger, "cycle_id"),
+    columns(NAME, "app_uid namespace app"),
+    columns(Text, "states events"),
     app="namespace app",
 )
-wait_history = _history(
+wait_history = _weekly(
     "wait",
-    _of(_TIME, "since"),
-    _of(_NAME, f"{_POD} queue"),
-    _of(JSONB, "wait"),
+    columns(TIME, "since"),
+    columns(NAME, f"{POD} queue"),
+    columns(JSONB, "wait"),
     pod="namespace pod",
     app="namespace app",
 )
-arrival_history = _history(
-    "arrival", _of(_TIME, "created_at"), _of(_NAME, _POD), _of(JSON, "rest"), pod="namespace pod", app="namespace app"
+arrival_history = _weekly(
+    "arrival",
+    columns(TIME, "created_at"),
+    columns(NAME, POD),
+    columns(JSON, "rest"),
+    pod="namespace pod",
+    app="namespace app",
 )
-preemption_history = _history(
+preemption_history = _weekly(
     "preemption",
-    _of(BigInteger, "cycle_id victim_priority preemptor_priority?"),
-    _of(Boolean, "whole_gang"),
-    _of(Text, "rule config_version"),
-    _of(JSONB, "requests"),
-    _of(_NAME, "node victim_uid victim_namespace victim_pod victim_app victim_queue"),
-    _of(_NAME, "preemptor_uid? preemptor_namespace? preemptor_pod? preemptor_app? preemptor_queue?"),
+    columns(BigInteger, "cycle_id victim_priority preemptor_priority?"),
+    columns(Boolean, "whole_gang"),
+    columns(Text, "rule config_version"),
+    columns(JSONB, "requests"),
+    columns(NAME, "node victim_uid victim_namespace victim_pod victim_app victim_queue"),
+    columns(NAME, "preemptor_uid? preemptor_namespace? preemptor_pod? preemptor_app? preemptor_queue?"),
     victim="victim_namespace victim_pod",
     preemptor="preemptor_namespace preemptor_pod",
 )
-reprieve_history = _history(
-    "reprieve", _of(_TIME, "evicted_at"), _of(_NAME, "victim_uid"), _of(Text, "answer"), victim="victim_uid"
+reprieve_history = _weekly(
+    "reprieve", columns(TIME, "evicted_at"), columns(NAME, "victim_uid"), columns(Text, "answer"), victim="victim_uid"
 )
-app_history = _history(
+app_history = _weekly(
     "app",
-    _of(_TIME, "created_at admitted_at? started_at?"),
-    _of(BigInteger, "priority"),
-    _of(_NAME, "app_uid namespace app queue user_name"),
-    _of(Text, "dialect state failure?"),
-    _of(JSONB, "pod_group?"),
+    columns(TIME, "created_at admitted_at? started_at?"),
+    columns(BigInteger, "priority"),
+    columns(NAME, "app_uid namespace app queue user_name"),
+    columns(Text, "dialect state failure?"),
+    columns(JSONB, "pod_group?"),
     app="namespace app",
 )
-node_history = _history("node", _of(BigInteger, "cycle_id"), _of(_NAME, "node"), _of(JSONB, "body?"), node="node at")
-cycle_history = _history(
+node_history = _weekly(
+    "node", columns(BigInteger, "cycle_id"), columns(NAME, "node"), columns(JSONB, "body?"), node="node at"
+)
+cycle_history = _weekly(
     "cycle",
-    _of(BigInteger, "cycle_id epoch"),
-    _of(Integer, "rows_read rows_written placed evicted effects"),
-    _of(REAL, "read_ms decide_ms write_ms"),
-    _of(Text, "config_version"),
+    columns(BigInteger, "cycle_id epoch"),
+    columns(Integer, "rows_read rows_written placed evicted effects"),
+    columns(REAL, "read_ms decide_ms write_ms"),
+    columns(Text, "config_version"),
     id="cycle_id",
 )
-repair_history = _history("repair", _of(BigInteger, "cycle_id"), _of(Text, "kind name difference"))
-config_history = _history("config", _of(BigInteger, "cycle_id"), _of(Text, "version"), _of(JSONB, "body"))
+repair_history = _weekly("repair", columns(BigInteger, "cycle_id"), columns(Text, "kind name difference"))
+config_history = _history("config", columns(BigInteger, "cycle_id"), columns(Text, "version"), columns(JSONB, "body"))
 leader_history = _history(
     "leader",
-    _of(BigInteger, "epoch"),
-    _of(Text, "instance version cause"),
-    _of(_TIME, "previous_seen_at?"),
+    columns(BigInteger, "epoch"),
+    columns(Text, "instance version cause"),
+    columns(TIME, "previous_seen_at?"),
     key="epoch",
 )
 usage = _table(
     "usage",
-    _of(_TIME, "hour"),
-    _of(_NAME, "queue namespace user_name resource"),
-    _of(Numeric, "resource_seconds"),
+    columns(TIME, "hour"),
+    columns(NAME, "queue namespace user_name resource"),
+    columns(Numeric, "resource_seconds"),
     hour="hour",
 )
-usage_mark = _table("usage_mark", _of(Boolean, "only_row"), _of(_TIME, "summed_until"), key="only_row")
+usage_mark = _table("usage_mark", columns(Boolean, "only_row"), columns(TIME, "summed_until"), key="only_row")
