@@ -105,4 +105,4 @@ def test_the_command_starts_without_the_heavy_libraries(recorded, pgsched):
     assert "Nearest miss" in done.stdout
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "psycopg" in imported
-    assert not imported & {"numpy", "sqlalchemy", "aiohttp", "fastapi", "rich"}
+    assert not imported & {"numpy", "alembic", "aiohttp", "fastapi", "rich"}

@@ -1,5 +1,7 @@
 """The `pgsched` command."""
 
+import atexit
+import gc
 import importlib
 import sys
 from typing import Annotated
@@ -44,6 +46,7 @@ def _options(
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Collecting what the imports made would take longer than most queries.
     # Typer's tracebacks can show variables, and those hold the database's password.
     app = typer.Typer(callback=_options, no_args_is_help=True, pretty_exceptions_enable=False)
     # Only the command that is named is imported.

@@ -114,9 +114,6 @@ def _unknown(connection: Connection, namespace: str, name: str, kind: Kind | Non
     if (node := pods.foreign_node(connection, namespace, name)) is not None:
         where = f"it runs on node {node}, but " if node else ""
         return Unknown(f"pod {namespace}/{name} belongs to another scheduler: {where}pgsched decided nothing about it")
-    keys = [f"{namespace}/{each}" for each in (name, *(f"{owner}:{name}" for owner in _OWNERS))]
-    if kind != "pod" and (pod := pods.untried_of_app(connection, keys)):
-        return Unknown(f"app {namespace}/{pod.app} is new, and has yet to be tried. Ask about its pod {pod.pod}")
     known = names.namespaces(connection)
     matches = [f"{other}/{name}" for other in namespaces_with(connection, name) if other != namespace][:3]
     for space in [namespace] if namespace in known else nearest(namespace, known)[:1]:

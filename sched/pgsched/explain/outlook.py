@@ -2,32 +2,21 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import TypeVar
 
 from pgsched.explain.words import count, listed, moment, span
 from pgsched.model.decisions import AppRow
 from pgsched.model.estimates import SHOWN_PER_QUEUE, Outlook
-from pgsched.model.records import Record
 from pgsched.model.reservations import Reservation
 from pgsched.store.connection import Connection
-from pgsched.store.reads import bodies
-
-R = TypeVar("R", bound=Record)
+from pgsched.store.reads import objects
 
 _BASES = {"declared": "declared run times", "history": "how long similar pods ran"}
 
 
 def outlook(connection: Connection, app: AppRow, now: float) -> list[str]:
-    reservation = _row(connection, Reservation, app.key)
+    reservation = objects.get(connection, Reservation, app.key)
     held = _reserved(reservation, now) if reservation and reservation.app_uid == app.uid else ()
-    return [_start(_row(connection, Outlook, app.queue), app, now), *held]
-
-
-def _row(connection: Connection, kind: type[R], key: str) -> R | None:
-    found = bodies(
-        connection, kind, "sched.objects WHERE kind = %(name)s AND key = %(key)s", name=kind.__name__, key=key
-    )
-    return found[0] if found else None
+    return [_start(objects.get(connection, Outlook, app.queue), app, now), *held]
 
 
 def _at(seconds: float) -> str:

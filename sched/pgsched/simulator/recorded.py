@@ -20,7 +20,7 @@ from pgsched.model.resources import Resources, add, dominant_share, total_of
 from pgsched.simulator import BadInput
 from pgsched.simulator.workload import MOST_PODS, NodeEvent, Submission, Workload
 from pgsched.store.connection import Connection
-from pgsched.store.reads import bodies, replay
+from pgsched.store.reads import cluster, objects, replay
 from pgsched.store.reads.replay import AppLife, Life
 
 _SEEN_PROMPTLY_S = 2
@@ -44,8 +44,8 @@ def read_history(connection: Connection, since: datetime, until: datetime, unkno
         workload.config = configs[0].config
         workload.later_configs = [(each.at, each.config) for each in configs[1:]]
     for kind in (QueueObject, Namespace, PriorityClass):
-        workload.setting += bodies(connection, kind, "sched.objects WHERE kind = %(name)s", name=kind.__name__)
-    others = bodies(connection, Pod, "sched.pods WHERE body ? 'node' AND NOT body ? 'member'")
+        workload.setting += objects.every(connection, kind)
+    others = cluster.foreign_pods(connection)
     workload.setting += [replace(pod, app="", rival=False) for pod in others if pod.daemon or pod.created_at <= start]
     workload.setting += _past_usage(connection, since, workload)
     _submit(workload, lives, unknown_run_s)

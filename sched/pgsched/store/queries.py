@@ -4,16 +4,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ClauseElement, Column, func, select
+from sqlalchemy import Column, func, literal, select
 from sqlalchemy.dialects import postgresql
 
 from pgsched.model.config import ACTIVE, DEFAULT_CONFIG, Config
 from pgsched.model.objects import Kill
 from pgsched.store import feed, records, schema, tables
 from pgsched.store.connection import Connection
-from pgsched.store.reads import leaders
+from pgsched.store.reads import leaders, rows, scalar
 from pgsched.store.reads.apps import tally as apps_by_status
-from pgsched.store.reads.pods import untried_of_app
 
 
 @dataclass(frozen=True)
@@ -42,11 +41,6 @@ class Status:
     effects: dict[str, int]
 
 
-def _rows(connection: Connection, statement: ClauseElement) -> list[tuple[Any, ...]]:
-    compiled = statement.compile(dialect=postgresql.psycopg.dialect())  # type: ignore[no-untyped-call]
-    return connection.execute(str(compiled), compiled.params).fetchall()
-
-
 def _leader(connection: Connection) -> Leader | None:
     found = leaders.last(connection)
     if found is None:
@@ -65,21 +59,20 @@ def _leader(connection: Connection) -> Leader | None:
 
 def read_status(connection: Connection) -> Status:
     def tally(column: Column[Any]) -> dict[str, int]:
-        return dict(_rows(connection, select(column, func.count()).group_by(column).order_by(func.count().desc())))
+        return dict(rows(connection, select(column, func.count()).group_by(column).order_by(func.count().desc())))
 
     with feed.snapshot(connection):
         leader = _leader(connection)
         stored = {row.key: row for chunk in records.read(connection, kinds=[Config]) for row in chunk}
         config = stored.get(ACTIVE, DEFAULT_CONFIG)
         assert isinstance(config, Config)
-        [(nodes,)] = _rows(connection, select(func.count()).select_from(tables.nodes))
         return Status(
             leader=leader,
             standbys=leaders.replicas(connection) - bool(leader and leader.active),
             schema=schema.HEAD,
             config_version=config.version,
             config_errors=[f"{name}: {source.error}" for name, source in config.sources.items() if source.error],
-            nodes=nodes,
+            nodes=scalar(connection, select(func.count()).select_from(tables.nodes)),
             apps=apps_by_status(connection),
             pods=tally(tables.tasks.c.state),
             effects=tally(tables.outbox.c.kind),
@@ -88,19 +81,14 @@ def read_status(connection: Connection) -> Status:
 
 def request_kill(connection: Connection, key: str, by: str) -> bool:
     """False if there is no such app. The request names a UID, so it cannot hit a later app of the same id."""
-    apps, requests = tables.apps.c, tables.requests
-    if found := _rows(connection, select(apps.body["uid"].astext).where(apps.key == key)):
-        uid = found[0][0]
-    elif pod := untried_of_app(connection, [key]):
-        uid = pod.pod_uid
-    else:
-        return False
-    kill = func.jsonb_build_object("key", key, "app_uid", uid, "by", by)
-    insert = postgresql.insert(requests).values(kind=Kill.__name__, key=key, body=kill)
+    app, requests = tables.apps.c, tables.requests
+    kill = func.jsonb_build_object("key", app.key, "app_uid", app.body["uid"], "by", by)
+    request = select(literal(Kill.__name__), app.key, kill).where(app.key == key)
+    insert = postgresql.insert(requests).from_select(["kind", "key", "body"], request)
     upsert = insert.on_conflict_do_update(index_elements=["kind", "key"], set_={"body": insert.excluded.body})
-    return bool(_rows(connection, upsert.returning(requests.c.key)))
+    return bool(rows(connection, upsert.returning(requests.c.key)))
 
 
 def app_ids(connection: Connection, namespace: str) -> list[str]:
     apps = tables.apps.c
-    return [app_id for (app_id,) in _rows(connection, select(apps.id).where(apps.namespace == namespace).limit(5000))]
+    return [app_id for (app_id,) in rows(connection, select(apps.id).where(apps.namespace == namespace).limit(5000))]

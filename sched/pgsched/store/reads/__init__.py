@@ -1,6 +1,6 @@
 """What `why`, the commands and the pages read. None of it loads the model or takes a lock that a cycle needs.
 
-The queries go straight to the driver, because importing SQLAlchemy would take longer than any of them.
+The queries are composed in SQLAlchemy Core, and run on the same psycopg connections as all else.
 """
 
 from collections.abc import Iterator
@@ -9,10 +9,15 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 import msgspec
+from sqlalchemy import ClauseElement, ColumnElement, Select, Text, cast, func, select
+from sqlalchemy.dialects import postgresql
 
 from pgsched.store.connection import Connection, one
 
 T = TypeVar("T")
+Query = Select[*tuple[Any, ...]]
+
+_DIALECT = postgresql.psycopg.dialect()  # type: ignore[no-untyped-call]
 
 
 class Row(msgspec.Struct, frozen=True, gc=False):
@@ -32,23 +37,33 @@ def reading(connection: Connection, timeout_s: float) -> Iterator[datetime]:
         yield one(connection, "SELECT now()")
 
 
-def fetch(connection: Connection, kind: type[T], query: str, /, **parameters: Any) -> list[T]:
+def compiled(statement: ClauseElement) -> tuple[str, dict[str, Any]]:
+    """The text and the parameters, for psycopg."""
+    done = statement.compile(dialect=_DIALECT, compile_kwargs={"render_postcompile": True})
+    return str(done), dict(done.params or {})
+
+
+def rows(connection: Connection, statement: ClauseElement) -> list[Any]:
+    return connection.execute(*compiled(statement)).fetchall()
+
+
+def scalar(connection: Connection, query: Query) -> Any:
+    """The first column of the first row, or None without a row."""
+    return one(connection, *compiled(query))
+
+
+def fetch(connection: Connection, kind: type[T], query: Query) -> list[T]:
+    """Each row as a struct, by column name."""
+    return _decoded(connection, kind, query.subquery().table_valued())
+
+
+def bodies(connection: Connection, kind: type[T], query: Query) -> list[T]:
+    """The records in a query's only column."""
+    [body] = query.subquery().c
+    return _decoded(connection, kind, body)
+
+
+def _decoded(connection: Connection, kind: type[T], each: ColumnElement[Any]) -> list[T]:
     """The rows travel as one JSON text, so that decoding them costs the interpreter next to nothing."""
-    text = one(connection, f"SELECT coalesce(json_agg(q), '[]')::text FROM ({query}) q", parameters)
-    return msgspec.json.decode(text, type=list[kind])  # type: ignore[valid-type]
-
-
-def bodies(connection: Connection, kind: type[T], source: str, /, **parameters: Any) -> list[T]:
-    """The records in a table, which may be followed by a WHERE clause."""
-    text = one(connection, f"SELECT coalesce(json_agg(body), '[]')::text FROM {source}", parameters)
-    return msgspec.json.decode(text, type=list[kind])  # type: ignore[valid-type]
-
-
-def below(column: str, parameter: str = "queue") -> str:
-    """SQL for: this is the queue in the parameter, or one of its descendants."""
-    return f"starts_with({column} || '.', %({parameter})s || '.')"
-
-
-HAS_ROOM = "(t.state IN ('Bound', 'Evicting') OR (t.state = 'Allocated' AND NOT t.body ? 'wait'))"
-"""Of a task `t`: it runs, or its binding is under way."""
-WAITS = "(t.state IN ('New', 'Pending', 'Scheduling') OR (t.state = 'Allocated' AND t.body ? 'wait'))"
+    text = scalar(connection, select(cast(func.json_agg(each), Text)))
+    return msgspec.json.decode(text or "[]", type=list[kind])  # type: ignore[valid-type]

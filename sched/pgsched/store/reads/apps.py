@@ -1,19 +1,35 @@
 """Apps, live and ended: lists of them, and their pods."""
 
-from dataclasses import asdict, dataclass
-from datetime import datetime
-from typing import Any
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import FromClause, case, cast, exists, func, null, select
+from sqlalchemy.dialects.postgresql import distinct_on
 
 from pgsched.model.decisions import AppRow
 from pgsched.model.resources import Resources
 from pgsched.model.waits import Wait
-from pgsched.store.connection import Connection, one
-from pgsched.store.reads import HAS_ROOM, WAITS, Row, below, bodies, fetch
+from pgsched.store import tables, views
+from pgsched.store.connection import Connection
+from pgsched.store.reads import Query, Row, bodies, fetch, rows, scalar
+from pgsched.store.reads.expressions import (
+    Expression,
+    among,
+    below,
+    between,
+    fenced,
+    has_room,
+    is_waiting,
+    page,
+    priority_of,
+    same_pod,
+    text_of,
+    time_of,
+)
 from pgsched.store.reads.pods import MOST_NAMESAKES, Eviction, Placement
 
 SEARCH_DEPTH = 50_000
 """How many ended apps one page of a search looks through."""
-_REJECTED = "starts_with(coalesce(failure, ''), 'ApplicationRejected')"
 
 
 class App(Row, frozen=True):
@@ -63,172 +79,248 @@ class Filter:
     rejected: bool | None = None
     """Whether no queue would take it."""
 
-    @property
-    def sql(self) -> str:
-        clauses = {
-            "namespace": "namespace = %(namespace)s",
-            "queue": below("queue"),
-            "user": "user_name = %(user)s",
-            "status": "status = %(status)s",
-            "text": "strpos(lower(namespace || '/' || app || ' ' || queue || ' ' || user_name), lower(%(text)s)) > 0",
-            "rejected": f"{_REJECTED} = %(rejected)s",
-        }
-        return " AND ".join(
-            [clauses[name] for name, value in asdict(self).items() if value not in ("", None)] or ["true"]
+    def apply(self, apps: Query) -> Query:
+        found = apps.subquery()
+        app, query = found.c, select(found)
+        for column, value in (app.namespace, self.namespace), (app.user_name, self.user), (app.status, self.status):
+            if value:
+                query = query.where(column == value)
+        if self.queue:
+            query = query.where(below(app.queue, self.queue))
+        if self.text:
+            words = app.namespace + "/" + app.app + " " + app.queue + " " + app.user_name
+            query = query.where(func.strpos(func.lower(words), func.lower(self.text)) > 0)
+        if self.rejected is not None:
+            query = query.where(_is_rejected(found) == self.rejected)
+        return query
+
+
+def _is_rejected(app: FromClause) -> Expression:
+    return func.starts_with(func.coalesce(app.c.failure, ""), "ApplicationRejected")
+
+
+def _live(*of_tasks: Expression) -> Query:
+    """The conditions spare counting the tasks of apps that the caller will leave out."""
+    app, tasks = tables.apps.c, tables.tasks
+    counts = (
+        select(
+            tasks.c.app,
+            func.count().filter(has_room(tasks)).label("running"),
+            func.count().filter(is_waiting(tasks)).label("waiting"),
+            func.min(tasks.c.key).filter(tasks.c.body.has_key("wait")).label("sample"),
         )
+        .where(*of_tasks)
+        .group_by(tasks.c.app)
+        .subquery()
+    )
+    status = case(
+        (app.state.in_(("Failing", "Killing", "Rejected")), app.state),
+        ((app.state != "Reserving") & (counts.c.running > 0), "Running"),
+        ((counts.c.waiting > 0) | app.body.has_key("wait") | (app.state == "Reserving"), "Waiting"),
+        else_="Idle",
+    )
+    return select(
+        app.key,
+        app.namespace,
+        app.id.label("app"),
+        app.body["uid"].astext.label("app_uid"),
+        text_of(app.body, "queue").label("queue"),
+        text_of(app.body, "user").label("user_name"),
+        app.body["dialect"].astext.label("dialect"),
+        app.state,
+        status.label("status"),
+        priority_of(app.body).label("priority"),
+        time_of(app.body, "created_at").label("created_at"),
+        time_of(app.body, "started_at").label("started_at"),
+        null().label("ended_at"),
+        app.body["failure"].astext.label("failure"),
+        func.coalesce(counts.c.running, 0).label("running"),
+        func.coalesce(counts.c.waiting, 0).label("waiting"),
+        app.body["wait"].label("own_wait"),
+        counts.c.sample,
+    ).outerjoin_from(tables.apps, counts, counts.c.app == app.key)
 
 
-def _live(tasks: str = "true") -> str:
-    return f"""
-        SELECT a.key, a.namespace, a.id AS app, a.body ->> 'uid' AS app_uid, coalesce(a.body ->> 'queue', '') AS queue,
-            coalesce(a.body ->> 'user', '') AS user_name, a.body ->> 'dialect' AS dialect, a.state,
-            CASE WHEN a.state IN ('Failing', 'Killing', 'Rejected') THEN a.state
-                 WHEN a.state <> 'Reserving' AND c.running > 0 THEN 'Running'
-                 WHEN c.waiting > 0 OR a.body ? 'wait' OR a.state = 'Reserving' THEN 'Waiting'
-                 ELSE 'Idle' END AS status,
-            coalesce((a.body -> 'priority')::bigint, 0) AS priority,
-            to_timestamp((a.body -> 'created_at')::float8) AS created_at,
-            to_timestamp((a.body -> 'started_at')::float8) AS started_at, NULL::timestamptz AS ended_at,
-            a.body ->> 'failure' AS failure, coalesce(c.running, 0) AS running, coalesce(c.waiting, 0) AS waiting,
-            a.body -> 'wait' AS own_wait, c.sample
-        FROM sched.apps a LEFT JOIN (
-            SELECT app, count(*) FILTER (WHERE {HAS_ROOM}) AS running, count(*) FILTER (WHERE {WAITS}) AS waiting,
-                min(key) FILTER (WHERE t.body ? 'wait') AS sample
-            FROM sched.tasks t WHERE {tasks} GROUP BY app) c ON c.app = a.key"""
+def _with_wait(apps: Query) -> Query:
+    found, task = apps.subquery(), tables.tasks.c
+    sampled = select(task.body["wait"]).where(task.key == found.c.sample).scalar_subquery()
+    return select(found, func.coalesce(found.c.own_wait, sampled).label("wait"))
 
 
-def _with_wait(query: str) -> str:
-    return f"""SELECT *, coalesce(own_wait, (SELECT body -> 'wait' FROM sched.tasks WHERE key = sample)) AS wait
-               FROM ({query}) page"""
-
-
-_ENDED = """SELECT namespace, app, app_uid, queue, user_name, dialect, state, state AS status, priority, created_at,
-                started_at, at AS ended_at, failure FROM sched.app_history"""
+def _ended() -> Query:
+    app = tables.app_history.c
+    return select(
+        *app["namespace", "app", "app_uid", "queue", "user_name", "dialect", "state", "priority", "failure"],
+        app.state.label("status"),
+        app.created_at,
+        app.started_at,
+        app.at.label("ended_at"),
+    )
 
 
 def live(connection: Connection, wanted: Filter, limit: int | None, offset: int = 0) -> list[App]:
     """Those that wait first, and the oldest first."""
-    query = f"""SELECT * FROM ({_live("namespace = %(namespace)s" if wanted.namespace else "true")}) a
-                WHERE {wanted.sql} ORDER BY status <> 'Waiting', created_at, key LIMIT %(limit)s OFFSET %(offset)s"""
-    return fetch(connection, App, _with_wait(query), limit=limit, offset=offset, **asdict(wanted))
+    query = wanted.apply(_live(tables.tasks.c.namespace == wanted.namespace) if wanted.namespace else _live())
+    app = query.selected_columns
+    query = query.order_by(app.status != "Waiting", app.created_at, app.key)
+    return fetch(connection, App, _with_wait(page(query, limit, offset)))
 
 
 def tally(connection: Connection) -> dict[str, int]:
     """Live apps by status."""
-    return dict(connection.execute(f"SELECT status, count(*) FROM ({_live()}) a GROUP BY 1 ORDER BY 2 DESC").fetchall())
+    status = _live().subquery().c.status
+    return dict(rows(connection, select(status, func.count()).group_by(status).order_by(func.count().desc())))
 
 
 def ended(
     connection: Connection, wanted: Filter, since: datetime, until: datetime, limit: int, offset: int = 0
 ) -> list[App]:
     """The latest first."""
-    query = f"""SELECT * FROM ({_ENDED} WHERE at >= %(since)s AND at <= %(until)s) a WHERE {wanted.sql}
-                ORDER BY ended_at DESC, namespace, app LIMIT %(limit)s OFFSET %(offset)s"""
-    return fetch(connection, App, query, since=since, until=until, limit=limit, offset=offset, **asdict(wanted))
+    query = wanted.apply(_ended().where(tables.app_history.c.at.between(since, until)))
+    app = query.selected_columns
+    return fetch(connection, App, page(query.order_by(app.ended_at.desc(), app.namespace, app.app), limit, offset))
 
 
 def endings(connection: Connection, since: datetime) -> dict[str, int]:
     """How many apps have ended since a moment, by their last state or as Rejected."""
-    query = f"""SELECT CASE WHEN {_REJECTED} THEN 'Rejected' ELSE state END, count(*) FROM sched.app_history
-                WHERE at >= %s GROUP BY 1"""
-    return dict(connection.execute(query, [since]).fetchall())
+    apps = tables.app_history
+    ending = case((_is_rejected(apps), "Rejected"), else_=apps.c.state)
+    return dict(rows(connection, select(ending, func.count()).where(apps.c.at >= since).group_by(ending)))
 
 
 def search_floor(connection: Connection, until: datetime) -> datetime | None:
     """How far back from a moment one search may reach. None if that is all of history."""
-    query = f"SELECT at FROM sched.app_history WHERE at < %s ORDER BY at DESC OFFSET {SEARCH_DEPTH} LIMIT 1"
-    found: datetime | None = one(connection, query, [until])
+    at = tables.app_history.c.at
+    query = select(at).where(at < until).order_by(at.desc()).offset(SEARCH_DEPTH).limit(1)
+    found: datetime | None = scalar(connection, query)
     return found
 
 
 def runs(connection: Connection, namespace: str, ids: list[str], uid: str = "") -> list[App]:
     """The apps that have had any of these ids: the live ones, the one whose UID begins so, and then the latest."""
-    parameters: dict[str, Any] = {"namespace": namespace, "ids": ids, "keys": [f"{namespace}/{id}" for id in ids]}
-    found = []
-    if one(connection, "SELECT true FROM sched.apps WHERE key = ANY (%(keys)s)", parameters):
-        tasks = "namespace = %(namespace)s AND app = ANY (%(keys)s)"
-        query = f"{_live(tasks)} WHERE a.key = ANY (%(keys)s) ORDER BY created_at DESC"
-        found = fetch(connection, App, _with_wait(query), **parameters)
-    # OFFSET 0 keeps the planner from walking the time index in the hope of an early match.
-    query = f"""SELECT * FROM ({_ENDED} WHERE namespace = %(namespace)s AND app = ANY (%(ids)s) OFFSET 0) a
-                ORDER BY starts_with(app_uid, %(uid)s) DESC, ended_at DESC LIMIT {MOST_NAMESAKES + 1}"""
-    return found + fetch(connection, App, query, uid=uid, **parameters)
+    key, task, history = tables.apps.c.key, tables.tasks.c, tables.app_history.c
+    keys, found = [f"{namespace}/{id}" for id in ids], []
+    if scalar(connection, select(key).where(among(key, keys))):
+        query = _live(task.namespace == namespace, among(task.app, keys)).where(among(key, keys))
+        found = fetch(connection, App, _with_wait(query.order_by(query.selected_columns.created_at.desc())))
+    past = fenced(_ended().where(history.namespace == namespace, among(history.app, ids)))
+    query = select(past).order_by(func.starts_with(past.c.app_uid, uid).desc(), past.c.ended_at.desc())
+    return found + fetch(connection, App, query.limit(MOST_NAMESAKES + 1))
 
 
 def row(connection: Connection, namespace: str, app_id: str) -> AppRow | None:
-    return next(iter(bodies(connection, AppRow, "sched.apps WHERE key = %(key)s", key=f"{namespace}/{app_id}")), None)
+    app = tables.apps.c
+    return next(iter(bodies(connection, AppRow, select(app.body).where(app.key == f"{namespace}/{app_id}"))), None)
 
 
 def began_after(connection: Connection, app: App) -> datetime | None:
     """When the last app of the same id ended. History knows a pod's app by its id alone."""
-    query = """SELECT max(at) FROM (SELECT at FROM sched.app_history WHERE namespace = %s AND app = %s OFFSET 0) a
-               WHERE at < coalesce(%s::timestamptz, 'infinity')"""
-    found: datetime | None = one(connection, query, [app.namespace, app.app, app.ended_at])
+    history = tables.app_history.c
+    at = fenced(select(history.at).where(history.namespace == app.namespace, history.app == app.app)).c.at
+    query = select(func.max(at))
+    found: datetime | None = scalar(connection, query.where(at < app.ended_at) if app.ended_at else query)
     return found
 
 
 def pods(connection: Connection, app: App, since: datetime | None, limit: int) -> list[AppPod]:
     """Those that wait, those that run, and then the latest that ended."""
-    query = f"""
-        SELECT t.name AS pod, t.key AS pod_uid, h.node, p.body -> 'requests' AS requests, t.body -> 'wait' AS wait,
-            CASE WHEN t.state = 'Evicting' THEN 'evicted' WHEN {HAS_ROOM} THEN 'running' WHEN {WAITS} THEN 'waiting'
-                 WHEN t.state = 'Killing' THEN 'killed' ELSE 'failed' END AS status,
-            to_timestamp((t.body -> 'created_at')::float8) AS created_at, NULL AS ended_at,
-            to_timestamp((h.body -> 'bound_at')::float8) AS bound_at
-        FROM (SELECT * FROM sched.tasks t WHERE namespace = %(namespace)s AND app = %(namespace)s || '/' || %(app)s
-              ORDER BY NOT {WAITS}, length(name), name LIMIT %(limit)s) t
-        LEFT JOIN sched.pods p USING (key) LEFT JOIN sched.allocations h USING (key)
-        ORDER BY NOT {WAITS}, length(t.name), t.name"""
-    parameters = _span(app, since)
-    found = [] if app.ended_at else fetch(connection, AppPod, query, limit=limit, **parameters)
-    query = f"""
-        WITH arrived AS (
-            SELECT * FROM (SELECT * FROM sched.arrival_history WHERE {_OF_APP} AND at < %(until)s OFFSET 0) a
-            WHERE NOT EXISTS (SELECT FROM sched.tasks t WHERE t.key = a.pod_uid) ORDER BY at DESC LIMIT %(limit)s
-        ), placed AS MATERIALIZED (
-            SELECT DISTINCT ON (pod_uid) pod_uid, node, bound_at, at, reason FROM sched.placement_history
-            WHERE {_OF_APP} AND bound_at IS NOT NULL ORDER BY pod_uid, at DESC
+    found = [] if app.ended_at else fetch(connection, AppPod, _live_pods(app, limit))
+    return found + fetch(connection, AppPod, _ended_pods(app, since, limit - len(found)))
+
+
+def _live_pods(app: App, limit: int) -> Query:
+    def order(task: FromClause) -> list[Expression]:
+        return [~is_waiting(task), func.length(task.c.name), task.c.name]
+
+    tasks, pod, held = tables.tasks, tables.pods, tables.allocations
+    its = select(tasks).where(tasks.c.namespace == app.namespace, tasks.c.app == f"{app.namespace}/{app.app}")
+    task = page(its.order_by(*order(tasks)), limit).subquery()
+    status = case(
+        (task.c.state == "Evicting", "evicted"),
+        (has_room(task), "running"),
+        (is_waiting(task), "waiting"),
+        (task.c.state == "Killing", "killed"),
+        else_="failed",
+    )
+    return (
+        select(
+            task.c.name.label("pod"),
+            task.c.key.label("pod_uid"),
+            status.label("status"),
+            held.c.node,
+            pod.c.body["requests"].label("requests"),
+            time_of(task.c.body, "created_at").label("created_at"),
+            time_of(held.c.body, "bound_at").label("bound_at"),
+            null().label("ended_at"),
+            task.c.body["wait"].label("wait"),
         )
-        SELECT a.pod, pod_uid, coalesce(p.reason, 'unplaced') AS status, p.node, a.rest -> 'requests' AS requests,
-            a.created_at, p.bound_at, NULL AS wait, coalesce(p.at, (
-                SELECT max(at) FROM (SELECT at FROM sched.task_history s
-                    WHERE (s.namespace, s.pod, s.pod_uid) = (a.namespace, a.pod, a.pod_uid) AND s.at >= a.at OFFSET 0) s
-            )) AS ended_at
-        FROM arrived a LEFT JOIN placed p USING (pod_uid) ORDER BY a.at DESC, length(a.pod), a.pod"""
-    return found + fetch(connection, AppPod, query, limit=limit - len(found), **parameters)
+        .select_from(task.outerjoin(pod, pod.c.key == task.c.key).outerjoin(held, held.c.key == task.c.key))
+        .order_by(*order(task))
+    )
+
+
+def _ended_pods(app: App, since: datetime | None, limit: int) -> Query:
+    arrivals, placement, step = tables.arrival_history, tables.placement_history.c, tables.task_history.c
+    its = _history_of(app, since, arrivals)
+    came = fenced(its.where(arrivals.c.at < app.ended_at) if app.ended_at else its)
+    gone = select(came).where(~exists().where(tables.tasks.c.key == came.c.pod_uid))
+    arrived = page(gone.order_by(came.c.at.desc()), limit).subquery()
+    placed = (
+        _history_of(app, since, tables.placement_history)
+        .with_only_columns(*placement["pod_uid", "node", "bound_at", "at", "reason"])
+        .where(placement.bound_at.is_not(None))
+        .ext(distinct_on(placement.pod_uid))
+        .order_by(placement.pod_uid, placement.at.desc())
+        .cte("placed")
+        .prefix_with("MATERIALIZED")
+    )
+    steps = select(step.at).where(same_pod(tables.task_history, arrived), step.at >= arrived.c.at).correlate(arrived)
+    last_step_at = select(func.max(fenced(steps).c.at)).scalar_subquery()
+    return (
+        select(
+            *arrived.c["pod", "pod_uid", "created_at"],
+            func.coalesce(placed.c.reason, "unplaced").label("status"),
+            placed.c.node,
+            arrived.c.rest["requests"].label("requests"),
+            placed.c.bound_at,
+            func.coalesce(placed.c.at, last_step_at).label("ended_at"),
+            null().label("wait"),
+        )
+        .outerjoin_from(arrived, placed, placed.c.pod_uid == arrived.c.pod_uid)
+        .order_by(arrived.c.at.desc(), func.length(arrived.c.pod), arrived.c.pod)
+    )
 
 
 def evictions(connection: Connection, app: App, since: datetime | None, side: str) -> list[Eviction]:
     """Those in which a pod of it was the `victim`, or the `preemptor`. The latest first."""
-    query = f"""SELECT * FROM audit.preemptions WHERE {side}_namespace = %(namespace)s AND {side}_app = %(app)s
-                AND at >= greatest(%(since)s, %(created_at)s - interval '5 minutes') AND at <= %(until)s
-                ORDER BY at DESC LIMIT 1000"""
-    return fetch(connection, Eviction, query, created_at=app.created_at, **_span(app, since))
+    eviction = views.preemptions.c
+    query = select(views.preemptions).where(
+        eviction[f"{side}_namespace"] == app.namespace,
+        eviction[f"{side}_app"] == app.app,
+        eviction.at >= app.created_at - timedelta(minutes=5),
+        *between(eviction.at, since, app.ended_at),
+    )
+    return fetch(connection, Eviction, query.order_by(eviction.at.desc()).limit(1000))
 
 
 def placements(connection: Connection, app: App, since: datetime | None, limit: int) -> list[Placement]:
     """The latest that bound."""
-    query = """SELECT * FROM (
-                   SELECT * FROM audit.placements WHERE namespace = %(namespace)s AND app = %(app)s
-                       AND coalesce(released_at, 'infinity') BETWEEN %(since)s AND %(until)s OFFSET 0) p
-               WHERE bound_at IS NOT NULL ORDER BY decided_at DESC, pod LIMIT %(limit)s"""
-    return fetch(connection, Placement, query, limit=limit, **_span(app, since))
+    placement = views.placements.c
+    released_at = func.coalesce(placement.released_at, cast("infinity", tables.TIME))
+    its = select(views.placements).where(placement.namespace == app.namespace, placement.app == app.app)
+    found = fenced(its.where(*between(released_at, since, app.ended_at)))
+    query = select(found).where(found.c.bound_at.is_not(None)).order_by(found.c.decided_at.desc(), found.c.pod)
+    return fetch(connection, Placement, page(query, limit))
 
 
 def last_wait(connection: Connection, app: App, since: datetime | None) -> Wait | None:
     """Of those that have ended, and preferably not one for its placeholders."""
-    source = f"""(SELECT wait AS body FROM (SELECT * FROM sched.wait_history WHERE {_OF_APP} OFFSET 0) w
-                  ORDER BY wait ->> 'code' = 'placeholders', at DESC LIMIT 1) w"""
-    return next(iter(bodies(connection, Wait, source, **_span(app, since))), None)
+    past = fenced(_history_of(app, since, tables.wait_history)).c
+    query = select(past.wait).order_by(past.wait["code"].astext == "placeholders", past.at.desc()).limit(1)
+    return next(iter(bodies(connection, Wait, query)), None)
 
 
-_OF_APP = "namespace = %(namespace)s AND app = %(app)s AND at >= %(since)s AND at <= %(until)s"
-
-
-def _span(app: App, since: datetime | None) -> dict[str, Any]:
-    return {
-        "namespace": app.namespace,
-        "app": app.app,
-        "since": since or "-infinity",
-        "until": app.ended_at or "infinity",
-    }
+def _history_of(app: App, since: datetime | None, table: FromClause) -> Query:
+    return select(table).where(
+        table.c.namespace == app.namespace, table.c.app == app.app, *between(table.c.at, since, app.ended_at)
+    )

@@ -1,14 +1,32 @@
 """The present: what each queue and node holds, why pods wait, and which configuration holds."""
 
 from datetime import datetime
+from typing import Literal
+
+from sqlalchemy import Double, Numeric, Subquery, case, cast, func, select, true, union_all
+from sqlalchemy.dialects.postgresql import JSON
 
 from pgsched.model.config import ACTIVE, DEFAULT_CONFIG, Config
 from pgsched.model.constraints import Labels, Taint
 from pgsched.model.decisions import QueueRow
+from pgsched.model.pods import Pod
 from pgsched.model.queue_specs import QueueSpec
 from pgsched.model.resources import Resources
-from pgsched.store.connection import Connection, one
-from pgsched.store.reads import WAITS, Row, bodies, fetch
+from pgsched.store import tables, views
+from pgsched.store.connection import Connection
+from pgsched.store.reads import Query, Row, bodies, fetch, objects, rows, scalar
+from pgsched.store.reads.expressions import (
+    Expression,
+    among,
+    entries,
+    errors_of,
+    is_pending,
+    is_unfinished,
+    is_waiting,
+    page,
+    priority_of,
+    text_of,
+)
 
 
 class Batch(Row, frozen=True):
@@ -53,41 +71,57 @@ class Configuration(Row, frozen=True):
 
 
 def queue_specs(connection: Connection) -> list[QueueSpec]:
-    return [row.spec for row in bodies(connection, QueueRow, "sched.queues")]
+    return [row.spec for row in bodies(connection, QueueRow, select(tables.queues.c.body))]
 
 
 def allocated_by_queue(connection: Connection) -> list[Batch]:
-    query = """SELECT body ->> 'queue' AS place, body ->> 'requests' AS requests, count(*) AS pods
-               FROM sched.allocations GROUP BY 1, 2"""
-    return _batches(connection, query)
+    body = tables.allocations.c.body
+    return _batches(connection, select(body["queue"].astext.label("place")), body)
 
 
 def pending_by_queue(connection: Connection) -> list[Batch]:
     """Pods that no queue has taken are under the empty name."""
-    query = """SELECT coalesce(a.body ->> 'queue', '') AS place, p.body ->> 'requests' AS requests, count(*) AS pods
-               FROM sched.tasks t JOIN sched.pods p USING (key) JOIN sched.apps a ON a.key = t.app
-               WHERE t.state IN ('New', 'Pending', 'Scheduling') GROUP BY 1, 2"""
-    return _batches(connection, query)
+    task, pod, app = tables.tasks, tables.pods, tables.apps
+    query = (
+        select(text_of(app.c.body, "queue").label("place"))
+        .select_from(task.join(pod, pod.c.key == task.c.key).join(app, app.c.key == task.c.app))
+        .where(is_pending(task))
+    )
+    return _batches(connection, query, pod.c.body)
 
 
-_RESIDENTS = """
-    SELECT (p.body ->> 'node') COLLATE "C" AS node, p.body FROM sched.pods p
-    WHERE p.body ? 'node' AND coalesce(p.body ->> 'phase', '') NOT IN ('Succeeded', 'Failed')
-    UNION ALL
-    SELECT h.node, p.body FROM sched.allocations h JOIN sched.pods p USING (key)
-    WHERE NOT h.body ? 'bound_at' AND NOT p.body ? 'node'"""
+def _batches(connection: Connection, places: Query, body: Expression) -> list[Batch]:
+    # Text groups several times faster than jsonb, and equal jsonb values have equal texts.
+    place, requests = places.selected_columns.place, body["requests"].astext
+    query = places.add_columns(cast(requests, JSON).label("requests"), func.count().label("pods"))
+    return fetch(connection, Batch, query.group_by(place, requests))
+
+
+def _residents() -> Subquery:
+    pod, held = tables.pods, tables.allocations
+    is_bound = pod.c.body.has_key("node")
+    bound = select(pod.c.body["node"].astext.collate("C").label("node"), pod.c.body).where(is_bound, is_unfinished(pod))
+    unbound = select(held.c.node, pod.c.body).where(
+        held.c.key == pod.c.key, ~held.c.body.has_key("bound_at"), ~is_bound
+    )
+    return union_all(bound, unbound).subquery()
 
 
 def used_by_node(connection: Connection, names: list[str]) -> dict[str, Resources]:
     """By every scheduler's pods, and by those that hold room and are not yet bound."""
-    query = f"""
-        SELECT node, json_object_agg(key, amount) AS used FROM (
-            SELECT node, key, sum(value::numeric * pods) AS amount
-            FROM (SELECT node, body -> 'requests' AS requests, count(*) AS pods FROM ({_RESIDENTS}) r
-                  WHERE node = ANY (%(names)b) GROUP BY 1, 2) b, jsonb_each(requests)
-            GROUP BY 1, 2) s
-        GROUP BY 1"""
-    return {each.node: each.used for each in fetch(connection, _Used, query, names=names)}
+    pod = _residents().c
+    requests = pod.body["requests"].label("requests")
+    alike = select(pod.node, requests, func.count().label("pods")).where(among(pod.node, names))
+    batch = alike.group_by(pod.node, requests).subquery()
+    each = entries(batch.c.requests)
+    sums = (
+        select(batch.c.node, each.c.key, func.sum(cast(each.c.value, Numeric) * batch.c.pods).label("amount"))
+        .join_from(batch, each, true())
+        .group_by(batch.c.node, each.c.key)
+        .subquery()
+    )
+    query = select(sums.c.node, func.json_object_agg(sums.c.key, sums.c.amount).label("used")).group_by(sums.c.node)
+    return {found.node: found.used for found in fetch(connection, _Used, query)}
 
 
 class _Used(Row, frozen=True):
@@ -95,70 +129,82 @@ class _Used(Row, frozen=True):
     used: Resources
 
 
-def _batches(connection: Connection, query: str) -> list[Batch]:
-    # Text groups several times faster than jsonb, and equal jsonb values have equal texts.
-    return fetch(connection, Batch, f"SELECT place, requests::json, pods FROM ({query}) b")
-
-
 def residents(connection: Connection, node: str) -> list[Resident]:
-    query = f"""SELECT body ->> 'namespace' AS namespace, body ->> 'name' AS pod, body -> 'requests' AS requests,
-                    CASE WHEN body ? 'member' THEN substring(body ->> 'app' FROM '/(.*)') END AS app,
-                    coalesce((body -> 'priority')::bigint, 0) AS priority
-                FROM ({_RESIDENTS}) r WHERE node = %(node)s ORDER BY 1, 2"""
-    return fetch(connection, Resident, query, node=node)
+    pod = _residents().c
+    query = select(
+        pod.body["namespace"].astext.label("namespace"),
+        pod.body["name"].astext.label("pod"),
+        case((pod.body.has_key("member"), func.substring(pod.body["app"].astext, "/(.*)"))).label("app"),
+        priority_of(pod.body).label("priority"),
+        pod.body["requests"].label("requests"),
+    )
+    return fetch(connection, Resident, query.where(pod.node == node).order_by("namespace", "pod"))
+
+
+def foreign_pods(connection: Connection) -> list[Pod]:
+    """Those that other schedulers have bound."""
+    body = tables.pods.c.body
+    return bodies(connection, Pod, select(body).where(body.has_key("node"), ~body.has_key("member")))
 
 
 def nodes(connection: Connection, *, name: str = "", labels: bool = False, limit: int | None = None) -> list[Node]:
     """The first so many or, given a name, that one. In order of name."""
-    query = f"""SELECT node, allocatable, taints, ready, cordoned, selected {", labels" * labels} FROM audit.nodes
-                WHERE %(name)s IN ('', node) ORDER BY node LIMIT %(limit)s"""
-    return fetch(connection, Node, query, name=name, limit=limit)
+    node = views.nodes.c
+    query = select(*node["node", "allocatable", "taints", "ready", "cordoned", "selected"])
+    if labels:
+        query = query.add_columns(node.labels)
+    if name:
+        query = query.where(node.node == name)
+    return fetch(connection, Node, page(query.order_by(node.node), limit))
 
 
-def capacity(connection: Connection, combine: str = "sum") -> Resources:
-    """The `sum` or the `max` of what the ready nodes within --node-selector offer."""
-    rows = connection.execute(
-        f"""SELECT key, {combine}(value::numeric{" * nodes" * (combine == "sum")})
-            FROM (SELECT allocatable, count(*) AS nodes FROM audit.nodes WHERE ready AND selected GROUP BY 1) alike,
-                jsonb_each(allocatable) GROUP BY 1"""
-    )
-    return {resource: int(amount) for resource, amount in rows if amount}
+def capacity(connection: Connection, combine: Literal["sum", "max"] = "sum") -> Resources:
+    """Of what the ready nodes within --node-selector offer."""
+    node = views.nodes.c
+    usable = select(node.allocatable, func.count().label("nodes")).where(node.ready, node.selected)
+    alike = usable.group_by(node.allocatable).subquery()
+    each = entries(alike.c.allocatable)
+    offered = cast(each.c.value, Numeric)
+    combined = func.sum(offered * alike.c.nodes) if combine == "sum" else func.max(offered)
+    query = select(each.c.key, combined).join_from(alike, each, true()).group_by(each.c.key)
+    return {resource: int(amount) for resource, amount in rows(connection, query) if amount}
 
 
 def node_states(connection: Connection) -> dict[str, int]:
-    query = """SELECT CASE WHEN NOT selected THEN 'unselected' WHEN NOT ready THEN 'not_ready'
-                           WHEN cordoned THEN 'cordoned' ELSE 'ready' END, count(*) FROM audit.nodes GROUP BY 1"""
-    return dict(connection.execute(query).fetchall())
+    node = views.nodes.c
+    state = case((~node.selected, "unselected"), (~node.ready, "not_ready"), (node.cordoned, "cordoned"), else_="ready")
+    return dict(rows(connection, select(state, func.count()).group_by(state)))
 
 
 def reasons(connection: Connection) -> list[Reason]:
     """Why pods wait, the commonest first. `undecided` stands for those that have yet to be tried."""
-    query = f"""SELECT coalesce(body -> 'wait' ->> 'code', 'undecided') AS reason, count(*) AS pods,
-                    to_timestamp(min((body -> 'created_at')::float8)) AS since
-                FROM sched.tasks t WHERE {WAITS} GROUP BY 1 ORDER BY 2 DESC, 1"""
+    body = tables.tasks.c.body
+    reason, pods = text_of(body["wait"], "code", "undecided").label("reason"), func.count().label("pods")
+    since = func.to_timestamp(func.min(cast(body["created_at"], Double))).label("since")
+    query = select(reason, pods, since).where(is_waiting(tables.tasks)).group_by(reason).order_by(pods.desc(), reason)
     return fetch(connection, Reason, query)
 
 
 def config(connection: Connection) -> Config:
-    source = "sched.objects WHERE kind = 'Config' AND key = %(key)s"
-    return next(iter(bodies(connection, Config, source, key=ACTIVE)), DEFAULT_CONFIG)
+    return objects.get(connection, Config, ACTIVE) or DEFAULT_CONFIG
 
 
 def configurations(connection: Connection, limit: int) -> list[Configuration]:
-    query = """SELECT version, at AS started_at, jsonb_path_query_array(body, '$.sources.*.error') AS errors
-               FROM sched.config_history ORDER BY at DESC LIMIT %(limit)s"""
-    return fetch(connection, Configuration, query, limit=limit)
+    past = tables.config_history.c
+    query = select(past.version, past.at.label("started_at"), errors_of(past.body).label("errors"))
+    return fetch(connection, Configuration, page(query.order_by(past.at.desc()), limit))
 
 
 def size_bytes(connection: Connection) -> int:
-    return int(one(connection, "SELECT pg_database_size(current_database())"))
+    return int(scalar(connection, select(func.pg_database_size(func.current_database()))))
 
 
 def repair_count(connection: Connection, since: datetime) -> int:
-    return int(one(connection, "SELECT count(*) FROM sched.repair_history WHERE at >= %s", [since]))
+    return int(scalar(connection, select(func.count()).where(tables.repair_history.c.at >= since)))
 
 
 def reservations(connection: Connection) -> dict[str, str]:
     """For each reserved node, the key of the app that it is reserved for."""
-    query = "SELECT jsonb_object_keys(body -> 'room'), key FROM sched.objects WHERE kind = 'Reservation'"
-    return dict(connection.execute(query).fetchall())
+    stored = tables.objects.c
+    query = select(func.jsonb_object_keys(stored.body["room"]), stored.key).where(stored.kind == "Reservation")
+    return dict(rows(connection, query))

@@ -2,19 +2,26 @@
 
 from collections.abc import Iterator
 
-from pgsched.store.connection import Connection, one
+from sqlalchemy import Text, cast, select, union_all
+
+from pgsched.store import tables
+from pgsched.store.connection import Connection
+from pgsched.store.reads import Query, compiled, scalar
 from pgsched.store.records import TABLES
 
 
 def revision(connection: Connection) -> int:
-    return int(one(connection, "SELECT revision FROM sched.leader") or 0)
+    return int(scalar(connection, select(tables.leader.c.revision)) or 0)
 
 
 def records(connection: Connection) -> Iterator[tuple[str, str]]:
     """The kind and the JSON text of each, in order of kind and key."""
-    tables = [f"""SELECT '{kind.__name__}' COLLATE "C", key, body FROM sched.{name}""" for kind, name in TABLES.items()]
-    everything = " UNION ALL ".join(["SELECT kind, key, body FROM sched.objects", *tables])
+    parts: list[Query] = [select(*tables.objects.c["kind", "key", "body"])]
+    for kind, name in TABLES.items():
+        table = tables.metadata.tables[f"sched.{name}"]
+        parts.append(select(cast(kind.__name__, Text).collate("C"), table.c.key, table.c.body))
+    record = union_all(*parts).subquery().c
     with connection.cursor("dump") as cursor:
         cursor.itersize = 2000
-        cursor.execute(f"SELECT kind, body::text FROM ({everything}) r ORDER BY kind, key")
+        cursor.execute(*compiled(select(record.kind, cast(record.body, Text)).order_by(record.kind, record.key)))
         yield from cursor

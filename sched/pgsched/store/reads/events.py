@@ -1,12 +1,16 @@
 """History as one stream of events."""
 
 from collections.abc import Collection
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from sqlalchemy import Text, cast, false, func, literal, select, union_all
+
+from pgsched.store import tables, views
 from pgsched.store.connection import Connection
-from pgsched.store.reads import Row, fetch
+from pgsched.store.reads import Query, Row, fetch, scalar
+from pgsched.store.reads.expressions import Expression, between, errors_of, fenced, page
 from pgsched.store.reads.pods import Eviction
 
 
@@ -33,91 +37,85 @@ class Scope:
     node: str = ""
 
 
-_ON_A_NODE = "namespace app pod pod_uid node"
+_NAMES = ("namespace", "app", "pod", "pod_uid", "node")
 _UNPLACED_END = "(?:New|Pending|Scheduling) (Rejected|Failed|Killing|Completed)"
 
 
-def _source(at: str, facts: str, rows: str, columns: str = "namespace app pod pod_uid", **renamed: str) -> str:
-    known = {name: name for name in columns.split()} | renamed
-    names = (f"""{known.get(name, "''")} COLLATE "C" AS {name}""" for name in _ON_A_NODE.split())
-    return f"SELECT {at} AS at, {', '.join(names)}, {facts} AS facts FROM {rows}"
+def _source(at: Expression, facts: Expression, **renamed: Expression) -> Query:
+    """The names come from the table of `at`, and are empty where it has no such column."""
+    known = dict(at.table.c.items()) | renamed
+    # Only if the branches of a union agree in type can they be merged in order, each read no further than needed.
+    names = (known.get(name, cast("", Text)).collate("C").label(name) for name in _NAMES)
+    return select(at.label("at"), *names, facts.label("facts"))
 
 
-def _facts(*columns: str) -> str:
-    return f"json_build_object({', '.join(f'{column!r}, {column}' for column in columns)})"
+def _facts(*columns: Expression) -> Expression:
+    return func.json_build_object(*(part for column in columns for part in (literal(column.name, Text), column)))
 
 
-_SOURCES = {
-    "leader": _source("at", _facts("instance", "epoch", "cause"), "sched.leader_history", ""),
-    "config": _source(
-        "at",
-        "json_build_object('version', version, 'errors', jsonb_path_query_array(body, '$.sources.*.error'))",
-        "sched.config_history",
-        "",
-    ),
-    "node": _source(
-        "at", _facts("deleted", "ready", "cordoned", "allocatable", "taints"), "audit.node_changes", "node"
-    ),
-    "app": _source(
-        "at",
-        _facts("states"),
-        "sched.app_step_history WHERE split_part(states, ' ', 1) <> substring(states FROM '\\w+$')",
-        "namespace app",
-    ),
-    "arrived": _source("at", "json_build_object('requests', rest -> 'requests')", "sched.arrival_history"),
-    # A wait ends after it starts, and saying so lets the index on its end serve.
-    "waiting": _source(
-        "started_at", _facts("figures"), "audit.waits WHERE (ended_at IS NULL OR ended_at >= %(since)s)"
-    ),
-    "started": _source("bound_at", _facts("chosen_by"), "audit.placements WHERE bound_at IS NOT NULL", _ON_A_NODE),
-    "evicted": _source(
-        "at",
-        "to_json(p)",
-        "audit.preemptions p",
-        "node",
-        namespace="victim_namespace",
-        app="victim_app",
-        pod="victim_pod",
-        pod_uid="victim_uid",
-    ),
-    "released": _source("at", _facts("reason", "bound_at"), "sched.placement_history", _ON_A_NODE),
-    # This table has no index by app, and an app's own events tell how it ended.
-    "ended": _source(
-        "at",
-        f"json_build_object('state', substring(states FROM '{_UNPLACED_END}'))",
-        f"sched.task_history WHERE %(app)s = '' AND states ~ '{_UNPLACED_END}'",
-    ),
-}
+def _sources() -> dict[str, Query]:
+    leader, config, node = tables.leader_history.c, tables.config_history.c, views.node_changes.c
+    app, task, arrival = tables.app_step_history.c, tables.task_history.c, tables.arrival_history.c
+    wait, placement, eviction = views.waits.c, views.placements.c, views.preemptions.c
+    release = tables.placement_history.c
+    changes_state = func.split_part(app.states, " ", 1) != func.substring(app.states, r"\w+$")
+    ending = func.substring(task.states, _UNPLACED_END).label("state")
+    return {
+        "leader": _source(leader.at, _facts(leader.instance, leader.epoch, leader.cause)),
+        "config": _source(config.at, _facts(config.version, errors_of(config.body).label("errors"))),
+        "node": _source(node.at, _facts(node.deleted, node.ready, node.cordoned, node.allocatable, node.taints)),
+        "app": _source(app.at, _facts(app.states)).where(changes_state),
+        "arrived": _source(arrival.at, _facts(arrival.rest["requests"].label("requests"))),
+        "waiting": _source(wait.started_at, _facts(wait.figures)),
+        "started": _source(placement.bound_at, _facts(placement.chosen_by)).where(placement.bound_at.is_not(None)),
+        "evicted": _source(
+            eviction.at,
+            _facts(*eviction),
+            namespace=eviction.victim_namespace,
+            app=eviction.victim_app,
+            pod=eviction.victim_pod,
+            pod_uid=eviction.victim_uid,
+        ),
+        "released": _source(release.at, _facts(release.reason, release.bound_at)),
+        "ended": _source(task.at, _facts(ending)).where(task.states.regexp_match(_UNPLACED_END)),
+    }
+
+
+_SOURCES = _sources()
 KINDS = tuple(_SOURCES)
 """In the order that events of one moment are told in."""
 
 
 def latest(connection: Connection, scope: Scope, limit: int, kinds: Collection[str] = KINDS) -> list[Event]:
     """The latest events, the oldest of them first."""
-    given = asdict(scope) | {"since": scope.since or "-infinity", "until": scope.until or "infinity"}
-    narrowed = "".join(f" AND {name} = %({name})s" for name in _ON_A_NODE.split() if given[name])
-    # For one pod or app, its own index is the way in, and OFFSET 0 keeps the planner off the index on time.
-    fence = "OFFSET 0" if scope.pod or scope.app else ""
-    branches = [
-        f"""(SELECT *, '{kind}' AS kind, {rank} AS rank
-             FROM (SELECT * FROM ({_SOURCES[kind]}) e WHERE at >= %(since)s AND at <= %(until)s {narrowed} {fence}) e
-             ORDER BY at DESC LIMIT %(limit)s)"""
-        for rank, kind in enumerate(KINDS)
-        if kind in kinds
-    ]
-    query = f"SELECT * FROM ({' UNION ALL '.join(branches)}) e ORDER BY at DESC, rank DESC, pod DESC LIMIT %(limit)s"
-    return fetch(connection, Event, query, limit=limit, **given)[::-1]
+    events = union_all(*(_latest_of(kind, scope, limit) for kind in KINDS if kind in kinds)).subquery()
+    query = select(events).order_by(events.c.at.desc(), events.c.rank.desc(), events.c.pod.desc())
+    return fetch(connection, Event, page(query, limit))[::-1]
+
+
+def _latest_of(kind: str, scope: Scope, limit: int) -> Query:
+    event = _SOURCES[kind].selected_columns
+    named = (event[name] == value for name in _NAMES if (value := getattr(scope, name)))
+    query = _SOURCES[kind].where(*between(event.at, scope.since, scope.until), *named)
+    if kind == "waiting" and scope.since:
+        # A wait ends after it starts, and saying so lets the index on its end serve.
+        query = query.where(views.waits.c.ended_at.is_(None) | (views.waits.c.ended_at >= scope.since))
+    if kind == "ended" and scope.app:
+        # This table has no index by app, and an app's own events tell how it ended.
+        query = query.where(false())
+    # For one pod or app, its own index is the way in.
+    found = fenced(query) if scope.pod or scope.app else query.subquery()
+    query = select(found, cast(kind, Text).label("kind"), literal(KINDS.index(kind)).label("rank"))
+    return page(query.order_by(found.c.at.desc()), limit)
 
 
 def evictions(connection: Connection, until: datetime, limit: int, offset: int = 0) -> list[Eviction]:
     """The latest first."""
-    query = """SELECT * FROM audit.preemptions WHERE at <= %(until)s
-               ORDER BY at DESC, victim_uid LIMIT %(limit)s OFFSET %(offset)s"""
-    return fetch(connection, Eviction, query, until=until, limit=limit, offset=offset)
+    eviction = views.preemptions.c
+    query = select(views.preemptions).where(eviction.at <= until).order_by(eviction.at.desc(), eviction.victim_uid)
+    return fetch(connection, Eviction, page(query, limit, offset))
 
 
 def eviction_count(connection: Connection, since: datetime) -> int:
-    [(count,)] = connection.execute(
-        "SELECT count(*) FROM audit.preemptions WHERE at >= %s AND reprieved_at IS NULL", [since]
-    )
-    return int(count)
+    eviction = views.preemptions.c
+    return int(scalar(connection, select(func.count()).where(eviction.at >= since, eviction.reprieved_at.is_(None))))

@@ -1,11 +1,14 @@
 """Who leads, and who has."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
-from pgsched.store import leadership
-from pgsched.store.connection import Connection, one
-from pgsched.store.reads import Row, fetch
+from sqlalchemy import and_, func, select, true
+
+from pgsched.store import leadership, tables, views
+from pgsched.store.connection import Connection
+from pgsched.store.reads import Row, fetch, scalar
+from pgsched.store.reads.expressions import among, page
 
 
 class Leadership(Row, frozen=True):
@@ -27,12 +30,21 @@ class Leadership(Row, frozen=True):
 
 def latest(connection: Connection, limit: int, offset: int = 0) -> list[Leadership]:
     """The latest first."""
-    query = """SELECT l.*, ended_at IS NULL AND state = 'held' AND holder = ANY (%(holders)s)
-                   AND renewed_at > now() - %(lease_s)s * interval '1 second' AS active, waiting_for, installation,
-                   extract(epoch FROM now() - renewed_at) AS silent_s
-               FROM audit.leaders l, sched.lease ORDER BY epoch DESC LIMIT %(limit)s OFFSET %(offset)s"""
-    holders = list(leadership.connected(connection))
-    return fetch(connection, Leadership, query, holders=holders, lease_s=leadership.LEASE_S, limit=limit, offset=offset)
+    leader, lease = views.leaders.c, tables.lease.c
+    is_active = and_(
+        leader.ended_at.is_(None),
+        lease.state == "held",
+        among(lease.holder, leadership.connected(connection)),
+        lease.renewed_at > func.now() - timedelta(seconds=leadership.LEASE_S),
+    )
+    query = select(
+        views.leaders,
+        is_active.label("active"),
+        lease.waiting_for,
+        lease.installation,
+        func.extract("epoch", func.now() - lease.renewed_at).label("silent_s"),
+    ).join_from(views.leaders, tables.lease, true())
+    return fetch(connection, Leadership, page(query.order_by(leader.epoch.desc()), limit, offset))
 
 
 def last(connection: Connection) -> Leadership | None:
@@ -44,5 +56,5 @@ def replicas(connection: Connection) -> int:
 
 
 def first_started_at(connection: Connection) -> datetime | None:
-    found: datetime | None = one(connection, "SELECT min(at) FROM sched.leader_history")
+    found: datetime | None = scalar(connection, select(func.min(tables.leader_history.c.at)))
     return found

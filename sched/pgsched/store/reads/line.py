@@ -1,8 +1,12 @@
 """Who stands in a waiting app's way in its queue: those ahead of it, and those that hold the room."""
 
+from sqlalchemy import BigInteger, Double, Integer, Text, case, cast, func, literal, select, true, union
+
 from pgsched.model.decisions import AppRow
+from pgsched.store import tables
 from pgsched.store.connection import Connection
-from pgsched.store.reads import WAITS, Row, below, fetch
+from pgsched.store.reads import Row, fetch
+from pgsched.store.reads.expressions import Expression, below, entries, is_waiting, page, priority_of
 
 
 class Holder(Row, frozen=True):
@@ -18,21 +22,30 @@ def ahead(connection: Connection, app: AppRow, limit: int) -> tuple[int, list[Ap
 
     The order is the one that the engine last published or, for an app that is not in it, priority and then age.
     """
-    query = f"""
-        WITH published AS (
-            SELECT e.key COLLATE "C", (e.value -> 'place')::int AS place
-            FROM sched.objects o, jsonb_each(o.body -> 'estimates') e WHERE o.kind = 'Outlook' AND o.key = %(queue)s
-        ), line AS (
-            SELECT key, body, row_number() OVER (
-                ORDER BY CASE WHEN %(key)s IN (SELECT key FROM published) THEN place END,
-                    -coalesce((body -> 'priority')::bigint, 0), (body -> 'created_at')::float8, key) AS number
-            FROM sched.apps LEFT JOIN published USING (key)
-            WHERE body ->> 'queue' = %(queue)s
-                AND key IN (SELECT app FROM sched.tasks t WHERE {WAITS} UNION SELECT %(key)s)
-        ), own AS (SELECT number FROM line WHERE key = %(key)s)
-        SELECT own.number - 1 AS total, body FROM line, own WHERE line.number < own.number
-        ORDER BY line.number LIMIT %(limit)s"""
-    found = fetch(connection, _Ahead, query, limit=limit, queue=app.queue, key=app.key)
+    apps, tasks, stored = tables.apps, tables.tasks, tables.objects
+    estimate = entries(stored.c.body["estimates"])
+    published = (
+        select(estimate.c.key.collate("C").label("key"), cast(estimate.c.value["place"], Integer).label("place"))
+        .join_from(stored, estimate, true())
+        .where(stored.c.kind == "Outlook", stored.c.key == app.queue)
+        .cte("published")
+    )
+    order: list[Expression] = [
+        case((literal(app.key).in_(select(published.c.key).correlate(None)), published.c.place)),
+        priority_of(apps.c.body).desc(),
+        cast(apps.c.body["created_at"], Double),
+        apps.c.key,
+    ]
+    waiting = union(select(tasks.c.app).where(is_waiting(tasks)), select(cast(app.key, Text)))
+    line = (
+        select(apps.c.key, apps.c.body, func.row_number().over(order_by=order).label("number"))
+        .outerjoin_from(apps, published, published.c.key == apps.c.key)
+        .where(apps.c.body["queue"].astext == app.queue, apps.c.key.in_(waiting))
+        .cte("line")
+    )
+    own = select(line.c.number).where(line.c.key == app.key).subquery()
+    query = select((own.c.number - 1).label("total"), line.c.body).where(line.c.number < own.c.number)
+    found = fetch(connection, _Ahead, page(query.order_by(line.c.number), limit))
     return (found[0].total if found else 0), [each.body for each in found]
 
 
@@ -43,7 +56,13 @@ class _Ahead(Row, frozen=True):
 
 def holders_in_queue(connection: Connection, queue: str, resource: str, limit: int) -> list[Holder]:
     """The apps below a queue that hold the most of a resource."""
-    query = f"""SELECT namespace, body ->> 'app' AS name, sum((body -> 'requests' -> %(resource)s)::bigint) AS amount
-                FROM sched.allocations WHERE {below("(body ->> 'queue')")} AND body -> 'requests' ? %(resource)s
-                GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2 LIMIT %(limit)s"""
-    return fetch(connection, Holder, query, queue=queue, resource=resource, limit=limit)
+    held = tables.allocations.c
+    name = held.body["app"].astext.label("name")
+    amount = func.sum(cast(held.body["requests"][resource], BigInteger)).label("amount")
+    query = (
+        select(held.namespace, name, amount)
+        .where(below(held.body["queue"].astext, queue), held.body["requests"].has_key(resource))
+        .group_by(held.namespace, name)
+        .order_by(amount.desc(), held.namespace, name)
+    )
+    return fetch(connection, Holder, page(query, limit))

@@ -1,10 +1,14 @@
 """Live pods and apps in bulk, with the fields that YuniKorn's REST API shows."""
 
+from sqlalchemy import func, select
+
 from pgsched.model.decisions import AppRow
 from pgsched.model.resources import Resources
 from pgsched.model.waits import Wait
+from pgsched.store import tables
 from pgsched.store.connection import Connection
-from pgsched.store.reads import Row, bodies, fetch
+from pgsched.store.reads import Query, Row, bodies, fetch
+from pgsched.store.reads.expressions import among, is_unfinished, priority_of, text_of
 
 
 class Member(Row, frozen=True):
@@ -39,37 +43,58 @@ class Tenant(Row, frozen=True):
     pods: int
 
 
-_MEMBERS = """
-    SELECT p.key AS uid, p.body ->> 'namespace' AS namespace, p.body ->> 'name' AS name, coalesce(t.app, '') AS app,
-        coalesce(h.node, p.body ->> 'node', '') AS node, p.body -> 'requests' AS requests,
-        coalesce(p.body -> 'priority', '0') AS priority, p.body -> 'created_at' AS created_at,
-        h.body -> 'decided_at' AS decided_at, coalesce(p.body -> 'member' ->> 'role', '') AS role,
-        p.body -> 'member' -> 'placeholder' IS NOT NULL AS placeholder, h.body -> 'evicted_at' IS NOT NULL AS evicted,
-        t.body -> 'wait' AS wait, t.body -> 'wait_seen_at' AS wait_seen_at
-    FROM sched.pods p LEFT JOIN sched.tasks t USING (key) LEFT JOIN sched.allocations h USING (key)
-    WHERE coalesce(p.body ->> 'phase', '') NOT IN ('Succeeded', 'Failed')"""
+def _members() -> Query:
+    pod, task, held = tables.pods, tables.tasks, tables.allocations
+    return (
+        select(
+            pod.c.key.label("uid"),
+            pod.c.body["namespace"].astext.label("namespace"),
+            pod.c.body["name"].astext.label("name"),
+            func.coalesce(task.c.app, "").label("app"),
+            func.coalesce(held.c.node, pod.c.body["node"].astext, "").label("node"),
+            pod.c.body["requests"].label("requests"),
+            priority_of(pod.c.body).label("priority"),
+            pod.c.body["created_at"].label("created_at"),
+            held.c.body["decided_at"].label("decided_at"),
+            text_of(pod.c.body["member"], "role").label("role"),
+            pod.c.body["member"]["placeholder"].is_not(None).label("placeholder"),
+            held.c.body["evicted_at"].is_not(None).label("evicted"),
+            task.c.body["wait"].label("wait"),
+            task.c.body["wait_seen_at"].label("wait_seen_at"),
+        )
+        .select_from(pod.outerjoin(task, task.c.key == pod.c.key).outerjoin(held, held.c.key == pod.c.key))
+        .where(is_unfinished(pod))
+        .order_by("name")
+    )
 
 
 def of_apps(connection: Connection, keys: list[str]) -> list[Member]:
-    return fetch(connection, Member, f"{_MEMBERS} AND t.app = ANY (%(keys)s) ORDER BY name", keys=keys)
+    return fetch(connection, Member, _members().where(among(tables.tasks.c.app, keys)))
 
 
 def on_nodes(connection: Connection, nodes: list[str]) -> list[Member]:
-    query = f"SELECT * FROM ({_MEMBERS}) m WHERE node = ANY (%(nodes)s) ORDER BY name"
-    return fetch(connection, Member, query, nodes=nodes)
+    members = _members()
+    return fetch(connection, Member, members.where(among(members.selected_columns.node, nodes)))
 
 
 def app_rows(connection: Connection, keys: list[str]) -> dict[str, AppRow]:
-    return {row.key: row for row in bodies(connection, AppRow, "sched.apps WHERE key = ANY (%(keys)s)", keys=keys)}
+    app = tables.apps.c
+    return {row.key: row for row in bodies(connection, AppRow, select(app.body).where(among(app.key, keys)))}
 
 
 def tenants(connection: Connection) -> list[Tenant]:
     """One row for each size of pod that an app has with room."""
-    query = """SELECT a.key, a.id AS app, coalesce(a.body ->> 'queue', 'root') AS queue,
-                   coalesce(a.body ->> 'user', '') AS user,
-                   coalesce(a.body -> 'user_groups', '[]') AS groups, requests, pods
-               FROM (SELECT namespace || '/' || (body ->> 'app') AS key, body -> 'requests' AS requests,
-                         count(*) AS pods
-                     FROM sched.allocations GROUP BY 1, 2) h JOIN sched.apps a USING (key)
-               ORDER BY a.key"""
-    return fetch(connection, Tenant, query)
+    app, held = tables.apps.c, tables.allocations.c
+    key = (held.namespace + "/" + held.body["app"].astext).label("key")
+    requests = held.body["requests"].label("requests")
+    batch = select(key, requests, func.count().label("pods")).group_by(key, requests).subquery()
+    query = select(
+        app.key,
+        app.id.label("app"),
+        text_of(app.body, "queue", "root").label("queue"),
+        text_of(app.body, "user").label("user"),
+        func.coalesce(app.body["user_groups"], func.jsonb_build_array()).label("groups"),
+        batch.c.requests,
+        batch.c.pods,
+    )
+    return fetch(connection, Tenant, query.where(batch.c.key == app.key).order_by(app.key))

@@ -1,50 +1,52 @@
 """Names that someone may have meant."""
 
+from sqlalchemy import func, select, union
+from sqlalchemy.dialects.postgresql import array
+
+from pgsched.store import tables
 from pgsched.store.connection import Connection
+from pgsched.store.reads import rows
+from pgsched.store.reads.expressions import among
 
 _NEIGHBOURS = 200
 
 
 def around(connection: Connection, namespace: str, name: str) -> set[str]:
     """The pods and apps of a namespace whose names sort near this one, and the latest to arrive."""
-    sources = {"tasks": "name", "apps": "id", "arrival_history": "pod", "app_history": "app"}
+    arrival = tables.arrival_history.c
     near = [
-        f"""(SELECT {column} FROM sched.{table} WHERE namespace = %(namespace)s AND {column} {side} %(name)s
-             ORDER BY {column} {order} LIMIT {_NEIGHBOURS})"""
-        for table, column in sources.items()
-        for side, order in (("<", "DESC"), (">=", "ASC"))
+        select(column).where(column.table.c.namespace == namespace, side).order_by(order).limit(_NEIGHBOURS)
+        for column in (tables.tasks.c.name, tables.apps.c.id, arrival.pod, tables.app_history.c.app)
+        for side, order in ((column < name, column.desc()), (column >= name, column.asc()))
     ]
-    latest = """SELECT unnest(ARRAY[pod, app]) FROM (SELECT * FROM sched.arrival_history ORDER BY at DESC LIMIT 500) a
-                WHERE namespace = %(namespace)s"""
-    rows = connection.execute(" UNION ".join([*near, latest]), {"namespace": namespace, "name": name})
-    return {found for (found,) in rows}
+    recent = select(*arrival["namespace", "pod", "app"]).order_by(arrival.at.desc()).limit(500).subquery().c
+    latest = select(func.unnest(array([recent.pod, recent.app]))).where(recent.namespace == namespace)
+    return {found for (found,) in rows(connection, union(*near, latest))}
 
 
 def namespaces(connection: Connection) -> list[str]:
     """Every one that history knows, found by skipping through an index."""
-    rows = connection.execute(
-        """WITH RECURSIVE known (namespace) AS (
-               SELECT min(namespace) FROM sched.app_step_history
-               UNION ALL
-               SELECT (SELECT min(namespace) FROM sched.app_step_history h WHERE h.namespace > known.namespace)
-               FROM known WHERE namespace IS NOT NULL)
-           SELECT namespace FROM known WHERE namespace IS NOT NULL LIMIT 2000"""
-    )
-    return [namespace for (namespace,) in rows]
+    namespace = tables.app_step_history.c.namespace
+    first = select(func.min(namespace).label("namespace"))
+    known = first.cte("known", recursive=True)
+    following = first.where(namespace > known.c.namespace).scalar_subquery()
+    known = known.union_all(select(following).where(known.c.namespace.is_not(None)))
+    query = select(known.c.namespace).where(known.c.namespace.is_not(None)).limit(2000)
+    return [found for (found,) in rows(connection, query)]
 
 
-def elsewhere(connection: Connection, among: list[str], name: str, app_ids: list[str]) -> list[str]:
+def elsewhere(connection: Connection, namespaces: list[str], name: str, app_ids: list[str]) -> list[str]:
     """Those of these namespaces that have had a pod of this name, or an app of one of these ids."""
-    rows = connection.execute(
-        """SELECT namespace FROM sched.arrival_history WHERE namespace = ANY (%(among)s) AND pod = %(name)s
-           UNION SELECT namespace FROM sched.app_step_history WHERE namespace = ANY (%(among)s) AND app = ANY (%(ids)s)
-           ORDER BY 1""",
-        {"among": among, "name": name, "ids": app_ids},
+    pod, app = tables.arrival_history.c, tables.app_step_history.c
+    query = union(
+        select(pod.namespace).where(among(pod.namespace, namespaces), pod.pod == name),
+        select(app.namespace).where(among(app.namespace, namespaces), among(app.app, app_ids)),
     )
-    return [namespace for (namespace,) in rows]
+    return [found for (found,) in rows(connection, query.order_by("namespace"))]
 
 
 def owned_ids(connection: Connection, namespace: str, name: str) -> list[str]:
     """The ids of live apps that stand for an owner of this name, whatever its kind."""
-    query = "SELECT id FROM sched.apps WHERE namespace = %s AND split_part(id, ':', 2) = %s LIMIT 10"
-    return [found for (found,) in connection.execute(query, [namespace, name])]
+    app = tables.apps.c
+    query = select(app.id).where(app.namespace == namespace, func.split_part(app.id, ":", 2) == name).limit(10)
+    return [found for (found,) in rows(connection, query)]

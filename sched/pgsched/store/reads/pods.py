@@ -2,10 +2,15 @@
 
 from datetime import datetime
 
+from sqlalchemy import FromClause, Subquery, case, cast, func, literal, select
+from sqlalchemy.dialects.postgresql import JSONB, distinct_on
+
 from pgsched.model.resources import Resources
 from pgsched.model.waits import Wait
-from pgsched.store.connection import Connection, one
-from pgsched.store.reads import Row, fetch
+from pgsched.store import tables, views
+from pgsched.store.connection import Connection
+from pgsched.store.reads import Query, Row, fetch, scalar
+from pgsched.store.reads.expressions import text_of, time_of
 
 MOST_NAMESAKES = 20
 
@@ -74,86 +79,100 @@ class Eviction(Row, frozen=True):
 
 def runs(connection: Connection, namespace: str, name: str, uid: str = "") -> list[PodRun]:
     """The one whose UID begins so, the live one, and then the latest."""
-    query = f"""
-        WITH steps AS (
-            SELECT DISTINCT ON (pod_uid) pod_uid, app, at, min(at) OVER (PARTITION BY pod_uid) AS first_at, states
-            FROM sched.task_history WHERE namespace = %(namespace)s AND pod = %(name)s
-            ORDER BY pod_uid, cycle_id DESC, states ~ '(Completed|Failed|Killed)$' DESC
-        ), arrived AS (
-            SELECT DISTINCT ON (pod_uid) * FROM sched.arrival_history WHERE namespace = %(namespace)s AND pod = %(name)s
-        ), live AS (
-            SELECT key AS pod_uid, state, substr(app, length(namespace) + 2) AS app,
-                to_timestamp((body -> 'created_at')::float8) AS created_at,
-                (SELECT p.body -> 'requests' FROM sched.pods p WHERE p.key = t.key) AS requests
-            FROM sched.tasks t WHERE namespace = %(namespace)s AND name = %(name)s
+    live, step, arrival = _live(namespace, name), _last_steps(namespace, name), _arrivals(namespace, name)
+    pod_uid = func.coalesce(live.c.pod_uid, step.c.pod_uid, arrival.c.pod_uid).label("pod_uid")
+    is_live = live.c.state.is_not(None).label("live")
+    seen_at = func.coalesce(arrival.c.at, step.c.first_at, live.c.created_at).label("seen_at")
+    query = (
+        select(
+            literal(namespace).label("namespace"),
+            literal(name).label("pod"),
+            pod_uid,
+            func.coalesce(live.c.app, step.c.app, arrival.c.app).label("app"),
+            func.coalesce(live.c.created_at, arrival.c.created_at, step.c.first_at).label("created_at"),
+            seen_at,
+            is_live,
+            func.coalesce(live.c.state, func.substring(step.c.states, r"\w+$"), "Completed").label("state"),
+            case((live.c.state.is_(None), step.c.at)).label("ended_at"),
+            func.coalesce(live.c.requests, cast(arrival.c.rest["requests"], JSONB)).label("requests"),
         )
-        SELECT %(namespace)s::text AS namespace, %(name)s::text AS pod, pod_uid, coalesce(l.app, s.app, a.app) AS app,
-            coalesce(l.created_at, a.created_at, s.first_at) AS created_at, l.state IS NOT NULL AS live,
-            coalesce(a.at, s.first_at, l.created_at) AS seen_at, CASE WHEN l.state IS NULL THEN s.at END AS ended_at,
-            coalesce(l.state, substring(s.states FROM '\\w+$'), 'Completed') AS state,
-            coalesce(l.requests, (a.rest -> 'requests')::jsonb) AS requests
-        FROM live l FULL JOIN steps s USING (pod_uid) FULL JOIN arrived a USING (pod_uid)
-        ORDER BY starts_with(pod_uid, %(uid)s) DESC, live DESC, seen_at DESC LIMIT {MOST_NAMESAKES + 1}"""
-    found = fetch(connection, PodRun, query, namespace=namespace, name=name, uid=uid)
-    if any(run.live for run in found):
-        return found
-    named = "body ->> 'namespace' = %(namespace)s AND body ->> 'name' = %(name)s"
-    return [*fetch(connection, PodRun, _UNTRIED.format(named), namespace=namespace, name=name), *found]
+        .join_from(live, step, step.c.pod_uid == live.c.pod_uid, full=True)
+        .join(arrival, arrival.c.pod_uid == func.coalesce(live.c.pod_uid, step.c.pod_uid), full=True)
+        .order_by(func.starts_with(pod_uid, uid).desc(), is_live.desc(), seen_at.desc())
+    )
+    return fetch(connection, PodRun, query.limit(MOST_NAMESAKES + 1))
 
 
-_UNTRIED = """
-    SELECT body ->> 'namespace' AS namespace, body ->> 'name' AS pod, key AS pod_uid,
-        substr(body ->> 'app', length(body ->> 'namespace') + 2) AS app, created_at, created_at AS seen_at,
-        true AS live, 'Scheduling' AS state, NULL AS ended_at, body -> 'requests' AS requests
-    FROM sched.pods p, to_timestamp((body -> 'created_at')::float8) AS created_at
-    WHERE {} AND body ? 'member' AND NOT body ?| ARRAY['node', 'phase', 'gone_by']
-        AND NOT EXISTS (SELECT FROM sched.tasks t WHERE t.key = p.key)
-    ORDER BY created_at, pod LIMIT 1"""
-"""A pod of a backlog has no task, and may have no app, until its first turn."""
+def _live(namespace: str, name: str) -> Subquery:
+    task, pod = tables.tasks.c, tables.pods.c
+    query = select(
+        task.key.label("pod_uid"),
+        task.state,
+        func.substr(task.app, func.length(task.namespace) + 2).label("app"),
+        time_of(task.body, "created_at").label("created_at"),
+        select(pod.body["requests"]).where(pod.key == task.key).label("requests"),
+    )
+    return query.where(task.namespace == namespace, task.name == name).subquery()
 
 
-def untried_of_app(connection: Connection, keys: list[str]) -> PodRun | None:
-    """The oldest pod that has yet to get a task, of any of these apps."""
-    return next(iter(fetch(connection, PodRun, _UNTRIED.format("body ->> 'app' = ANY(%(keys)s)"), keys=keys)), None)
+def _last_steps(namespace: str, name: str) -> Subquery:
+    step = tables.task_history.c
+    first_at = func.min(step.at).over(partition_by=step.pod_uid).label("first_at")
+    return (
+        select(step.pod_uid, step.app, step.at, first_at, step.states)
+        .where(step.namespace == namespace, step.pod == name)
+        .ext(distinct_on(step.pod_uid))
+        .order_by(step.pod_uid, step.cycle_id.desc(), step.states.regexp_match("(Completed|Failed|Killed)$").desc())
+        .subquery()
+    )
 
 
-_ITS = "namespace = %(namespace)s AND pod = %(pod)s AND pod_uid = %(uid)s"
+def _arrivals(namespace: str, name: str) -> Subquery:
+    arrival = tables.arrival_history.c
+    query = select(tables.arrival_history).where(arrival.namespace == namespace, arrival.pod == name)
+    return query.ext(distinct_on(arrival.pod_uid)).subquery()
 
 
 def placements(connection: Connection, run: PodRun) -> list[Placement]:
     """The latest first."""
-    query = f"SELECT * FROM audit.placements WHERE {_ITS} ORDER BY released_at DESC NULLS FIRST LIMIT 50"
-    return fetch(connection, Placement, query, **_key(run))
+    query = _rows_of(run, views.placements).order_by(views.placements.c.released_at.desc().nulls_first())
+    return fetch(connection, Placement, query.limit(50))
 
 
 def waits(connection: Connection, run: PodRun) -> list[Waited]:
     """The latest first."""
-    query = f"SELECT * FROM audit.waits WHERE {_ITS} ORDER BY ended_at DESC NULLS FIRST LIMIT 1000"
-    return fetch(connection, Waited, query, **_key(run))
+    query = _rows_of(run, views.waits).order_by(views.waits.c.ended_at.desc().nulls_first())
+    return fetch(connection, Waited, query.limit(1000))
+
+
+def _rows_of(run: PodRun, view: FromClause) -> Query:
+    return select(view).filter_by(namespace=run.namespace, pod=run.pod, pod_uid=run.pod_uid)
 
 
 def evictions(connection: Connection, run: PodRun, side: str) -> list[Eviction]:
     """Those in which it was the `victim`, or the `preemptor`. The latest first."""
-    query = f"""SELECT * FROM audit.preemptions
-                WHERE {side}_namespace = %(namespace)s AND {side}_pod = %(pod)s AND {side}_uid = %(uid)s
-                ORDER BY at DESC LIMIT 200"""
-    return fetch(connection, Eviction, query, **_key(run))
+    eviction = views.preemptions.c
+    query = select(views.preemptions).where(
+        eviction[f"{side}_namespace"] == run.namespace,
+        eviction[f"{side}_pod"] == run.pod,
+        eviction[f"{side}_uid"] == run.pod_uid,
+    )
+    return fetch(connection, Eviction, query.order_by(eviction.at.desc()).limit(200))
 
 
 def measured_at(connection: Connection, run: PodRun) -> datetime | None:
     """When the figures of its present wait were taken."""
-    query = "SELECT to_timestamp((body -> 'wait_seen_at')::float8) FROM sched.tasks WHERE key = %s"
-    found: datetime | None = one(connection, query, [run.pod_uid])
+    task = tables.tasks.c
+    query = select(time_of(task.body, "wait_seen_at")).where(task.key == run.pod_uid)
+    found: datetime | None = scalar(connection, query)
     return found
 
 
 def foreign_node(connection: Connection, namespace: str, name: str) -> str | None:
     """The node of another scheduler's pod: empty if it has none, and None if there is no such pod."""
-    query = """SELECT coalesce(body ->> 'node', '') FROM sched.pods
-               WHERE body ->> 'name' = %s AND body ->> 'namespace' = %s AND NOT body ? 'member'"""
-    found: str | None = one(connection, query, [name, namespace])
+    body = tables.pods.c.body
+    query = select(text_of(body, "node")).where(
+        body["name"].astext == name, body["namespace"].astext == namespace, ~body.has_key("member")
+    )
+    found: str | None = scalar(connection, query)
     return found
-
-
-def _key(run: PodRun) -> dict[str, str]:
-    return {"namespace": run.namespace, "pod": run.pod, "uid": run.pod_uid}

@@ -1,14 +1,20 @@
 """What it takes to replay a stretch of history."""
 
-from datetime import datetime
+import math
+from datetime import datetime, timedelta
+
+from sqlalchemy import Double, Subquery, case, cast, func, select, true, union, union_all
+from sqlalchemy.dialects.postgresql import distinct_on
 
 from pgsched.model.config import Config
 from pgsched.model.groups import Group
 from pgsched.model.nodes import Node
 from pgsched.model.pods import Pod
 from pgsched.model.resources import Resources
+from pgsched.store import views
 from pgsched.store.connection import Connection
 from pgsched.store.reads import Row, fetch
+from pgsched.store.reads.expressions import Expression, same_pod
 
 
 class Life(Row, frozen=True):
@@ -54,93 +60,88 @@ class PastUse(Row, frozen=True):
     amount: float
 
 
-def _epoch(column: str) -> str:
-    return f"extract(epoch FROM {column})::float8"
+def _epoch(moment: Expression) -> Expression:
+    return cast(func.extract("epoch", moment), Double)
 
 
 def lives(connection: Connection, since: datetime, until: datetime, most: int) -> list[Life]:
     """The pods that came in the stretch, or ran or waited at its start."""
-    same = "x.namespace = w.namespace AND x.pod = w.pod AND x.pod_uid = w.pod_uid"
-    return fetch(
-        connection,
-        Life,
-        f"""WITH w AS (
-                SELECT namespace, pod, pod_uid FROM audit.arrivals WHERE at >= %(since)s AND at < %(until)s
-                UNION SELECT namespace, pod, pod_uid FROM audit.placements
-                WHERE decided_at < %(since)s AND (released_at IS NULL OR released_at > %(since)s)
-                UNION SELECT namespace, pod, pod_uid FROM audit.waits
-                WHERE started_at < %(since)s AND (ended_at IS NULL OR ended_at >= %(since)s)
-                LIMIT %(most)s)
-            SELECT w.pod_uid AS uid, w.namespace, w.pod AS name, a.record AS pod, {_epoch("a.at")} AS seen_at, p.queue,
-                p.node, p.requests, {_epoch("p.bound_at")} AS bound_at, {_epoch("p.released_at")} AS released_at,
-                p.release_reason, {_epoch("e.at")} AS ended_at
-            FROM w
-            LEFT JOIN LATERAL (SELECT at, record FROM audit.arrivals x WHERE {same} ORDER BY at LIMIT 1) a ON true
-            LEFT JOIN LATERAL (
-                SELECT * FROM audit.placements x WHERE {same} AND bound_at IS NOT NULL ORDER BY bound_at LIMIT 1
-            ) p ON true
-            LEFT JOIN LATERAL (
-                SELECT min(at) AS at FROM audit.task_transitions x
-                WHERE p.bound_at IS NULL AND {same} AND to_state IN ('Completed', 'Killed')
-            ) e ON true
-            ORDER BY w.pod_uid""",
-        since=since,
-        until=until,
-        most=most,
+    arrival, placement, step = views.arrivals.c, views.placements.c, views.task_transitions.c
+    pod = _present(since, until, most)
+    its_arrivals = select(arrival.at, arrival.record).where(same_pod(views.arrivals, pod))
+    arrived = its_arrivals.order_by(arrival.at).limit(1).lateral()
+    its_bindings = select(views.placements).where(same_pod(views.placements, pod), placement.bound_at.is_not(None))
+    placed = its_bindings.order_by(placement.bound_at).limit(1).lateral()
+    its_end = same_pod(views.task_transitions, pod) & step.to_state.in_(("Completed", "Killed"))
+    ended = select(func.min(step.at).label("at")).where(placed.c.bound_at.is_(None), its_end).lateral()
+    query = select(
+        pod.c.pod_uid.label("uid"),
+        pod.c.namespace,
+        pod.c.pod.label("name"),
+        arrived.c.record.label("pod"),
+        _epoch(arrived.c.at).label("seen_at"),
+        *placed.c["queue", "node", "requests", "release_reason"],
+        _epoch(placed.c.bound_at).label("bound_at"),
+        _epoch(placed.c.released_at).label("released_at"),
+        _epoch(ended.c.at).label("ended_at"),
+    ).select_from(pod.outerjoin(arrived, true()).outerjoin(placed, true()).outerjoin(ended, true()))
+    return fetch(connection, Life, query.order_by(pod.c.pod_uid))
+
+
+def _present(since: datetime, until: datetime, most: int) -> Subquery:
+    arrival, placement, wait = views.arrivals.c, views.placements.c, views.waits.c
+    names = "namespace", "pod", "pod_uid"
+    came = select(*arrival[names]).where(arrival.at >= since, arrival.at < until)
+    ran = select(*placement[names]).where(
+        placement.decided_at < since, placement.released_at.is_(None) | (placement.released_at > since)
     )
+    waited = select(*wait[names]).where(wait.started_at < since, wait.ended_at.is_(None) | (wait.ended_at >= since))
+    return union(came, ran, waited).limit(most).subquery()
 
 
 def apps(connection: Connection, since: datetime, until: datetime) -> list[AppLife]:
     """Oldest first."""
-    return fetch(
-        connection,
-        AppLife,
-        f"""SELECT namespace || '/' || app AS key, app_uid AS uid, {_epoch("created_at")} AS created_at,
-                queue, pod_group AS group
-            FROM audit.apps WHERE created_at < %(until)s AND (ended_at IS NULL OR ended_at >= %(since)s)
-            ORDER BY apps.created_at, ended_at""",
-        since=since,
-        until=until,
-    )
+    app = views.apps.c
+    query = select(
+        (app.namespace + "/" + app.app).label("key"),
+        app.app_uid.label("uid"),
+        _epoch(app.created_at).label("created_at"),
+        app.queue,
+        app.pod_group.label("group"),
+    ).where(app.created_at < until, app.ended_at.is_(None) | (app.ended_at >= since))
+    return fetch(connection, AppLife, query.order_by(app.created_at, app.ended_at))
 
 
 def nodes(connection: Connection, since: datetime, until: datetime) -> list[NodeState]:
     """Each as it was at the start, then the changes, in order."""
-    return fetch(
-        connection,
-        NodeState,
-        f"""SELECT {_epoch("at")} AS at, node AS name, record AS node FROM (
-                (SELECT DISTINCT ON (node) * FROM audit.node_changes WHERE at <= %(since)s
-                 ORDER BY node, at DESC, cycle_id DESC)
-                UNION ALL SELECT * FROM audit.node_changes WHERE at > %(since)s AND at < %(until)s) changes
-            ORDER BY cycle_id, name""",
-        since=since,
-        until=until,
-    )
+    change = views.node_changes.c
+    changes = select(*change["at", "node", "record", "cycle_id"])
+    before = changes.where(change.at <= since).order_by(change.node, change.at.desc(), change.cycle_id.desc())
+    during = changes.where(change.at > since, change.at < until)
+    state = union_all(before.ext(distinct_on(change.node)), during).subquery().c
+    query = select(_epoch(state.at).label("at"), state.node.label("name"), state.record.label("node"))
+    return fetch(connection, NodeState, query.order_by(state.cycle_id, state.node))
 
 
 def configs(connection: Connection, since: datetime, until: datetime) -> list[ConfigState]:
-    return fetch(
-        connection,
-        ConfigState,
-        f"""SELECT {_epoch("started_at")} AS at, record AS config FROM audit.configurations
-            WHERE started_at < %(until)s AND (ended_at IS NULL OR ended_at > %(since)s) ORDER BY cycle_id""",
-        since=since,
-        until=until,
+    config = views.configurations.c
+    query = select(_epoch(config.started_at).label("at"), config.record.label("config")).where(
+        config.started_at < until, config.ended_at.is_(None) | (config.ended_at > since)
     )
+    return fetch(connection, ConfigState, query.order_by(config.cycle_id))
 
 
 def past_use(connection: Connection, before: datetime, half_life_s: float) -> list[PastUse]:
     """What each queue had used in the whole hours before a moment, as an average in which older hours count less."""
-    return fetch(
-        connection,
-        PastUse,
-        """SELECT queue, resource, sum(
-                   resource_seconds * CASE resource WHEN 'cpu' THEN 1000 ELSE 1 END * ln(2) / %(half_life_s)s
-                   * 0.5 ^ ((extract(epoch FROM %(before)s - hour) - 1800) / %(half_life_s)s))::float8 AS amount
-               FROM audit.usage
-               WHERE hour + '1 hour' <= %(before)s AND hour > %(before)s - 10 * %(half_life_s)s * interval '1 second'
-               GROUP BY 1, 2 ORDER BY 1, 2""",
-        before=before,
-        half_life_s=half_life_s,
+    use = views.usage.c
+    earliest = func.to_timestamp(max(before.timestamp() - 10 * half_life_s, 0))
+    age_s = before.timestamp() - _epoch(use.hour) - 1800
+    weight = math.log(2) / half_life_s * func.power(0.5, age_s / half_life_s)
+    amount = func.sum(use.resource_seconds * case((use.resource == "cpu", 1000), else_=1) * weight)
+    query = (
+        select(use.queue, use.resource, amount.label("amount"))
+        .where(use.hour <= before - timedelta(hours=1), use.hour > earliest)
+        .group_by(use.queue, use.resource)
+        .order_by(use.queue, use.resource)
     )
+    return fetch(connection, PastUse, query)

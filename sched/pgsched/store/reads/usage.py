@@ -3,13 +3,18 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any
+
+from sqlalchemy import Double, Integer, cast, column, func, literal, select, true, union_all, values
 
 from pgsched.model.resources import CPU
-from pgsched.store.connection import Connection, one
+from pgsched.store import tables, views
+from pgsched.store.connection import Connection
+from pgsched.store.reads import Query, rows, scalar
+from pgsched.store.reads.expressions import Expression, fenced
 
 HOUR = timedelta(hours=1)
 GROUPS = {"queue": "queue", "namespace": "namespace", "user": "user_name"}
+_ONE: Expression = cast(literal(1), Double)
 
 Series = dict[str, list[float]]
 """By queue: the mean level in each step."""
@@ -19,9 +24,9 @@ def totals(
     connection: Connection, since: datetime, until: datetime, by: Sequence[str], namespace: str = ""
 ) -> dict[tuple[str, ...], dict[str, float]]:
     """Resource-seconds by group. Exact, except that an hour whose placements have expired counts whole."""
-    mark, first = connection.execute(
-        "SELECT summed_until, least(summed_until, (SELECT min(hour) FROM sched.usage)) FROM sched.usage_mark"
-    ).fetchone() or (since, since)
+    hourly, summed_until = tables.usage.c, tables.usage_mark.c.summed_until
+    bounds = select(summed_until, func.least(summed_until, select(func.min(hourly.hour)).scalar_subquery()))
+    [(mark, first)] = rows(connection, bounds) or [(since, since)]
     since = max(since, first)
     if since < mark and _has_expired(connection, since):
         since = _hour_of(since)
@@ -32,18 +37,15 @@ def totals(
     end = max(start, min(_hour_of(until), _hour_of(mark)))
     if since >= mark:
         start = end = since
-    columns = ", ".join(f'{GROUPS[name]} COLLATE "C"' for name in by)
-    parts = ["sched.usage WHERE hour >= %(start)s AND hour < %(end)s"]
-    parts += ["audit.usage_between(%(since)s, %(start)s)"] * (since < start)
-    parts += ["audit.usage_between(%(end)s, %(until)s)"] * (end < until)
-    rows = connection.execute(
-        f"""SELECT {columns}, resource, sum(resource_seconds)::float8
-            FROM ({" UNION ALL ".join(f"SELECT * FROM {part}" for part in parts)}) u
-            WHERE %(namespace)s IN ('', namespace) GROUP BY {columns}, resource""",
-        {"since": since, "start": start, "end": end, "until": until, "namespace": namespace},
-    )
+    parts = [select(tables.usage).where(hourly.hour >= start, hourly.hour < end)]
+    parts += [select(views.usage_between(a, b)) for a, b in ((since, start), (end, until)) if a < b]
+    use = union_all(*parts).subquery().c
+    groups = [*(use[GROUPS[name]].collate("C") for name in by), use.resource]
+    query = select(*groups, cast(func.sum(use.resource_seconds), Double)).group_by(*groups)
+    if namespace:
+        query = query.where(use.namespace == namespace)
     found: defaultdict[tuple[str, ...], dict[str, float]] = defaultdict(dict)
-    for *group, resource, seconds in rows:
+    for *group, resource, seconds in rows(connection, query):
         found[tuple(group)][resource] = seconds
     return dict(found)
 
@@ -55,9 +57,10 @@ def _hour_of(moment: datetime) -> datetime:
 def _has_expired(connection: Connection, moment: datetime) -> bool:
     """Whether this moment cuts an hour whose placements no longer add up to its total."""
     hour = _hour_of(moment)
-    query = """SELECT (SELECT sum(resource_seconds) FROM sched.usage WHERE hour = %(hour)s) > 1.000001 *
-                   (SELECT coalesce(sum(resource_seconds), 0) FROM audit.usage_between(%(hour)s, %(next)s))"""
-    return moment != hour and bool(one(connection, query, {"hour": hour, "next": hour + HOUR}))
+    hourly, placed = tables.usage.c, views.usage_between(hour, hour + HOUR).c
+    total = select(func.sum(hourly.resource_seconds)).where(hourly.hour == hour).scalar_subquery()
+    left = select(func.coalesce(func.sum(placed.resource_seconds), 0)).scalar_subquery()
+    return moment != hour and bool(scalar(connection, select(total > left * 1.000001)))
 
 
 def held(connection: Connection, resource: str, since: datetime, until: datetime, steps: int) -> Series:
@@ -65,59 +68,79 @@ def held(connection: Connection, resource: str, since: datetime, until: datetime
     step = (until - since) / steps
     summed = 0
     if since == _hour_of(since) and not step % HOUR:
-        mark = one(connection, "SELECT summed_until FROM sched.usage_mark") or since
+        mark = scalar(connection, select(tables.usage_mark.c.summed_until)) or since
         summed = min(max(0, (mark - since) // step), steps - 1)
     split = since + summed * step
-    spans = "SELECT queue, bound_at, released_at, (requests -> %(resource)s)::float8 FROM audit.placements"
-    series = _levels(connection, spans, "released_at", split, until, steps - summed, resource=resource)
+    placement, hourly = views.placements.c, tables.usage.c
+    amount = cast(placement.requests[resource], Double)
+    spans = _spans(placement.queue, placement.bound_at, placement.released_at, amount)
+    series = _levels(connection, spans, split, until, steps - summed)
     series = defaultdict(lambda: [0.0] * steps, {queue: [0.0] * summed + levels for queue, levels in series.items()})
-    rows = connection.execute(
-        """SELECT queue, floor((date_part('epoch', hour) - %s) / %s)::int, sum(resource_seconds)::float8
-           FROM sched.usage WHERE hour >= %s AND hour < %s AND resource = %s GROUP BY 1, 2""",
-        [since.timestamp(), step.total_seconds(), since, split, resource],
+    its_step = cast(func.floor(_in_steps(hourly.hour, since, step.total_seconds())), Integer)
+    query = (
+        select(hourly.queue, its_step, cast(func.sum(hourly.resource_seconds), Double))
+        .where(hourly.hour >= since, hourly.hour < split, hourly.resource == resource)
+        .group_by(hourly.queue, its_step)
     )
-    for queue, index, seconds in rows.fetchall():
+    for queue, index, seconds in rows(connection, query):
         series[queue][index] = seconds * (1000 if resource == CPU else 1) / step.total_seconds()
     return dict(series)
 
 
 def waiting(connection: Connection, since: datetime, until: datetime, steps: int) -> Series:
     """How many pods waited."""
-    spans = "SELECT queue, started_at, ended_at, 1::float8 FROM audit.waits"
-    return _levels(connection, spans, "ended_at", since, until, steps)
+    wait = views.waits.c
+    return _levels(connection, _spans(wait.queue, wait.started_at, wait.ended_at), since, until, steps)
 
 
 def live_apps(connection: Connection, since: datetime, until: datetime, steps: int) -> Series:
-    spans = "SELECT queue, created_at, ended_at, 1::float8 FROM audit.apps"
-    return _levels(connection, spans, "ended_at", since, until, steps)
+    app = views.apps.c
+    return _levels(connection, _spans(app.queue, app.created_at, app.ended_at), since, until, steps)
 
 
-def _levels(
-    connection: Connection, spans: str, end: str, since: datetime, until: datetime, steps: int, **more: Any
-) -> Series:
-    """A span raises the level where it begins and lowers it where it ends, so its length costs nothing.
+def _spans(queue: Expression, began: Expression, ended: Expression, amount: Expression = _ONE) -> Query:
+    return select(queue, began.label("began"), ended.label("ended"), amount.label("amount"))
 
-    `spans` selects a queue, a beginning, the column `end` and an amount. `a` and `b` are its ends, counted in steps.
-    """
-    rows = connection.execute(
-        f"""WITH spans AS (
-                SELECT queue, amount, (date_part('epoch', began) - %(origin)s) / %(step_s)s AS a,
-                    (date_part('epoch', ended) - %(origin)s) / %(step_s)s AS b
-                FROM ({spans} WHERE {end} IS NULL UNION ALL {spans} WHERE {end} > %(since)s)
-                    s (queue, began, ended, amount)
-                OFFSET 0
-            ), alike AS (
-                SELECT queue, floor(greatest(a, 0)) AS first, floor(b) AS last, sum(amount) AS amount,
-                    sum(amount * greatest(a, 0)) AS a, sum(amount * b) AS b
-                FROM spans WHERE a IS NOT NULL AND amount IS NOT NULL GROUP BY 1, 2, 3
-            )
-            SELECT queue, step::int, sum(change), sum(change * (step + 1) - moment)
-            FROM alike, LATERAL (VALUES (first, amount, a), (last, -amount, -b)) e (step, change, moment)
-            WHERE step < {steps} GROUP BY 1, 2""",
-        {"since": since, "origin": since.timestamp(), "step_s": (until - since).total_seconds() / steps, **more},
+
+def _in_steps(moment: Expression, origin: datetime, step_s: float) -> Expression:
+    return (func.date_part("epoch", moment, type_=Double) - origin.timestamp()) / step_s
+
+
+def _changes(spans: Query, since: datetime, step_s: float, steps: int) -> Query:
+    """By queue and step: how far the level moves, and how far that moves the step's own mean."""
+    ended = spans.selected_columns.ended
+    found = union_all(spans.where(ended.is_(None)), spans.where(ended > since)).subquery().c
+    ends = _in_steps(found.began, since, step_s).label("a"), _in_steps(found.ended, since, step_s).label("b")
+    span = fenced(select(found.queue, found.amount, *ends)).c
+    start = func.greatest(span.a, 0)
+    groups = span.queue, func.floor(start).label("first"), func.floor(span.b).label("last")
+    alike = (
+        select(
+            *groups,
+            func.sum(span.amount).label("amount"),
+            func.sum(span.amount * start).label("a"),
+            func.sum(span.amount * span.b).label("b"),
+        )
+        .where(span.a.is_not(None), span.amount.is_not(None))
+        .group_by(*groups)
+        .subquery()
     )
+    rise, fall = (alike.c.first, alike.c.amount, alike.c.a), (alike.c.last, -alike.c.amount, -alike.c.b)
+    edges = values(column("step"), column("change"), column("moment")).data([rise, fall]).lateral("edges")
+    step, change, moment = edges.c.step, edges.c.change, edges.c.moment
+    return (
+        select(alike.c.queue, cast(step, Integer), func.sum(change), func.sum(change * (step + 1) - moment))
+        .join_from(alike, edges, true())
+        .where(step < steps)
+        .group_by(alike.c.queue, cast(step, Integer))
+    )
+
+
+def _levels(connection: Connection, spans: Query, since: datetime, until: datetime, steps: int) -> Series:
+    """A span raises the level where it begins and lowers it where it ends, so its length costs nothing."""
+    query = _changes(spans, since, (until - since).total_seconds() / steps, steps)
     changes: defaultdict[str, dict[int, tuple[float, float]]] = defaultdict(dict)
-    for queue, step, whole, within in rows.fetchall():
+    for queue, step, whole, within in rows(connection, query):
         changes[queue][step] = whole, within
     series: Series = {}
     for queue, by_step in changes.items():

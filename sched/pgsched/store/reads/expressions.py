@@ -1,0 +1,97 @@
+"""The expressions that several readers share."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Double,
+    FromClause,
+    Subquery,
+    Text,
+    and_,
+    any_,
+    cast,
+    column,
+    func,
+    literal,
+    or_,
+)
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB, JSONPATH
+
+from pgsched.store import tables
+from pgsched.store.reads import Query
+
+Expression = ColumnElement[Any]
+
+
+def among(column: Expression, names: Iterable[str]) -> Expression:
+    """Unlike IN, it takes one parameter however many names there are."""
+    return column == any_(literal(list(names), ARRAY(Text)))
+
+
+def below(column: Expression, queue: str) -> Expression:
+    """It is this queue, or one of its descendants."""
+    return func.starts_with(column.concat("."), f"{queue}.")
+
+
+def between(column: Expression, since: datetime | None, until: datetime | None) -> list[Expression]:
+    """Both ends count, and None is no bound."""
+    return [*([column >= since] if since else []), *([column <= until] if until else [])]
+
+
+def fenced(query: Query) -> Subquery:
+    """Planned apart from what surrounds it, which would tempt the planner to walk the index on time for a match."""
+    return query.offset(0).subquery()
+
+
+def page(query: Query, limit: int | None, offset: int = 0) -> Query:
+    """For numbers that users give: SQLAlchemy would send them as 32 bits."""
+    query = query.limit(literal(limit, BigInteger))
+    return query.offset(literal(offset, BigInteger)) if offset else query
+
+
+def same_pod(one: FromClause, other: FromClause) -> Expression:
+    """History is indexed by namespace and name, not by UID."""
+    return and_(*(one.c[name] == other.c[name] for name in ("namespace", "pod", "pod_uid")))
+
+
+def text_of(body: Expression, field: str, default: str = "") -> Expression:
+    return func.coalesce(body[field].astext, default)
+
+
+def time_of(body: Expression, field: str) -> Expression:
+    return func.to_timestamp(cast(body[field], Double), type_=tables.TIME)
+
+
+def priority_of(body: Expression) -> Expression:
+    return func.coalesce(cast(body["priority"], BigInteger), 0)
+
+
+def errors_of(config: Expression) -> Expression:
+    return func.jsonb_path_query_array(config, cast("$.sources.*.error", JSONPATH))
+
+
+def entries(mapping: Expression) -> FromClause:
+    """A row for each `key` and `value` of a JSON object."""
+    return func.jsonb_each(mapping).table_valued(column("key", Text), column("value", JSONB))
+
+
+def is_unfinished(pod: FromClause) -> Expression:
+    return text_of(pod.c.body, "phase").not_in(("Succeeded", "Failed"))
+
+
+def has_room(task: FromClause) -> Expression:
+    """It runs, or its binding is under way."""
+    return or_(task.c.state.in_(("Bound", "Evicting")), (task.c.state == "Allocated") & ~task.c.body.has_key("wait"))
+
+
+def is_pending(task: FromClause) -> Expression:
+    return task.c.state.in_(("New", "Pending", "Scheduling"))
+
+
+def is_waiting(task: FromClause) -> Expression:
+    """It is pending, or its allocation is held."""
+    return or_(is_pending(task), (task.c.state == "Allocated") & task.c.body.has_key("wait"))
