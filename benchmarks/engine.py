@@ -17,6 +17,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pgsched.engine.cycle import Engine
+from pgsched.integrations.plugins import registry
 from pgsched.model.cluster import Model
 from pgsched.model.config import ACTIVE, Config, Rules
 from pgsched.model.constraints import Constraints, PodTerm, Requirement, Spread
@@ -60,7 +61,7 @@ def queue(name: str) -> QueueObject:
 class Rig:
     def __init__(self, records: Iterable[Record]) -> None:
         self.model = Model()
-        self.engine = Engine(self.model)
+        self.engine = Engine(self.model, registry())
         self.now = 1.0
         self.run(records)
 
@@ -211,7 +212,7 @@ def crowded_trickle() -> Figures:
 def takeover() -> Figures:
     """A new leader's first cycles, with 10,000 pods running on 2,000 nodes."""
     rig = Rig(_running())
-    rig.engine = Engine(rig.model)
+    rig.engine = Engine(rig.model, registry())
     return {"seconds": rig.run([])["seconds"]}
 
 

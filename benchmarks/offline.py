@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import msgspec
 
-from pgsched.engine.framework.registry import catalog
 from pgsched.integrations.installation import Installation
-from pgsched.integrations.watched import watched
+from pgsched.integrations.plugins import catalog
+from pgsched.integrations.registry import watched
 from pgsched.model.api import DONE, Batch
 from pgsched.model.cluster import Model
 from pgsched.model.effects import Effect

@@ -1,8 +1,8 @@
 import pytest
 
 from engine.world import GPU, START, World, config, gang, group, members, node, nodes, pod, pods, queue
-from pgsched.engine.framework.session import BATCH
-from pgsched.engine.placement import gang as seating
+from pgsched.engine.actions import allocate
+from pgsched.engine.framework.budget import TURNS
 from pgsched.model.decisions import Allocation
 from pgsched.model.effects import Bind, ReportWait
 from pgsched.model.groups import Group
@@ -82,7 +82,7 @@ def test_new_figures_reach_every_pod_in_a_line():
 def test_freed_room_costs_a_few_tries_however_many_wait(app, monkeypatch):
     world = World(node("n"), *pods("p", 200, app=app), *pods("wide", 200, 5)).settle()
     tried, choose = [], world.session.fit.choose
-    monkeypatch.setattr(world.session.fit, "choose", lambda task: tried.append(task.uid) or choose(task))
+    monkeypatch.setattr(world.session.fit, "choose", lambda task, *more: tried.append(task.uid) or choose(task, *more))
     world.settle()
     assert not tried
     world.finish("p0", "p1")
@@ -115,10 +115,10 @@ def test_the_next_in_line_is_tried_if_the_head_is_deleted():
 
 
 def test_a_cycle_places_a_bounded_batch_and_asks_for_another():
-    world = World(*nodes("n", 20, cpu=100), *pods("p", BATCH + 100))
+    world = World(*nodes("n", 20, cpu=100), *pods("p", TURNS + 100))
     plan = world.cycle()
-    assert (plan.placed, plan.due_at) == (BATCH, world.now)
-    assert len(world.settle().placements()) == BATCH + 100
+    assert (plan.placed, plan.due_at) == (TURNS, world.now)
+    assert len(world.settle().placements()) == TURNS + 100
 
 
 def test_a_node_that_returns_keeps_its_pods():
@@ -140,8 +140,8 @@ def test_a_refused_binding_is_tried_again_with_a_growing_pause():
 
 def test_room_that_another_has_taken_costs_a_waiting_gang_no_try(monkeypatch):
     world = World(node("n", 2), *(each for name in "abcd" for each in gang(name, 2))).settle()
-    tried, seat_gang = [], seating.seat_gang
-    monkeypatch.setattr(seating, "seat_gang", lambda *step: tried.append(step[1].app.row.id) or seat_gang(*step))
+    tried, place_gang = [], allocate.place_gang
+    monkeypatch.setattr(allocate, "place_gang", lambda *step: tried.append(step[1].app.row.id) or place_gang(*step))
     for name in "abc":
         world.finish(f"{name}-0", f"{name}-1")
         world.settle()

@@ -4,8 +4,8 @@ from collections import Counter
 
 from engine.volcano.builders import Cluster
 from engine.world import World, gang, nodes, pods
+from pgsched.integrations.volcano.status import ReportGroup
 from pgsched.model.decisions import Allocation, AppRow
-from pgsched.model.groups import ReportGroup
 from pgsched.model.history import Arrival
 
 

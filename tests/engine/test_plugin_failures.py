@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from engine.world import World, config, gang, node, nodes, pod, pods, queue
-from pgsched.engine.framework import registry
 from pgsched.engine.plugin import Plugin, Ruling
 from pgsched.engine.plugins.predicates import Predicates
+from pgsched.integrations.plugins import registry
 from pgsched.model.config import DEFAULT_ACTIONS, DEFAULT_TIERS, PluginConfig
 from pgsched.model.constraints import Requirement
 from pgsched.model.decisions import Allocation, TaskRow
@@ -17,7 +17,7 @@ from pgsched.model.waits import Code
 @pytest.fixture
 def with_plugin(monkeypatch):
     def build(*records, actions=DEFAULT_ACTIONS, base=Plugin, **hooks):
-        monkeypatch.setitem(registry.plugins(), "outside", type("Outside", (base,), hooks))
+        monkeypatch.setitem(registry().plugins, "outside", type("Outside", (base,), hooks))
         world = World(*records, config=config(actions=actions, tiers=(*DEFAULT_TIERS, (PluginConfig("outside"),))))
         world.failures = []
         return world

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from engine.world import World, gang, node, pod, queue
+from pgsched.engine.framework.budget import Budget
 from pgsched.engine.framework.fit import Fit
 from pgsched.model.cluster import Model
 from pgsched.model.constraints import Constraints, HostPort, PodTerm, Requirement
@@ -121,8 +122,8 @@ def test_scores_kept_through_a_run_of_placements_equal_fresh_ones(seed, monkeypa
     world = World(*(node(f"n{i}", rng.randint(1, 30), rng.randint(1, 40)) for i in range(90))).settle()
     choose = world.session.fit.choose
 
-    def checked(task):
-        found, fresh = choose(task), Fit(world.session)
+    def checked(task, *more):
+        found, fresh = choose(task, *more), Fit(world.model.nodes, world.session.hooks, Budget())
         assert found == fresh.choose(task)
         assert np.array_equal(world.session.fit.slots(task.shape), fresh.slots(task.shape))
         return found

@@ -9,8 +9,9 @@ from pgsched.model.config import DEFAULT_ACTIONS, DEFAULT_TIERS, PluginConfig
 from pgsched.model.constraints import Constraints, PodTerm, Requirement
 from pgsched.model.groups import Group
 from pgsched.model.objects import PriorityClass
-from pgsched.model.pods import Pod, Topology
+from pgsched.model.pods import Pod
 from pgsched.model.reservations import Reservation, Straggler
+from pgsched.model.workload import Topology
 
 HOUR = 3600
 
@@ -294,7 +295,9 @@ def test_progress_of_a_reservation_does_not_retry_those_whom_it_keeps_out(monkey
     )
     world.wait_for(10).finish("b0")
     tried, choose = [], world.session.fit.choose
-    monkeypatch.setattr(world.session.fit, "choose", lambda task: tried.append(task.app.row.id) or choose(task))
+    monkeypatch.setattr(
+        world.session.fit, "choose", lambda task, *more: tried.append(task.app.row.id) or choose(task, *more)
+    )
     assert set(world.settle().placements()) == {"b1"} and set(tried) == {"big"}
 
 

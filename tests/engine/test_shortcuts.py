@@ -48,10 +48,10 @@ def allocations(seed):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_placements_equal_those_of_an_engine_that_keeps_nothing_and_asks_everyone(seed, monkeypatch):
-    def choose_afresh(fit, task):
+    def choose_afresh(fit, task, *more):
         fit.forget()
         fit.nodes._cache.clear()
-        return choose(fit, task)
+        return choose(fit, task, *more)
 
     fast, choose = allocations(seed), Fit.choose
     monkeypatch.setattr(Fit, "choose", choose_afresh)

@@ -9,6 +9,7 @@ A pod's UID is its name. The world fails the test if a binding overfills a node 
 from msgspec.structs import replace
 
 from pgsched.engine.cycle import Engine
+from pgsched.integrations.plugins import registry
 from pgsched.model.cluster import Model
 from pgsched.model.config import DEFAULT_CONFIG, Rules
 from pgsched.model.decisions import Stamp
@@ -109,7 +110,7 @@ class World:
         """Lose all memory, and load the model afresh from the rows."""
         self.model = Model()
         self.model.apply(Changes.of(self.rows.values()))
-        self.engine = Engine(self.model)
+        self.engine = Engine(self.model, registry())
         self.session = self.engine.session
 
     def put(self, *records):

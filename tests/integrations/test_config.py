@@ -1,9 +1,9 @@
 import pytest
 
-from pgsched.engine.framework.registry import catalog
 from pgsched.engine.plugin import Plugin
 from pgsched.integrations.config import configure
 from pgsched.integrations.installation import Installation
+from pgsched.integrations.plugins import catalog
 from pgsched.integrations.volcano.tiers import HOOKS_BY_FLAG
 from pgsched.model.catalog import Catalog
 from pgsched.model.config import DEFAULT_ACTIONS, DEFAULT_TIERS

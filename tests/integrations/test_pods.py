@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from pgsched.integrations.installation import Installation
 from pgsched.integrations.kubernetes.daemon_sets import decode_daemon_set
 from pgsched.integrations.kubernetes.pods import decode_pod
 from pgsched.model.constraints import (
@@ -17,8 +16,9 @@ from pgsched.model.constraints import (
     Spread,
     Toleration,
 )
-from pgsched.model.pods import ClaimUse, Topology
+from pgsched.model.pods import ClaimUse
 from pgsched.model.resources import INT64_MAX
+from pgsched.model.workload import Topology
 from pgsched.sandbox import objects as k
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -386,7 +386,7 @@ def test_other_schedulers_pods_are_kept_only_while_they_matter():
 def test_no_tenants_pod_passes_for_volcanos_scheduler(mark):
     def is_rival(namespace):
         raw = json.dumps(k.pod("p", namespace=namespace, schedulerName="other", nodeName="n", **mark)).encode()
-        return decode_pod({"pgsched"}, raw, Installation(namespace="batch").volcano_namespaces)[1].rival
+        return decode_pod({"pgsched"}, raw, "batch")[1].rival
 
     trusted = ["volcano-system", "kube-system", "batch"]
     assert list(filter(is_rival, [*trusted, "default", "volcano", "pgsched"])) == trusted

@@ -14,6 +14,10 @@ GPU = "nvidia.com/gpu"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
+def member_of(pod):
+    return pods.protected(pod.metadata, pods.member(pod, Member("volcano"))[1])
+
+
 def raw(spec=None, annotations=None, labels=None, **rest):
     metadata = {"name": "x", "uid": "u", "annotations": annotations or {}, "labels": labels or {}}
     return json.dumps({"metadata": metadata, "spec": spec or {}, **rest}).encode()
@@ -85,14 +89,14 @@ def test_queues(name):
 @pytest.mark.parametrize("name", PODS)
 def test_pods(name):
     text, expected = PODS[name]
-    assert fields(pods.member(wire.decode(text, wire.Pod), Member("volcano"))[1], expected) == expected
+    assert fields(member_of(wire.decode(text, wire.Pod)), expected) == expected
 
 
 def test_malformed_fields_are_named():
     assert decode_group(raw({"minResources": {"cpu": "1e1.5"}}))[1].invalid.startswith("spec.minResources: ")
     assert decode_queue(raw({"capability": {"cpu": "1e1.5"}}))[1].invalid.startswith("spec.capability: ")
     pod = wire.decode(raw(annotations={pods.TASK_PRIORITY: "high", pods.COOLDOWN: "soon"}), wire.Pod)
-    warnings = pods.member(pod, Member("volcano"))[1].warnings
+    warnings = member_of(pod).warnings
     assert [warning.partition(":")[0] for warning in warnings] == [pods.TASK_PRIORITY, pods.COOLDOWN]
 
 

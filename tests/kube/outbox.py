@@ -2,8 +2,8 @@
 
 import time
 
-from pgsched.integrations.calls import call
 from pgsched.integrations.installation import Installation
+from pgsched.integrations.kubernetes.answers import call
 from pgsched.kube.sender import Sender
 from pgsched.model.api import Done
 from pgsched.model.records import Ref

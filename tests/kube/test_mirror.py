@@ -6,7 +6,7 @@ import dataclasses
 import pytest
 
 from pgsched.integrations.installation import Installation
-from pgsched.integrations.watched import watched
+from pgsched.integrations.registry import watched
 from pgsched.kube import buffer, informer, listing
 from pgsched.kube.client import KubeError
 from pgsched.kube.mirror import Mirror

@@ -6,8 +6,9 @@ from engine.world import START, World, gang, group, members, node, pod, pods
 from pgsched.engine.placement.topology import Settled
 from pgsched.model.constraints import Constraints
 from pgsched.model.objects import PriorityClass
-from pgsched.model.pods import Pod, Topology
+from pgsched.model.pods import Pod
 from pgsched.model.waits import Code
+from pgsched.model.workload import Topology
 from placement.rules import RACK, ZONE, causes, term
 
 REQUIRED, PREFERRED = Topology(RACK, required=True), Topology(RACK, required=False)

@@ -8,7 +8,7 @@ from pgsched.service.ingest import Facts, node_history, unwatched
 from store.rows import node
 
 NODES = Watched("nodes", "", Node, None)
-QUOTAS = Watched("quotas", "", Quota, None, key_prefix="ours/")
+QUOTAS = Watched("quotas", "", Quota, None, owns=lambda key: key.startswith("ours/"))
 
 
 def model_of(*records):

@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from engine.world import START, World, gang, node, pod
-from pgsched.model.pods import PlaceholderGang, TaskGroup
+from pgsched.model.workload import PodSet
 from pgsched.simulator import BadInput, scenarios
 from pgsched.simulator.comparison import compare
 from pgsched.simulator.dumped import read_dump
@@ -64,8 +64,8 @@ def test_a_file_replaces_queues_or_configuration():
 
 
 def test_placeholders_are_made_and_handed_over():
-    workers = TaskGroup("w", 2, {"cpu": 2000, "pods": 1}, {"minResource": {"cpu": "2"}})
-    declared = PlaceholderGang((workers,), 0, template={"spec": {}, "annotations": {}})
+    workers = PodSet("w", 2, {"cpu": 2000, "pods": 1}, {"minResource": {"cpu": "2"}})
+    declared = PodSet(children=(workers,), template={"spec": {}, "annotations": {}})
     member = {"dialect": "yunikorn", "role": "w", "gang": declared}
     pods = [pod("first", 1), *(pod(f"w{i}", 2, app="spark", member=member) for i in range(2))]
     submissions = [Submission(START + bool(i), each, 100) for i, each in enumerate(pods)]

@@ -106,7 +106,7 @@ def test_the_largest_gang_has_room_for_a_usual_declaration():
         "w", 10_000, tolerations=[{"key": f"example.com/pool-{n}", "operator": "Exists"} for n in range(9)]
     )
     member = record(odd_pod("p", extremes.gang(group))).member
-    assert member.gang.groups[0].size == 10_000 and not member.set_aside
+    assert member.gang.children[0].size == 10_000 and not member.set_aside
 
 
 def test_long_names_that_begin_alike_stay_apart():

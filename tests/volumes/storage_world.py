@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from engine.world import World
 from pgsched.integrations import wording
 from pgsched.integrations.installation import Installation
-from pgsched.integrations.watched import watched
+from pgsched.integrations.registry import watched
 from pgsched.model.numa import DeleteNumaReport, NumaReport
 from pgsched.model.records import Record
 from pgsched.model.volumes import ClaimVolume, SelectNode, Volume, VolumeClaim

@@ -6,13 +6,14 @@ import json
 from msgspec.structs import replace
 
 from engine.world import START, World
-from pgsched.engine.framework.registry import catalog
 from pgsched.integrations.config import configure
 from pgsched.integrations.installation import Installation
 from pgsched.integrations.kubernetes import wire
 from pgsched.integrations.kubernetes.pods import decode_pod
+from pgsched.integrations.plugins import catalog
 from pgsched.integrations.yunikorn.calls import placeholder_pod
-from pgsched.model.effects import CreatePlaceholder, FailPod, Notice
+from pgsched.integrations.yunikorn.records import CreatePlaceholder
+from pgsched.model.effects import FailPod, Notice
 from pgsched.model.history import AppEnd, Transitions
 from pgsched.model.objects import ConfigMap
 from pgsched.model.pods import Pod

@@ -97,7 +97,7 @@ def test_09_the_groups_add_up_to_the_ask_and_read_back_intact():
     site = Site(pod("p", gang=GROUPS, options=HARD)).settle()
     assert total_of(each.requests for each in site.placeholders()) == {"cpu": 25000, "memory": 26214400000, "pods": 30}
     gang = site.app("p").row.gang
-    assert ([(each.name, each.size) for each in gang.groups], gang.hard) == ([("a", 10), ("b", 20)], True)
+    assert ([(each.name, each.size) for each in gang.children], gang.hard) == ([("a", 10), ("b", 20)], True)
 
 
 def test_10_an_accepted_gang_reserves_unless_a_pod_of_it_has_a_node():
@@ -119,7 +119,7 @@ def test_12_recovery_keeps_all_that_the_app_said():
     row = site.app("p").row
     assert site.states("p")[:3] == ["New", "Recovering", "Accepted"]
     assert (row.id, row.queue, row.namespace, row.user, row.user_groups) == ("p", "root.a", "default", "sue", ("dev",))
-    assert (len(row.gang.groups), row.gang.hard, row.gang.timeout_s) == (2, False, 1)
+    assert (len(row.gang.children), row.gang.hard, row.gang.timeout_s) == (2, False, 1)
     message = refusal(AppState.SUBMITTED, AppEvent.RECOVER)
     assert message == "event RecoverApplication inappropriate in current state Submitted"
 
@@ -139,7 +139,7 @@ def test_13_an_app_resumes_once_all_its_placeholders_have_gone():
 def test_14_placeholders_are_told_apart_from_real_tasks():
     site = Site(pod("p", gang=[task_group("a", 2)])).settle()
     tasks = site.app("p").tasks.values()
-    assert (len(tasks), [task.pod.name for task in tasks if task.member.placeholder]) == (3, site.created)
+    assert (len(tasks), [task.pod.name for task in tasks if task.member.synthetic]) == (3, site.created)
 
 
 def test_15_a_labelled_pod_makes_an_app_and_hears_of_a_placeholders_timeout():

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from pgsched.integrations.kubernetes import wire
-from pgsched.integrations.yunikorn import objects, pods
+from pgsched.integrations.yunikorn import objects
+from pgsched.integrations.yunikorn.integration import YuniKorn
 from pgsched.model.objects import Namespace, PriorityClass
 from pgsched.model.pods import Member
 from pgsched.sandbox import objects as k
@@ -17,7 +18,9 @@ GROUP = {"name": "a", "minMember": 2, "minResource": {"cpu": "500m", "memory": 1
 def read(labels=None, annotations=None, **spec):
     pod = k.pod("p", labels=labels, annotations=annotations, **spec)
     pod["metadata"]["uid"] = "uid"
-    return pods.member(wire.decode(wire.encode(pod), wire.Pod), Member("yunikorn"))
+    found = wire.decode(wire.encode(pod), wire.Pod)
+    app, member = YuniKorn().member(found, Member("yunikorn"))
+    return app, YuniKorn().annotated(found.metadata, member)
 
 
 def gang(groups, options=""):
@@ -104,14 +107,16 @@ def test_gang_options(options, expected):
 )
 def test_malformed_task_groups_name_the_field(groups, named):
     member = gang(groups)
-    assert not member.gang.groups
+    assert not member.gang.children
     assert named in member.gang.invalid
     assert Y + "task-groups" in member.gang.invalid
 
 
 def test_keys_of_task_groups_may_have_any_case_and_a_stray_one_is_reported():
     member = gang([{"Name": "a", "minmember": 2, "MinResource": {"cpu": 0.5}, "nodeSelecter": {}}])
-    assert [(each.name, each.size, each.requests) for each in member.gang.groups] == [("a", 2, {"cpu": 500, "pods": 1})]
+    assert [(each.name, each.size, each.requests) for each in member.gang.children] == [
+        ("a", 2, {"cpu": 500, "pods": 1})
+    ]
     assert "did you mean 'nodeSelector'" in member.warnings[0]
 
 

@@ -4,7 +4,8 @@ import pytest
 
 from engine.world import START, node, nodes
 from pgsched.integrations.kubernetes import hints
-from pgsched.model.effects import CreatePlaceholder, DeletePod
+from pgsched.integrations.yunikorn.records import CreatePlaceholder
+from pgsched.model.effects import DeletePod
 from pgsched.model.objects import Kill
 from pgsched.model.pods import Pod
 from pgsched.model.waits import Code

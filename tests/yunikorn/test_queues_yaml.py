@@ -9,10 +9,10 @@ import yaml
 from typer.testing import CliRunner
 
 from pgsched.cli.config import app
-from pgsched.engine.framework.registry import catalog
 from pgsched.integrations.config import configure
 from pgsched.integrations.installation import Installation
 from pgsched.integrations.kubernetes import wire
+from pgsched.integrations.plugins import catalog
 from pgsched.integrations.yaml_text import ConfigError
 from pgsched.integrations.yunikorn.objects import decode_config_map
 from pgsched.integrations.yunikorn.queues_yaml import read_queues
@@ -135,7 +135,7 @@ def test_acls(text, expected):
 def test_the_maps_merge_by_whole_key_and_a_packed_key_wins():
     defaults = queues("ab", "yunikorn-defaults", **{"service.disableGangScheduling": "true"})
     config, _ = load(defaults, queues("c"))
-    assert (leaves(config), config.placeholders) == ("c", False)
+    assert (leaves(config), config.pods_declare_gangs) == ("c", False)
     assert leaves(load(defaults, previous=config)[0]) == "ab"
     assert leaves(load(queues("c", packed={"queues.yaml.gz": gzip.compress(tree("{name: z}").encode())}))[0]) == "z"
     assert leaves(load(config_map(**{"service.policyGroup": "mine", "mine.yaml": tree("{name: m}")}))[0]) == "m"

@@ -16,7 +16,7 @@ def check(kubeconfig: Kubeconfig = None, database_url: DatabaseUrl = None) -> No
     import msgspec
 
     from pgsched.integrations.installation import Installation
-    from pgsched.integrations.watched import watched
+    from pgsched.integrations.registry import watched
     from pgsched.kube.client import Client, KubeError
     from pgsched.service import logs
     from pgsched.service.check import TIMEOUT_S, differences

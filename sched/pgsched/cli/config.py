@@ -25,9 +25,9 @@ def check(
 ) -> None:
     """Say whether pgsched would accept a configuration, and what it would do. Exits with 1 if it would not."""
     # Imported here so that other commands start quickly.
-    from pgsched.engine.framework.registry import catalog
     from pgsched.integrations.config import configure
     from pgsched.integrations.config_files import read_file
+    from pgsched.integrations.plugins import catalog
     from pgsched.integrations.yunikorn.drawing import draw
 
     installation = Installation()

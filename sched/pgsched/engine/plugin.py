@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from pgsched.model.apps import App
 from pgsched.model.cluster import Topic
@@ -52,7 +52,7 @@ class Ruling(NamedTuple):
 
 @dataclass(slots=True)
 class PreemptionRequest:
-    """A bid for room that others have."""
+    """A request for room that others have."""
 
     rule: str
     """`PREEMPT`, `RECLAIM`, or the name of whatever else evicts."""
@@ -65,7 +65,7 @@ class PreemptionRequest:
     scarce: Collection[str] = ()
     """The resources for want of which its app waits, as far as that is known."""
     victims: dict[str, Task] = field(default_factory=dict)
-    """Those chosen so far. They are lifted, so no total counts them, and the tasks given room so far do count."""
+    """Those chosen so far. No total counts them, and the tasks given room so far do count."""
 
     @property
     def priority(self) -> int:
@@ -75,6 +75,22 @@ class PreemptionRequest:
         """The resources by which to judge a share that would lose `taken`: the scarce ones, if it names any."""
         named = [name for name in taken if name in share]
         return [name for name in named if name in self.scarce] or named
+
+
+Claim = PreemptionRequest
+"""The name under which plugins may also import it."""
+
+
+class Confinement(Protocol):
+    """Where one try may put a gang's members, if that differs among them. A `Ruling` confines all alike."""
+
+    @property
+    def subject(self) -> str:
+        """The node label to name if the gang does not fit."""
+
+    def rulings(self, task: Task) -> Iterable[Ruling]: ...
+
+    def scores(self, task: Task) -> Scores | None: ...
 
 
 class Plugin:
@@ -180,7 +196,9 @@ class Plugin:
         """Rulings that are made anew for each placement."""
         return ()
 
-    def gang_domains(self, app: App, tasks: Sequence[Task], victims: Sequence[Task]) -> Iterable[Ruling | None] | None:
+    def gang_domains(
+        self, app: App, tasks: Sequence[Task], victims: Sequence[Task]
+    ) -> Iterable[Ruling | Confinement | None] | None:
         """Ways to confine the members that a gang lacks, best first. A way of None is anywhere.
 
         `victims` could be evicted to make room. It is empty when only free room counts.
@@ -218,7 +236,7 @@ class Plugin:
     # Eviction
 
     def preemptive(self, preemptor: PreemptionRequest) -> bool:
-        """Whether the claimant's queue is entitled to reclaim this much."""
+        """Whether the preemptor's queue is entitled to reclaim this much."""
         return True
 
     def gives_way(self, preemptor: PreemptionRequest, queue: Queue) -> Vote:
@@ -232,7 +250,7 @@ class Plugin:
         """Those that could be victims, each taken alone. None abstains."""
 
     def spares(self, preemptor: PreemptionRequest, victim: Task) -> bool:
-        """Vetoes one more victim, given those that the claim already has. It holds whatever the tiers."""
+        """Vetoes one more victim, given those that the preemptor already has. It holds whatever the tiers."""
         return False
 
     def victim_tasks(self, running: Sequence[Task]) -> Sequence[Task]:
@@ -246,3 +264,6 @@ class Plugin:
 
     def reserved_nodes(self) -> None:
         """The reserve action has run."""
+
+
+HOOKS = tuple(name for name, value in vars(Plugin).items() if callable(value) and not name.startswith("_"))

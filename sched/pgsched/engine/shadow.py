@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from pgsched.engine.cycle import Engine
-from pgsched.engine.framework.hooks import Hooks
+from pgsched.engine.framework.registry import Registry
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.transitions import move_app
 from pgsched.engine.framework.waits import tell
@@ -23,7 +23,6 @@ class _Watching(Session):
     """No plugin has a say, no app gets a turn, and nothing is sent."""
 
     def configure(self) -> None:
-        self.hooks = Hooks()
         for key in self.model.apps:
             self.touch(key)
 
@@ -35,9 +34,9 @@ class _Watching(Session):
 
 
 class Shadow(Engine):
-    def __init__(self, model: Model) -> None:
-        super().__init__(model)
-        self.session = _Watching(model)
+    def __init__(self, model: Model, registry: Registry) -> None:
+        super().__init__(model, registry)
+        self.session = _Watching(model, registry)
 
     def cycle(self, now: float, stamp: Stamp, config: Config | None = None, notices: Iterable[Notice] = ()) -> Plan:
         """The configuration is recorded as it is, for `simulate`, but no app is failed for lack of a queue."""
@@ -67,5 +66,5 @@ class Shadow(Engine):
             if task.member.elsewhere and app.queue and not task.pod.gated:
                 tell(session, task, Wait(Code.OTHER_SCHEDULER, *task.member.elsewhere))
         waits_to_run = gang and app.row.state is AppState.ACCEPTED
-        if waits_to_run and any(task.allocation and not task.member.placeholder for task in tasks):
+        if waits_to_run and any(task.allocation and not task.member.synthetic for task in tasks):
             move_app(session, app, AppEvent.RUN)

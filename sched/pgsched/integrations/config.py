@@ -1,34 +1,26 @@
-"""Combines the ConfigMaps of Volcano and YuniKorn into the one configuration in force."""
+"""Combines the dialects' ConfigMaps into the one configuration in force."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
 
-from pgsched.integrations.installation import PLAIN, VOLCANO, YUNIKORN, Installation
-from pgsched.integrations.volcano import config as volcano
+from pgsched.integrations.installation import PLAIN, Installation
+from pgsched.integrations.registry import dialects
 from pgsched.integrations.yaml_text import ConfigError
-from pgsched.integrations.yunikorn import config as yunikorn
 from pgsched.model.catalog import Catalog
 from pgsched.model.config import ACTIVE, Config, Rules, Source
 from pgsched.model.effects import Notice
 from pgsched.model.objects import ConfigMap
 from pgsched.model.records import Ref
 
-UNCONFIGURED = Config(ACTIVE, rules={PLAIN: Rules(), VOLCANO: Rules(placement="object"), YUNIKORN: Rules()})
+UNCONFIGURED = Config(ACTIVE, rules={PLAIN: Rules()} | {name: each.rules for name, each in dialects().items()})
+
 _MOST_WARNINGS = 100
 
-
-@dataclass(frozen=True)
-class _Dialect:
-    name: str
-    map_names: tuple[str, ...]
-    """Their keys are merged, and the later one wins."""
-    apply: Callable[[Config, Mapping[str, str] | None], tuple[Config, tuple[str, ...]]]
-    """Given None, it applies what holds without a ConfigMap."""
-    reloads: Callable[[Mapping[str, str]], bool] = lambda _: True
+_Apply = Callable[[Config, Mapping[str, str] | None], tuple[Config, tuple[str, ...]]]
 
 
 def configure(
@@ -44,42 +36,32 @@ def configure(
     `starting` marks a leader's first call, at which even a configuration that forbids reloading is read again.
     """
     names = installation.scheduler_names
-
-    def apply_volcano(config: Config, data: Mapping[str, str] | None) -> tuple[Config, tuple[str, ...]]:
-        if data is None and VOLCANO not in names:
-            return config, ()
-        return volcano.configure(config, {volcano.KEY: volcano.VOLCANOS_DEFAULT} if data is None else data, catalog)
-
-    def apply_yunikorn(config: Config, data: Mapping[str, str] | None) -> tuple[Config, tuple[str, ...]]:
-        return yunikorn.configure(config, data, YUNIKORN in names)
-
     present = {(found.namespace, found.name): found for found in maps}
     config = replace(UNCONFIGURED, ignored_provisioners=installation.ignored_provisioners)
     sources, holds, notices = {}, dict[str, str](), []
-    for dialect in (
-        _Dialect(VOLCANO, (volcano.CONFIG_MAP,), apply_volcano),
-        _Dialect(YUNIKORN, yunikorn.CONFIG_MAPS, apply_yunikorn, yunikorn.refreshes),
-    ):
+    for dialect in dialects().values():
+        apply = partial(dialect.configure, is_named=dialect.name in names, catalog=catalog)
         before = previous.sources.get(dialect.name, Source()) if previous else Source()
-        namespaces = installation.config_namespaces(dialect.name)
-        found = _find(present, dialect.map_names, namespaces)
+        namespaces = dialect.config_namespaces(installation)
+        found = _find(present, dialect.config_maps, namespaces)
         frozen = before.valid is not None and not starting and not dialect.reloads(before.valid)
-        config, source = _keep(config, dialect, before) if frozen else _load(config, dialect, found, before)
+        config, source = _keep(config, apply, before) if frozen else _load(config, apply, found, before)
         if source.valid is None and source.error:
             holds |= dict.fromkeys((dialect.name, PLAIN), f"the configuration has never been valid: {source.error}")
         elif source.valid is None and dialect.name in names and not installation.namespace_given:
             holds[dialect.name] = (
-                f"there is no ConfigMap {dialect.map_names[-1]} in namespace {' or '.join(namespaces)}: "
+                f"there is no ConfigMap {dialect.config_maps[-1]} in namespace {' or '.join(namespaces)}: "
                 "create it, or run pgsched with --namespace to name its namespace or to accept the defaults"
             )
             source = Source(error=holds[dialect.name])
         if source != Source():
             sources[dialect.name] = source
         if source != before:
-            last = found[-1] if found else ConfigMap("", installation.namespace, dialect.map_names[-1])
+            last = found[-1] if found else ConfigMap("", installation.namespace, dialect.config_maps[-1])
             notices += _notices(Ref("ConfigMap", last.namespace, last.name, last.uid), source, bool(found))
-    if VOLCANO in holds and PLAIN in holds and not (YUNIKORN in sources or YUNIKORN in names):
-        holds[YUNIKORN] = holds[VOLCANO]  # Without a policy of their own, these pods would follow Volcano's.
+    if general := next((holds[name] for name, each in dialects().items() if each.configures_all and name in holds), ""):
+        without_policy = (name for name in dialects() if PLAIN in holds and not (name in sources or name in names))
+        holds |= dict.fromkeys(without_policy, general)
     held = {name: replace(config.rules[name], on_hold=why) for name, why in holds.items()}
     config = replace(config, rules=config.rules | held)
     in_force = config, {name: source.valid for name, source in sources.items() if source.valid is not None}
@@ -94,25 +76,25 @@ def _find(
     return [choice[0] for choice in choices if choice]
 
 
-def _load(config: Config, dialect: _Dialect, found: list[ConfigMap], before: Source) -> tuple[Config, Source]:
+def _load(config: Config, apply: _Apply, found: list[ConfigMap], before: Source) -> tuple[Config, Source]:
     data = {key: text for each in found for key, text in each.data.items()} if found else None
     for each in found:
         if each.unreadable:
-            return _keep(config, dialect, replace(before, error=f"{each.namespace}/{each.name}: {each.unreadable}"))
+            return _keep(config, apply, replace(before, error=f"{each.namespace}/{each.name}: {each.unreadable}"))
     try:
-        config, warnings = dialect.apply(config, data)
+        config, warnings = apply(config, data)
     except ConfigError as error:
         where = " with ".join(f"{each.namespace}/{each.name}" for each in found)
-        return _keep(config, dialect, replace(before, error=f"{where}: {error}"))
+        return _keep(config, apply, replace(before, error=f"{where}: {error}"))
     return config, Source(data, warnings=warnings[:_MOST_WARNINGS])
 
 
-def _keep(config: Config, dialect: _Dialect, source: Source) -> tuple[Config, Source]:
+def _keep(config: Config, apply: _Apply, source: Source) -> tuple[Config, Source]:
     """Go on with the texts that were last valid."""
     try:
-        return dialect.apply(config, source.valid)[0], source
+        return apply(config, source.valid)[0], source
     except ConfigError as error:  # They name a plugin that has since been uninstalled.
-        return dialect.apply(config, None)[0], Source(error=source.error or str(error))
+        return apply(config, None)[0], Source(error=source.error or str(error))
 
 
 def _notices(target: Ref, source: Source, found: bool) -> list[Notice]:

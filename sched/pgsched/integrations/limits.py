@@ -6,7 +6,8 @@ import msgspec
 from msgspec.structs import replace
 
 from pgsched.model.constraints import Constraints
-from pgsched.model.pods import Member, PlaceholderGang, Pod, stand_in
+from pgsched.model.pods import Member, Pod, stand_in
+from pgsched.model.workload import PodSet
 
 NAME_LENGTH = 253
 APP_ID_LENGTH = 320
@@ -107,7 +108,7 @@ def _trimmed(member: Member, reason: str, is_bound: bool) -> Member:
         user_groups=tuple(group for group in member.user_groups if len(group) <= USER_LENGTH)[:USER_GROUPS],
         queue=shortened(member.queue, QUEUE_LENGTH),
         role=shortened(member.role, NAME_LENGTH),
-        gang=member.gang and PlaceholderGang((), 0, invalid=reason),
+        gang=member.gang and PodSet(invalid=reason),
         set_aside="" if is_bound else reason,
         warnings=(reason,) if is_bound else (),
     )

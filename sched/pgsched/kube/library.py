@@ -1,7 +1,9 @@
 """Occasional calls through the `kubernetes` library's typed APIs, which block."""
 
 import asyncio
+import atexit
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
@@ -18,6 +20,8 @@ Method = Callable[[ApiClient], Callable[..., T]]
 """Picks a method of one of the library's APIs, as in `lambda api: CoreApi(api).get_api_versions`."""
 
 GARBLED = Response(502, b"the answer is not the Kubernetes object that was asked for")
+_THREAD = "kubernetes"
+_EXIT_WAIT_S = 1
 
 # Only the kubeconfig can turn verification off, and the warning would be a line of the log that is not JSON.
 urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
@@ -45,7 +49,7 @@ class Library:
                     future.set_exception(error)
 
         # In an executor, a call to a silent server would hold up a Lease's renewal, and the exit of the process.
-        threading.Thread(target=work, name="kubernetes", daemon=True).start()
+        threading.Thread(target=work, name=_THREAD, daemon=True).start()
         try:
             # The library's timeout covers neither the look-up of a name nor an answer that trickles in.
             return await asyncio.wait_for(asyncio.wrap_future(future), timeout_s)
@@ -73,6 +77,15 @@ class Library:
         except (ValueError, TypeError, LookupError):
             pass  # Its message would quote the answer, and the answer to a review holds the token.
         return GARBLED
+
+
+@atexit.register
+def _await_calls() -> None:
+    """A thread that Python ends inside the library's compiled code aborts the process. One that only waits does not."""
+    deadline = time.monotonic() + _EXIT_WAIT_S
+    for thread in threading.enumerate():
+        if thread.name == _THREAD:
+            thread.join(max(deadline - time.monotonic(), 0))
 
 
 def _connections(credentials: Credentials) -> urllib3.PoolManager:

@@ -23,8 +23,8 @@ class Watched:
     kind: type[Record]
     decode: Callable[[bytes], Decoded]
     """Takes one object's JSON, in which list items lack `kind`. If it raises, the object is logged and skipped."""
-    key_prefix: str = ""
-    """The rows of `kind` whose keys start with this are its own: a relist prunes those and no others."""
+    owns: Callable[[str], bool] = bool
+    """Whether the row of `kind` with a key is its own: a relist prunes those and no others."""
     field_selector: str = ""
     label_selector: str = ""
     optional: bool = False

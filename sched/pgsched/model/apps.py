@@ -23,18 +23,24 @@ from pgsched.model.tasks import (
     Status,
     Task,
 )
+from pgsched.model.workload import NO_GANG
 
 if TYPE_CHECKING:
     from pgsched.model.queues import Queue
 
-_NO_ROLES: Mapping[str, int] = {}
+_NONE: Mapping[str, int] = {}
+_NO_NAMES: Mapping[str, tuple[str, ...]] = {}
 _NO_TASKS = [0] * len(Status)
 
 
 class App:
     """It exists while it has a row, a group or a task. `row` is there for every app that a hook is given."""
 
-    __slots__ = ("_by_role", "allocated", "counts", "exists", "group", "key", "pending", "queue", "row", "tasks")
+    __slots__ = (
+        "_by_role", "_roles", "_sets", "allocated", "counts", "exists", "floor", "gang", "group", "key", "minimum",
+        "minimums", "pending", "queue", "row", "tasks",
+    )  # fmt: skip
+
     row: AppRow
 
     def __init__(self, key: str) -> None:
@@ -50,43 +56,54 @@ class App:
         self.counts = _NO_TASKS.copy()
         """How many of its tasks have each status."""
         self._by_role: dict[tuple[Status, str], int] = {}
+        self.gang = NO_GANG
+        """What must have room before any member binds."""
+        self.minimum = 0
+        """That of the gang's root."""
+        self.minimums = _NONE
+        """Those of the pod sets below the root, by name. Each comes after its children."""
+        self.floor = 0
+        """With fewer members than this, the rest are useless."""
+        self._roles: Mapping[str, tuple[str, ...]] = _NO_NAMES
+        self._sets: Mapping[str, tuple[str, ...]] = _NO_NAMES
 
     def __repr__(self) -> str:
         return f"<App {self.key}>"
 
+    def follow_gang(self) -> None:
+        """A group's gang always holds. One that its pods declare holds while it reserves its room."""
+        declared = self.row.gang if self.exists else None
+        gang = self.group.gang if self.group else NO_GANG
+        if declared and not self.group and self.row.state is AppState.RESERVING:
+            gang = declared
+        if gang != self.gang:
+            below = list(gang.descendants())
+            self.gang, self.minimum = gang, gang.minimum
+            self.minimums = {each.name: each.minimum for each in below}
+            self._roles = {each.name: (each.name, *(low.name for low in each.descendants())) for each in below}
+            sets: dict[str, tuple[str, ...]] = {}
+            for name, roles in self._roles.items():
+                sets |= {role: (*sets.get(role, ()), name) for role in roles}
+            self._sets = sets
+        self.floor = declared.minimum if declared else self.minimum
+
+    def sets_of(self, role: str) -> tuple[str, ...]:
+        """The names of the pod sets below the root that hold the pods of a role."""
+        return self._sets.get(role, ())
+
     def count(self, *statuses: Status, role: str = "") -> int:
+        """Of all its tasks, or of those in the pod set of that name."""
         found = 0
         for status in statuses:
-            found += self._by_role.get((status, role), 0) if role else self.counts[status]
+            if role:
+                found += sum([self._by_role.get((status, each), 0) for each in self._roles.get(role, (role,))])
+            else:
+                found += self.counts[status]
         return found
-
-    @property
-    def minimum(self) -> int:
-        """How many members must have room before any of them binds."""
-        if self.group:
-            return self.group.min_member
-        if self.row.gang and self.row.state is AppState.RESERVING:
-            return sum(group.size for group in self.row.gang.groups)
-        return 0
-
-    @property
-    def minimum_by_role(self) -> Mapping[str, int]:
-        """Roles that ask for more in all than the gang's minimum are ignored."""
-        group = self.group
-        if group and group.min_by_role and sum(group.min_by_role.values()) <= group.min_member:
-            return group.min_by_role
-        return _NO_ROLES
-
-    @property
-    def floor(self) -> int:
-        """With fewer members than this, the rest are useless."""
-        if gang := self.row.gang:
-            return sum(group.size for group in gang.groups)
-        return self.minimum
 
     def lacks(self, *statuses: Status) -> tuple[str, int, int] | None:
         """The first minimum that the members in these statuses miss: its role if it has one, their count, and it."""
-        for role, need in (("", self.minimum), *self.minimum_by_role.items()):
+        for role, need in (("", self.minimum), *self.minimums.items()):
             if need and (have := self.count(*statuses, role=role)) < need:
                 return role, have, need
         return None
@@ -106,17 +123,16 @@ class App:
 
     def lacks_room(self) -> tuple[str, int, int] | None:
         """The first minimum that the members with room miss."""
-        return self.lacks(HELD, *self.counting) if self.group or self.row.gang else None
+        return self.lacks(HELD, *self.counting) if self.minimum else None
 
     def surplus(self, role: str = "") -> int:
         """How many members, or members of a role, it could lose and still be of use."""
-        needed = self.minimum_by_role.get(role, 0) if role else self.floor
+        needed = self.minimums.get(role, 0) if role else self.floor
         return self.count(HELD, *self.counting, role=role) - needed
 
     def needs(self, member: Task) -> bool:
         """Whether it would fall short of a minimum without this one of its members with room."""
-        role = member.member.role
-        return self.surplus() <= 0 or (role in self.minimum_by_role and self.surplus(role) <= 0)
+        return any(self.surplus(name) <= 0 for name in ("", *self.sets_of(member.member.role)))
 
     @property
     def live(self) -> int:

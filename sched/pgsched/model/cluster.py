@@ -7,15 +7,15 @@ from collections.abc import Collection, Iterator
 from typing import Any, ClassVar, TypeVar
 
 from pgsched.model.config import ACTIVE, DEFAULT_CONFIG, DEFAULT_RULES, Config, Rules
-from pgsched.model.decisions import Allocation, AppRow, QueueRow, TaskRow
+from pgsched.model.decisions import Allocation, AppRow, AssumedGone, QueueRow, TaskRow
 from pgsched.model.groups import Group
 from pgsched.model.nodes import Node
 from pgsched.model.pods import Pod
 from pgsched.model.records import Changes, Record, RecordId
 from pgsched.model.tasks import NodeUsage, QueueUsage, Status, Task
-from pgsched.model.totals import PRIORITY, QUOTA, ROOM, Topic, Totals
+from pgsched.model.totals import ANY_ROOM, PRIORITY, QUOTA, ROOM, Topic, Totals
 
-__all__ = ["PRIORITY", "QUOTA", "ROOM", "Index", "Model", "Topic"]
+__all__ = ["ANY_ROOM", "PRIORITY", "QUOTA", "ROOM", "Index", "Model", "Topic"]
 
 R = TypeVar("R", bound=Record)
 Kept = TypeVar("Kept", bound="Index")
@@ -51,6 +51,8 @@ class Model(Totals):
         self.config = DEFAULT_CONFIG
         self.unseen: dict[RecordId, Record | None] = {}
         """Rows read since the last cycle, each with what it was before."""
+        self.failure: Exception | None = None
+        """Set when a change was followed only in part. The model is then of no further use."""
         self._records: defaultdict[type[Record], dict[str, Any]] = defaultdict(dict)
         self._by_kind: defaultdict[type[Record], list[Index]] = defaultdict(list)
 
@@ -70,22 +72,30 @@ class Model(Totals):
         index: Kept | None = self._indexes.get(kind)
         if index is None:
             index = self._indexes[kind] = kind(self)
-            for record_kind in kind.kinds:
-                self._by_kind[record_kind].append(index)
-                for record in self._records[record_kind].values():
-                    index.record_changed(None, record)
-            if kind.stand_changed is not Index.stand_changed:
-                self._by_stand.append(index)
-                for task in self.tasks.values():
-                    if task.node_usage:
-                        index.stand_changed(task, task.node_usage, 1)
-            if kind.charge_changed is not Index.charge_changed:
-                for status in kind.statuses:
-                    self._by_status[status].append(index)
-                for task in self.tasks.values():
-                    if task.queue_usage and task.queue_usage.status in kind.statuses:
-                        index.charge_changed(task, task.queue_usage, 1)
+            try:
+                self._fill(index)
+            except Exception as error:
+                self.failure = error
+                raise
         return index
+
+    def _fill(self, index: Index) -> None:
+        kind = type(index)
+        for record_kind in kind.kinds:
+            self._by_kind[record_kind].append(index)
+            for record in self._records[record_kind].values():
+                index.record_changed(None, record)
+        if kind.stand_changed is not Index.stand_changed:
+            self._by_stand.append(index)
+            for task in self.tasks.values():
+                if task.node_usage:
+                    index.stand_changed(task, task.node_usage, 1)
+        if kind.charge_changed is not Index.charge_changed:
+            for status in kind.statuses:
+                self._by_status[status].append(index)
+            for task in self.tasks.values():
+                if task.queue_usage and task.queue_usage.status in kind.statuses:
+                    index.charge_changed(task, task.queue_usage, 1)
 
     def apply(self, changes: Changes) -> None:
         """Take in rows from the database, in any order. The next cycle will look at them."""
@@ -108,10 +118,14 @@ class Model(Totals):
             del rows[key]
         else:
             return None
-        if follow := _FOLLOWERS.get(kind):
-            follow(self, key, old, new)
-        for index in self._by_kind.get(kind, ()):
-            index.record_changed(old, new)
+        try:
+            if follow := _FOLLOWERS.get(kind):
+                follow(self, key, old, new)
+            for index in self._by_kind.get(kind, ()):
+                index.record_changed(old, new)
+        except Exception as error:
+            self.failure = error
+            raise
         return old
 
     def _follow_config(self, *_: object) -> None:
@@ -122,6 +136,7 @@ _FOLLOWERS: dict[type[Record], Any] = {
     Pod: Model._follow_pod,
     TaskRow: Model._follow_task_row,
     Allocation: Model._follow_allocation,
+    AssumedGone: Model._follow_assumption,
     AppRow: Model._follow_app_row,
     Group: Model._follow_group,
     QueueRow: Model._follow_queue_row,

@@ -1,6 +1,8 @@
 """The configuration in force, in no dialect."""
 
-from typing import Any, Literal
+from typing import Any
+
+from msgspec import field
 
 from pgsched.model.queue_specs import PlacementRule, QueueSpec
 from pgsched.model.records import Record, Value
@@ -20,15 +22,15 @@ class Rules(Value, frozen=True):
 
     on_hold: str = ""
     """Why none of them may be placed, rejected or evicted: their configuration is missing or was never valid."""
-    placement: Literal["namespace", "object", "rules"] = "namespace"
-    """Their queue is named after their namespace, is a Queue object, or follows the placement rules."""
+    placement: str = "namespace"
+    """Their queue is named after their `namespace`, is an `object`, or is chosen by an integration's rule."""
     fail_refused: bool = False
     """An app that no queue takes fails. Otherwise it waits."""
     preempt: bool = True
     """They evict, and are evicted, for priority within a queue."""
     preempt_within_app: bool = False
-    reclaim: Literal["never", "shares", "laws"] = "shares"
-    """They evict, and are evicted, to restore a share: as the plugins define it, or by guarantees and fences."""
+    reclaim: str = "shares"
+    """They evict, and are evicted, across queues: `never`, for the plugins' `shares`, or by an integration's rule."""
     whole_gangs: bool = True
     """They may take a whole gang, and be taken whole."""
     before_admission: bool = True
@@ -37,6 +39,16 @@ class Rules(Value, frozen=True):
     """Each step of their pods is told in an event."""
     linger_s: float = 0
     """How long an app without pods waits for more before it completes."""
+
+    @property
+    def reclaims_by_pod(self) -> bool:
+        """An integration's rule takes single pods, so a gang, or a pod that owns others, is no shield against it."""
+        return self.reclaim not in ("never", "shares")
+
+    @property
+    def implies_groups(self) -> bool:
+        """An app without a group is treated as a gang with a minimum of 1."""
+        return self.placement == "object" and not self.whole_gangs
 
 
 class Source(Value, frozen=True):
@@ -72,9 +84,9 @@ class Config(Record, frozen=True):
     queues: tuple[QueueSpec, ...] = ()
     """Parents first."""
     placement_rules: tuple[PlacementRule, ...] = ()
-    placeholders: bool = True
-    placeholder_settings: dict[str, str] = {}
-    """How placeholder pods are made. The engine passes it on unread."""
+    pods_declare_gangs: bool = field(default=True, name="placeholders")
+    synthetic_pods: dict[str, str] = field(default={}, name="placeholder_settings")
+    """How an integration is to make its own pods. The engine does not read it."""
     quota_preemption: bool = False
     volume_timeout_s: float = 600
     ignored_provisioners: tuple[str, ...] = ()

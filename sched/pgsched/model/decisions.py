@@ -1,11 +1,11 @@
 """The rows that cycles write. Times are seconds since the epoch."""
 
-from pgsched.model.pods import PlaceholderGang
 from pgsched.model.queue_specs import QueueSpec
 from pgsched.model.records import Record, Ref, Value
 from pgsched.model.resources import Resources
 from pgsched.model.states import AppState, TaskState
 from pgsched.model.waits import Wait
+from pgsched.model.workload import PodSet
 
 
 class QueueRow(Record, frozen=True):
@@ -37,9 +37,9 @@ class AppRow(Record, frozen=True):
     started_at: float | None = None
     """When it first had room."""
     idle_since: float | None = None
-    gang: PlaceholderGang | None = None
+    gang: PodSet | None = None
     deadline: float | None = None
-    """When its placeholders time out."""
+    """When its gang times out."""
     wait: Wait | None = None
     """What holds the app as a whole."""
     failure: str = ""
@@ -91,10 +91,14 @@ class Choice(Value, frozen=True):
     """Why a node won."""
 
     by: str
-    """`score`, `preempt`, `reclaim`, `placeholder`, `adopted` (it was found there), or a plugin's name."""
+    """`score`, `adopted` (it was found there), the rule that evicted for it, or what a plugin calls its choice."""
     score: float | None = None
     feasible: int | None = None
     """How many nodes had room and passed every filter."""
+
+
+class AssumedGone(Record, frozen=True):
+    """A task, by UID, that a Statement counts as gone. It is never stored: the Statement's end deletes it."""
 
 
 class Stamp(Value, frozen=True):

@@ -3,7 +3,6 @@
 from enum import IntEnum
 from typing import ClassVar
 
-from pgsched.model.pods import TaskGroup
 from pgsched.model.records import Record, Ref, Value
 from pgsched.model.waits import Wait
 
@@ -55,16 +54,6 @@ class FailPod(Destructive, frozen=True):
     """Puts a pod in phase Failed, if it is still unbound."""
 
     reason: str
-
-
-class CreatePlaceholder(Effect, frozen=True):
-    app: str
-    """The app's key."""
-    queue: str
-    owner: Ref
-    group: TaskGroup
-    template: dict[str, object]
-    settings: dict[str, str]
 
 
 class ReportWait(Effect, frozen=True):

@@ -1,39 +1,17 @@
-"""Mirrors of the objects that declare a gang or a queue, with the status that pgsched writes to them."""
+"""Mirrors of the objects that declare a gang or a queue, in no dialect."""
 
-from typing import Literal
+from typing import Any
 
-from pgsched.model.effects import Effect, Urgency
-from pgsched.model.pods import Topology
 from pgsched.model.queue_specs import QueueSpec
-from pgsched.model.records import Record, Value
+from pgsched.model.records import Record
 from pgsched.model.resources import Resources
-from pgsched.model.waits import Wait
+from pgsched.model.workload import PodSet, Topology
 
 DEFAULT_QUEUE = "default"
-SCHEDULED = "Scheduled"
-UNSCHEDULABLE = "Unschedulable"
-
-GroupPhase = Literal["", "Pending", "Inqueue", "Running", "Unknown", "Completed"]
-
-
-class GroupStatus(Value, frozen=True):
-    phase: GroupPhase = ""
-    running: int = 0
-    succeeded: int = 0
-    failed: int = 0
-    conditions: tuple[tuple[str, str], ...] = ()
-    """The type of each, and an id that stands for what it says."""
-
-
-class QueueStatus(Value, frozen=True):
-    state: str = ""
-    allocated: Resources = {}
-    groups: dict[str, int] = {}
-    """How many are in each phase, without zeros."""
 
 
 class Group(Record, frozen=True):
-    """A PodGroup. Its key is its app's."""
+    """An object that declares a gang, such as a PodGroup. Its key is its app's."""
 
     uid: str
     namespace: str
@@ -53,9 +31,23 @@ class Group(Record, frozen=True):
     """A hard requirement that pgsched cannot evaluate. The group waits."""
     invalid: str = ""
     """A malformed field, with its name, that must not be ignored. The group waits."""
-    status: GroupStatus = GroupStatus()
+    described_by_pods: bool = False
+    """It only sizes the gang. Its pods say whose the app is, and of what priority, so there is none without them."""
+    admitted: bool = False
+    """Its status says that a scheduler has admitted it."""
+    finished: bool = False
+    """Its status says that it has run, so it awaits no pods."""
+    status: dict[str, Any] = {}
+    """For its integration. The engine does not read it."""
     version: str = ""
-    """Its resourceVersion while it has no conditions but a scheduler's: the precondition for replacing them all."""
+    """Its resourceVersion, while its integration needs that for a write."""
+
+    @property
+    def gang(self) -> PodSet:
+        """Roles that ask for more in all than the gang's minimum are ignored."""
+        roles = self.min_by_role if sum(self.min_by_role.values()) <= self.min_member else {}
+        children = tuple(PodSet(role, size) for role, size in roles.items())
+        return PodSet(size=self.min_member, children=children, topology=self.topology)
 
 
 class QueueObject(Record, frozen=True):
@@ -66,35 +58,7 @@ class QueueObject(Record, frozen=True):
     parent: str = ""
     invalid: str = ""
     """A field, with its name, that can be neither obeyed nor ignored. The queue's apps wait."""
-    status: QueueStatus = QueueStatus()
+    status: dict[str, Any] = {}
+    """For its integration. The engine does not read it."""
     version: str = ""
-    """Its resourceVersion while its state is one that pgsched moves on: the precondition for doing so."""
-    state_owner: int | None = None
-    """The index in its managedFields of an entry by which pgsched owns its state, as 0.2.0 came to."""
-
-
-class ReportGroup(Effect, frozen=True):
-    urgency = Urgency.STATUS
-    status: GroupStatus
-    since: float
-    wait: Wait | None = None
-    """What its Unschedulable condition says."""
-    version: str = ""
-
-
-class ReportQueue(Effect, frozen=True):
-    urgency = Urgency.STATUS
-    status: QueueStatus
-    dropped: tuple[str, ...] = ()
-    """Resources that its status lists and that it no longer uses."""
-    version: str = ""
-    """Set when its state is to change, which must not undo someone's closing or opening it."""
-
-
-class ReleaseQueueState(Effect, frozen=True):
-    urgency = Urgency.STATUS
-    entry: int
-
-
-class CreateQueue(Effect, frozen=True):
-    urgency = Urgency.STATUS
+    """Its resourceVersion, while its integration needs that for a write."""

@@ -10,3 +10,4 @@ for _module in pkgutil.iter_modules(pgsched.model.__path__):
     importlib.import_module(f"pgsched.model.{_module.name}")
 
 KINDS: dict[str, type[Record]] = {kind.__name__: kind for kind in Record.__subclasses__()}
+"""An integration's own are added when it is loaded."""

@@ -55,5 +55,4 @@ class Kill(Record, frozen=True):
     """A request to end the app with this key. The cycle that carries it out deletes it."""
 
     app_uid: str
-    """Or, if the app had no row yet, that of one of its live pods."""
     by: str = ""

@@ -1,42 +1,16 @@
 """What is kept of a pod, whatever dialect it was written in."""
 
-from typing import Any, Literal
+from typing import Literal
+
+from msgspec import field
 
 from pgsched.model.constraints import UNCONSTRAINED, Constraints, Labels
 from pgsched.model.records import Record, Ref, Value
 from pgsched.model.resources import PODS, Resources
+from pgsched.model.workload import PodSet, Topology
 
 Phase = Literal["Pending", "Running", "Succeeded", "Failed"]
 ENDED_PHASES = frozenset({"Succeeded", "Failed"})
-MOST_PLACEHOLDERS = 10_000
-
-
-class TaskGroup(Value, frozen=True):
-    name: str
-    size: int
-    requests: Resources
-    template: dict[str, Any] = {}
-    """Whatever else its placeholder pods must carry. The engine passes it on unread."""
-
-
-class PlaceholderGang(Value, frozen=True):
-    """Room that placeholder pods hold until an app's own pods arrive."""
-
-    groups: tuple[TaskGroup, ...]
-    timeout_s: float
-    """Zero if none was given."""
-    hard: bool = False
-    template: dict[str, Any] = {}
-    """What all its placeholder pods must carry. The engine passes it on unread."""
-    invalid: str = ""
-    """Why it has no groups: a malformed field, with its name. Its app waits."""
-
-
-class Topology(Value, frozen=True):
-    """A node label whose value a gang's members must, or would like to, share."""
-
-    key: str
-    required: bool
 
 
 class Member(Value, frozen=True):
@@ -51,8 +25,10 @@ class Member(Value, frozen=True):
     needs_group: bool = False
     """Its app is a Group object, which may not exist yet."""
     role: str = ""
-    gang: PlaceholderGang | None = None
-    placeholder: bool = False
+    gang: PodSet | None = None
+    """Its app's gang, where pods declare that themselves."""
+    synthetic: bool = field(default=False, name="placeholder")
+    """pgsched made it. It never speaks for its app, and waits until the plugin that made it submits it."""
     remade: bool = False
     """Its controller replaces it at once if it fails or is deleted, as a ReplicaSet does."""
     priority_class: str = ""
@@ -141,7 +117,7 @@ def stand_in(pod: Pod, reason: str) -> Pod:
     member = pod.member and Member(
         pod.member.dialect,
         needs_group=pod.member.needs_group,
-        gang=pod.member.gang and PlaceholderGang((), 0, invalid=reason),
+        gang=pod.member.gang and PodSet(invalid=reason),
         set_aside=reason,
         elsewhere=pod.member.elsewhere,
     )

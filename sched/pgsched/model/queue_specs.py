@@ -4,12 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import Literal
 
-from pgsched.model.records import Record, Value
+from pgsched.model.records import Value
 from pgsched.model.resources import Resources
 
 ROOT = "root"
-RECOVERY = "root.@recovery@"
-"""The queue of apps that are found running and that no queue takes."""
 MAX_DEPTH = 32
 """How many levels there may be below the root."""
 QUEUE_NAME = re.compile(r"[a-zA-Z0-9_:#/@-]{1,64}")
@@ -115,6 +113,11 @@ class QueueSpec(Value, frozen=True):
     template: "QueueSpec | None" = None
     """What dynamic leaves below it start from."""
 
+    @property
+    def is_ruled(self) -> bool:
+        """Whether placement rules can see it. Other dialects' queues must not change where they send an app."""
+        return self.listed or self.dynamic or self.path == ROOT
+
     def shown_priority(self, priority: int) -> int:
         """What a priority inside the queue counts as among the queue's siblings."""
         return self.priority_offset + (0 if self.priority_fence else priority)
@@ -130,9 +133,3 @@ class PlacementRule(Value, frozen=True):
     users: str = ""
     """With `groups`: regular expressions to search names for. If both are empty, everyone matches."""
     groups: str = ""
-
-
-class Overrun(Record, frozen=True):
-    """A queue, by path, that uses more than its maximum and is to be brought back within it."""
-
-    since: float

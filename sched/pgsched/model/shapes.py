@@ -1,5 +1,6 @@
 """Pods with equal scheduling needs share one shape, so work done for one of them serves all."""
 
+from collections.abc import Callable, Collection, Iterable
 from weakref import WeakValueDictionary
 
 import msgspec
@@ -7,6 +8,8 @@ import msgspec
 from pgsched.model.constraints import Constraints
 from pgsched.model.pods import Pod
 from pgsched.model.resources import Resources, is_extended
+
+FEW_SHAPES = 16
 
 
 class Shape:
@@ -39,3 +42,21 @@ class Shapes:
             shape = self._known[key] = Shape(pod.requests, pod.constraints)
         self._last = shape
         return shape
+
+
+def merged(shapes: Collection[Shape], pick: Callable[[Iterable[int]], int]) -> dict[Shape, Shape]:
+    """Each shape's stand-in, where there are too many to look at each.
+
+    Those that differ only in amounts of CPU or memory share one, which has the `min` or the `max` of each amount.
+    """
+    if len(shapes) <= FEW_SHAPES:
+        return {shape: shape for shape in shapes}
+    families: dict[object, list[Shape]] = {}
+    for shape in shapes:
+        devices = tuple((name, shape.requests[name]) for name in shape.devices)
+        families.setdefault((shape.constraints, frozenset(shape.requests), devices), []).append(shape)
+    found: dict[Shape, Shape] = {}
+    for family in families.values():
+        requests = {name: pick(shape.requests[name] for shape in family) for name in family[0].requests}
+        found |= dict.fromkeys(family, Shape(requests, family[0].constraints))
+    return found

@@ -23,7 +23,7 @@ class Status(IntEnum):
     """What a task is to its app."""
 
     IDLE = 0
-    """Not to be placed now: gated, failing, or behind its app's placeholders."""
+    """Not to be placed now: gated, failing, or not yet submitted."""
     PENDING = 1
     HELD = 2
     """It has room, but may not bind yet."""
@@ -81,7 +81,18 @@ class Task:
     or while rows are being read, can a task's other rows be without them: `exists` says so.
     """
 
-    __slots__ = ("allocation", "app", "exists", "lifted", "node_usage", "pod", "queue_usage", "row", "shape", "uid")
+    __slots__ = (
+        "allocation",
+        "app",
+        "assumed_gone",
+        "exists",
+        "node_usage",
+        "pod",
+        "queue_usage",
+        "row",
+        "shape",
+        "uid",
+    )
     pod: Pod
     shape: Shape
     app: App
@@ -94,8 +105,8 @@ class Task:
         self.allocation: Allocation | None = None
         self.node_usage: NodeUsage | None = None
         self.queue_usage: QueueUsage | None = None
-        self.lifted = False
-        """A search for victims is pretending that it has gone."""
+        self.assumed_gone = False
+        """A Statement counts it as gone."""
 
     def __repr__(self) -> str:
         return f"<Task {self.pod.namespace}/{self.pod.name}>" if self.exists else f"<Task {self.uid}>"
@@ -114,6 +125,19 @@ class Task:
         """Its group's priority if it has a group, else its pod's."""
         return self.queue_usage.priority if self.queue_usage else self.pod.priority
 
+    @property
+    def is_live(self) -> bool:
+        """Whether it is pgsched's, and has neither ended nor gone."""
+        return self.exists and self.pod.member is not None and self.pod.phase not in ENDED_PHASES
+
+    @property
+    def run_time_s(self) -> float | None:
+        """The upper bound that it or its group declares."""
+        if self.pod.member is None:
+            return None
+        own, group = self.pod.member.run_time_s, self.app.group.run_time_s if self.app.group else None
+        return min(own, group) if own and group else own or group
+
     def like(self, other: Task) -> bool:
         """Whether only names and times tell the two apart. For tasks that have a charge."""
         app = self.app
@@ -131,7 +155,7 @@ class Task:
             return FOREIGN
         if pod.phase in ENDED_PHASES:
             return SUCCEEDED if pod.phase == "Succeeded" else FAILED
-        if self.lifted:
+        if self.assumed_gone:
             return IDLE
         if not (pod.node or allocation):
             return PENDING if row and row.state in _WAITING and pod.gone_by is None else IDLE

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import force_setattr
 
 from pgsched.model.apps import App
-from pgsched.model.decisions import Allocation, AppRow, QueueRow, TaskRow
+from pgsched.model.decisions import Allocation, AppRow, AssumedGone, QueueRow, TaskRow
 from pgsched.model.groups import Group
 from pgsched.model.nodes import Node, Nodes
 from pgsched.model.pods import ENDED_PHASES, Pod
@@ -26,10 +26,12 @@ Topic = Hashable
 
 ROOM = "room"
 """`(ROOM, row)` is signalled when a pod stops taking room on a node."""
+ANY_ROOM = "any room"
+"""Is signalled with it."""
 QUOTA = "quota"
 """`(QUOTA, path)` is signalled when a queue's subtree uses less."""
 PRIORITY = "priority"
-"""`(PRIORITY, path, priority)` is signalled when a task gets room in a queue where none of its priority has any."""
+"""`(PRIORITY, path, priority)` is signalled when a task gets room in a queue."""
 
 _LARGE_SHAPE_BYTES, _MOST_DEPARTED_BYTES = 4096, 2**20
 
@@ -46,7 +48,7 @@ class Totals:
         self.held: dict[str, Task] = {}
         """Tasks whose allocation waits to bind."""
         self.signals: dict[Topic, None] = {}
-        """Topics raised since the last look, in order, so that an undo can take back the latest."""
+        """Topics raised since the last look. A savepoint puts a buffer of its own here."""
         self._shapes = Shapes()
         self._departed_bytes = 0
         self._indexes: dict[type[Index], Any] = {}
@@ -55,16 +57,6 @@ class Totals:
 
     def signal(self, topic: Topic) -> None:
         self.signals[topic] = None
-
-    def unsignal(self, keep: int) -> None:
-        """Take back all signals but the first `keep`."""
-        while len(self.signals) > keep:
-            self.signals.popitem()
-
-    def lift(self, task: Task, lifted: bool) -> None:
-        """Pretend that a task has gone, or stop pretending."""
-        task.lifted = lifted
-        self._refresh(task)
 
     def _task(self, uid: str) -> Task:
         return self.tasks.get(uid) or self.tasks.setdefault(uid, Task(uid))
@@ -120,11 +112,18 @@ class Totals:
         if not (old and new and _footing(old) == _footing(new)):
             self._refresh(task)
 
+    def _follow_assumption(self, uid: str, _: AssumedGone | None, new: AssumedGone | None) -> None:
+        task = self._task(uid)
+        task.assumed_gone = new is not None
+        self._refresh(task)
+
     def _follow_app_row(self, key: str, old: AppRow | None, row: AppRow | None) -> None:
         app = self._app(key)
         app.exists = row is not None
         if row:
             app.row = row
+        if (old and old.gang) or (row and row.gang):
+            app.follow_gang()
         if old and row and _billing(old) == _billing(row):
             return
         old_queue, app.queue = app.queue, self._queue(row.queue) if row and row.queue else None
@@ -143,6 +142,7 @@ class Totals:
     def _follow_group(self, key: str, _: Group | None, group: Group | None) -> None:
         app = self._app(key)
         app.group = group
+        app.follow_gang()
         self._forget_if_empty(app)
 
     def _follow_queue_row(self, path: str, _: QueueRow | None, row: QueueRow | None) -> None:
@@ -164,7 +164,7 @@ class Totals:
 
     def _restand(self, task: Task) -> None:
         old, new, nodes, allocation = task.node_usage, None, self.nodes, task.allocation
-        on_nodes = task.exists and not task.lifted and (pod := task.pod).phase not in ENDED_PHASES
+        on_nodes = task.exists and not task.assumed_gone and (pod := task.pod).phase not in ENDED_PHASES
         if on_nodes and (node := pod.node or (allocation.node if allocation else "")):
             promise, terminating = allocation.promise if allocation else None, pod.gone_by is not None
             new = NodeUsage(nodes.row(node), task.shape, pod.namespace, pod.labels, pod.claims, promise, terminating)
@@ -175,7 +175,7 @@ class Totals:
             for index in self._by_stand:
                 index.stand_changed(task, old, -1)
             nodes.occupy(old.row, task, old.shape.requests, -1)
-            self.signals[ROOM, old.row] = None
+            self.signals[ROOM, old.row] = self.signals[ANY_ROOM] = None
         if new:
             task.node_usage = new
             nodes.occupy(new.row, task, new.shape.requests, 1)
@@ -214,7 +214,7 @@ class Totals:
             if moves:
                 task.app = new.app
                 new.app.tasks[task.uid] = task
-            if new.queue and new.status in STANDING and new.priority not in new.queue.priorities:
+            if new.queue and new.status in STANDING:
                 self.signals[PRIORITY, new.queue.path, new.priority] = None
             self._account(task, new, 1)
 

@@ -1,4 +1,4 @@
-"""Why a pod waits: a code and its figures. The dialects put them into words."""
+"""Why a pod waits: a code and its figures. The integrations put them into words."""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -50,6 +50,7 @@ RESERVED = "reserved"
 """The code of a cause whose subject is the app that holds a reservation."""
 NOMINATED, TIED = "nominated", "tied"
 """The codes of causes: room is kept for another scheduler's nominated pod, or for a pod that has only that node."""
+_OF_THE_NODE_ITSELF = frozenset({"not_selected", "cordoned", "taint", "node_affinity", "node_feature", "spread_label"})
 
 
 class Shortage(Value, frozen=True):
@@ -87,7 +88,10 @@ class Wait(Value, frozen=True):
     def gist(self) -> object:
         """What stays the same when only the figures move."""
         short = () if self.causes else tuple(shortage.resource for shortage in self.shortages)
-        return self.code, self.subject, self.detail, short, tuple((cause.code, cause.subject) for cause in self.causes)
+        # Nodes are cordoned and tainted all day, and that is no new reason while others are simply full.
+        causes = [cause for cause in self.causes if cause.code not in _OF_THE_NODE_ITSELF]
+        causes = causes or sorted(self.causes, key=lambda cause: cause.nodes)[-1:]
+        return self.code, self.subject, self.detail, short, tuple((cause.code, cause.subject) for cause in causes)
 
 
 def shortages(asked: Mapping[str, int], used: Mapping[str, int], limit: Mapping[str, int]) -> tuple[Shortage, ...]:

@@ -11,6 +11,7 @@ from pgsched.engine.cycle import Engine
 from pgsched.engine.shadow import Shadow
 from pgsched.integrations.config import configure
 from pgsched.integrations.installation import Installation
+from pgsched.integrations.plugins import registry
 from pgsched.model.api import Done, Refused, Watched
 from pgsched.model.catalog import Catalog
 from pgsched.model.cluster import Model
@@ -207,7 +208,7 @@ class Cycles:
         model, config, notices = self.model, None, list[Notice]()
         if self._engine is None:
             transaction.store(unwatched(model, self._watched))
-            self._engine = (Shadow if self._installation.shadow else Engine)(model)
+            self._engine = (Shadow if self._installation.shadow else Engine)(model, registry())
         self.deciding = True
         if self._maps != model.all(ConfigMap):
             self._maps, previous = dict(model.all(ConfigMap)), model.all(Config).get(ACTIVE)

@@ -57,16 +57,15 @@ class Facts:
 
 
 def _strays(watched: Watched, listed: set[str], keys: Iterable[str]) -> list[RecordId]:
-    return [(watched.kind, key) for key in keys if key not in listed and key.startswith(watched.key_prefix)]
+    return [(watched.kind, key) for key in keys if key not in listed and watched.owns(key)]
 
 
 def unwatched(model: Model, collections: Sequence[Watched]) -> Changes:
     """Drops the mirrored rows that no relist would: a leader with other options left them."""
     changes = Changes()
     for kind in dict.fromkeys(each.kind for each in collections):
-        prefixes = tuple(each.key_prefix for each in collections if each.kind is kind)
-        if "" not in prefixes:
-            changes.drops += [(kind, key) for key in model.all(kind) if not key.startswith(prefixes)]
+        owners = [each.owns for each in collections if each.kind is kind]
+        changes.drops += [(kind, key) for key in model.all(kind) if not any(owns(key) for owns in owners)]
     return changes
 
 

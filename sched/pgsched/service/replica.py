@@ -12,7 +12,7 @@ from typing import Any
 import psycopg
 import structlog
 
-from pgsched.engine.framework.registry import catalog
+from pgsched.integrations.plugins import catalog
 from pgsched.kube.client import Client
 from pgsched.kube.errors import KubeError
 from pgsched.kube.lease import LeaseObserver

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from pgsched.integrations.yunikorn.records import CreatePlaceholder
 from pgsched.model.apps import App
 from pgsched.model.cluster import Model
 from pgsched.model.decisions import Allocation, AppRow, QueueRow, TaskRow
-from pgsched.model.effects import Bind, CreatePlaceholder, Effect
+from pgsched.model.effects import Bind, Effect
 from pgsched.model.history import AppEnd, Arrival, NodeChange, Preemption, Release, Reprieve, Transitions, WaitEnd
 from pgsched.model.pods import Pod, stand_in
 from pgsched.model.records import Changes, Record

@@ -8,8 +8,8 @@ from dataclasses import replace
 import psycopg
 import structlog
 
-from pgsched.integrations.calls import call
-from pgsched.integrations.watched import watched
+from pgsched.integrations.kubernetes.answers import call
+from pgsched.integrations.registry import watched
 from pgsched.kube.client import Client
 from pgsched.kube.errors import KubeError
 from pgsched.kube.lease import LeaseObserver, Leases

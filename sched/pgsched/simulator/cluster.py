@@ -1,5 +1,6 @@
 """Stands for Kubernetes: it submits the pods, carries out the engine's effects at once, and ends pods on time."""
 
+import dataclasses
 import heapq
 from collections import Counter
 from collections.abc import Callable
@@ -10,14 +11,19 @@ from typing import Any
 from msgspec.structs import replace
 
 from pgsched.engine.cycle import Engine
+from pgsched.engine.framework.registry import Registry
+from pgsched.engine.plugin import Plugin
 from pgsched.integrations.kubernetes import wire
 from pgsched.integrations.kubernetes.pods import decode_pod
+from pgsched.integrations.plugins import registry
+from pgsched.integrations.volcano.status import ReportGroup, ReportQueue, with_group_status, with_queue_status
 from pgsched.integrations.yunikorn.calls import placeholder_pod
+from pgsched.integrations.yunikorn.records import CreatePlaceholder
 from pgsched.model.cluster import Model
 from pgsched.model.config import Config
 from pgsched.model.decisions import Stamp
-from pgsched.model.effects import Bind, CreatePlaceholder, DeletePod, Evict, FailPod
-from pgsched.model.groups import Group, QueueObject, ReportGroup, ReportQueue
+from pgsched.model.effects import Bind, DeletePod, Evict, FailPod
+from pgsched.model.groups import Group, QueueObject
 from pgsched.model.nodes import Node
 from pgsched.model.pods import Pod
 from pgsched.model.records import Changes, Record
@@ -33,13 +39,18 @@ class EngineFailed(Exception):
     """A plugin raised, or the engine never came to rest, so the result would be wrong."""
 
 
+def _without_estimates() -> Registry:
+    """They decide nothing, and nobody could read them here."""
+    return dataclasses.replace(registry(), plugins=registry().plugins | {"estimates": Plugin})
+
+
 class Cluster:
     def __init__(self, workload: Workload, step_s: float) -> None:
         """All that happens within one step is shown to the engine together, at the step's end."""
         self.workload, self.step_s = workload, step_s
         self.now, self.config = workload.start, workload.config
         self.model = Model()
-        self.engine = Engine(self.model)
+        self.engine = Engine(self.model, _without_estimates())
         self.log = Log(workload)
         self.cycles = self._ended = 0
         self._pods = self.model.all(Pod)
@@ -150,7 +161,7 @@ class Cluster:
         task = self.model.tasks[uid]
         self._put(replace(task.pod, node=effect.node, phase="Running", ready=True, started_at=self.now))
         # Only placeholders wait for a binding to be seen. The rest are seen with the next change, which saves a cycle.
-        self._unsettled |= task.member.placeholder
+        self._unsettled |= task.member.synthetic
         if (index := self._index.get(uid)) is not None:
             self.log.started(index, self.now, task.app.row.queue)
             self._at(self.now + self.workload.submissions[index].run_s, self._end, uid)
@@ -212,8 +223,8 @@ class Cluster:
     def _report_group(self, effect: ReportGroup) -> None:
         """Unless a status shows in its object, the engine writes it again."""
         if group := self.model.all(Group).get(f"{effect.target.namespace}/{effect.target.name}"):
-            self.model.write(Group, group.key, replace(group, status=effect.status))
+            self.model.write(Group, group.key, with_group_status(group, effect.status))
 
     def _report_queue(self, effect: ReportQueue) -> None:
         if queue := self.model.all(QueueObject).get(effect.target.name):
-            self.model.write(QueueObject, queue.key, replace(queue, status=effect.status))
+            self.model.write(QueueObject, queue.key, with_queue_status(queue, effect.status))

@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from pgsched.engine.reservation.run_times import declared_s, samples, started_at
+from pgsched.engine.reservation.run_times import samples, started_at
 from pgsched.explain.words import count, span
 from pgsched.model.cluster import Model
 from pgsched.model.config import Config
@@ -78,9 +78,9 @@ def setting_of(records: Iterable[Record]) -> list[Record]:
 
 
 def _run_s(model: Model, task: Task, age: float) -> float | None:
-    if task.pod.daemon or task.member.placeholder:
+    if task.pod.daemon or task.member.synthetic:
         return inf
-    declared = declared_s(task) or inf
+    declared = task.run_time_s or inf
     longer = [seconds for seconds in samples(model, task) if seconds > age]
     expected = min(median(longer), declared) if longer else declared
     return expected if age < expected < inf else None

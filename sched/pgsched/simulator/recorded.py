@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from pgsched.engine.plugins.usage_memory import half_life_s
 from pgsched.engine.reservation.run_times import sort_of
 from pgsched.explain.words import count, span
-from pgsched.model.groups import Group, GroupStatus, QueueObject
+from pgsched.model.groups import Group, QueueObject
 from pgsched.model.objects import Namespace, PriorityClass
 from pgsched.model.past_usage import PastUsage
 from pgsched.model.pods import Pod
@@ -80,7 +80,7 @@ def _submit(workload: Workload, lives: list[Life], unknown_run_s: float) -> None
         running = bound_at is not None and bound_at <= workload.start
         if pod is None and running:
             pod = Pod(life.uid, life.namespace, life.name, workload.start, life.requests or {})
-        if pod is None or (pod.member and pod.member.placeholder and not running):
+        if pod is None or (pod.member and pod.member.synthetic and not running):
             continue  # The engine makes its own placeholders.
         promptly = life.seen_at is not None and life.seen_at - pod.created_at <= _SEEN_PROMPTLY_S
         at = min((life.seen_at if promptly else None) or pod.created_at, bound_at or inf)
@@ -119,7 +119,7 @@ def _regroup(workload: Workload, apps: list[AppLife]) -> None:
         app, own = namesakes[key][turn], [workload.submissions[index] for index in indexes]
         lost += app.group is None
         group, suffix = app.group or _inferred(app, own), f"#{turn}" if turn else ""
-        group = replace(group, key=key + suffix, name=group.name + suffix, status=GroupStatus())
+        group = replace(group, key=key + suffix, name=group.name + suffix, status={}, admitted=False, finished=False)
         # Members that had ended before the stretch began are not in it.
         begun = any(each.pod.node for each in own)
         workload.groups.append(replace(group, min_member=min(group.min_member, len(own))) if begun else group)

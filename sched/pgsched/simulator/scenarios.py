@@ -4,10 +4,10 @@ import dataclasses
 
 from msgspec.structs import replace
 
-from pgsched.engine.framework.registry import catalog, plugins
 from pgsched.integrations.config import UNCONFIGURED, configure
 from pgsched.integrations.config_files import read_file
 from pgsched.integrations.installation import VOLCANO, YUNIKORN, Installation
+from pgsched.integrations.plugins import catalog, registry
 from pgsched.integrations.volcano import config as volcano
 from pgsched.integrations.yaml_text import ConfigError, unknown
 from pgsched.integrations.yunikorn import config as yunikorn
@@ -46,7 +46,12 @@ def with_file(workload: Workload, text: str) -> Workload:
 def without(workload: Workload, name: str) -> Workload:
     """Without one action or plugin."""
     config = workload.config
-    listed = {each.name for tier in config.tiers for each in tier if not getattr(plugins().get(each.name), "ALWAYS", 0)}
+    listed = {
+        each.name
+        for tier in config.tiers
+        for each in tier
+        if not getattr(registry().plugins.get(each.name), "ALWAYS", 0)
+    }
     if name not in {*config.actions, *listed}:
         raise BadInput(unknown("action or plugin", name, {*config.actions, *listed}))
 

@@ -34,9 +34,9 @@ def no_fence():
 
 def bind_early():
     """A pod is bound without waiting for its victims to go."""
-    from pgsched.engine.preemption import dry_run as trial
+    from pgsched.engine.preemption.dry_run import DryRun
 
-    trial.wait_for = lambda session, task, leaving: None
+    DryRun.wait_for = lambda statement, task, leaving: None
 
 
 def lose_outbox():

@@ -1,12 +1,19 @@
 """A world whose PodGroups and Queues take the status that is written to them, and Volcano's configuration as text."""
 
-from msgspec.structs import replace
-
 from engine.world import World, amounts, gang, group, members
-from pgsched.engine.framework.registry import catalog
 from pgsched.integrations.config import configure
 from pgsched.integrations.installation import Installation
-from pgsched.model.groups import CreateQueue, Group, QueueObject, ReportGroup, ReportQueue
+from pgsched.integrations.plugins import catalog
+from pgsched.integrations.volcano.status import (
+    CreateQueue,
+    ReportGroup,
+    ReportQueue,
+    group_status,
+    queue_status,
+    with_group_status,
+    with_queue_status,
+)
+from pgsched.model.groups import Group, QueueObject
 from pgsched.model.objects import ConfigMap, PriorityClass
 from pgsched.model.queue_specs import QueueSpec
 
@@ -54,18 +61,21 @@ class Cluster(World):
         return [len(self.placements(f"{name}-")) for name in names]
 
     def status(self, name):
-        return self.get(Group, f"default/{name}").status
+        return group_status(self.get(Group, f"default/{name}"))
+
+    def queue_status(self, name):
+        return queue_status(self.get(QueueObject, name))
 
     def phases(self, *names):
         return [self.status(name).phase for name in names]
 
     def _group_status(self, effect):
         if found := self.get(Group, f"{effect.target.namespace}/{effect.target.name}"):
-            self.put(replace(found, status=effect.status))
+            self.put(with_group_status(found, effect.status))
 
     def _queue_status(self, effect):
         if found := self.get(QueueObject, effect.target.name):
-            self.put(replace(found, status=effect.status))
+            self.put(with_queue_status(found, effect.status))
 
     def _create(self, effect):
         name = effect.target.name

@@ -18,7 +18,7 @@ def overcommit(factor):
 
 
 def admitted(world):
-    return sorted(each.name for each in world.model.all(Group).values() if each.status.phase != "Pending")
+    return sorted(each.name for each in world.model.all(Group).values() if each.status.get("phase") != "Pending")
 
 
 @pytest.mark.parametrize(

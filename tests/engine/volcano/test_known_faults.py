@@ -172,4 +172,4 @@ def test_volcanos_controller_may_put_pods_in_a_group_after_they_were_seen(group_
         world.then(podless("a", 1, "q"))
     assert world.then(node("m")).wait_for(2).counts("a") == [3]
     assert (world.phases("a"), world.app("replicaset:web"), world.evicted()) == (["Running"], None, [])
-    assert world.get(QueueObject, "q").status.allocated == amounts(3, pods=3)
+    assert world.queue_status("q").allocated == amounts(3, pods=3)

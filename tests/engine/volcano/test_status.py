@@ -6,17 +6,18 @@ from msgspec.structs import replace
 from engine.volcano.builders import Cluster, job, podless
 from engine.world import World, amounts, gang, group, members, node, pod, queue
 from pgsched.integrations.volcano.plugins.groups import RESEND_S
-from pgsched.model.effects import Notice
-from pgsched.model.groups import (
+from pgsched.integrations.volcano.status import (
     CreateQueue,
-    Group,
     GroupStatus,
-    QueueObject,
     QueueStatus,
     ReleaseQueueState,
     ReportGroup,
     ReportQueue,
+    with_group_status,
+    with_queue_status,
 )
+from pgsched.model.effects import Notice
+from pgsched.model.groups import Group, QueueObject
 from pgsched.model.pods import Pod
 from pgsched.model.waits import Code
 
@@ -69,22 +70,24 @@ def test_a_write_that_got_lost_is_repeated_but_not_at_once():
 
 def test_a_status_that_someone_else_overwrote_is_put_right():
     world = Cluster(node("n"), *gang("a", 2)).settle()
-    world.change(Group, "default/a", status=GroupStatus("Pending"))
+    world.put(with_group_status(world.get(Group, "default/a"), GroupStatus("Pending")))
     assert world.settle().phases("a") == ["Running"]
 
 
 def test_a_group_that_volcano_admitted_stays_admitted():
-    assert Cluster(node("n"), podless("a", 99, status=GroupStatus("Inqueue"))).settle().phases("a") == ["Inqueue"]
+    assert Cluster(node("n"), with_group_status(podless("a", 99), GroupStatus("Inqueue"))).settle().phases("a") == [
+        "Inqueue"
+    ]
 
 
 def test_a_queue_shows_its_use_and_its_groups():
     tree = queue("parent"), queue("q", "parent")
     world = Cluster(node("n", gpus=2), *tree, *job("a", 2, "q", gpus=1), podless("b", 99, "q"), group("c", 1, "q"))
     used = amounts(2, gpus=2, pods=2)
-    assert world.wait_for(2).get(QueueObject, "parent").status == QueueStatus("Open", used)
-    assert world.get(QueueObject, "q").status == QueueStatus("Open", used, {"Running": 1, "Pending": 1, "Inqueue": 1})
+    assert world.wait_for(2).queue_status("parent") == QueueStatus("Open", used)
+    assert world.queue_status("q") == QueueStatus("Open", used, {"Running": 1, "Pending": 1, "Inqueue": 1})
     world.finish("a-0", "a-1")
-    assert world.wait_for(2).get(QueueObject, "q").status.allocated == {}
+    assert world.wait_for(2).queue_status("q").allocated == {}
     assert any(set(effect.dropped) == set(used) for effect in world.effects(ReportQueue))
 
 
@@ -94,17 +97,17 @@ def test_a_busy_queue_is_written_once_a_second():
     for i in range(20):
         world.then(*members("a", 1, first=i)).wait_for(0.1)
     assert sum(each.target.name == "default" for each in world.wait_for(2).effects(ReportQueue)) <= 4
-    assert world.get(QueueObject, "default").status.allocated == amounts(20, pods=20)
+    assert world.queue_status("default").allocated == amounts(20, pods=20)
 
 
 def test_a_closing_queue_finishes_its_work_takes_no_more_and_closes():
     world = Cluster(node("n"), queue("q"), *job("a", 1, "q")).settle()
-    world.put(replace(queue("q", closed=True), status=QueueStatus("Closing"), version="7"))
+    world.put(with_queue_status(replace(queue("q", closed=True), version="7"), QueueStatus("Closing")))
     world.then(*members("a", 1, first=1), *job("b", 1, "q")).wait_for(2)
     assert world.counts("a", "b") == [2, 0] and world.wait("b-0").code is Code.QUEUE_CLOSED
-    assert world.get(QueueObject, "q").status.state == "Closing"
+    assert world.queue_status("q").state == "Closing"
     world.drop(Group, "default/a", "default/b")
-    assert world.wait_for(2).get(QueueObject, "q").status.state == "Closed"
+    assert world.wait_for(2).queue_status("q").state == "Closed"
     assert [each.status.state for each in world.effects(ReportQueue) if each.version] == ["Closed"]
 
 
@@ -112,7 +115,7 @@ def test_a_closing_queue_finishes_its_work_takes_no_more_and_closes():
 def test_volcanos_own_queues_are_created_and_made_again(name):
     world = Cluster().settle()
     world.drop(QueueObject, name)
-    assert world.wait_for(2).get(QueueObject, name).status.state == "Open"
+    assert world.wait_for(2).queue_status(name).state == "Open"
 
 
 def test_a_root_that_is_not_reclaimable_protects_nobody():
@@ -122,7 +125,9 @@ def test_a_root_that_is_not_reclaimable_protects_nobody():
 
 
 def test_a_state_that_pgsched_owns_is_released_even_beside_volcano():
-    world = Cluster(node("n"), VOLCANO, replace(queue("q"), state_owner=1)).wait_for(RESEND_S + 1)
+    world = Cluster(node("n"), VOLCANO, with_queue_status(queue("q"), QueueStatus(state_owner=1))).wait_for(
+        RESEND_S + 1
+    )
     assert [each.entry for each in world.effects(ReleaseQueueState)] == [1, 1]
     assert len(world.then(queue("q")).wait_for(1000).effects(ReleaseQueueState)) == 2
 
@@ -145,7 +150,7 @@ def test_queues_and_podless_groups_are_left_to_volcano_while_it_runs():
     assert "default/volcano-scheduler" in world.app("a").row.wait.detail
     world.drop(Pod, VOLCANO.key)
     assert world.wait_for(2).phases("a") != [""]
-    assert [world.get(QueueObject, name).status.state for name in ("q", "default")] == ["Open", "Open"]
+    assert [world.queue_status(name).state for name in ("q", "default")] == ["Open", "Open"]
 
 
 def test_a_queue_in_a_loop_or_malformed_gets_one_warning():

@@ -1,35 +1,37 @@
 """Evicts within a queue, for a higher priority or whatever else the plugins allow."""
 
-from pgsched.engine.framework.session import Session
-from pgsched.engine.framework.victims import evictable
+from pgsched.engine.framework.eviction_rule import EvictionRule
+from pgsched.engine.framework.victims import Running, evictable
 from pgsched.engine.plugin import PREEMPT, PreemptionRequest, Vote
-from pgsched.engine.preemption.search import Contest
-from pgsched.model.tasks import STANDING, Task
+from pgsched.model.apps import App
+from pgsched.model.tasks import Task
 
 
-def run(session: Session) -> None:
-    hooks, rules = session.hooks, session.model.rules
+class Preempt(EvictionRule):
+    NAME = PREEMPT
 
-    def entitled(preemptor: PreemptionRequest) -> bool:
-        return hooks.job_starving(preemptor.app)
+    def applies_to(self, app: App) -> bool:
+        return self.model.rules(app.row.dialect).preempt and bool(app.queue and app.queue.priorities)
 
-    def candidates(preemptor: PreemptionRequest) -> list[Task]:
-        claimant, queue, priority = preemptor.app, preemptor.app.queue, preemptor.priority
+    def entitled(self, preemptor: PreemptionRequest) -> bool:
+        return self.session.hooks.job_starving(preemptor.app)
+
+    def candidates(self, preemptor: PreemptionRequest) -> list[Task]:
+        rules, queue, priority = self.model.rules, preemptor.app.queue, preemptor.priority
         assert queue
-        if min(queue.priorities, default=priority + 1) > priority or hooks.gives_way(preemptor, queue) is Vote.REJECT:
+        if min(queue.priorities, default=priority + 1) > priority:
             return []
-        own = rules(claimant.row.dialect).preempt_within_app and claimant.lacks_room() is None
-        weightless = all(task.shape.requestless for task in preemptor.tasks)
+        if self.session.hooks.gives_way(preemptor, queue) is Vote.REJECT:
+            return []
+        own = rules(preemptor.app.row.dialect).preempt_within_app and preemptor.app.lacks_room() is None
+        requestless = all(task.shape.requestless for task in preemptor.tasks)
         return [
             task
-            for app in queue.apps.values()
-            if app.allocated and (own or app is not claimant)
-            if (its := rules(app.row.dialect)).preempt and not its.on_hold
-            for task in app.tasks.values()
-            if task.status in STANDING and task.priority <= priority and evictable(task)
-            if task.shape.requestless or not weightless
+            for task in self.model.index(Running).by_queue[queue]
+            if task.priority <= priority and (own or task.app is not preemptor.app) and evictable(task)
+            if (its := rules(task.app.row.dialect)).preempt and not its.on_hold
+            if task.shape.requestless or not requestless
         ]
 
-    allowed = (each for each in session.wanting() if rules(each.app.row.dialect).preempt)
-    claimants = [each for each in allowed if each.app.queue and each.app.queue.priorities]
-    Contest(session, PREEMPT, entitled, candidates).run(claimants)
+
+RULES = (Preempt,)

@@ -1,37 +1,39 @@
 """Evicts from other queues, to restore a share."""
 
-from pgsched.engine.framework.session import Session
-from pgsched.engine.framework.victims import evictable
+from pgsched.engine.framework.eviction_rule import EvictionRule
+from pgsched.engine.framework.victims import Running, evictable
 from pgsched.engine.plugin import RECLAIM, PreemptionRequest, Vote
-from pgsched.engine.preemption.search import Contest
-from pgsched.model.tasks import STANDING, Task
+from pgsched.model.apps import App
+from pgsched.model.tasks import Task
 
-_RETRY_S = 15
-"""Another queue can go over its share without any room being freed, so nothing would wake the claimant."""
+_POLL_S = 15
+"""Another queue can go over its share without any room being freed, so nothing would wake the preemptor."""
 
 
-def run(session: Session) -> None:
-    hooks, model, rules = session.hooks, session.model, session.model.rules
+class Reclaim(EvictionRule):
+    NAME = RECLAIM
 
-    def entitled(preemptor: PreemptionRequest) -> bool:
+    def applies_to(self, app: App) -> bool:
+        return self.model.rules(app.row.dialect).reclaim == "shares"
+
+    def entitled(self, preemptor: PreemptionRequest) -> bool:
         assert preemptor.app.queue
-        if hooks.overused(preemptor.app.queue) or not hooks.preemptive(preemptor):
+        if self.session.hooks.overused(preemptor.app.queue) or not self.session.hooks.preemptive(preemptor):
             return False
-        session.retry_at(session.now + _RETRY_S)
+        self.session.poll_after(_POLL_S)
         return True
 
-    def candidates(preemptor: PreemptionRequest) -> list[Task]:
+    def candidates(self, preemptor: PreemptionRequest) -> list[Task]:
+        hooks, rules, by_queue = self.session.hooks, self.model.rules, self.model.index(Running).by_queue
+        self.session.budget.spent += len(by_queue) / 4
         return [
             task
-            for queue in model.queues.values()
-            if queue.priorities
+            for queue, tasks in by_queue.items()
             if queue is not preemptor.app.queue and all(each.spec.reclaimable for each in queue.lineage)
             if hooks.gives_way(preemptor, queue) is Vote.PERMIT
-            for app in queue.apps.values()
-            if app.allocated and (its := rules(app.row.dialect)).reclaim == "shares" and not its.on_hold
-            for task in app.tasks.values()
-            if task.status in STANDING and evictable(task)
+            for task in tasks
+            if (its := rules(task.app.row.dialect)).reclaim == "shares" and not its.on_hold and evictable(task)
         ]
 
-    contest = Contest(session, RECLAIM, entitled, candidates)
-    contest.run([each for each in session.wanting() if rules(each.app.row.dialect).reclaim == "shares"])
+
+RULES = (Reclaim,)

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from math import inf
 
 from pgsched.engine.framework.attempts import Attempt
+from pgsched.engine.framework.obstacles import task_obstacle
 from pgsched.engine.framework.session import Session
-from pgsched.engine.placement import gang as seating
 from pgsched.engine.plugin import Vote
 from pgsched.engine.plugins.reservations import Reservations
+from pgsched.engine.queue.scheduling_queue import SchedulingQueue
 from pgsched.engine.reservation.draining import Draining
 from pgsched.engine.reservation.manager import objections
 from pgsched.engine.reservation.needs import Need, could_fit, is_large, need_of
@@ -53,7 +54,8 @@ def _reserve(session: Session, plugin: Reservations) -> None:
         manager.look_at = min(manager.look_at, *manager.infeasible.values())
     if manager.look_at <= now:
         manager.look_at, manager.looked_at = inf, now
-        _look(session, plugin, list(dict.fromkeys((*(each.app for each in wanting), *session.waitlist.heads()))))
+        heads = (each.head()[1] for each in session.component(SchedulingQueue).unschedulable.classes.values())
+        _look(session, plugin, list(dict.fromkeys((*(each.app for each in wanting), *heads))))
     if manager.look_at < inf:
         session.wake_at(manager.look_at)
 
@@ -128,7 +130,7 @@ def _due_needs(session: Session, plugin: Reservations, waiting: list[App]) -> It
 def _kind(need: Need) -> object:
     """Equal for needs that would fare the same."""
     parts = [(part.shape.constraints, part.size) for part in need.parts]
-    return need.app.queue, need.priority, need.topology, *parts, *need.requests.items()
+    return need.app.queue, need.priority, *need.topology, *parts, *need.requests.items()
 
 
 def _lacks_room(session: Session, app: App) -> bool:
@@ -142,7 +144,7 @@ def _lacks_room(session: Session, app: App) -> bool:
 
 def _try(session: Session, plugin: Reservations, need: Need, draining: Draining) -> bool:
     app, manager = need.app, plugin.manager
-    if any(part.task and seating.obstacle(session, part.task) for part in need.parts):
+    if any(part.task and task_obstacle(session, part.task) for part in need.parts):
         return False
     if app.row.admitted_at is None and not _awaits_pods_ending(session, need):
         return False

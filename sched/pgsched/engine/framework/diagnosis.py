@@ -8,13 +8,14 @@ from pgsched.engine.framework.attempts import Miss
 from pgsched.engine.framework.score_table import ScoreTable, tie_breaks
 from pgsched.engine.plugin import Ruling
 from pgsched.model.nodes import Amounts, Mask, Nodes
-from pgsched.model.resources import INT64_MAX, PODS
-from pgsched.model.waits import INSUFFICIENT, Cause, Code, Wait, shortages
+from pgsched.model.resources import PODS
+from pgsched.model.waits import Cause, Code, Wait, shortages
 
 
 def diagnose(table: ScoreTable, rulings: Iterable[Ruling] = (), taken: Amounts | None = None) -> Miss:
     """As in kube-scheduler, a node counts under the first filter that it fails, but under each short resource."""
     nodes, shape = table.nodes, table.shape
+    table.budget.spent += 2 * table.steps
     left = nodes.present.copy()
     counts: dict[tuple[str, str], int] = {}
     decisive: list[Ruling] = []
@@ -28,12 +29,10 @@ def diagnose(table: ScoreTable, rulings: Iterable[Ruling] = (), taken: Amounts |
         count(ruling.cause, ruling.subject, ruling.excluded)
         left &= ~ruling.excluded
     lacking = np.zeros(nodes.size, np.bool_)
-    for resource, amount in shape.requests.items():
-        short = nodes.short_of(resource, amount)
-        if taken is not None and amount <= INT64_MAX:
-            short = (nodes.allocatable[resource] - nodes.used[resource]) // amount <= taken
-        count(INSUFFICIENT, resource, short)
-        lacking |= short
+    for allocator in table.hooks.counting:
+        for ruling in allocator.shortages(shape, taken):
+            count(ruling.cause, ruling.subject, ruling.excluded)
+            lacking |= ruling.excluded
     near = _nearest(nodes, shape.requests, left & lacking) if taken is None else None
     left &= ~lacking
     for ruling in rulings:

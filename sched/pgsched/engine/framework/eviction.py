@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from msgspec.structs import replace
 
 from pgsched.engine.framework.allocations import EFFECT_LIFE_S, LEAVING_SLACK_S
+from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.transitions import move_task
 from pgsched.model.effects import Evict, effect_key
 from pgsched.model.history import Preemption, Reprieve
 from pgsched.model.pods import Pod
 from pgsched.model.states import TaskEvent
 from pgsched.model.tasks import Task
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 5, 300
 

@@ -3,36 +3,30 @@
 from __future__ import annotations
 
 from math import inf
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pgsched.engine.framework.attempts import Miss
+from pgsched.engine.framework.budget import Budget
 from pgsched.engine.framework.diagnosis import diagnose
+from pgsched.engine.framework.hooks import Hooks
 from pgsched.engine.framework.score_table import WORST, ScoreTable, tie_breaks
-from pgsched.engine.plugin import Ruling
+from pgsched.engine.plugin import Confinement, Ruling
 from pgsched.model.decisions import Choice
-from pgsched.model.nodes import Amounts, Mask, Scores
+from pgsched.model.nodes import Amounts, Mask, Nodes, Scores
 from pgsched.model.shapes import Shape
 from pgsched.model.tasks import Task
 from pgsched.model.waits import Wait
 
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
-
 _KEPT_SHAPES = 512
+_MOST_SLOTS = 1 << 20
 
 
 class Fit:
-    def __init__(self, session: Session) -> None:
-        self.session = session
-        self.nodes = session.model.nodes
-        self.confinement: Ruling | None = None
-        """Applies to every task while a gang is tried in one domain."""
-        self.packing = False
-        """Set while a gang is tried with each member on the tightest node that holds it, whatever the scores."""
+    def __init__(self, nodes: Nodes, hooks: Hooks, budget: Budget) -> None:
+        self.nodes, self._hooks, self._budget = nodes, hooks, budget
         self._tables: dict[Shape, ScoreTable] = {}
-        self._version = self.nodes.version
+        self._version = nodes.version
 
     def forget(self) -> None:
         """Drop all scores and fixed rulings."""
@@ -42,49 +36,43 @@ class Fit:
         """The usable nodes that pass the fixed rulings, with room or without."""
         return self._table(shape).allowed
 
-    def has_room(self, shape: Shape) -> bool:
-        """Whether any node that passes the fixed rulings has."""
-        return self._scored(shape).count > 0
+    def rulings(self, task: Task, within: Confinement | None = None) -> list[Ruling]:
+        rulings = self._hooks.predicate(task)
+        return [*rulings, *within.rulings(task)] if within else rulings
 
-    def is_all_reserved(self, task: Task) -> bool:
-        """Whether reservations of nodes keep it from all the room that there is for it."""
-        feasible = self._scored(task.shape).feasible
-        for ruling in self.session.hooks.plugins["reservations"].predicate(task):
-            if not ruling.topics:
-                feasible = feasible & ~ruling.excluded
-        return not feasible.any()
-
-    def rulings(self, task: Task) -> list[Ruling]:
-        rulings = self.session.hooks.predicate(task)
-        return [*rulings, self.confinement] if self.confinement else rulings
-
-    def fits(self, task: Task, row: int) -> bool:
-        """For a task that stands nowhere."""
-        if not (self.nodes.has_room(row, task.shape.requests) and self.allowed(task.shape)[row]):
+    def fits(self, task: Task, row: int, within: Confinement | None = None) -> bool:
+        """For a task that is on no node."""
+        if not self._table(task.shape).has_room(np.array([row]))[0]:
             return False
-        return not any(ruling.excluded[row] for ruling in self.rulings(task))
+        return not any(ruling.excluded[row] for ruling in self.rulings(task, within))
 
-    def choose(self, task: Task) -> tuple[int, Choice] | Miss:
-        table, hooks = self._table(task.shape), self.session.hooks
+    def choose(self, task: Task, within: Confinement | None = None, pack: bool = False) -> tuple[int, Choice] | Miss:
+        """With `pack`, the tightest node that holds it, whatever the scores."""
+        table, hooks = self._table(task.shape), self._hooks
         table.catch_up(expected=len(task.app.pending))
         scores, feasible, count = table.scores, table.feasible, table.count
+        self._budget.spent += 1
         if not count:
             table.miss = table.miss or diagnose(table)
             return table.miss
-        if rulings := self.rulings(task):
+        if rulings := self.rulings(task, within):
+            self._budget.spent += table.steps
             excluded = rulings[0].excluded
             for ruling in rulings[1:]:
                 excluded = excluded | ruling.excluded
             feasible = feasible > excluded
             if not (count := int(np.count_nonzero(feasible))):
                 return diagnose(table, rulings)
-        if count > 1 and (more := hooks.batch_node_order(task, feasible)):
+        more = hooks.batch_node_order(task, feasible) if count > 1 else []
+        if within and (its := within.scores(task)) is not None:
+            more.append(its)
+        if more:
             scores = np.where(feasible, np.fmax(sum(more, scores), WORST), -inf)
         elif rulings:
             scores = np.where(feasible, scores, -inf)
         best = table.best() if scores is table.scores else int(scores.argmax())
         row, by = hooks.best_node(task, scores) or (best, "score")
-        if self.packing:
+        if pack:
             row = int(np.where(feasible, self._room_for(task.shape), inf).argmin())
         elif task.row and task.row.refusals:  # The fault may lie with the node, so each try goes further down the list.
             row = int(np.argsort(-scores, kind="stable")[task.row.refusals % count])
@@ -92,17 +80,18 @@ class Fit:
 
     def slots(self, shape: Shape) -> Amounts:
         """How many of a shape each node has room for, if only fixed rulings applied."""
-        table, nodes = self._scored(shape), self.nodes
-        slots = np.where(table.feasible, 1 << 20, 0)
-        if table.count:
-            for resource, amount in shape.requests.items():
-                free = np.maximum(nodes.allocatable[resource] - nodes.used[resource], 0)
-                np.minimum(slots, free // amount, out=slots)
+        table = self._table(shape)
+        self._budget.spent += table.steps
+        slots = table.allowed * _MOST_SLOTS
+        for allocator in self._hooks.counting:
+            if (its := allocator.slots(shape, slice(None))) is not None:
+                np.minimum(slots, its, out=slots)
         return slots
 
     def exhausted(self, shape: Shape) -> Wait:
         """Why one more would not fit once all the shape's slots were taken."""
-        return diagnose(self._table(shape), taken=self.slots(shape)).wait
+        slots = self.slots(shape)
+        return diagnose(self._table(shape), taken=slots if slots.any() else None).wait
 
     def _room_for(self, shape: Shape) -> Scores:
         """How many times each node's free room holds a shape, in fractions too."""
@@ -119,10 +108,5 @@ class Fit:
                 self.forget()
             if len(self._tables) >= _KEPT_SHAPES:
                 del self._tables[next(iter(self._tables))]
-            table = self._tables[shape] = ScoreTable(shape, self.nodes, self.session.hooks)
-        return table
-
-    def _scored(self, shape: Shape) -> ScoreTable:
-        table = self._table(shape)
-        table.catch_up()
+            table = self._tables[shape] = ScoreTable(shape, self.nodes, self._hooks, self._budget)
         return table

@@ -3,75 +3,76 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from pgsched.engine.framework.gangs import missing_members
-from pgsched.engine.limits.usage import Account, Usage
+from pgsched.engine.framework.limits import Cap
+from pgsched.engine.framework.session import Session
 from pgsched.model.apps import App
 from pgsched.model.cluster import Index, Model
-from pgsched.model.decisions import TaskRow
+from pgsched.model.decisions import QueueRow, TaskRow
 from pgsched.model.multimap import Multimap
 from pgsched.model.resources import Resources, add, total_of
 from pgsched.model.tasks import Task
-from pgsched.model.waits import LACK_OF_ROOM, Code, Wait, shortages
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
+from pgsched.model.waits import LACK_OF_ROOM, Wait, shortages
 
 BEHIND_OTHERS = "counting the pods that already wait for a node"
 
 
-class _Limit(NamedTuple):
-    account: Account
-    maximum: Resources
-    max_apps: int
-    used: Resources
+_Account = tuple[str, str]
+"""A cap's queue and holder."""
 
 
 class _Counted(NamedTuple):
     app: str
-    accounts: list[Account]
+    accounts: list[_Account]
     requests: Resources
 
 
 class Headroom(Index):
-    kinds = (TaskRow,)
+    kinds = (TaskRow, QueueRow)
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        self._counted: dict[str, _Counted] = {}
+        self._lacking: set[str] = set()
         """The tasks that say that they lack a node."""
-        self._wanted: dict[Account, Resources] = {}
-        self._wanting = Multimap[Account, str, int]()
+        self._stale: set[str] = set()
+        self._counted: dict[str, _Counted] = {}
+        """Those of them that are under a cap."""
+        self._wanted: dict[_Account, Resources] = {}
+        self._wanting = Multimap[_Account, str, int]()
         """How many of those tasks each app has."""
         self._behind = Multimap[tuple[str, str], str, Wait]()
         """By the limit in the way: the tasks that would say so, and what."""
         self._gang: tuple[App, object, dict[Task, Wait | None]] | None = None
         """The latest gang's verdicts, with the moment for which they hold."""
 
-    def record_changed(self, old: TaskRow | None, new: TaskRow | None) -> None:
+    def record_changed(self, old: TaskRow | QueueRow | None, new: TaskRow | QueueRow | None) -> None:
+        if isinstance(old, QueueRow) or isinstance(new, QueueRow):
+            if old and new:
+                self._stale |= self._lacking
+            return
         if old and old.wait:
-            if counted := self._counted.pop(old.key, None):
-                self._count(counted, -1)
-            elif _is_behind(old.wait):
+            if _is_behind(old.wait):
                 self._behind.remove(_line(old.wait), old.key)
+            elif old.key in self._lacking:
+                self._lacking.remove(old.key)
+                self._stale.add(old.key)
         if new and (wait := new.wait):
-            usage = self.model.tasks[new.key].queue_usage
             if _is_behind(wait):
                 self._behind.add(_line(wait), new.key, wait.also[0])
-            elif wait.code in LACK_OF_ROOM and usage and usage.queue:
-                accounts = [Account(queue.path) for queue in usage.queue.lineage]
-                accounts += [limit.account for limit in self._limits(usage.app) if limit.account.holder]
-                self._counted[new.key] = counted = _Counted(new.app, accounts, usage.shape.requests)
-                self._count(counted, 1)
+            elif wait.code in LACK_OF_ROOM:
+                self._lacking.add(new.key)
+                self._stale.add(new.key)
 
     def reconsidered(self, session: Session, task: Task, wait: Wait) -> Wait:
         """The wait to tell a task."""
         app = task.app
-        if wait.code not in LACK_OF_ROOM or not (limits := list(self._limits(app))):
+        if wait.code not in LACK_OF_ROOM or not (limits := session.limits.caps(app)):
             return wait
+        self._catch_up(session)
         if app.lacks_room() and task.uid in app.pending:
             limit = self._verdicts(session, app, limits)[task]
         else:
@@ -80,6 +81,7 @@ class Headroom(Index):
 
     def released(self, session: Session) -> Iterator[tuple[Task, Wait]]:
         """The tasks that a limit no longer holds back, in the order in which it did. Tell each before the next."""
+        self._catch_up(session)
         for line in list(self._behind):
             while waits := self._behind[line]:
                 first = self.model.tasks[next(iter(waits))]
@@ -90,7 +92,7 @@ class Headroom(Index):
                     break
                 yield from free
 
-    def _verdicts(self, session: Session, app: App, limits: list[_Limit]) -> dict[Task, Wait | None]:
+    def _verdicts(self, session: Session, app: App, limits: list[Cap]) -> dict[Task, Wait | None]:
         """The members that a gang lacks ask for nodes together or not at all, and its surplus only after them."""
         moment = session.stamp, tuple(app.counts)
         if not (self._gang and self._gang[:2] == (app, moment)):
@@ -107,30 +109,30 @@ class Headroom(Index):
     def _asked_by(self, tasks: Sequence[Task]) -> Resources:
         return total_of(self._counted[task.uid].requests for task in tasks if task.uid in self._counted)
 
-    def _in_the_way(self, app: App, limits: list[_Limit], asked: Resources, own: Resources) -> Wait | None:
+    def _in_the_way(self, app: App, limits: list[Cap], asked: Resources, own: Resources) -> Wait | None:
         """The limit that would be passed if this much more got nodes too. `own` is the part that is counted already."""
-        for account, maximum, max_apps, used in limits:
-            detail = f"{account.holder} ({BEHIND_OTHERS})" if account.holder else BEHIND_OTHERS
-            used = total_of((used, self._wanted.get(account, {})))
+        for cap in limits:
+            account = cap.queue, cap.holder
+            detail = f"{cap.holder} ({BEHIND_OTHERS})" if cap.holder else BEHIND_OTHERS
+            used = total_of((cap.used, self._wanted.get(account, {})))
             add(used, own, -1)
-            if short := shortages(asked, used, maximum):
-                return Wait(Code.USER_LIMIT if account.holder else Code.QUEUE_MAXIMUM, account.path, detail, short)
-            if max_apps and app.key not in (running := self.model.index(Usage).apps(account)):
-                others = len((self._wanting[account].keys() | running) - {app.key})
-                if others >= max_apps:
-                    code = Code.USER_LIMIT if account.holder else Code.QUEUE_MAX_APPS
-                    return Wait(code, account.path, detail, have=others, need=max_apps)
+            if short := shortages(asked, used, cap.maximum):
+                return Wait(cap.code, cap.queue, detail, short)
+            if cap.max_apps and app.key not in cap.apps:
+                others = len((self._wanting[account].keys() | cap.apps) - {app.key})
+                if others >= cap.max_apps:
+                    return replace(cap.out_of_apps(others), detail=detail)
         return None
 
-    def _limits(self, app: App) -> Iterator[_Limit]:
-        lineage = app.queue.lineage if app.queue else ()
-        for queue in lineage:
-            if queue.spec.maximum or queue.spec.max_apps:
-                yield _Limit(Account(queue.path), queue.spec.maximum, queue.spec.max_apps, queue.allocated)
-        if any(queue.spec.limits for queue in lineage):
-            usage = self.model.index(Usage)
-            for account, limit in usage.limits(app.row):
-                yield _Limit(account, limit.maximum, limit.max_apps, usage.resources(account))
+    def _catch_up(self, session: Session) -> None:
+        while self._stale:
+            uid = self._stale.pop()
+            if counted := self._counted.pop(uid, None):
+                self._count(counted, -1)
+            usage = self.model.tasks[uid].queue_usage if uid in self._lacking else None
+            if usage and (accounts := [(cap.queue, cap.holder) for cap in session.limits.caps(usage.app)]):
+                self._counted[uid] = counted = _Counted(usage.app.key, accounts, usage.shape.requests)
+                self._count(counted, 1)
 
     def _count(self, counted: _Counted, sign: int) -> None:
         if self._gang and self._gang[0].key != counted.app:

@@ -2,14 +2,16 @@
 
 import operator
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 from msgspec.structs import astuple
 
+from pgsched.engine.framework.allocator import Allocator
+from pgsched.engine.framework.external_plugins import is_built_in
 from pgsched.engine.framework.hook_filter import Calls, HookFilter
-from pgsched.engine.plugin import PREEMPT, RECLAIM, Plugin, PreemptionRequest, Ruling, SortKey, Vote
+from pgsched.engine.plugin import HOOKS, PREEMPT, RECLAIM, Confinement, Plugin, PreemptionRequest, Ruling, SortKey, Vote
 from pgsched.model.apps import App
 from pgsched.model.decisions import AppRow, Promise
 from pgsched.model.nodes import Mask, NodeView, Scores
@@ -19,7 +21,6 @@ from pgsched.model.shapes import Shape
 from pgsched.model.tasks import Task
 from pgsched.model.waits import Code, Wait
 
-HOOKS = tuple(name for name, value in vars(Plugin).items() if callable(value) and not name.startswith("_"))
 NOMINATING = {PREEMPT: "preemptable", RECLAIM: "reclaimable"}
 _SHARES_FLAG_OF = {"fixed_predicate": "predicate"}
 _INDEXED_NAME = re.compile(r".+-.+-([0-9]{1,18})")
@@ -35,6 +36,17 @@ class Loaded(NamedTuple):
         return overridden and hook not in self.off and _SHARES_FLAG_OF.get(hook) not in self.off
 
 
+class _Ruled(NamedTuple):
+    subject: str
+    ruling: Ruling
+
+    def rulings(self, task: Task) -> Iterable[Ruling]:
+        return (self.ruling,)
+
+    def scores(self, task: Task) -> None:
+        return None
+
+
 class Hooks:
     def __init__(self, tiers: Sequence[Sequence[Loaded]] = ()) -> None:
         self.plugins = {loaded.name: loaded.plugin for tier in tiers for loaded in tier}
@@ -45,6 +57,10 @@ class Hooks:
         self.all: Calls = {hook: [getattr(loaded.plugin, hook) for loaded in self._serving(hook)] for hook in HOOKS}
         self.queue_order_is_local = all(loaded.plugin.queue_order_is_local for loaded in self._serving("queue_order"))
         self.filter = HookFilter(self.all, [loaded.plugin for loaded in self._serving("bears_on")])
+        allocators = (each for each in self.plugins.values() if isinstance(each, Allocator))
+        self.counting = [each for each in allocators if type(each).slots is not Allocator.slots]
+        """The allocators that can count a shape's room."""
+        self.has_external = not all(is_built_in(type(each)) for each in self.plugins.values())
 
     def _serving(self, hook: str) -> list[Loaded]:
         return [loaded for tier in self.tiers[hook] for loaded in tier]
@@ -155,9 +171,10 @@ class Hooks:
             rulings += call(task)
         return rulings
 
-    def gang_domains(self, app: App, tasks: Sequence[Task], victims: Sequence[Task]) -> Iterable[Ruling | None]:
-        ways: Iterable[Ruling | None] | None = self._first("gang_domains", app, tasks, victims)
-        return (None,) if ways is None else ways
+    def gang_domains(self, app: App, tasks: Sequence[Task], victims: Sequence[Task]) -> Iterator[Confinement | None]:
+        ways: Iterable[Ruling | Confinement | None] | None = self._first("gang_domains", app, tasks, victims)
+        for way in (None,) if ways is None else ways:
+            yield _Ruled(way.subject, way) if isinstance(way, Ruling) else way
 
     def node_order(self, shape: Shape, nodes: NodeView) -> Scores:
         """Do not modify them."""

@@ -1,8 +1,11 @@
 """The undo log of one cycle, and the plan that comes of it."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from msgspec.structs import replace
 
@@ -11,8 +14,6 @@ from pgsched.model.effects import Effect
 from pgsched.model.history import Entry, Transitions
 from pgsched.model.plan import Plan
 from pgsched.model.records import Record, RecordId
-
-Mark = tuple[int, int, int, int]
 
 
 @dataclass(slots=True)
@@ -92,24 +93,13 @@ class Journal:
         """This cycle's history so far."""
         return self._history
 
-    def mark(self) -> Mark:
-        return len(self._writes), len(self._replaced), len(self._history), len(self.model.signals)
+    def written(self, but: Container[type[Record]] = (), since: int = 0) -> list[RecordId]:
+        """The rows that this cycle has written, or those after an earlier `writes`."""
+        return [(kind, key) for kind, key, _ in self._writes[since:] if kind not in but]
 
-    def undo(self, mark: Mark) -> None:
-        writes, effects, history, signals = mark
-        while len(self._writes) > writes:
-            self.model.write(*self._writes.pop())
-        while len(self._replaced) > effects:
-            key, existed, old = self._replaced.pop()
-            if existed:
-                self._effects[key] = old
-            else:
-                del self._effects[key]
-        del self._history[history:]
-        self.model.unsignal(signals)
-
-    def written(self, since: Mark, but: Container[type[Record]] = ()) -> list[RecordId]:
-        return [(kind, key) for kind, key, _ in self._writes[since[0] :] if kind not in but]
+    @property
+    def writes(self) -> int:
+        return len(self._writes)
 
     def take(self) -> Written:
         """End the cycle. Nothing of it can be undone after this."""
@@ -123,3 +113,43 @@ class Journal:
     def _set_effect(self, key: str, effect: Effect | None) -> None:
         self._replaced.append((key, key in self._effects, self._effects.get(key)))
         self._effects[key] = effect
+
+
+class Savepoint:
+    """All that is written in its `with` block is rolled back, unless it is committed. Savepoints nest.
+
+    Signals are kept back until then, so that what never happened wakes nobody.
+    """
+
+    __slots__ = ("_committed", "_journal", "_lengths", "_signals")
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal, self._committed = journal, False
+        self._lengths = len(journal._writes), len(journal._replaced), len(journal._history)
+        self._signals, journal.model.signals = journal.model.signals, {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def commit(self) -> None:
+        self._committed = True
+
+    def __exit__(self, error: object, *_: object) -> None:
+        model = self._journal.model
+        if self._committed and error is None:
+            self._signals |= model.signals
+        elif model.failure is None:
+            self._roll_back()
+        model.signals = self._signals
+
+    def _roll_back(self) -> None:
+        journal, (writes, effects, history) = self._journal, self._lengths
+        while len(journal._writes) > writes:
+            journal.model.write(*journal._writes.pop())
+        while len(journal._replaced) > effects:
+            key, existed, old = journal._replaced.pop()
+            if existed:
+                journal._effects[key] = old
+            else:
+                del journal._effects[key]
+        del journal._history[history:]

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
-from pgsched.engine.framework import registry
 from pgsched.engine.framework.alarms import Alarms
-from pgsched.engine.framework.attempts import Attempt
+from pgsched.engine.framework.attempts import Attempt, Condition, Retry
+from pgsched.engine.framework.budget import Budget
 from pgsched.engine.framework.fit import Fit
 from pgsched.engine.framework.hooks import Hooks
-from pgsched.engine.framework.journal import Journal
+from pgsched.engine.framework.journal import Journal, Savepoint
+from pgsched.engine.framework.limits import Limits
 from pgsched.engine.framework.pending_tasks import PendingTasks
-from pgsched.engine.queue.active import Agenda
-from pgsched.engine.queue.unschedulable import Waitlist
+from pgsched.engine.framework.registry import Registry
 from pgsched.model.apps import App
 from pgsched.model.cluster import Model, Topic
 from pgsched.model.decisions import Stamp
@@ -23,28 +23,26 @@ from pgsched.model.waits import Code, Wait
 
 T = TypeVar("T")
 
-BATCH = 500
-"""The turns that one action takes in one cycle, so that binding starts while a backlog is still being decided."""
 FAILURE_RETRY_S = 15
+_LOGGED_FAILURES = 10
 
 
 class Session(Journal):
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, registry: Registry) -> None:
         super().__init__(model)
+        self.registry = registry
         self.now = 0.0
         self.stamp = Stamp(0, 0)
         self.plan = Plan(0)
+        self.budget = Budget()
         self.hooks = Hooks()
-        self.fit = Fit(self)
+        self.limits = Limits([kind(model) for kind in registry.limits])
+        self.fit = Fit(model.nodes, self.hooks, self.budget)
         self.pending = model.index(PendingTasks)
-        self.agenda = Agenda(self)
-        """The admitted apps that are worth a try."""
-        self.unadmitted: dict[str, App] = {}
-        """The groups for the enqueue action to look at. It takes them out."""
-        self.waitlist = Waitlist(self)
+        self.woken: dict[App, None] = {}
+        """The apps that are to get another try. The scheduling queue takes them out."""
         self.attempts: dict[str, Attempt] = {}
         """The apps tried in this cycle. Those with pending tasks are still in want."""
-        self.current: Attempt | None = None
         self.changed_apps: dict[str, App] = {}
         """Some may have lost their row, or never had one."""
         self.holding: dict[str, App] = {}
@@ -53,29 +51,42 @@ class Session(Journal):
         """The apps to advance, each with its tasks that changed."""
         self.app_alarms = Alarms[str]()
         self.task_alarms = Alarms[str]()
+        self._retries: list[Retry] = []
+        self._components: dict[object, Any] = {}
         self._cycle_alarm: float | None = None
         self._next_runs: dict[str, float] = {}
 
     def configure(self) -> None:
         """Start afresh with the configuration that the model holds."""
-        self.fit, self.agenda, self.waitlist, self.unadmitted = Fit(self), Agenda(self), Waitlist(self), {}
+        self._components = {}
         self.pending.clear()
-        self.hooks = registry.load(self)
+        self.hooks = self.registry.load(self.model.config.tiers, lambda kind, arguments: kind(self, arguments))
+        self.fit = Fit(self.model.nodes, self.hooks, self.budget)
         for key in self.model.apps:
             self.touch(key)
 
+    def component(self, kind: Callable[[Session], T]) -> T:
+        """The one object of this class, built on first use. It lasts until the configuration changes."""
+        if kind not in self._components:
+            self._components[kind] = kind(self)
+        found: T = self._components[kind]
+        return found
+
     def begin(self, now: float, stamp: Stamp) -> None:
         self.now, self.stamp, self.plan = now, stamp, Plan(now)
+        self._retries.clear()
         if self._cycle_alarm is not None and self._cycle_alarm <= now:
             self._cycle_alarm = None
 
-    def finish(self) -> Plan:
-        times = self._cycle_alarm, self.app_alarms.next_time(), self.task_alarms.next_time(), self.waitlist.next_time()
-        busy = self.dirty or self.unadmitted or (self.agenda and "allocate" in self.model.config.actions)
-        plan, written = self.plan, self.take()
-        written.add_to(plan, self.model)
-        plan.due_at = self.now if busy else min((at for at in times if at is not None), default=None)
-        return plan
+    def finish(self, due_at: float | None) -> Plan:
+        if self.model.failure:
+            raise self.model.failure
+        times = due_at, self._cycle_alarm, self.app_alarms.next_time(), self.task_alarms.next_time()
+        self.take().add_to(self.plan, self.model)
+        self.plan.due_at = self.now if self.dirty else min((at for at in times if at is not None), default=None)
+        return self.plan
+
+    # When to advance an app
 
     def touch(self, app_key: str, task: Task | None = None) -> None:
         """Have an app advanced, in this cycle if it is not too late."""
@@ -105,45 +116,37 @@ class Session(Journal):
         """Advance an app when a topic is next signalled. It lapses when the app advances for any reason."""
         self.app_alarms.on(app.key, topic)
 
+    # When to try an app again. These are for a hook that holds back the app that is being served.
+
     def retry_on(self, *topics: Topic) -> None:
-        """From a hook that holds back the app at hand: what could change the answer."""
-        if self.current:
-            self.current.topics.update(topics)
+        """What could change the answer."""
+        self._retries.append(Retry(topics=set(topics)))
 
     def retry_at(self, when: float) -> None:
-        """From a hook that holds back the app at hand: when the answer will change."""
-        if self.current:
-            self.current.retry_at = min(self.current.retry_at, when)
+        """When the answer will change."""
+        self._retries.append(Retry(at=when))
+
+    def retry_within(self, run_s: float) -> None:
+        """The answer would differ for an app that declared at most this run time."""
+        self._retries.append(Retry(max_run_s=run_s))
+
+    def poll_on(self, topic: Topic, when: Condition) -> None:
+        """What is worth another search for victims, if the condition then holds. Polls share a fixed rate."""
+        self._retries.append(Retry(polled={topic: when}))
+
+    def poll_after(self, seconds: float) -> None:
+        """For an answer that can change though no topic is signalled."""
+        self._retries.append(Retry(poll_at=self.now + seconds))
 
     def wake(self, app: App) -> None:
         """Give an app another try."""
-        self.waitlist.remove(app)
-        if not app.exists or app.queue is None:
-            self.agenda.remove(app)
-            self.unadmitted.pop(app.key, None)
-        elif app.row.needs_group and app.row.admitted_at is None and "enqueue" in self.model.config.actions:
-            self.agenda.remove(app)
-            self.unadmitted[app.key] = app
-        elif app.pending:
-            self.agenda.add(app)
-        else:
-            self.agenda.remove(app)
+        self.woken[app] = None
+
+    # Turns
 
     def attempt(self, app: App) -> Attempt:
         """This cycle's record of what holds the app back."""
         return self.attempts.get(app.key) or self.attempts.setdefault(app.key, Attempt(app))
-
-    def wanting(self) -> list[Attempt]:
-        """The attempts that have left pending tasks, for a reason that room or quota could remove."""
-        return [each for each in self.attempts.values() if each.wants_room and each.app.pending]
-
-    def in_order(self, apps: Iterable[App]) -> Iterator[App]:
-        """By queue and job order, which may shift as they are served."""
-        agenda = Agenda(self)
-        for app in apps:
-            agenda.add(app)
-        while next_app := agenda.pop():
-            yield next_app
 
     def priority(self, app: App) -> int:
         """Its group's or, without one, that of the best task that it has yet to try."""
@@ -157,42 +160,50 @@ class Session(Journal):
         return max(self.pending.of(app).priorities)
 
     def serve(self, app: App, step: Callable[[Session, Attempt], T]) -> T | None:
-        """Take one step for an app. If it raises, it is undone, and that app alone waits."""
-        attempt = self.current = self.attempt(app)
-        mark = self.mark()
+        """Take one step for an app. If a plugin raises, the step is undone, and that app alone waits."""
+        attempt, retries, spent = self.attempt(app), self._retries, self.budget.spent
+        retries.clear()
         try:
-            return step(self, attempt)
+            with Savepoint(self) as savepoint:
+                result = step(self, attempt)
+                savepoint.commit()
         except Exception as error:
-            self.undo(mark)
             self.stall(app, error)
             return None
-        finally:
-            self.current = self.fit.confinement = None
-            self.fit.packing = False
-
-    def stall(self, app: App, error: Exception) -> None:
-        attempt = self.attempt(app)
-        attempt.hold(self.blame(error))
-        attempt.wants_room, attempt.again, attempt.retry_at = False, False, self.now + FAILURE_RETRY_S
+        for retry in retries:
+            attempt.retry.add(retry)
+        self.budget.spent += 1
+        attempt.steps += self.budget.spent - spent
+        return result
 
     def guard(self, step: Callable[..., object], *arguments: object) -> bool:
-        """Take a step that is no one app's. If it raises, it is undone and the cycle goes on."""
-        mark = self.mark()
+        """Take a step that is no one app's. If a plugin raises, the step is undone and the cycle goes on."""
         try:
-            step(*arguments)
+            with Savepoint(self) as savepoint:
+                step(*arguments)
+                savepoint.commit()
         except Exception as error:
-            self.undo(mark)
             self.blame(error)
             return False
         return True
 
+    def stall(self, app: App, error: Exception) -> None:
+        attempt = self.attempt(app)
+        attempt.hold(self.blame(error))
+        attempt.wants_room, attempt.again, attempt.retry.at = False, False, self.now + FAILURE_RETRY_S
+
     def blame(self, error: Exception) -> Wait:
-        """Record a failure under the name of the innermost plugin that it passed through."""
-        culprit, names = "pgsched", {id(plugin): name for name, plugin in self.hooks.plugins.items()}
+        """Record a failure under the name of the innermost plugin that it passed through.
+
+        Any other is the engine's own, and is raised: the model can then not be trusted, and its owner drops it.
+        """
+        culprit, names = None, {id(plugin): name for name, plugin in self.hooks.plugins.items()}
         trace = error.__traceback__
         while trace:
             culprit = names.get(id(trace.tb_frame.f_locals.get("self")), culprit)
             trace = trace.tb_next
-        if len(self.plan.failures) < 10:
+        if culprit is None or self.model.failure:
+            raise error
+        if len(self.plan.failures) < _LOGGED_FAILURES:
             self.plan.failures.append((culprit, error))
         return Wait(Code.PLUGIN_FAILED, culprit, ascii(error)[:200])

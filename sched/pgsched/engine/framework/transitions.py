@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 
+from pgsched.engine.framework.session import Session
 from pgsched.model.apps import App
 from pgsched.model.decisions import AppRow, TaskRow
 from pgsched.model.history import Transitions, WaitEnd
 from pgsched.model.states import AppEvent, TaskEvent, app_path, task_path
 from pgsched.model.tasks import Task
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
 
 
 def app_id(app_key: str) -> str:

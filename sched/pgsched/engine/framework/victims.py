@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from math import inf
-from typing import TYPE_CHECKING
 
 from pgsched.engine.framework.allocations import LEAVING_SLACK_S, is_unsent
 from pgsched.engine.framework.hooks import NOMINATING
+from pgsched.engine.framework.session import Session
 from pgsched.engine.plugin import PreemptionRequest
 from pgsched.model.apps import App
 from pgsched.model.cluster import Index, Model
+from pgsched.model.multimap import Multimap
+from pgsched.model.objects import PriorityClass
 from pgsched.model.pods import Pod
-from pgsched.model.tasks import NodeUsage, QueueUsage, Status, Task
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
+from pgsched.model.queues import Queue
+from pgsched.model.tasks import STANDING, NodeUsage, QueueUsage, Status, Task
 
 
 class Leaving(Index):
@@ -39,6 +40,22 @@ class Leaving(Index):
     def tasks(self, now: float) -> list[Task]:
         """The pods of any scheduler whose room will soon be free."""
         return [task for task in self._reasons if task.node_usage and (task.pod.gone_by or inf) + LEAVING_SLACK_S > now]
+
+
+class Running(Index):
+    """Each queue's own tasks that are held or placed."""
+
+    statuses = STANDING
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.by_queue = Multimap[Queue, Task, None]()
+
+    def charge_changed(self, task: Task, usage: QueueUsage, sign: int) -> None:
+        if usage.queue and sign > 0:
+            self.by_queue.add(usage.queue, task, None)
+        elif usage.queue:
+            self.by_queue.remove(usage.queue, task)
 
 
 class Owners(Index):
@@ -72,14 +89,38 @@ def evictable(task: Task) -> bool:
 
 
 def divisible(model: Model, app: App) -> bool:
-    """Under YuniKorn's laws a gang, or a pod that owns others, is no shield against another queue's guarantee."""
-    return model.rules(app.row.dialect).reclaim == "laws"
+    return model.rules(app.row.dialect).reclaims_by_pod
 
 
 def implies_group(model: Model, app: App) -> bool:
-    """Volcano's controller puts pods that name no group in one with a minimum of 1, and Volcano's rules go by that."""
-    rules = model.rules(app.row.dialect)
-    return rules.placement == "object" and not (rules.whole_gangs or app.group)
+    return not app.group and model.rules(app.row.dialect).implies_groups
+
+
+def is_last_choice(model: Model, task: Task) -> bool:
+    member = task.member
+    if member.last_choice is not None:
+        return member.last_choice
+    named = model.all(PriorityClass).get(member.priority_class)
+    return named is not None and named.last_choice
+
+
+def available_now(session: Session, tasks: Iterable[Task]) -> list[Task]:
+    """Without those whose eviction was just refused, or whose binding is on its way."""
+    available = []
+    for task in tasks:
+        if task.row and task.row.retry_at is not None and task.row.retry_at > session.now:
+            session.retry_at(task.row.retry_at)
+        elif task.pod.node or revocable(session, task):
+            available.append(task)
+        else:
+            session.poll_after(1)
+    return available
+
+
+def in_eviction_order(session: Session, tasks: Iterable[Task]) -> list[Task]:
+    return session.hooks.victims_in_order(
+        tasks, lambda task: (bool(task.pod.node), is_last_choice(session.model, task))
+    )
 
 
 def may_shed(session: Session, task: Task, rule: str) -> bool:
@@ -95,7 +136,7 @@ def may_shed(session: Session, task: Task, rule: str) -> bool:
 
 
 def takes_whole_gangs(session: Session, rule: str, dialect: str) -> bool:
-    """Without the gang plugin's vote Volcano would break a gang. pgsched takes it whole or not at all."""
+    """A configuration without the gang plugin's vote would break a gang. pgsched takes it whole or not at all."""
     hook = NOMINATING.get(rule)
     guarded = hook is None or any(each.name == "gang" for tier in session.hooks.tiers[hook] for each in tier)
     return session.model.rules(dialect).whole_gangs or not guarded

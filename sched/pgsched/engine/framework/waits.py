@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 from math import inf
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from pgsched.engine.framework.attempts import Attempt
 from pgsched.engine.framework.headroom import Headroom
+from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.transitions import end_wait, update_app
 from pgsched.model.apps import App
 from pgsched.model.effects import ReportWait
 from pgsched.model.resources import PODS
 from pgsched.model.tasks import Task
 from pgsched.model.waits import Wait
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
 
 REFRESHES_PER_S = 20
 
@@ -46,6 +43,7 @@ def tell(session: Session, task: Task, wait: Wait) -> float:
         since = now
         if old:
             end_wait(session, row)
+    session.budget.spent += 2
     session.put(replace(row, wait=wait, wait_since=since, wait_seen_at=now))
     # The nearest miss is for `why`. It is not in the pod's condition.
     unchanged = old and wait.causes and replace(old, nearest=wait.nearest, shortages=wait.shortages) == wait
@@ -89,4 +87,4 @@ def report(session: Session, attempt: Attempt) -> None:
         if uid in app.pending:
             due = min(due, tell(session, app.pending[uid], wait))
     tell_app(session, app, whole, refreshed)
-    attempt.retry_at = min(attempt.retry_at, due)
+    attempt.figures_at = due

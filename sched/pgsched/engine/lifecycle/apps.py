@@ -4,30 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from pgsched.engine.framework.allocations import settle_holds
+from pgsched.engine.framework.journal import Savepoint
+from pgsched.engine.framework.obstacles import app_obstacle
+from pgsched.engine.framework.session import Session
+from pgsched.engine.framework.termination import REJECTED, delete_pod
 from pgsched.engine.framework.transitions import app_id, move_app, step_app, update_app
 from pgsched.engine.lifecycle import runs, tasks
-from pgsched.engine.queue_tree import assignment as placement
-from pgsched.engine.queue_tree import sync as tree
+from pgsched.engine.lifecycle.holds import settle_holds
+from pgsched.engine.queue.scheduling_queue import SchedulingQueue
+from pgsched.engine.queue_tree.assignment import assign_queue
+from pgsched.engine.queue_tree.sync import sweep
 from pgsched.model.apps import App
 from pgsched.model.cluster import Model
 from pgsched.model.decisions import AppRow, QueueRow
 from pgsched.model.groups import Group, QueueObject
 from pgsched.model.history import AppEnd
 from pgsched.model.objects import Namespace, PriorityClass
-from pgsched.model.queue_specs import RECOVERY
 from pgsched.model.states import APP_ACTIVE, APP_ENDING, APP_UNDECIDED, AppEvent, AppState
 from pgsched.model.tasks import HELD, PLACED, Status, Task
 from pgsched.model.waits import Code, Wait
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
-
-REJECTED = "ApplicationRejected"
 
 _bearing = attrgetter("state", "wait", "queue")
 """The parts of an app's row that all its tasks follow."""
@@ -41,12 +39,12 @@ _LAST_EVENTS = {
 _NEW, _SUBMIT, _ACCEPT, _RUN = AppState.NEW, AppEvent.SUBMIT, AppEvent.ACCEPT, AppEvent.RUN
 
 
-def advance(session: Session, key: str, changed: Iterable[Task]) -> None:
+def advance(session: Session, key: str, changed: Iterable[Task], tell_plugins: bool = True) -> None:
     """Bring an app's rows up to date with its group and these tasks, and give it another try."""
     app = session.model.apps.get(key)
     live = []
     for task in changed:
-        if not tasks.is_live(task):
+        if not task.is_live:
             tasks.end(session, task)
         elif task.app is app:
             live.append(task)
@@ -71,8 +69,11 @@ def advance(session: Session, key: str, changed: Iterable[Task]) -> None:
         runs.follow(session, app, live)
     if counts[PLACED] and app.row.started_at is None:
         update_app(session, app, started_at=session.now, admitted_at=app.row.admitted_at or session.now)
-    for call in session.hooks.all["advance"]:
-        call(app)
+    if tell_plugins:
+        for call in session.hooks.all["advance"]:
+            call(app)
+        if app.group and app.queue and app.row.admitted_at is None:
+            _admit_without_enqueue(session, app)
     if counts[HELD]:
         settle_holds(session, app)
     if app.row.wait and app.queue and app.row.admitted_at is not None and not app.pending:
@@ -87,27 +88,17 @@ def admit(session: Session, app: App) -> None:
     update_app(session, app, admitted_at=session.now, wait=None)
     session.hooks.notify("job_enqueued", app)
     session.attempts.pop(app.key, None)
-    session.waitlist.passed(app)
+    session.component(SchedulingQueue).unschedulable.passed(app)
     session.wake(app)
 
 
-def obstacle(session: Session, app: App) -> Wait | None:
-    """Why nothing of an app that has a queue may be admitted or placed."""
-    row, group = app.row, app.group
-    if why := session.model.rules(row.dialect).on_hold:
-        return Wait(Code.CONFIG_MISSING, detail=why)
-    if row.needs_group and group is None:
-        return Wait(Code.GROUP_MISSING, row.id)
-    if group and group.invalid:
-        return Wait(Code.INVALID, detail=group.invalid)
-    if group and group.unsupported:
-        return Wait(Code.UNSUPPORTED, group.unsupported)
-    return session.hooks.job_valid(app)
-
-
-def fail(session: Session, app: App, reason: str, text: str) -> None:
-    """Its unbound pods fail with this reason, and its placeholders are deleted. Its bound pods run on."""
-    move_app(session, app, AppEvent.FAIL, failure=f"{reason}: {text}")
+def _admit_without_enqueue(session: Session, app: App) -> None:
+    """Where there is no such action, every group is admitted as soon as it may be."""
+    if (actions := session.model.config.actions) and "enqueue" not in actions:
+        if app_obstacle(session, app):
+            session.revisit_on(QueueRow, app)
+        else:
+            admit(session, app)
 
 
 def kill(session: Session, app: App, by: str) -> None:
@@ -115,17 +106,17 @@ def kill(session: Session, app: App, by: str) -> None:
     if app.row.state not in APP_ENDING:
         move_app(session, app, AppEvent.KILL, failure=failure)
     for task in [task for task in _live(app) if task.row]:
-        tasks.delete(session, task, "" if task.member.placeholder else failure)
+        delete_pod(session, task, "" if task.member.synthetic else failure)
 
 
 def _live(app: App) -> Iterator[Task]:
-    return filter(tasks.is_live, app.tasks.values())
+    return (task for task in app.tasks.values() if task.is_live)
 
 
 def _awaits_pods(app: App) -> bool:
     """Whether this is a group of ours that has yet to run, or to finish."""
     group = app.group
-    if group is None or app.count(Status.FOREIGN) or group.status.phase == "Completed":
+    if group is None or app.count(Status.FOREIGN) or group.finished or group.described_by_pods:
         return False
     return app.count(Status.SUCCEEDED) < max(group.min_member, 1)
 
@@ -153,14 +144,14 @@ def _follow(session: Session, app: App) -> None:
             _start_anew(session, app)
             return
         update_app(session, app, idle_since=None)
-    if group and row.queue == RECOVERY:  # Its pods were seen before it was.
-        recovery, found = app.queue, placement.place(session, row, recovering=True)
-        if recovery and found != RECOVERY:
+    if group and row.queue == session.registry.fallback_queue:  # Its pods were seen before it was.
+        fallback, found = app.queue, assign_queue(session, row, recovering=True)
+        if fallback and found != row.queue:
             update_app(session, app, queue=found, asked_queue=group.queue, created_at=group.created_at)
-            tree.sweep(session, recovery)
+            sweep(session, fallback)
             row = app.row
     if group:
-        priority = _group_priority(session.model, group)
+        priority = row.priority if group.described_by_pods else _group_priority(session.model, group)
         if priority != row.priority:
             update_app(session, app, priority=priority)
         # It was moved to another queue, deleted and made again, or has outlasted an app that had its name.
@@ -180,16 +171,22 @@ def _start_anew(session: Session, app: App) -> None:
 def _describe(model: Model, app: App) -> AppRow:
     """An app's group says what it is. Without one, its oldest pod does."""
     if group := app.group:
-        return AppRow(
+        row = AppRow(
             app.key, group.uid, group.namespace, app_id(app.key), group.dialect, _NEW, group.created_at,
             asked_queue=group.queue, priority=_group_priority(model, group), needs_group=True,
         )  # fmt: skip
+        if group.described_by_pods and app.live:
+            first = min(_live(app), key=_seniority)
+            row = replace(
+                row, user=first.member.user, user_groups=first.member.user_groups, priority=first.pod.priority
+            )
+        return row
     return _described_by(model, app, next(_live(app)) if len(app.tasks) == 1 else min(_live(app), key=_seniority))
 
 
 def _described_by(model: Model, app: App, first: Task) -> AppRow:
     pod, member = first.pod, first.member
-    gang = member.gang if model.config.placeholders else None
+    gang = member.gang if model.config.pods_declare_gangs else None
     invalid = gang and not pod.node and (gang.invalid or member.invalid)
     wait = Wait(Code.INVALID, detail=invalid) if invalid else None
     if member.set_aside:  # Its user and queue may be incomplete, so no placement rule may judge it.
@@ -197,7 +194,7 @@ def _described_by(model: Model, app: App, first: Task) -> AppRow:
     return AppRow(
         app.key, pod.key, pod.namespace, app_id(app.key), member.dialect, _NEW, pod.created_at,
         asked_queue=member.queue, user=member.user, user_groups=member.user_groups, priority=pod.priority,
-        originator=pod.ref, needs_group=member.needs_group, gang=gang if gang and gang.groups else None,
+        originator=pod.ref, needs_group=member.needs_group, gang=gang if gang and gang.children else None,
         wait=wait,
     )  # fmt: skip
 
@@ -206,7 +203,7 @@ def _seniority(task: Task) -> tuple[object, ...]:
     """Times are in whole seconds, so among pods of one second the one that declares a gang or has no owner leads."""
     pod, member = task.pod, task.member
     yields = bool(member.set_aside) and not member.gang
-    return member.placeholder, yields, pod.created_at, not member.gang, bool(pod.owner_pods), pod.name
+    return member.synthetic, yields, pod.created_at, not member.gang, bool(pod.owner_pods), pod.name
 
 
 def _group_priority(model: Model, group: Group) -> int:
@@ -219,7 +216,7 @@ def _group_priority(model: Model, group: Group) -> int:
 def _seek_queue(session: Session, app: App, row: AppRow, first: bool = False) -> None:
     recovering = bool(app.allocated)
     events = [AppEvent.RECOVER if recovering else _SUBMIT] if first else []
-    answer = placement.place(session, row, recovering=True) if recovering else _queue_for(session, row)
+    answer = assign_queue(session, row, recovering=True) if recovering else _queue_for(session, row)
     remade = [] if isinstance(answer, str) or recovering else [task for task in _live(app) if task.member.remade]
     if remade and not app.group:
         # A rollout keeps the old pod until the new one runs, so a corrected template must be able to speak for the app.
@@ -228,7 +225,7 @@ def _seek_queue(session: Session, app: App, row: AppRow, first: bool = False) ->
             row, answer = replace(latest, uid=row.uid, state=row.state), found
     if isinstance(answer, str):
         events += (_ACCEPT,) if row.gang else (_ACCEPT, _RUN)
-        was_admitted = app.group and app.group.status.phase in ("Inqueue", "Running", "Unknown")
+        was_admitted = app.group and app.group.admitted
         admitted_at = session.now if recovering or was_admitted or not row.needs_group else None
         step_app(session, replace(row, queue=answer, wait=None, admitted_at=admitted_at), *events)
     elif (
@@ -245,12 +242,12 @@ def _seek_queue(session: Session, app: App, row: AppRow, first: bool = False) ->
 
 
 def _queue_for(session: Session, row: AppRow) -> str | Wait:
-    mark = session.mark()
-    answer = row.wait or placement.place(session, row, recovering=False)
-    if isinstance(answer, str) and (refusal := session.hooks.job_acceptable(row, session.model.queues[answer])):
-        # To make a queue and remove it again would count as a change, and wake this very app in every cycle.
-        session.undo(mark)
-        return refusal
+    # To make a queue and remove it again would count as a change, and wake this very app in every cycle.
+    with Savepoint(session) as savepoint:
+        answer = row.wait or assign_queue(session, row, recovering=False)
+        if isinstance(answer, str) and (refusal := session.hooks.job_acceptable(row, session.model.queues[answer])):
+            return refusal
+        savepoint.commit()
     return answer
 
 
@@ -279,4 +276,4 @@ def _retire(session: Session, app: App) -> None:
     session.drop(AppRow, app.key)
     session.app_alarms.cancel(app.key)
     if queue:
-        tree.sweep(session, queue)
+        sweep(session, queue)

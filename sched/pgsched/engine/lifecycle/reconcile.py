@@ -15,8 +15,6 @@ from pgsched.model.pods import Pod
 from pgsched.model.states import TaskState
 from pgsched.model.tasks import Status, Task
 
-_KILL_RETRY_S = 1
-
 
 def take_in(session: Session) -> None:
     model = session.model
@@ -47,18 +45,9 @@ def take_in(session: Session) -> None:
         session.drop(Refusal, refusal.key)
         session.guard(_refused, session, refusal)
     for kill in list(model.all(Kill).values()):
-        _kill(session, kill)
-
-
-def _kill(session: Session, kill: Kill) -> None:
-    app = session.model.apps.get(kill.key)
-    by_pod = app and kill.app_uid in app.tasks and tasks.is_live(app.tasks[kill.app_uid])
-    if app and by_pod and not app.exists:  # It has yet to be taken in.
-        session.wake_at(session.now + _KILL_RETRY_S)
-        return
-    session.drop(Kill, kill.key)
-    if app and app.exists and (by_pod or app.row.uid == kill.app_uid):
-        apps.kill(session, app, kill.by)
+        session.drop(Kill, kill.key)
+        if (app := model.apps.get(kill.key)) and app.exists and app.row.uid == kill.app_uid:
+            apps.kill(session, app, kill.by)
 
 
 def take_over(session: Session) -> None:

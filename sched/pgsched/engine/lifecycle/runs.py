@@ -8,15 +8,11 @@ same one, until the group has completed.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.transitions import update_app
-from pgsched.engine.lifecycle.tasks import is_live
 from pgsched.model.apps import App
 from pgsched.model.tasks import PLACED, SUCCEEDED, Task
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
 
 _MOST_OWNERS = 1000
 """A group that is never idle can see any number. The latest are kept."""
@@ -32,7 +28,7 @@ def follow(session: Session, app: App, changed: Sequence[Task]) -> None:
         staying = (task for task in changed if task.pod.gone_by is None)
         _join(session, app, [task for task in staying if task.pod.node or not started])
         return
-    owners = {task.pod.controller for task in app.tasks.values() if is_live(task) and task.pod.gone_by is None}
+    owners = {task.pod.controller for task in app.tasks.values() if task.is_live and task.pod.gone_by is None}
     if not owners or not owners.isdisjoint(known):
         return
     if not known and _has_begun(app, owners):

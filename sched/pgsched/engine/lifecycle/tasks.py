@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from msgspec.structs import replace
 
 from pgsched.engine.framework.allocations import EFFECT_LIFE_S, LEAVING_SLACK_S, allocation_for, release
 from pgsched.engine.framework.eviction import reprieve
+from pgsched.engine.framework.session import Session
+from pgsched.engine.framework.termination import delete_pod, fail_pod
 from pgsched.engine.framework.transitions import move_task, step_task
 from pgsched.engine.framework.waits import tell
 from pgsched.model.decisions import Choice, TaskRow
-from pgsched.model.effects import DeletePod, FailPod, Notice, Refusal
+from pgsched.model.effects import Notice, Refusal
 from pgsched.model.history import Arrival
-from pgsched.model.pods import ENDED_PHASES, Pod
+from pgsched.model.pods import Pod
 from pgsched.model.states import APP_ENDING, TASK_ENDED, TASK_UNPLACED, AppState, TaskEvent, TaskState
 from pgsched.model.tasks import Status, Task
 from pgsched.model.waits import Code, Wait
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
 
 _FAILING = frozenset({AppState.REJECTED, AppState.FAILING, AppState.FAILED})
 _DYING = frozenset({AppState.KILLING, AppState.KILLED})
@@ -27,10 +24,6 @@ _DOOMED = TASK_ENDED | {TaskState.KILLING}
 _MOST_BACKOFF_S = 300
 _NEW, _ALLOCATED, _EVICTING, _KILLING = TaskState.NEW, TaskState.ALLOCATED, TaskState.EVICTING, TaskState.KILLING
 _RUNNING, _INIT_AND_SUBMIT, _BIND = AppState.RUNNING, (TaskEvent.INIT, TaskEvent.SUBMIT), TaskEvent.BIND
-
-
-def is_live(task: Task) -> bool:
-    return task.exists and task.pod.member is not None and task.pod.phase not in ENDED_PHASES
 
 
 def outlives_app(task: Task) -> bool:
@@ -77,10 +70,10 @@ def follow(session: Session, task: Task) -> None:
     state = app.row.state
     if state in APP_ENDING and outlives_app(task):
         tell(session, task, Wait(Code.APP_ENDING, app.row.id))
-    elif task.row.state is _KILLING or state in _DYING or (state in _FAILING and task.member.placeholder):
-        delete(session, task, "" if task.member.placeholder else app.row.failure)
+    elif task.row.state is _KILLING or state in _DYING or (state in _FAILING and task.member.synthetic):
+        delete_pod(session, task, "" if task.member.synthetic else app.row.failure)
     elif state in _FAILING and not pod.node and task.status is not Status.PLACED:
-        fail(session, task, app.row.failure)
+        fail_pod(session, task, app.row.failure)
 
 
 def _follow_bound(session: Session, task: Task, row: TaskRow) -> None:
@@ -119,7 +112,7 @@ def _bound_at(session: Session, pod: Pod, decided_at: float) -> float:
 
 def _follow_unplaced(session: Session, task: Task, row: TaskRow) -> None:
     pod, app = task.pod, task.app.row
-    its_turn = app.state is (AppState.RESERVING if task.member.placeholder else _RUNNING)
+    its_turn = app.state is _RUNNING and not task.member.synthetic
     if row.state is _NEW and not pod.gated:
         step_task(session, row, *(_INIT_AND_SUBMIT if its_turn else (TaskEvent.INIT,)))
     elif its_turn and row.state is TaskState.PENDING:
@@ -129,56 +122,14 @@ def _follow_unplaced(session: Session, task: Task, row: TaskRow) -> None:
     assert task.row
     if task.row.state is _NEW:
         tell(session, task, Wait(Code.GATED))
-    elif not (its_turn and app.queue) and task.row.state in TASK_UNPLACED and pod.gone_by is None:
-        behind = app.state is AppState.RESERVING and task.row.state is TaskState.PENDING
-        if not app.queue and app.wait and app.state not in APP_ENDING:
-            tell(session, task, app.wait)
-        elif behind and not (task.row.wait and task.row.wait.code is Code.PLACEHOLDERS):
-            tell(session, task, Wait(Code.PLACEHOLDERS, app.id))
-
-
-def _due(session: Session, task: Task) -> bool:
-    """An effect that has expired unsent is made again, for as long as its pod is there."""
-    assert task.row
-    if task.pod.gone_by is not None:
-        return False
-    if task.row.retry_at is not None and task.row.retry_at > session.now:
-        session.task_alarms.at(task.uid, task.row.retry_at)
-        return False
-    session.put(replace(task.row, retry_at=session.now + EFFECT_LIFE_S))
-    session.task_alarms.at(task.uid, session.now + EFFECT_LIFE_S)
-    return True
-
-
-def delete(session: Session, task: Task, note: str = "") -> None:
-    """Delete a task's pod. It keeps its room until it has gone."""
-    assert task.row
-    if task.status is Status.HELD:
-        release(session, task, "killed")
-    if task.row.state is not _KILLING and task.row.state not in TASK_ENDED:
-        move_task(session, task, TaskEvent.KILL, retry_at=None)
-        session.changed_apps[task.app.key] = task.app
-    if _due(session, task):
-        session.emit(DeletePod(task.pod.ref, session.now + EFFECT_LIFE_S, note))
-
-
-def fail(session: Session, task: Task, failure: str) -> None:
-    """Put an unbound pod in phase Failed, for a failure written `Reason: text`."""
-    assert task.row
-    if task.allocation:
-        release(session, task, "withdrawn")
-    if task.row.state not in TASK_ENDED:
-        rejected = (TaskEvent.REJECT,) if failure.startswith("ApplicationRejected") else ()
-        move_task(session, task, *rejected, TaskEvent.FAIL, retry_at=None)
-    if _due(session, task):
-        reason, _, text = failure.partition(": ")
-        session.emit(FailPod(task.pod.ref, session.now + EFFECT_LIFE_S, text, reason))
+    elif app.wait and not (app.queue or app.state in APP_ENDING or pod.gone_by) and task.row.state in TASK_UNPLACED:
+        tell(session, task, app.wait)
 
 
 def binding_refused(session: Session, task: Task, refusal: Refusal) -> None:
     """The first time it is placed again at once. After that it backs off, and a gang that has begun keeps its room."""
     allocation = task.allocation
-    if not (task.row and allocation and is_live(task)) or task.pod.node or allocation.held_until is not None:
+    if not (task.row and allocation and task.is_live) or task.pod.node or allocation.held_until is not None:
         return
     app, refusals = task.app, task.row.refusals
     retry_at = session.now + (min(2.0 ** min(refusals - 1, 16), _MOST_BACKOFF_S) if refusals else 0)

@@ -1,4 +1,4 @@
-"""Pod sets: the members of an app that are to share one value of a node label, and where they are."""
+"""Which members of an app are to share one value of a node label, and where they are."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -8,30 +8,33 @@ from pgsched.model.apps import App
 from pgsched.model.cluster import Index, Model
 from pgsched.model.groups import Group
 from pgsched.model.nodes import Scores
-from pgsched.model.pods import Pod, Topology
+from pgsched.model.pods import Pod
 from pgsched.model.tasks import NodeUsage, QueueUsage, Status, Task
+from pgsched.model.workload import Topology
 
 
-class PodSet(NamedTuple):
+class TopologyRequest(NamedTuple):
+    """A pod set that is to share one domain."""
+
     role: str | None
-    """None for all the members of a group."""
+    """None for the root of the gang."""
     topology: Topology
 
 
-def podsets_of(task: Task) -> tuple[PodSet, ...]:
+def topology_requests(task: Task) -> tuple[TopologyRequest, ...]:
     """A group may ask for one zone, and each of its roles for one rack."""
-    group, member = task.app.group, task.member
-    whole = (PodSet(None, group.topology),) if group and group.topology else ()
-    if member.topology and not (group and group.topology == member.topology):
-        return *whole, PodSet(member.role, member.topology)
+    gang, member = task.app.gang, task.member
+    whole = (TopologyRequest(None, gang.topology),) if gang.topology else ()
+    if member.topology and member.topology != gang.topology:
+        return *whole, TopologyRequest(member.role, member.topology)
     return whole
 
 
-def by_podset(tasks: Iterable[Task]) -> dict[PodSet, list[Task]]:
-    found: dict[PodSet, list[Task]] = {}
+def by_topology_request(tasks: Iterable[Task]) -> dict[TopologyRequest, list[Task]]:
+    found: dict[TopologyRequest, list[Task]] = {}
     for task in tasks:
-        for podset in podsets_of(task):
-            found.setdefault(podset, []).append(task)
+        for request in topology_requests(task):
+            found.setdefault(request, []).append(task)
     return found
 
 
@@ -42,19 +45,19 @@ class Settled(Index):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        self.apps: dict[str, dict[PodSet, Tally]] = {}
-        self._seats: dict[str, dict[Task, tuple[tuple[PodSet, ...], int]]] = {}
+        self.apps: dict[str, dict[TopologyRequest, Tally]] = {}
+        self._seats: dict[str, dict[Task, tuple[tuple[TopologyRequest, ...], int]]] = {}
 
-    def members(self, app: App, podset: PodSet) -> Scores | None:
+    def members(self, app: App, request: TopologyRequest) -> Scores | None:
         """How many stand in each of `nodes.domains(key)`. None if none stands in any."""
         if app.key not in self.apps:
             self.apps[app.key], self._seats[app.key] = {}, {}
             for task in app.tasks.values():
                 self._add(task)
-        tally = self.apps[app.key].get(podset)
+        tally = self.apps[app.key].get(request)
         if not self._seats[app.key]:
             self._forget(app.key)
-        counts = tally.by_domain(self.model.nodes, podset.topology.key) if tally else None
+        counts = tally.by_domain(self.model.nodes, request.topology.key) if tally else None
         return counts if counts is not None and counts.any() else None
 
     def record_changed(self, old: Group | Pod | None, new: Group | Pod | None) -> None:
@@ -71,19 +74,19 @@ class Settled(Index):
         key = usage.app.key
         if (seats := self._seats.get(key)) is None:
             return
-        podsets, row = seats.pop(task, ((), 0))
-        for podset in podsets:
-            self.apps[key][podset].add(row, -1)
+        topology, row = seats.pop(task, ((), 0))
+        for request in topology:
+            self.apps[key][request].add(row, -1)
         if sign > 0:
             self._add(task)
         if not seats:
             self._forget(key)
 
     def _add(self, task: Task) -> None:
-        if task.node_usage and task.status in (Status.HELD, Status.PLACED) and (podsets := podsets_of(task)):
-            self._seats[task.app.key][task] = podsets, task.node_usage.row
-            for podset in podsets:
-                self.apps[task.app.key].setdefault(podset, Tally()).add(task.node_usage.row, 1)
+        if task.node_usage and task.status in (Status.HELD, Status.PLACED) and (topology := topology_requests(task)):
+            self._seats[task.app.key][task] = topology, task.node_usage.row
+            for request in topology:
+                self.apps[task.app.key].setdefault(request, Tally()).add(task.node_usage.row, 1)
 
     def _forget(self, key: str) -> None:
         self.apps.pop(key, None)

@@ -5,18 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from copy import copy
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from pgsched.engine.framework.session import Session
 from pgsched.engine.placement.filters.scopes import covers
 from pgsched.model.nodes import Mask, Scores
 from pgsched.model.resources import Resources, dominant_share, total_of
 from pgsched.model.shapes import Shape
 from pgsched.model.tasks import Task
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
 
 _LIFTED_BY_MEMBERS = frozenset({"pod_affinity", "spread"})
 """Rulings that the gang's other members may lift."""

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from pgsched.engine.framework.session import Session
 from pgsched.engine.placement.scores.load import fullness
 from pgsched.engine.plugin import Plugin
 from pgsched.model.nodes import NodeView, Scores
 from pgsched.model.resources import CPU, MEMORY
 from pgsched.model.shapes import Shape
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
 
 
 class Binpack(Plugin):

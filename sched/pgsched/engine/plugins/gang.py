@@ -23,7 +23,7 @@ class Gang(Plugin):
         return Vote.REJECT if app.lacks_room() else Vote.PERMIT
 
     def job_starving(self, app: App) -> bool | None:
-        """Under Volcano's rules only a gang's minimum preempts. Under pgsched's, any pod may."""
+        """Where whole gangs are never taken, only a gang's minimum preempts. Otherwise any pod may."""
         if implies_group(self.model, app):
             return app.surplus() < 1
         if not app.minimum or self.model.rules(app.row.dialect).whole_gangs:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from pgsched.engine.framework.alarms import Alarms
+from pgsched.engine.framework.session import Session
 from pgsched.engine.placement.filters.incoming import IncomingPods
 from pgsched.engine.placement.filters.scopes import covers
 from pgsched.engine.plugin import Plugin, Ruling
@@ -17,9 +18,6 @@ from pgsched.model.pods import DaemonSet, Pod
 from pgsched.model.resources import Resources, less, total_of
 from pgsched.model.tasks import Task
 from pgsched.model.waits import NOMINATED, TIED
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
 
 ARRIVAL_S = 30
 """How long a pod has to take room that is free. kube-scheduler backs off for ten seconds at most."""

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from pgsched.engine.framework.session import Session
 from pgsched.engine.placement.filters import node_traits, pod_affinity, spread
 from pgsched.engine.placement.filters.terms import Preferrers
 from pgsched.engine.placement.scores.images import Images
@@ -17,9 +18,6 @@ from pgsched.model.nodes import Mask, NodeView, Scores
 from pgsched.model.resources import CPU, MEMORY, PODS
 from pgsched.model.shapes import Shape
 from pgsched.model.tasks import Task
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
 
 _WEIGHTS = {
     "leastrequested": 1,

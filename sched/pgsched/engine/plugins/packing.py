@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from pgsched.engine.framework.session import Session
 from pgsched.engine.placement.scores.demand import Demand, Outlook
 from pgsched.engine.placement.scores.load import fullness
 from pgsched.engine.plugin import Plugin
+from pgsched.engine.queue.scheduling_queue import SchedulingQueue
 from pgsched.model.nodes import NodeView, Scores
 from pgsched.model.resources import CPU, is_extended
 from pgsched.model.shapes import Shape
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
 
 # Costs, in units of what it costs to strand the devices of one pod. Taking the scarcest kind of node costs 1 too.
 _LOOSE_FIT = 0.1
@@ -51,7 +50,7 @@ class Packing(Plugin):
         return nodes.cached(self, find) if self.weight else ()
 
     def open(self) -> None:
-        if self.session.agenda or self.session.unadmitted:
+        if self.session.component(SchedulingQueue).is_busy:
             self._look_ahead()
 
     def _look_ahead(self) -> None:

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from pgsched.engine.framework.session import Session
 from pgsched.engine.placement.filters import node_traits, pod_affinity, spread
 from pgsched.engine.placement.filters.ports import Ports
 from pgsched.engine.placement.filters.terms import Repellers
 from pgsched.engine.plugin import Plugin, Ruling
 from pgsched.model.shapes import Shape
 from pgsched.model.tasks import Task
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
 
 _SWITCHES = (
     "Cache", "DynamicResourceAllocation", "NodeAffinity", "NodePorts", "NodeVolumeLimits", "PodAffinity",

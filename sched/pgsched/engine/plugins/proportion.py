@@ -63,8 +63,8 @@ class Proportion(Shares):
 
     def await_share(self, queue: Queue, requests: Resources) -> None:
         """A share grows when any queue wants less, and nothing signals that a waiting pod has gone."""
-        self.session.retry_on((QUOTA, ROOT))
-        self.session.retry_at(self.session.now + _RETRY_S)
+        self.session.poll_on((QUOTA, ROOT), lambda: True)
+        self.session.poll_after(_RETRY_S)
 
     def queue_order(self, queue: Queue) -> SortKey:
         used = self.intake.use_of(queue)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from itertools import takewhile
+from typing import Any
 
 import numpy as np
 
+from pgsched.engine.framework.session import Session
 from pgsched.engine.plugin import Plugin, Ruling, SortKey
+from pgsched.engine.queue.scheduling_queue import SchedulingQueue
 from pgsched.engine.reservation.fairness import Siblings
 from pgsched.engine.reservation.manager import ReservationManager
 from pgsched.engine.reservation.quota import shares_limit
@@ -18,9 +21,6 @@ from pgsched.model.nodes import Mask, Scores
 from pgsched.model.states import TaskState
 from pgsched.model.tasks import Task
 from pgsched.model.waits import RESERVED, Wait
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
 
 _LAST_RESORT = -1e6
 
@@ -36,6 +36,7 @@ class Reservations(Plugin):
         self.after_s: float = max(arguments.get("afterSeconds", 60), 0)
         self.most: int = arguments.get("maxReservations", 3)
         self.manager = ReservationManager(session, max(arguments.get("patienceSeconds", 3600), 1))
+        session.component(SchedulingQueue).unschedulable.reserved_against = self._against
 
     def open(self) -> None:
         """Before anything is placed, so that room which has just been freed can still be reserved."""
@@ -59,6 +60,8 @@ class Reservations(Plugin):
     def predicate(self, task: Task) -> Iterable[Ruling]:
         rulings, size = [], self.model.nodes.size
         for key, reserved, binding in self._facing(task):
+            if binding and reserved.start_by is not None:
+                self.session.retry_within(reserved.start_by - self.session.now)
             if binding and (limit := self._quota_taken(reserved, task)):
                 topics = ((QUOTA, limit.subject),)
                 rulings.append(Ruling(RESERVED, np.ones(size, np.bool_), key, topics, personal=False))
@@ -89,9 +92,20 @@ class Reservations(Plugin):
             if need.app is app and (not need.pod_uid or task.shape is need.parts[0].shape):
                 senior = True
             elif not reserved.ends_in_time(task):
-                yields_to = self.manager.rows[key].yields_to
-                owed = yields_to and app.queue and any(queue.path in yields_to for queue in app.queue.lineage)
-                yield key, reserved, not (senior or excused or owed or task.priority > need.priority)
+                yield key, reserved, not (senior or excused or self._yields(key, app, task.priority))
+
+    def _against(self, app: App, priority: int, daemon: bool) -> tuple[ReservedRoom, ...]:
+        """Those whose nodes are closed to an app's pods, unless these end in time."""
+        in_force = self.manager.in_force
+        if not in_force or daemon or _has_begun(app):
+            return ()
+        seniors = takewhile(lambda each: each[1].need.app is not app, in_force.items())
+        return tuple([each for key, each in seniors if each.room and not self._yields(key, app, priority)])
+
+    def _yields(self, key: str, app: App, priority: int) -> bool:
+        row = self.manager.rows[key]
+        owed = row.yields_to and app.queue and any(queue.path in row.yields_to for queue in app.queue.lineage)
+        return bool(owed) or priority > row.priority
 
     def _quota_taken(self, reserved: ReservedRoom, task: Task) -> Wait | None:
         """The room would be of no use if the holder's queue had meanwhile filled its maximum elsewhere."""
@@ -102,7 +116,7 @@ class Reservations(Plugin):
         asked = {name: amount + reserved.quota.get(name, 0) for name, amount in task.shape.requests.items()}
         wait = self.session.hooks.allocatable(holder, asked)
         limits = (wait, *wait.also) if wait else ()
-        return next((each for each in limits if shares_limit(each, app, holder)), None)
+        return next((each for each in limits if shares_limit(self.session, each, app)), None)
 
 
 def _has_begun(app: App) -> bool:

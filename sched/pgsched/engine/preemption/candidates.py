@@ -1,49 +1,56 @@
-"""The victims that a claim may choose from, and what it would cost to make room on each node. It changes no row."""
+"""The victims that a preemptor may choose from, and what it would cost to make room on each node. It changes no row."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from math import inf
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.victims import (
     Leaving,
     Owners,
     divisible,
     implies_group,
-    revocable,
+    in_eviction_order,
+    is_last_choice,
     takes_whole_gangs,
 )
 from pgsched.engine.plugin import PreemptionRequest
 from pgsched.model.apps import App
-from pgsched.model.objects import PriorityClass
 from pgsched.model.resources import Resources, less, total_of
 from pgsched.model.shapes import Shape
 from pgsched.model.tasks import STANDING, Task
 
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
-
 Unit = tuple[Task, ...]
 """Victims that go together or not at all: one task, or a whole gang."""
-Cost = tuple[float, ...]
 
-_FREE: Cost = 0, 0, -inf, 0, 0, 0
+
+class EvictionCost(NamedTuple):
+    """Compared in this order."""
+
+    whole_gangs: int = 0
+    reluctance: int = 0
+    """Of the pods that asked to go last, or that own others."""
+    highest_priority: float = -inf
+    pods: float = 0
+    priorities: int = 0
+    ranks: int = 0
 
 
 class Offer(NamedTuple):
-    cost: Cost
+    cost: EvictionCost
     units: list[Unit]
-    seats: int = 1
+    slots: int = 1
     """How many of the shape the node would then have room for."""
 
-    def shared(self, members: int) -> Cost:
+    def shared(self, members: int) -> EvictionCost:
         """Its cost to each, if this many still need room: one large victim is fewer than a small one for each."""
         cost = self.cost
-        return cost if self.seats == 1 else (*cost[:3], cost[3] / min(self.seats, members), *cost[4:])
+        return cost if self.slots == 1 else cost._replace(pods=cost.pods / min(self.slots, members))
 
 
-class _Stake:
+class _AppVictims:
     """What is known of one app's victims, until one of them is taken."""
 
     __slots__ = ("cost", "gang", "surplus")
@@ -52,27 +59,18 @@ class _Stake:
         self.surplus = surplus
         self.gang: Unit | None = None
         """Empty if it may not be taken whole."""
-        self.cost: Cost | None = None
+        self.cost: EvictionCost | None = None
 
 
 class VictimCandidates:
-    """The tasks that the plugins nominated. It serves every claim of one kind in a cycle."""
+    """The tasks that the plugins nominated. It serves every request of one kind in a cycle."""
 
     def __init__(self, session: Session, preemptor: PreemptionRequest, nominees: Iterable[Task]) -> None:
         self.session, self.rule, self.whole_gangs = session, preemptor.rule, preemptor.whole_gangs
         model = session.model
         self._for_gang = len(preemptor.tasks) > 1
         self._owners = model.index(Owners).uids
-        self._classes = model.all(PriorityClass)
-        available = []
-        for task in nominees:
-            if task.row and task.row.retry_at is not None and task.row.retry_at > session.now:
-                session.retry_at(task.row.retry_at)
-            elif task.pod.node or revocable(session, task):
-                available.append(task)
-            else:  # Its binding is on its way.
-                session.retry_at(session.now + 1)
-        ordered = session.hooks.victims_in_order(available, lambda task: (bool(task.pod.node), self._last_choice(task)))
+        ordered = in_eviction_order(session, nominees)
         self.rank = {task: rank for rank, task in enumerate(ordered)}
         self._by_row: dict[int, list[Task]] = {}
         for task in ordered:
@@ -80,32 +78,32 @@ class VictimCandidates:
             self._by_row.setdefault(task.node_usage.row, []).append(task)
         self.leaving: dict[Task, None] = {}
         self._leaving_by_row: dict[int, list[Task]] = {}
-        self.barred: set[Task] = set()
+        self.vetoed: set[Task] = set()
         """Vetoed, given the victims chosen so far."""
-        self._stakes: dict[App, _Stake] = {}
+        self._by_app: dict[App, _AppVictims] = {}
         self._offers: dict[tuple[Shape, bool], tuple[dict[int, Offer], list[int], int]] = {}
 
     def begin(self) -> None:
-        """Before each trial."""
+        """Before each dry run."""
         self.leaving = dict.fromkeys(self.session.model.index(Leaving).tasks(self.session.now))
         self._leaving_by_row = {}
         for task in self.leaving:
             assert task.node_usage
             self._leaving_by_row.setdefault(task.node_usage.row, []).append(task)
-        self._stakes.clear()
+        self._by_app.clear()
 
     def forget(self) -> None:
-        """After a trial was undone, which may have made any offer better."""
-        self.barred.clear()
+        """After a dry run was undone, which may have made any offer better."""
+        self.vetoed.clear()
         self._offers.clear()
 
     def changed(self, app: App) -> None:
-        self._stakes.pop(app, None)
+        self._by_app.pop(app, None)
 
     def available(self, task: Task) -> bool:
         return (
             task.node_usage is not None
-            and task not in self.barred
+            and task not in self.vetoed
             and (task in self.leaving or task.status in STANDING)
         )
 
@@ -137,13 +135,22 @@ class VictimCandidates:
             if (over := used.get(name, 0) + amount - node.allocatable.get(name, 0)) > 0
         }
         here = self.on(row)
+        self.session.budget.spent += 1 + len(here) / 8
 
         def fewest_first(task: Task) -> tuple[object, ...]:
             if task in self.leaving:
                 return (False,)
             helps = sum(min(task.shape.requests.get(name, 0) / over, 1) for name, over in lack.items())
             size = len(self.unit(task, whole) or ())
-            return True, bool(task.pod.node), size > 1, self._last_choice(task), task.priority, size, -helps
+            return (
+                True,
+                bool(task.pod.node),
+                size > 1,
+                is_last_choice(self.session.model, task),
+                task.priority,
+                size,
+                -helps,
+            )
 
         units = self._cover(row, lack, forced, here, whole)
         if units is None:
@@ -157,8 +164,8 @@ class VictimCandidates:
         freed = [unit[0].shape.requests for unit in best.units if len(unit) == 1]
         if self._for_gang and any(requests != shape.requests for requests in freed):
             room = less(total_of((node.allocatable, *freed)), used)
-            seats = min(room.get(name, 0) // amount for name, amount in shape.requests.items())
-            return Offer(best.cost, best.units, max(seats, 1))
+            slots = min(room.get(name, 0) // amount for name, amount in shape.requests.items())
+            return Offer(best.cost, best.units, max(slots, 1))
         return best
 
     def unit(self, task: Task, whole: bool, taken: Collection[Unit] = ()) -> Unit | None:
@@ -166,62 +173,67 @@ class VictimCandidates:
         if task in self.leaving:
             return (task,)
         app = task.app
-        stake = self._stake(app)
-        if stake.surplus > 0 and (task.uid not in self._owners or divisible(self.session.model, app)):
-            if stake.surplus == inf:
+        victims = self._of_app(app)
+        if victims.surplus > 0 and (task.uid not in self._owners or divisible(self.session.model, app)):
+            if victims.surplus == inf:
                 return (task,)
             role = task.member.role
-            kin = [unit[0].member.role for unit in taken if unit[0] not in self.leaving and unit[0].app is app]
-            if stake.surplus > len(kin) and (role not in app.minimum_by_role or app.surplus(role) > kin.count(role)):
+            roles = [unit[0].member.role for unit in taken if unit[0] not in self.leaving and unit[0].app is app]
+            if victims.surplus > len(roles) and all(
+                app.surplus(name) > sum(name in app.sets_of(other) for other in roles) for name in app.sets_of(role)
+            ):
                 return (task,)
         gang = self.gang(app)
-        return gang if gang and (whole or len(gang) == 1 or not (gang[0].pod.node or self.cost([gang])[0])) else None
+        return (
+            gang
+            if gang and (whole or len(gang) == 1 or not (gang[0].pod.node or self.cost([gang]).whole_gangs))
+            else None
+        )
 
     def gang(self, app: App) -> Unit:
         """All that stands of an app, if all of it may be taken."""
-        stake = self._stake(app)
-        if stake.gang is None:
-            stake.gang = ()
+        victims = self._of_app(app)
+        if victims.gang is None:
+            victims.gang = ()
             if self.whole_gangs and takes_whole_gangs(self.session, self.rule, app.row.dialect):
                 members = tuple(task for task in app.tasks.values() if task.status in STANDING)
-                if all(task in self.rank and task not in self.barred for task in members):
-                    stake.gang = members
-        return stake.gang
+                if all(task in self.rank and task not in self.vetoed for task in members):
+                    victims.gang = members
+        return victims.gang
 
-    def cost(self, units: Iterable[Unit]) -> Cost:
-        """Whole gangs, pods that should go last, the highest priority, the number, the priorities, the order."""
+    def cost(self, units: Iterable[Unit]) -> EvictionCost:
         costs = [self._cost(unit) for unit in units if unit[0] not in self.leaving]
         if len(costs) < 2:
-            return costs[0] if costs else _FREE
+            return costs[0] if costs else EvictionCost()
         gangs, last, highest, *rest = zip(*costs, strict=True)
-        return sum(gangs), sum(last), max(highest), *map(sum, rest)
+        return EvictionCost(sum(gangs), sum(last), max(highest), *map(sum, rest))
 
-    def _cost(self, unit: Unit) -> Cost:
+    def _cost(self, unit: Unit) -> EvictionCost:
         if len(unit) == 1:
             (task,) = unit
             if not task.pod.node:
-                return *_FREE[:-1], self.rank[task] + 1
-            reluctance = 2 * self._last_choice(task) + (task.uid in self._owners)
-            return 0, reluctance, task.priority, 1, task.priority, self.rank[task] + 1
+                return EvictionCost(ranks=self.rank[task] + 1)
+            reluctance = 2 * is_last_choice(self.session.model, task) + (task.uid in self._owners)
+            return EvictionCost(0, reluctance, task.priority, 1, task.priority, self.rank[task] + 1)
         app = unit[0].app
-        stake = self._stake(app)
-        if unit is stake.gang and stake.cost:
-            return stake.cost
+        victims = self._of_app(app)
+        if unit is victims.gang and victims.cost:
+            return victims.cost
         # Its surplus may have been taken already, but would not have to be if another gang went instead.
-        members = {*unit, *(task for task in app.tasks.values() if task.lifted and task in self.rank)}
-        _, *rest = self.cost((task,) for task in members)
-        cost = rest[2] > 1, *rest
-        if unit is stake.gang:
-            stake.cost = cost
+        members = {*unit, *(task for task in app.tasks.values() if task.assumed_gone and task in self.rank)}
+        cost = self.cost((task,) for task in members)
+        cost = cost._replace(whole_gangs=cost.pods > 1)
+        if unit is victims.gang:
+            victims.cost = cost
         return cost
 
-    def _stake(self, app: App) -> _Stake:
-        stake = self._stakes.get(app)
-        if stake is None:
+    def _of_app(self, app: App) -> _AppVictims:
+        victims = self._by_app.get(app)
+        if victims is None:
             implied = implies_group(self.session.model, app)
             whole = (app.floor or implied) and not divisible(self.session.model, app)
-            stake = self._stakes[app] = _Stake(app.surplus() - implied if whole else inf)
-        return stake
+            victims = self._by_app[app] = _AppVictims(app.surplus() - implied if whole else inf)
+        return victims
 
     def _cover(
         self, row: int, lack: Resources, forced: Sequence[Task], order: Sequence[Task], whole: bool
@@ -265,10 +277,3 @@ class VictimCandidates:
             if needless and not any(task in forced for task in unit):
                 give_back(unit)
         return list(freed)
-
-    def _last_choice(self, task: Task) -> bool:
-        member = task.member
-        if member.last_choice is not None:
-            return member.last_choice
-        named = self._classes.get(member.priority_class)
-        return named is not None and named.last_choice

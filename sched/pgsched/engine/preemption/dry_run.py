@@ -1,157 +1,166 @@
-"""Tries to place a claim's tasks by pretending that victims have gone. Only a trial that places them all evicts."""
-
-from __future__ import annotations
+"""Tries to place a preemptor's tasks, assuming that victims have gone. Only a run that places them all may evict."""
 
 import heapq
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from pgsched.engine.framework.allocations import commit, place, release, wait_for
-from pgsched.engine.framework.attempts import Miss
-from pgsched.engine.framework.eviction import evict
+from pgsched.engine.framework.allocations import release
+from pgsched.engine.framework.attempts import Attempt, Miss
+from pgsched.engine.framework.gangs import is_unready
+from pgsched.engine.framework.obstacles import task_obstacle
+from pgsched.engine.framework.statement import Statement
 from pgsched.engine.framework.victims import divisible
-from pgsched.engine.placement import gang as seating
-from pgsched.engine.plugin import PreemptionRequest, Ruling
-from pgsched.engine.preemption.candidates import Unit, VictimCandidates
+from pgsched.engine.placement.gang import assemble, is_mixed, place_again
+from pgsched.engine.placement.progress import Progress
+from pgsched.engine.plugin import Confinement, PreemptionRequest
+from pgsched.engine.preemption.candidates import EvictionCost, Unit, VictimCandidates
 from pgsched.model.apps import App
 from pgsched.model.decisions import Choice
+from pgsched.model.shapes import merged
 from pgsched.model.tasks import Task
 from pgsched.model.waits import Wait
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
 
 _PATIENCE = 64
 """How many nodes may turn out dearer than they looked before the best so far is taken."""
 
 
-class DryRun:
+class DryRun(Statement):
     def __init__(
         self,
-        session: Session,
+        attempt: Attempt,
         candidates: VictimCandidates,
         preemptor: PreemptionRequest,
         whole: bool,
-        domain: Ruling | None,
+        within: Confinement | None,
+        progress: Progress,
+        choices: dict[str, Any],
     ) -> None:
-        self.session, self.candidates, self.preemptor, self.whole, self.domain = (
-            session,
-            candidates,
-            preemptor,
-            whole,
-            domain,
-        )
+        """With `whole`, it may take whole gangs. It repeats the `choices` that still hold, and adds its own."""
+        super().__init__(candidates.session)
+        self.attempt, self.candidates, self.preemptor = attempt, candidates, preemptor
+        self.whole, self.within = whole, within
         self.units: list[Unit] = []
-        self.placed: list[Task] = []
-        self._rows: dict[Task, int] = {}
-        """Where each lifted task stood."""
-        self._guards = session.hooks.guards("spares", preemptor.rule)
+        self._progress, self._choices, self._earlier = progress, choices, dict(choices)
+        self._guards = self.session.hooks.guards("spares", preemptor.rule)
+        self._least = merged({task.shape for task in preemptor.tasks}, min)
         self._for_quota: dict[object, Iterator[Task]] = {}
-        self._contested = False
-        self._seated = 0
-        self._mark = session.mark()
+        self._contested = self._pack = False
+
+    def __exit__(self, error: object, *more: object) -> None:
+        super().__exit__(error, *more)
+        self.preemptor.victims.clear()
+        if not self._committed:
+            self.candidates.forget()
 
     @property
     def doomed(self) -> list[App]:
         """The gangs that it takes whole."""
         return [unit[0].app for unit in self.units if len(unit) > 1]
 
-    def run(self, doomed: Collection[App] = ()) -> bool:
-        """If it succeeds, follow with `carry_out` or `abandon`."""
-        session, app, succeeded = self.session, self.preemptor.app, False
+    def succeeds(self, doomed: Collection[App] = ()) -> bool:
+        session, app = self.session, self.preemptor.app
         self.candidates.begin()
-        session.fit.confinement = self.domain
-        try:
-            for gang in filter(None, map(self.candidates.gang, doomed)):
-                self._take(gang)
-            if seating.unready(session, app):
-                packed = self.preemptor.tasks if seating.is_mixed(session, app) else ()
-                self.placed, _ = seating.assemble(session, app, self._seat, packed)
-            else:
-                self.placed = [task for task in self.preemptor.tasks if self._seat(task) is None]
-            if self.placed and not seating.unready(session, app) and session.hooks.job_pipelined(app):
-                self._reprieve()
-                succeeded = not self._overreaches()
-        finally:
-            session.fit.confinement, session.fit.packing = None, False
-            if not succeeded:
-                self.abandon()
-        return succeeded
+        for gang in filter(None, map(self.candidates.gang, doomed)):
+            self._take(gang)
+        if is_unready(session, app):
+            self._pack = is_mixed(session, app)
+            assemble(session, app, self._place, self.preemptor.tasks if self._pack else ())
+        else:
+            for task in self.preemptor.tasks:
+                self._place(task)
+        if not self.placed or is_unready(session, app) or not session.hooks.job_pipelined(app):
+            return False
+        self._reprieve()
+        return not self._overreaches()
 
-    def abandon(self) -> None:
-        self._restore(0)
-        self.session.undo(self._mark)
-        self.candidates.forget()
-
-    def carry_out(self) -> None:
-        session, units, rows = self.session, self.units.copy(), self._rows.copy()
-        self._restore(0)
-        # No room has been freed yet, so nobody should wake.
-        session.model.unsignal(self._mark[3])
+    def commit(self) -> None:
         gainers: dict[int, list[Task]] = {}
         for task in self.placed:
             assert task.node_usage
             gainers.setdefault(task.node_usage.row, []).append(task)
         awaited: dict[Task, list[Task]] = {task: [] for task in self.placed}
-        for unit in units:
+        for unit in self.units:
             for victim in unit:
-                nearby = gainers.get(rows[victim], self.placed[:1])
+                nearby = gainers.get(self.gone[victim], self.placed[:1])
                 if victim not in self.candidates.leaving:
                     if not victim.pod.node:
-                        release(session, victim, "superseded")
+                        self.restore(victim)
+                        release(self.session, victim, "superseded")
                         continue
-                    evict(session, victim, self.preemptor.rule, nearby[0], whole_gang=len(unit) > 1)
+                    self.evict(victim, self.preemptor.rule, nearby[0], whole_gang=len(unit) > 1)
                 for task in nearby:
                     awaited[task].append(victim)
         for task, leaving in awaited.items():
-            wait_for(session, task, leaving)
-        commit(session, self.preemptor.app, self.placed)
+            self.wait_for(task, leaving)
+        super().commit()
 
-    def _seat(self, task: Task) -> Miss | None:
+    def _place(self, task: Task) -> Miss | None:
+        before, chosen = len(self.units), self._earlier.pop(task.uid, None)
+        if isinstance(chosen, Miss):
+            return chosen
+        if chosen:
+            row, choice, units = chosen
+            if all(map(self._take_again, units)) and place_again(self, task, row, choice, self.within):
+                return None
+            self._give_back(before)
+        with self._progress.new_work():
+            miss = self._make_room(task)
+        if task.node_usage and task.allocation:
+            self._choices[task.uid] = task.node_usage.row, task.allocation.choice, self.units[before:]
+        else:
+            self._choices[task.uid] = miss
+        return miss
+
+    def _take_again(self, unit: Unit) -> bool:
+        candidates, first = self.candidates, unit[0]
+        known = first in candidates.rank or first in candidates.leaving
+        return known and candidates.available(first) and candidates.unit(first, self.whole) == unit and self._take(unit)
+
+    def _make_room(self, task: Task) -> Miss | None:
         session, before = self.session, len(self.units)
-        if miss := seating.obstacle(session, task):
+        if miss := task_obstacle(session, task):
             return miss
-        found = session.fit.choose(task)
+        found = session.fit.choose(task, self.within, self._pack)
         row = self._clear_node(task) if isinstance(found, Miss) else found[0]
         if row is None:
             assert isinstance(found, Miss)
             return found
         while wait := session.hooks.allocatable(task.app, task.shape.requests):
             if not self._free_quota(task, wait):
-                self._restore(before)
+                self._give_back(before)
                 return Miss(wait)
-        place(session, task, row, Choice(self.preemptor.rule) if self.units or isinstance(found, Miss) else found[1])
-        self._seated += 1
+        self.place(task, row, Choice(self.preemptor.rule) if self.units or isinstance(found, Miss) else found[1])
         return None
 
     def _clear_node(self, task: Task) -> int | None:
-        """Lift the cheapest victims that make room on any one node."""
+        """Take the cheapest victims that make room on any one node."""
         session, candidates, nodes = self.session, self.candidates, self.session.model.nodes
         closed, contested = np.zeros(nodes.size, np.bool_), np.zeros(nodes.size, np.bool_)
-        for ruling in session.fit.rulings(task):
+        for ruling in session.fit.rulings(task, self.within):
             (contested if ruling.curable else closed)[ruling.excluded] = True
             session.retry_on(*ruling.topics)
-            self._contested = True
-        offers, names, shut = candidates.offers(task.shape, self.whole), nodes.names, closed.tolist()
-        left = max(len(self.preemptor.tasks) - self._seated, 1)
+            self._contested |= ruling.curable
+            self.attempt.personal |= ruling.personal
+        # Where a gang has many sizes, the offers for its smallest say which nodes to look at first.
+        least = self._least.get(task.shape, task.shape)
+        offers, names, shut = candidates.offers(least, self.whole), nodes.names, closed.tolist()
+        left = max(len(self.preemptor.tasks) - len(self.placed), 1)
         heap = [(offer.shared(left), names[row], row) for row, offer in offers.items() if not shut[row]]
         heapq.heapify(heap)
+        session.budget.spent += len(heap) / 100
         conflicts: dict[int, Sequence[Task] | None] = {}
-        deferred: list[tuple[tuple[float, ...], str, int]] = []
+        deferred: list[tuple[EvictionCost, str, int]] = []
         while heap:
             cost, name, row = heapq.heappop(heap)
             if contested[row] and row not in conflicts:
                 conflicts[row] = self._conflicts(task, row)
             forced = conflicts.get(row, ())
-            offer = (
-                None
-                if forced is None or not all(map(candidates.available, forced))
-                else candidates.offer(task.shape, row, self.whole, forced)
-            )
-            if not contested[row]:
+            possible = forced is not None and all(map(candidates.available, forced))
+            offer = candidates.offer(task.shape, row, self.whole, forced or ()) if possible else None
+            if least is task.shape and not contested[row]:
                 if offer:
                     offers[row] = offer
                 else:
@@ -160,7 +169,7 @@ class DryRun:
                 continue
             if (actual := offer.shared(left)) > cost and heap and actual > heap[0][0]:
                 heapq.heappush(heap, (actual, name, row))
-                if forced:
+                if forced or least is not task.shape:
                     deferred.append((actual, name, row))
                     if len(deferred) == _PATIENCE:
                         heap = sorted(deferred)
@@ -168,34 +177,32 @@ class DryRun:
             before = len(self.units)
             if not all(map(self._take, offer.units)):
                 heapq.heappush(heap, (cost, name, row))  # Someone was vetoed. The node may have other victims.
-            elif session.fit.fits(task, row):
+            elif session.fit.fits(task, row, self.within):
                 return row
-            self._restore(before)
+            self._give_back(before)
         return None
 
     def _conflicts(self, task: Task, row: int) -> list[Task] | None:
         """The fewest pods whose going would lift the rulings against a node, or None if none would."""
-        model, here = self.session.model, self.candidates.on(row)
+        here = self.candidates.on(row)
 
         def blocked() -> bool:
-            return any(ruling.excluded[row] for ruling in self.session.fit.rulings(task))
+            self.session.budget.spent += 1
+            return any(ruling.excluded[row] for ruling in self.session.fit.rulings(task, self.within))
 
-        try:
+        with Statement(self.session) as statement:
             for other in here:
-                model.lift(other, True)
+                statement.assume_gone(other)
             if blocked():
                 return None
             for other in reversed(here):
-                model.lift(other, False)
+                statement.restore(other)
                 if blocked():
-                    model.lift(other, True)
-            return [other for other in here if other.lifted]
-        finally:
-            for other in here:
-                model.lift(other, False)
+                    statement.assume_gone(other)
+            return [other for other in here if other.assumed_gone]
 
     def _free_quota(self, task: Task, wait: Wait) -> bool:
-        """Lift the cheapest victim, on any node, that brings the app nearer to being within a limit."""
+        """Take the cheapest victim, on any node, that brings the app nearer to being within a limit."""
         candidates, queue = self.candidates, self.session.model.queues.get(wait.subject)
         if any(shortage.asked > shortage.limit for shortage in wait.shortages):
             return False
@@ -213,96 +220,78 @@ class DryRun:
                 if (unit := candidates.unit(victim, whole)) and self._take(unit):
                     if self.session.hooks.allocatable(task.app, task.shape.requests) != wait:
                         return True
-                    self._restore(len(self.units) - 1)
+                    self._give_back(len(self.units) - 1)
         return False
 
     def _take(self, unit: Unit) -> bool:
-        preemptor, model, candidates = self.preemptor, self.session.model, self.candidates
+        preemptor, candidates = self.preemptor, self.candidates
         for done, victim in enumerate(unit):
             if victim not in candidates.leaving:
                 if any(guard.spares(preemptor, victim) for guard in self._guards):
                     self._put_back(unit[:done])
-                    candidates.barred.add(victim)
+                    candidates.vetoed.add(victim)
                     candidates.changed(victim.app)
                     return False
                 preemptor.victims[victim.uid] = victim
                 candidates.changed(victim.app)
-            assert victim.node_usage
-            self._rows[victim] = victim.node_usage.row
-            model.lift(victim, True)
+            self.assume_gone(victim)
         self.units.append(unit)
         return True
 
     def _put_back(self, unit: Unit) -> None:
         for victim in unit:
-            self.session.model.lift(victim, False)
-            del self._rows[victim]
+            self.restore(victim)
             if self.preemptor.victims.pop(victim.uid, None):
                 self.candidates.changed(victim.app)
 
-    def _restore(self, keep: int) -> None:
+    def _give_back(self, keep: int) -> None:
         while len(self.units) > keep:
             self._put_back(self.units.pop())
-        if not keep:  # A plugin may have raised in the middle of a unit.
-            self._put_back(tuple(self._rows))
 
     def _reprieve(self) -> None:
         """A later victim may have made an earlier one needless. Try each without, dearest first."""
         model, candidates = self.session.model, self.candidates
-        merged: dict[object, Unit] = {}
+        together: dict[object, Unit] = {}
         apps = {unit[0].app for unit in self.units if unit[0] not in candidates.leaving}
-        emptied = {app for app in apps if app.floor and app.surplus() < 0 and not divisible(model, app)} | set(
-            self.doomed
-        )
+        emptied = {app for app in apps if app.floor and app.surplus() < 0 and not divisible(model, app)}
+        emptied.update(self.doomed)
         for unit in self.units:
             key = unit[0].app if unit[0] not in candidates.leaving and unit[0].app in emptied else unit
-            merged[key] = merged.get(key, ()) + unit
-        self.units = list(merged.values())
+            together[key] = together.get(key, ()) + unit
+        self.units = list(together.values())
         if len(self.units) < 2:
             return
-        for victim in self._rows:
-            model.lift(victim, False)
-        dearest_first = sorted(self.units, key=lambda unit: candidates.cost([unit]), reverse=True)
-        for victim in self._rows:
-            model.lift(victim, True)
-        for unit in dearest_first:
-            for victim in unit:
-                model.lift(victim, False)
-            if self._holds({self._rows[victim] for victim in unit}):
+        for unit in sorted(self.units, key=lambda unit: candidates.cost([unit]), reverse=True):
+            if self._is_needless(unit):
                 self.units.remove(unit)
                 self._put_back(unit)
-            else:
-                for victim in unit:
-                    model.lift(victim, True)
 
     def _overreaches(self) -> bool:
         """Unless the rules let whole gangs be taken, one goes only if the room of its every member is needed."""
-        model = self.session.model
-        for victim in [victim for unit in self.units if len(unit) > 1 for victim in unit if victim.pod.node]:
-            if not model.rules(victim.app.row.dialect).whole_gangs:
-                model.lift(victim, False)
-                needless = self._holds({self._rows[victim]})
-                model.lift(victim, True)
-                if needless:
-                    return True
-        return False
+        rules = self.session.model.rules
+        members = (victim for unit in self.units if len(unit) > 1 for victim in unit if victim.pod.node)
+        return any(not rules(each.app.row.dialect).whole_gangs and self._is_needless((each,)) for each in members)
 
-    def _holds(self, rows: set[int]) -> bool:
-        """Whether the placed tasks still fit, now that victims are back on these rows."""
-        session, model = self.session, self.session.model
-        near = [task for task in self.placed if task.node_usage and task.node_usage.row in rows]
-        rest = self.placed if self._contested else {task.shape: task for task in self.placed}.values()
-        for task in chain(near, rest):
-            assert task.node_usage
-            row = task.node_usage.row
-            model.lift(task, True)
-            try:
-                if session.hooks.allocatable(task.app, task.shape.requests) or not model.nodes.has_room(
-                    row, task.shape.requests
-                ):
-                    return False
-                if any(ruling.curable and ruling.excluded[row] for ruling in session.hooks.predicate(task)):
-                    return False
-            finally:
-                model.lift(task, False)
-        return True
+    def _is_needless(self, victims: Unit) -> bool:
+        """Whether the placed tasks would still fit if these stayed."""
+        nodes, rows = self.session.model.nodes, {self.gone[victim] for victim in victims}
+        near = [task for row in rows for task in nodes.tasks[row].values() if task.uid in self._choices]
+        for victim in victims:
+            self.restore(victim)
+        needless = all(map(self._still_fits, near)) and all(map(self._still_fits, self._elsewhere()))
+        for victim in victims:
+            self.assume_gone(victim)
+        return needless
+
+    def _elsewhere(self) -> Collection[Task]:
+        """There only a conflict or a limit can be in the way, and a limit is the same for all that use a resource."""
+        return self.placed if self._contested else {tuple(task.shape.requests): task for task in self.placed}.values()
+
+    def _still_fits(self, task: Task) -> bool:
+        session, requests = self.session, task.shape.requests
+        with Statement(session) as statement:
+            statement.assume_gone(task)
+            row = statement.gone[task]
+            if session.hooks.allocatable(task.app, requests) or not session.model.nodes.has_room(row, requests):
+                return False
+            return not any(ruling.curable and ruling.excluded[row] for ruling in session.hooks.predicate(task))

@@ -1,128 +1,152 @@
-"""What preempt and reclaim share: each app that is still in want looks for victims, in order."""
+"""Each app that is still in want looks for victims under a rule, in order."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from itertools import islice
 
 from pgsched.engine.framework.attempts import Attempt
-from pgsched.engine.framework.gangs import missing_members
+from pgsched.engine.framework.budget import ACTION_STEPS
+from pgsched.engine.framework.eviction_rule import EvictionRule
+from pgsched.engine.framework.gangs import is_unready, missing_members
+from pgsched.engine.framework.obstacles import task_obstacle
 from pgsched.engine.framework.pending_tasks import Cursor, batch_key
-from pgsched.engine.framework.session import BATCH, Session
-from pgsched.engine.framework.victims import Leaving, takes_whole_gangs
-from pgsched.engine.placement import gang as seating
-from pgsched.engine.plugin import PreemptionRequest, Ruling
+from pgsched.engine.framework.session import Session
+from pgsched.engine.framework.victims import Leaving, available_now, takes_whole_gangs
+from pgsched.engine.placement.progress import Progress, Searches
+from pgsched.engine.plugin import Confinement, PreemptionRequest
+from pgsched.engine.preemption.bound import could_make_room
 from pgsched.engine.preemption.candidates import VictimCandidates
 from pgsched.engine.preemption.dry_run import DryRun
-from pgsched.engine.queue.unschedulable import kind_of
+from pgsched.engine.queue.active import in_order
+from pgsched.engine.queue.equivalence import equivalence_key, run_time_s
+from pgsched.engine.queue.scheduling_queue import SchedulingQueue
+from pgsched.model.apps import App
 from pgsched.model.objects import PriorityClass
 from pgsched.model.resources import total_of
 from pgsched.model.tasks import Task
 from pgsched.model.waits import Code, Wait
 
-Candidates = Callable[[PreemptionRequest], Sequence[Task]]
-
 _MOST_DOMAINS = 16
-_CANDIDATES_PER_TURN = 100
-_CANDIDATES_PER_S = 1000
-"""After a failed search among this many candidates, freed room does not start another for a second."""
-_RETRY_S = 30
-_FOLLOWERS = 100
+_POLL_S = 30
+"""A gang may gain a surplus without any room being freed."""
+_FOLLOWERS = 2
+"""Each success wakes this many of its equals, so their number doubles from cycle to cycle."""
 _NO_VICTIMS = Wait(Code.NO_NODE)
 
 
-class Contest:
-    def __init__(
-        self, session: Session, rule: str, entitled: Callable[[PreemptionRequest], bool], candidates: Candidates
-    ) -> None:
-        self.session, self.rule, self.entitled, self.candidates = session, rule, entitled, candidates
-        self._turns = 0.0
-        self._pools: dict[Hashable, VictimCandidates | None] = {}
+def preempt(session: Session, rule: EvictionRule) -> None:
+    wanting = [
+        attempt.app
+        for attempt in session.attempts.values()
+        if attempt.wants_room and attempt.app.pending and not attempt.again and rule.applies_to(attempt.app)
+    ]
+    if wanting:
+        search = _Search(session, rule)
+        for app in in_order(session, wanting):
+            session.serve(app, search.serve)
+
+
+class _Search:
+    def __init__(self, session: Session, rule: EvictionRule) -> None:
+        self.session, self.rule = session, rule
+        self._most_spent = session.budget.spent + ACTION_STEPS
+        self._candidates: dict[Hashable, VictimCandidates | None] = {}
         self._failed: dict[Hashable, Attempt] = {}
 
-    def run(self, attempts: Sequence[Attempt]) -> None:
-        for app in self.session.in_order(attempt.app for attempt in attempts if not attempt.again):
-            self.session.serve(app, self._serve)
-
-    def _serve(self, session: Session, attempt: Attempt) -> None:
-        app, kind = attempt.app, kind_of(attempt)
-        if like := self._failed.get(kind):
-            attempt.topics |= like.topics
-            attempt.retry_at, attempt.search_cost_s = min(attempt.retry_at, like.retry_at), like.search_cost_s
+    def serve(self, session: Session, attempt: Attempt) -> None:
+        app, kind = attempt.app, (equivalence_key(session, attempt), run_time_s(attempt.app))
+        if (equal := self._failed.get(kind)) and not equal.personal:
+            attempt.retry.add(equal.retry)
+            attempt.searched |= equal.searched
             return
         named = app.group and session.model.all(PriorityClass).get(app.group.priority_class)
         if not app.pending or (named and not named.may_preempt):
             return
-        if seating.unready(session, app):
-            if self._claim(attempt, kind, missing_members(session, app)):
+        if is_unready(session, app):
+            if self._evict_for(attempt, kind, missing_members(session, app)):
                 attempt.wait = None
         else:
             cursor = Cursor(session.pending.batches(app).values(), session.hooks.task_key)
-            while (task := cursor.head) and not (attempt.again and self._turns >= BATCH):
-                if seating.obstacle(session, task) or not task.member.may_preempt:
+            while (task := cursor.head) and not (attempt.again and session.budget.spent >= self._most_spent):
+                if task_obstacle(session, task) or not task.member.may_preempt:
                     cursor.turn_down(_NO_VICTIMS, personal=True)
-                elif self._claim(attempt, (kind, batch_key(task)), [task]):
+                elif self._evict_for(attempt, (kind, batch_key(task)), [task]):
                     cursor.advance()
                 else:
-                    cursor.turn_down(_NO_VICTIMS, personal=bool(task.pod.claims))
+                    cursor.turn_down(_NO_VICTIMS, personal=bool(task.pod.claims) or attempt.personal)
         if not attempt.again:
             self._failed[kind] = attempt
 
-    def _claim(self, attempt: Attempt, kind: Hashable, tasks: Sequence[Task]) -> bool:
-        session, app = self.session, attempt.app
-        if self._turns >= BATCH:
-            attempt.again = True
-            return False
+    def _evict_for(self, attempt: Attempt, kind: Hashable, tasks: Sequence[Task]) -> bool:
+        session, app, name = self.session, attempt.app, self.rule.NAME
         requests = total_of(task.shape.requests for task in tasks)
-        whole_gangs = takes_whole_gangs(session, self.rule, app.row.dialect)
-        preemptor = PreemptionRequest(self.rule, app, tasks, requests, whole_gangs, attempt.scarce)
-        if not (all(task.member.may_preempt for task in tasks) and self.entitled(preemptor)):
+        whole_gangs = takes_whole_gangs(session, name, app.row.dialect)
+        preemptor = PreemptionRequest(name, app, tasks, requests, whole_gangs, attempt.scarce)
+        if not (all(task.member.may_preempt for task in tasks) and self.rule.entitled(preemptor)):
+            return False
+        if session.budget.spent >= self._most_spent:
+            attempt.again = True
             return False
         limit = session.hooks.allocatable(app, requests)
         if limit and any(shortage.asked > shortage.limit for shortage in limit.shortages):
             return False
-        if kind not in self._pools:
-            candidates = self.candidates(preemptor)
-            self._turns += len(candidates) / _CANDIDATES_PER_TURN
-            nominees = session.hooks.nominees(preemptor, candidates) if candidates else ()
-            self._pools[kind] = VictimCandidates(session, preemptor, nominees) if nominees else None
-            if candidates:  # A gang may gain a surplus without any room being freed.
-                session.retry_at(session.now + _RETRY_S * max(len(candidates) / _CANDIDATES_PER_S, 1))
-        pool = self._pools[kind]
-        if not (pool and pool.rank):
+        if kind not in self._candidates:
+            self._candidates[kind] = self._nominate(attempt, preemptor)
+        if (candidates := self._candidates[kind]) is None:
             return False
-        self._turns += len(tasks)
-        if trial := _cheapest(session, pool, preemptor):
-            trial.carry_out()
-            attempt.again = True
-            session.waitlist.passed(app, _FOLLOWERS)
-            return True
-        self._turns += len(pool.rank) / _CANDIDATES_PER_TURN
-        attempt.search_cost_s = max(attempt.search_cost_s or 0, len(pool.rank) / _CANDIDATES_PER_S)
+        with session.component(Searches).resume(attempt, name) as progress:
+            if _evict_cheapest(attempt, candidates, preemptor, progress):
+                attempt.again = True
+                session.component(SchedulingQueue).unschedulable.passed(app, _FOLLOWERS)
+                return True
         return False
 
+    def _nominate(self, attempt: Attempt, preemptor: PreemptionRequest) -> VictimCandidates | None:
+        session = self.session
+        if not (candidates := self.rule.candidates(preemptor)):
+            return None
+        session.poll_after(_POLL_S)
+        session.budget.spent += len(candidates) / 20
+        if not (nominees := available_now(session, session.hooks.nominees(preemptor, candidates))):
+            return None
+        attempt.searched = True
+        if not could_make_room(session, preemptor.app, preemptor.tasks, nominees):
+            return None
+        session.budget.spent += len(nominees) / 4
+        return VictimCandidates(session, preemptor, nominees)
 
-def _cheapest(session: Session, pool: VictimCandidates, preemptor: PreemptionRequest) -> DryRun | None:
-    """A trial that has succeeded. Whole gangs are taken only if surplus is not enough."""
-    domains: list[Ruling | None] = [None]
-    if seating.unready(session, preemptor.app):
-        victims = [*pool.rank, *session.model.index(Leaving).tasks(session.now)]
+
+def _evict_cheapest(
+    attempt: Attempt, candidates: VictimCandidates, preemptor: PreemptionRequest, progress: Progress
+) -> bool:
+    """Whole gangs are taken only if surplus is not enough."""
+    session, domains = candidates.session, list[Confinement | None]([None])
+    if is_unready(session, preemptor.app):
+        victims = [*candidates.rank, *session.model.index(Leaving).tasks(session.now)]
         domains = list(islice(session.hooks.gang_domains(preemptor.app, preemptor.tasks, victims), _MOST_DOMAINS))
+
+    def dry_run(whole: bool, place: int, doomed: Sequence[App] = ()) -> DryRun:
+        choices = progress.choices.setdefault((whole, place, *doomed), {})
+        return DryRun(attempt, candidates, preemptor, whole, domains[place], progress, choices)
+
     for whole in (False, True) if preemptor.whole_gangs else (False,):
-        outcomes = []
-        for place, domain in enumerate(domains):
-            trial = DryRun(session, pool, preemptor, whole, domain)
-            if not trial.run():
+        for place in range(len(domains)):
+            if (whole, place) in progress.outcomes:
                 continue
-            if len(domains) == 1 and not (trial.doomed and len(trial.units) > len(trial.doomed)):
-                return trial
-            units, doomed = trial.units.copy(), trial.doomed
-            trial.abandon()
-            outcomes.append((pool.cost(units), place, doomed))
-        if outcomes:
+            with dry_run(whole, place) as run:
+                if not run.succeeds():
+                    progress.outcomes[whole, place] = None
+                    continue
+                if len(domains) == 1 and not (run.doomed and len(run.units) > len(run.doomed)):
+                    run.commit()
+                    return True
+                units, doomed = run.units.copy(), run.doomed
+            progress.outcomes[whole, place] = candidates.cost(units), place, doomed
+        if outcomes := [found for place in range(len(domains)) if (found := progress.outcomes[whole, place])]:
             _, place, doomed = min(outcomes)
             # With the doomed gangs gone from the start, their room is used before anyone else's is taken.
-            for gone in (doomed, ()) if doomed else ((),):
-                if (trial := DryRun(session, pool, preemptor, whole, domains[place])).run(gone):
-                    return trial
-    return None
+            for gone in (doomed, []) if doomed else (doomed,):
+                with dry_run(whole, place, gone) as run:
+                    if run.succeeds(gone):
+                        run.commit()
+                        return True
+    return False

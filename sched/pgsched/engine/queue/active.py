@@ -1,121 +1,117 @@
-"""Whose turn it is: the best queue at each level of the tree, then that queue's best app."""
-
-from __future__ import annotations
+"""The apps that are worth a try, in the order of their turns: the best queue's best app."""
 
 import heapq
+from collections.abc import Iterable, Iterator
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from pgsched.engine.plugin import SortKey
+from pgsched.engine.framework.session import Session
+from pgsched.engine.queue.queue_order import QueueOrder
+from pgsched.engine.queue.unschedulable import Unschedulable
 from pgsched.model.apps import App
 from pgsched.model.queues import Queue
 from pgsched.model.tasks import PLACED
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
 
 _Entry = tuple[Any, ...]
 """The parts of a job's key, a ticket and the app. Flat, because nested tuples are compared twice."""
 
 
-class _QueueKeys(dict[Queue, SortKey]):
-    def __init__(self, session: Session) -> None:
-        self.session = session
-
-    def __missing__(self, queue: Queue) -> SortKey:
-        try:
-            key = False, self.session.hooks.queue_key(queue)
-        except Exception as error:
-            self.session.blame(error)
-            key = True, queue.path
-        self[queue] = key
-        return key
-
-
-class Agenda:
-    def __init__(self, session: Session) -> None:
-        self.session = session
-        self._tickets: dict[str, int] = {}
+class ActiveQueue:
+    def __init__(self, session: Session, sleepers: Unschedulable | None = None) -> None:
+        """Those of the `sleepers` that have an offer take their turns among the others."""
+        self.session, self._sleepers = session, sleepers
+        self.queues = QueueOrder(session)
+        self._tickets: dict[App, int] = {}
         """An entry counts only if it bears its app's latest ticket."""
         self._serial = count()
-        self._unsorted: dict[str, App] = {}
+        self._unsorted: dict[App, None] = {}
         self._urgent: list[_Entry] = []
         self._heaps: dict[Queue, list[_Entry]] = {}
-        self._branches: dict[Queue, dict[Queue, None]] = {}
-        self._keys = _QueueKeys(session)
         self._served: Queue | None = None
 
     def __bool__(self) -> bool:
-        return bool(self._tickets or self._unsorted)
+        return bool(self._tickets or self._unsorted or (self._sleepers and self._sleepers.offers))
 
     def __contains__(self, app: App) -> bool:
-        return app.key in self._tickets or app.key in self._unsorted
+        return app in self._tickets or app in self._unsorted
 
     def add(self, app: App) -> None:
-        self._tickets.pop(app.key, None)
-        self._unsorted[app.key] = app
+        self._tickets.pop(app, None)
+        self._unsorted[app] = None
 
     def remove(self, app: App) -> None:
-        self._tickets.pop(app.key, None)
-        self._unsorted.pop(app.key, None)
-
-    def reorder(self) -> None:
-        """Forget the queues' keys."""
-        self._keys.clear()
+        self._tickets.pop(app, None)
+        self._unsorted.pop(app, None)
 
     def pop(self) -> App | None:
-        if self._served and self._keys:
-            if self.session.hooks.queue_order_is_local:
-                for ancestor in self._served.lineage:
-                    self._keys.pop(ancestor, None)
-            else:
-                self._keys.clear()
+        queues, root = self.queues, self.session.model.root
+        if self._served:
+            queues.served(self._served)
         if self._unsorted:
             self._sort_in()
-        app = self._take(self._urgent) if self._urgent else None
-        root = queue = self.session.model.root
-        while app is None and self._tickets:
-            if heap := self._heaps.get(queue):
-                app = self._take(heap)
-            elif children := self._branches.get(queue):
-                queue = min(children, key=self._keys.__getitem__) if len(children) > 1 else next(iter(children))
+        if self._sleepers and (offered := self._sleepers.offers.new_queues):
+            for queue in offered:
+                queues.add(queue)
+            offered.clear()
+        app, queue = self._take(self._urgent) if self._urgent else None, root
+        while app is None and (app := self._best_of(queue)) is None:
+            if child := queues.best_child(queue):
+                queue = child
+            elif queue is root:
+                break
             else:
-                assert queue.parent
-                self._heaps.pop(queue, None)
-                self._branches.pop(queue, None)
-                del self._branches[queue.parent][queue]
+                queues.remove(queue)
                 queue = root
-        if app is None:
-            self._heaps.clear()
-            self._branches.clear()
         self._served = app.queue if app else None
         return app
 
+    def _best_of(self, queue: Queue) -> App | None:
+        if (heap := self._heaps.get(queue)) is not None and not self._first(heap):
+            del self._heaps[queue]
+        sleepers = self._sleepers
+        if (
+            sleepers
+            and queue in sleepers.offers
+            and (app := sleepers.take_offer(queue, heap[0][:-2] if heap else None))
+        ):
+            return app
+        return self._take(heap) if heap else None
+
+    def _first(self, heap: list[_Entry]) -> _Entry | None:
+        while heap and self._tickets.get(heap[0][-1]) != heap[0][-2]:
+            heapq.heappop(heap)
+        return heap[0] if heap else None
+
     def _take(self, heap: list[_Entry]) -> App | None:
-        while heap:
-            entry = heapq.heappop(heap)
-            app: App = entry[-1]
-            if self._tickets.get(app.key) == entry[-2]:
-                del self._tickets[app.key]
-                return app
-        return None
+        if not self._first(heap):
+            return None
+        app: App = heapq.heappop(heap)[-1]
+        del self._tickets[app]
+        return app
 
     def _sort_in(self) -> None:
         unsorted, self._unsorted = self._unsorted, {}
-        for app in unsorted.values():
-            queue = app.queue
-            if queue is None:
+        for app in unsorted:
+            if app.queue is None:
                 continue
-            # A gang that has begun to bind is completed before anyone else can take its room.
-            urgent = app.counts[PLACED] and app.lacks_room()
-            heap = self._urgent if urgent else self._heaps.setdefault(queue, [])
-            ticket = next(self._serial)
             try:
-                heapq.heappush(heap, (*self.session.hooks.job_key(app), ticket, app))
+                entry: _Entry = *self.session.hooks.job_key(app), next(self._serial), app
             except Exception as error:
                 self.session.stall(app, error)
                 continue
-            self._tickets[app.key] = ticket
-            while queue.parent and queue not in (siblings := self._branches.setdefault(queue.parent, {})):
-                siblings[queue] = None
-                queue = queue.parent
+            self._tickets[app] = entry[-2]
+            # A gang that has begun to bind is completed before anyone else can take its room.
+            if app.counts[PLACED] and app.lacks_room():
+                heapq.heappush(self._urgent, entry)
+            else:
+                heapq.heappush(self._heaps.setdefault(app.queue, []), entry)
+                self.queues.add(app.queue)
+
+
+def in_order(session: Session, apps: Iterable[App]) -> Iterator[App]:
+    """By queue and job order, which may shift as they are served."""
+    active = ActiveQueue(session)
+    for app in apps:
+        active.add(app)
+    while active and (first := active.pop()):
+        yield first

@@ -1,240 +1,225 @@
-"""Where apps wait until something happens that could help them.
+"""Where apps sleep until something happens that could help them.
 
-Apps that would fare the same stand in one line, and only its head is tried. So freed room costs one try for each kind
-of waiting pod, not one for each pod.
+There are three ways to wake. A topic or a time that a hook named wakes a class at once. Freed room or quota makes it
+an offer, which is checked when its turn comes. What only might help joins the polls.
 """
 
-from __future__ import annotations
-
-import heapq
-from collections.abc import Collection, Hashable, Iterator
-from contextlib import suppress
-from itertools import count, islice
+from collections.abc import Callable, Collection, Hashable, Sequence
 from math import inf
-from typing import TYPE_CHECKING
 
-import numpy as np
-
-from pgsched.engine.framework import waits as reports
 from pgsched.engine.framework.alarms import Alarms
-from pgsched.engine.framework.attempts import ANY_ROOM, Attempt
-from pgsched.engine.plugin import SortKey
+from pgsched.engine.framework.attempts import Attempt, limit_topics
+from pgsched.engine.framework.session import Session
+from pgsched.engine.queue.demand import Demand, FreedRoom, Reserved, demand_of
+from pgsched.engine.queue.equivalence import EquivalenceClass, Order, equivalence_key, run_time_s
+from pgsched.engine.queue.offers import Offers
+from pgsched.engine.queue.polls import Polls, Reason
+from pgsched.engine.queue.reasons import Reasons
 from pgsched.model.apps import App
-from pgsched.model.cluster import PRIORITY, ROOM, Topic
+from pgsched.model.cluster import ANY_ROOM, PRIORITY, ROOM, Topic
 from pgsched.model.decisions import QueueRow
-from pgsched.model.shapes import Shape
-from pgsched.model.waits import Wait
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
+from pgsched.model.declared_queues import Declared
+from pgsched.model.multimap import Multimap
+from pgsched.model.nodes import Node
+from pgsched.model.queues import Queue
+from pgsched.model.tasks import PLACED
+from pgsched.model.waits import Code, Wait
 
 SAFETY_NET_S = 300
-"""Every line is tried this often, in case a plugin forgot to say what it waits for."""
-_TOLD_PER_CYCLE = 100
+"""Every class is tried this often if another package's plugin is loaded, in case it did not say what it waits for."""
+_BUILT_IN_SAFETY_NET_S = 6 * 3600
+_SEARCH_STEPS_PER_S = 2000
+"""After a failed search of this many steps, freed room does not start another for a second."""
 
 
-def kind_of(attempt: Attempt) -> Hashable:
-    """Equal for apps that would fare the same."""
-    app = attempt.app
-    row, group = app.row, app.group
-    if attempt.personal or app.allocated or row.gang:
-        return app.key
-    common = app.queue, row.dialect, row.user, row.user_groups, row.priority, group and group.priority_class
-    if group and row.admitted_at is None:
-        asked = frozenset(group.min_resources.items())
-        return *common, row.namespace, asked, group.min_member, group.max_wait_s, len(app.pending)
-    if len(app.pending) != 1 or (group and (group.min_member > 1 or group.topology or group.run_time_s)):
-        return app.key
-    (task,) = app.pending.values()
-    member = task.member
-    if task.pod.claims or member.topology:
-        return app.key
-    return *common, task.shape, task.priority, member.may_preempt, member.run_time_s, task.pod.daemon
-
-
-class Line:
-    __slots__ = ("heap", "kept_out", "kind", "members", "priority", "queue", "search_after", "shapes", "told")
-
-    def __init__(self, kind: Hashable) -> None:
-        self.kind = kind
-        self.members: dict[App, int] = {}
-        self.heap: list[tuple[SortKey, int, App]] = []
-        self.queue, self.priority = "", 0
-        self.shapes: Collection[Shape] = ()
-        self.kept_out = False
-        """Its head was turned away from free room that is reserved."""
-        self.search_after: float | None = None
-        """Set if any freed room could complete a set of victims."""
-        self.told: tuple[Wait, float] | None = None
-
-
-class Waitlist:
+class Unschedulable:
     def __init__(self, session: Session) -> None:
         self.session = session
-        self._lines: dict[Hashable, Line] = {}
-        self._line_of: dict[App, Line] = {}
-        self._needing_room: dict[Line, None] = {}
-        self._alarms = Alarms[Line]()
-        self._serial = count()
-        self._scouts: dict[App, Line] = {}
-        """Heads that are being tried. Unless one comes back, the next in its line is tried too."""
-        self._hopeful: dict[App, Line] = {}
-        """Heads that freed room has put on the agenda. They stay in line, since another may take it first."""
-        self._untold: dict[App, None] = {}
-        """Those whose line has a new reason."""
-        self._outdated: dict[App, None] = {}
-        """Those whose line only has new figures, which can wait."""
-        self._refresh_at = 0.0
-
-    def heads(self) -> list[App]:
-        """The first app of each line."""
-        return [self._head(line) for line in self._lines.values()]
-
-    def fronts(self, most: int) -> Iterator[tuple[list[App], int]]:
-        """The first apps of each line, and its length."""
-        for line in self._lines.values():
-            standing = (entry for entry in line.heap if line.members.get(entry[2]) == entry[1])
-            yield [app for _, _, app in heapq.nsmallest(most, standing)], len(line.members)
+        self.classes: dict[Hashable, EquivalenceClass] = {}
+        self.offers = Offers(self._worth_a_try)
+        self.reserved_against: Callable[[App, int, bool], Sequence[Reserved]] = lambda *_: ()
+        """Given an app, its priority and whether it is a daemon. The reservations plugin provides it."""
+        self._class_of: dict[App, EquivalenceClass] = {}
+        self._in_flight: dict[App, tuple[EquivalenceClass, bool]] = {}
+        """The members that are being tried, and whether for an offer. Unless one comes back, the next follows it."""
+        self._wakeups, self._limits = Alarms[EquivalenceClass](), Alarms[EquivalenceClass]()
+        self._searches, self._refreshes = Alarms[EquivalenceClass](), Alarms[EquivalenceClass]()
+        self._by_demand: dict[Demand, tuple[FreedRoom, Multimap[Queue, EquivalenceClass, None]]] = {}
+        self._by_queue = Multimap[str, EquivalenceClass, None]()
+        """Those that an eviction could help, and that have seen nobody to evict."""
+        self._searched: dict[EquivalenceClass, None] = {}
+        self._polls, self._reasons = Polls(), Reasons(session)
 
     def next_time(self) -> float | None:
-        if self._untold:
-            return self.session.now
-        times = self._alarms.next_time(), self._refresh_at if self._outdated else None
-        return min((at for at in times if at is not None), default=None)
+        timers = self._wakeups, self._searches, self._refreshes, self._polls, self._reasons
+        return min((at for each in timers if (at := each.next_time()) is not None), default=None)
 
     def park(self, attempt: Attempt) -> None:
-        app, now = attempt.app, self.session.now
-        kind = kind_of(attempt)
-        order = None if kind == app.key else self.session.hooks.job_key(app)
+        session, app, retry = self.session, attempt.app, attempt.retry
+        if app.queue is None:
+            return
+        has_failed = attempt.wait and attempt.wait.code is Code.PLUGIN_FAILED  # Its order may be what fails.
+        key, order = equivalence_key(session, attempt), () if has_failed else session.hooks.job_key(app)
+        demand = demand_of(session, attempt)
         self.remove(app)
-        line = self._lines.get(kind) or self._lines.setdefault(kind, Line(kind))
-        self._line_of[app] = line
-        line.members[app] = ticket = next(self._serial)
-        heapq.heappush(line.heap, (order, ticket, app))
-        if len(line.heap) > 2 * len(line.members) + 64:
-            line.heap = sorted(entry for entry in line.heap if line.members.get(entry[2]) == entry[1])
-        if (origin := self._scouts.get(app)) and origin.kind == kind:
-            del self._scouts[app]
-        line.shapes, line.kept_out = attempt.shapes, attempt.kept_out
-        line.search_after = None if attempt.search_cost_s is None else now + attempt.search_cost_s
-        if line.shapes or line.search_after is not None:
-            self._needing_room[line] = None
-            line.queue, line.priority = app.row.queue, self.session.priority(app)
-        for topic in (QueueRow, *attempt.topics):
-            self._alarms.on(line, topic)
-        self._alarms.at(line, min(attempt.retry_at, now + SAFETY_NET_S))
-        if kind != app.key:
-            self._share_news(line, attempt)
+        sleepers = self.classes.get(key) or self.classes.setdefault(key, EquivalenceClass(key, app.queue))
+        self._class_of[app] = sleepers
+        sleepers.add(app, order)
+        if (origin := self._in_flight.get(app)) and origin[0].key == key:
+            del self._in_flight[app]
+        if sleepers.head()[1] is app:
+            self._wakeups.cancel(sleepers)
+        self._index(sleepers, attempt, demand)
+        for topic in (Declared, *((QueueRow, queue.path) for queue in app.queue.lineage), *retry.topics):
+            self._wakeups.on(sleepers, topic)
+        self._wakeups.at(sleepers, min(retry.at, session.now + SAFETY_NET_S if session.hooks.has_external else inf))
+        figures_at = (
+            attempt.figures_at if key is app else min(attempt.figures_at, self._reasons.share(sleepers, attempt))
+        )
+        self._refreshes.at(sleepers, min(figures_at, session.now + _BUILT_IN_SAFETY_NET_S))
+        could_differ = 0 < retry.max_run_s < run_time_s(app) and (attempt.kept_out or attempt.searched)
+        if could_differ and (shorter := sleepers.first_within(retry.max_run_s)):
+            self._wake(sleepers, shorter[1])
 
     def remove(self, app: App) -> None:
-        if line := self._line_of.pop(app, None):
-            del line.members[app]
-            self._untold.pop(app, None)
-            self._outdated.pop(app, None)
-            if self._hopeful.pop(app, None) and line.members:
-                self._scouts[app] = line
-            if not line.members:
-                del self._lines[line.kind]
-                self._needing_room.pop(line, None)
-                self._alarms.cancel(line)
+        if sleepers := self._class_of.pop(app, None):
+            del sleepers.members[app]
+            self._reasons.forget(app)
+            if not sleepers.members:
+                del self.classes[sleepers.key]
+                self._wakeups.cancel(sleepers)
+                self._unindex(sleepers)
 
-    def worth_a_try(self, app: App) -> bool:
-        """For an app whose turn has come. It is not if it was woken only by room that has since been taken."""
-        if line := self._hopeful.get(app):
-            with suppress(Exception):  # The try itself will meet a plugin's failure, and report it.
-                if not any(map(self.session.fit.has_room, line.shapes)) or (line.kept_out and self._is_kept_out(app)):
-                    del self._hopeful[app]
-                    return False
-            self.remove(app)
-        return True
+    def take_offer(self, queue: Queue, before: Order | None) -> App | None:
+        if (found := self.offers.take(queue, before)) is None:
+            return None
+        app, sleepers = found
+        self.remove(app)
+        self._in_flight[app] = sleepers, True
+        return app
 
-    def passed(self, app: App, followers: int = 1) -> None:
-        """An app got what it waited for, so those behind it may too."""
-        if origin := self._scouts.pop(app, None):
-            for _ in range(followers):
-                self._send_head(origin.kind)
+    def passed(self, app: App, followers: int = 0) -> None:
+        """An app got what it waited for, so its equals may too. `followers` are woken whatever an offer would say."""
+        origin, offered = self._in_flight.pop(app, (None, False))
+        if origin and (sleepers := self.classes.get(origin.key)):
+            if offered and not followers:
+                self.offers.add(sleepers.queue, [sleepers])
+            for _ in range(followers or not offered):
+                self._wake(sleepers)
 
     def ring(self, topics: Collection[Topic]) -> None:
-        nodes, now = self.session.model.nodes, self.session.now
-        freed = [topic[1] for topic in topics if type(topic) is tuple and topic[0] == ROOM] if self._lines else []
-        lines = dict.fromkeys(self._alarms.ringing(now, (*topics, ANY_ROOM) if freed else topics))
-        # A lower priority may be placed in room that was too small, and later be all that is in the way.
-        for _, path, priority in [topic for topic in topics if type(topic) is tuple and topic[0] == PRIORITY]:
-            lines |= {line: None for line in self._needing_room if line.priority > priority and line.queue == path}
-        if freed:
-            rows = np.array(freed, np.intp)
-
-            def has_room(shape: Shape) -> bool:
-                if len(freed) < 8:
-                    return any(nodes.has_room(row, shape.requests) for row in freed)
-                short = [nodes.short_of(name, amount)[rows] for name, amount in shape.requests.items()]
-                return not np.logical_or.reduce(short).all()
-
-            for line in self._needing_room:
-                if line.search_after is None:
-                    if line not in lines and any(map(has_room, line.shapes)):
-                        self._hopeful[head := self._head(line)] = line
-                        self.session.agenda.add(head)
-                elif line.search_after <= now or any(map(has_room, line.shapes)):
-                    lines[line] = None
-                else:
-                    self._alarms.at(line, line.search_after)
-        for line in lines:
-            self._send_head(line.kind)
-
-    def close(self) -> None:
-        """Follow up the heads that left their lines for any other reason, and pass on some news."""
-        session = self.session
-        for app in [app for app in self._scouts if app not in session.agenda and app.key not in session.unadmitted]:
-            self.passed(app)
-        for app in list(islice(self._untold, _TOLD_PER_CYCLE)):
-            del self._untold[app]
-            self._tell(app)
-        if self._outdated and self._refresh_at <= session.now:
-            apps = list(islice(self._outdated, _TOLD_PER_CYCLE))
-            self._refresh_at = session.now + max(1, len(apps) / reports.REFRESHES_PER_S)
-            for app in apps:
-                del self._outdated[app]
-                if not self._tell(app):
-                    self._outdated[app] = None
-
-    def _tell(self, app: App) -> bool:
-        """Pass on its line's wait. Returns False if it is too soon for new figures."""
-        if (told := self._line_of[app].told) is None:
-            return True
-        later = [reports.tell(self.session, task, told[0]) for task in app.pending.values()]
-        if app.row.wait:
-            reports.tell_app(self.session, app, told[0], figures_too=True)
-        return min(later, default=inf) == inf
-
-    def _is_kept_out(self, app: App) -> bool:
-        """Whether all the free room is still reserved. A drain lasts hours, and a whole try costs far more."""
-        session = self.session
-        tasks = [next(iter(batch.tasks.values())) for batch in session.pending.batches(app).values()]
-        session.pending.trim(app)
-        return all(session.fit.is_all_reserved(task) for task in tasks)
-
-    def _head(self, line: Line) -> App:
-        while line.members.get(line.heap[0][2]) != line.heap[0][1]:
-            heapq.heappop(line.heap)
-        return line.heap[0][2]
-
-    def _send_head(self, kind: Hashable) -> None:
-        if line := self._lines.get(kind):
-            app = self._head(line)
-            self.session.wake(app)
-            if line.members:
-                self._scouts[app] = line
-
-    def _share_news(self, line: Line, attempt: Attempt) -> None:
-        session = self.session
-        wait = attempt.wait or next((wait for each in attempt.cursors for wait in each.batch_waits.values()), None)
-        if wait is None:
+        now, polls = self.session.now, self._polls
+        if not self.classes:
             return
-        due = reports.news_at(session, *line.told, wait) if line.told else session.now
-        if due <= session.now:
-            others = self._outdated if line.told and reports.same_reason(line.told[0], wait) else self._untold
-            others |= dict.fromkeys(app for app in line.members if app is not attempt.app)
-            line.told = wait, session.now
-        else:
-            self._alarms.at(line, due)
+        for sleepers in self._wakeups.ringing(now, topics):
+            self._wake(sleepers)
+        polls.add(Reason.SEARCH, self._searches.ringing(now, ()))
+        polls.add(Reason.TOPIC, self._searches.ringing(-inf, topics))
+        polls.add(Reason.REFRESH, self._refreshes.ringing(now, topics))
+        for sleepers in self._limits.ringing(now, topics):
+            self.offers.add(sleepers.queue, [sleepers])
+            polls.add(Reason.SEARCH, [sleepers] if sleepers.searched else [])
+        row_of, freed = self.session.model.nodes.row_of, set()
+        for topic in topics:
+            if type(topic) is not tuple:
+                continue
+            if topic[0] == ROOM:
+                freed.add(topic[1])
+            elif topic[0] is Node and topic[1] in row_of:
+                freed.add(row_of[topic[1]])
+            elif (
+                topic[0] == PRIORITY
+            ):  # It may be placed in room that was too small, and later be all that is in the way.
+                polls.add(Reason.NEW_VICTIMS, (each for each in self._by_queue[topic[1]] if each.priority > topic[2]))
+        if freed:
+            self._offer(freed)
+            polls.add(Reason.SEARCH, self._searched)
+
+    def poll(self) -> None:
+        for sleepers in self._polls.affordable(self.session.now):
+            if sleepers.search_after > self.session.now:
+                self._searches.at(sleepers, sleepers.search_after)
+            else:
+                self._wake(sleepers)
+
+    def close(self, is_active: Callable[[App], bool]) -> None:
+        """Follow up the members that left their classes for any other reason, and pass on some reasons."""
+        for app in [app for app in self._in_flight if not is_active(app)]:
+            self.passed(app)
+        self.session.guard(self._reasons.pass_on)
+
+    def _offer(self, rows: Collection[int]) -> None:
+        for room, by_queue in self._by_demand.values():
+            if room.add(self.session, rows):
+                for queue, classes in by_queue.items():
+                    self.offers.add(queue, classes)
+
+    def _worth_a_try(self, sleepers: EquivalenceClass) -> tuple[Order, App] | None:
+        session, head = self.session, sleepers.head()
+        try:
+            for requests, wait in sleepers.refused:
+                if _limits_of(session.hooks.allocatable(head[1], requests)) != _limits_of(wait):
+                    return head
+            if sleepers.demand is None:
+                return None
+            reserved = self.reserved_against(head[1], sleepers.priority, sleepers.daemon)
+            max_run_s, have = self._by_demand[sleepers.demand][0].verdict(session, reserved)
+        except Exception as error:
+            session.blame(error)
+            return head  # The try will meet the plugin's failure too, and report it.
+        if found := sleepers.first_within(max_run_s):
+            return found
+        if have and sleepers.seen != (seen := (have, have >= sleepers.demand.need)):
+            sleepers.seen = seen
+            self._polls.add(Reason.REFRESH, [sleepers])
+        return None
+
+    def _wake(self, sleepers: EquivalenceClass, app: App | None = None) -> None:
+        if sleepers.members:
+            self.remove(app := app or sleepers.head()[1])
+            self._in_flight[app] = sleepers, False
+            self.session.wake(app)
+
+    def _index(self, sleepers: EquivalenceClass, attempt: Attempt, demand: Demand | None) -> None:
+        session, app, retry = self.session, attempt.app, attempt.retry
+        self._unindex(sleepers, keep=demand)
+        sleepers.priority, sleepers.demand, sleepers.refused = session.priority(app), demand, attempt.refused
+        sleepers.daemon = bool(demand) and any(task.pod.daemon for task in app.pending.values())
+        sleepers.searched, sleepers.conditions = attempt.searched, tuple(retry.polled.values())
+        sleepers.steps = attempt.steps
+        sleepers.search_after = session.now + attempt.steps / _SEARCH_STEPS_PER_S if attempt.searched else 0
+        if demand:
+            if demand not in self._by_demand:
+                self._by_demand[demand] = FreedRoom(demand), Multimap()
+            self._by_demand[demand][1].add(sleepers.queue, sleepers, None)
+            self._refreshes.on(sleepers, Node)
+            if attempt.kept_out:
+                sleepers.seen = demand.need, True
+            if app.counts[PLACED] and app.lacks_room():  # A gang that has begun does not wait for its queue's turn.
+                retry.topics.add(ANY_ROOM)
+        for topic in (topic for _, wait in attempt.refused for topic in limit_topics(wait)):
+            self._limits.on(sleepers, topic)
+        for topic in retry.polled:
+            self._searches.on(sleepers, topic)
+        self._searches.at(sleepers, retry.poll_at)
+        if attempt.searched:
+            self._searched[sleepers] = None
+        elif attempt.wants_room:
+            self._by_queue.add(sleepers.queue.path, sleepers, None)
+
+    def _unindex(self, sleepers: EquivalenceClass, keep: Demand | None = None) -> None:
+        if sleepers.demand and sleepers.demand != keep:
+            by_queue = self._by_demand[sleepers.demand][1]
+            by_queue.remove(sleepers.queue, sleepers)
+            if not by_queue:
+                del self._by_demand[sleepers.demand]
+        if sleepers in self._by_queue[sleepers.queue.path]:
+            self._by_queue.remove(sleepers.queue.path, sleepers)
+        for alarms in (self._limits, self._searches, self._refreshes):
+            alarms.cancel(sleepers)
+        self._searched.pop(sleepers, None)
+        self._polls.remove(sleepers)
+
+
+def _limits_of(wait: Wait | None) -> list[tuple[str, str, str]]:
+    return [(each.code, each.subject, each.detail) for each in (wait, *wait.also)] if wait else []

@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from msgspec.structs import replace
 
-from pgsched.engine.queue_tree.assignment import place
-from pgsched.engine.queue_tree.origins import composed, declared, put_queue
+from pgsched.engine.framework.session import Session
+from pgsched.engine.queue_tree.assignment import assign_queue
+from pgsched.engine.queue_tree.origins import composed, put_queue
 from pgsched.model.decisions import QueueRow
-from pgsched.model.queue_specs import RECOVERY, QueueSpec
+from pgsched.model.declared_queues import Declared, declared
+from pgsched.model.queue_specs import QueueSpec
 from pgsched.model.queues import Queue
 
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
 
-
-def sync(session: Session) -> None:
+def sync_queues(session: Session) -> None:
     """A queue that is no longer declared drains, so no usage is lost. Costs nothing if no declaration changed."""
     model = session.model
     origins = declared(model)
     if origins.synced:
         return
     origins.synced = True
+    model.signal(Declared)
     rows = model.all(QueueRow)
     for path in sorted(origins.specs.keys() | rows.keys()):
         old = rows[path].spec if path in rows else QueueSpec(path)
@@ -59,15 +57,16 @@ def _has_guests(session: Session, queue: Queue) -> bool:
 
 
 def _resettle(session: Session) -> None:
-    """Move the apps whose Queue object has another parent now, and those in recovery that a queue would now take."""
+    """Move the apps whose Queue object has another parent now, and the fallback queue's that another would take."""
     model = session.model
-    paths = declared(model).objects
+    paths, fallback = declared(model).objects, session.registry.fallback_queue
     for queue in tuple(model.queues.values()):
         moved = paths.get(queue.spec.object_name, queue.path) != queue.path
-        if not (moved or queue.path == RECOVERY):
+        if not (moved or queue.path == fallback):
             continue
         for app in tuple(queue.apps.values()):
             if not moved or model.rules(app.row.dialect).placement == "object":
-                found = place(session, app.row, recovering=True)
-                if isinstance(found, str) and found not in (RECOVERY, queue.path):
+                found = assign_queue(session, app.row, recovering=True)
+                if isinstance(found, str) and found not in (fallback, queue.path):
                     session.put(replace(app.row, queue=found))
+                    session.touch_all(app)

@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import partial
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from math import hypot, inf
 from operator import itemgetter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from pgsched.engine.placement.topology import PodSet
+from pgsched.engine.framework.session import Session
+from pgsched.engine.placement.domains import Domains, Unit, search
 from pgsched.engine.reservation.needs import Need, Part, hosts
-from pgsched.engine.reservation.run_times import declared_s, samples, started_at
+from pgsched.engine.reservation.run_times import samples, started_at
 from pgsched.model.constraints import matches
 from pgsched.model.nodes import Mask, Rows
-from pgsched.model.pods import Topology
 from pgsched.model.reservations import Straggler
 from pgsched.model.resources import PODS, Resources, add
 from pgsched.model.tasks import Task
 from pgsched.model.waits import RESERVED
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
 
 HORIZON_S = 24 * 3600
 """A declared end further off than this is only a safety net, and says nothing about when the pod will end."""
@@ -31,12 +27,12 @@ OVERRUN_S = 60
 """How long after its declared end a pod may still be there before that end counts for nothing."""
 _LEAST_GUESS_S, _OVERRUN_GUESS_S = 600, 3600
 _FEWEST_NODES_FOR_SPARES = 4
+_MOST_WAYS = 4
 
 Room = dict[int, Resources]
 """By row."""
 Filled = tuple[float, Room]
 """With how soon it will all be free."""
-Filler = Callable[[list[int]], Filled | None]
 
 
 class Departure(NamedTuple):
@@ -93,8 +89,16 @@ class Draining:
 
     def choose(self, need: Need, allowed: list[Mask], rows: Iterable[int], own: Collection[int] = ()) -> Room | None:
         """Room for all of a need among these rows. Its `own` are only given up for much better ones."""
-        found = self._in_one_domain(need.topology, list(rows), lambda some: self._fill(need, allowed, some, own))
-        return found[1] if found else None
+        among = np.zeros(self.nodes.size, np.bool_)
+        among[list(rows)] = True
+        room = _FutureRoom(self, need, [mask & among for mask in allowed], own, {})
+        wanted = need.topology
+        required = {each: size for each, size in wanted.items() if each.topology.required}
+        for sizes in (wanted, required) if wanted != required else (wanted,):
+            ways = islice(search(self.nodes, sizes, room), _MOST_WAYS) if sizes else [Domains(self.nodes, {})]
+            if options := [found for way in ways if (found := room.fill(way))]:
+                return min(options, key=itemgetter(0))[1]
+        return None
 
     def spare(self, need: Need, allowed: list[Mask], rows: Iterable[int], room: Room, own: Collection[int]) -> Room:
         """More nodes to drain beside a need's room, which take the place of any that turn out to be slow.
@@ -109,8 +113,8 @@ class Draining:
             return {}
         wanted = len(room) // (2 if any(each.declared_end is None for each in blockers) else 4)
         part, mask = max(zip(need.parts, allowed, strict=True), key=lambda each: each[0].size)
-        for topology in filter(None, (need.topology, part.podset and part.podset.topology)):
-            domain, _ = self.nodes.domains(topology.key)
+        for request in part.topology:
+            domain, _ = self.nodes.domains(request.topology.key)
             mask = mask & np.isin(domain, domain[list(room)])
         fullest = max(room.values(), key=lambda kept: kept.get(PODS, 0))
         size = 1 if self._apart(part) else min(fullest.get(PODS, 1), part.size)
@@ -129,7 +133,7 @@ class Draining:
         """None for a pod that cannot be counted on to end."""
         pod, now = task.pod, self.session.now
         start = started_at(task, now)
-        age, end = now - start, pod.gone_by or start + (declared_s(task) or inf)
+        age, end = now - start, pod.gone_by or start + (task.run_time_s or inf)
         overran = end + OVERRUN_S <= now
         if (pod.gone_by is None or overran) and (pod.daemon or task.uid in self._stragglers):
             return None
@@ -141,35 +145,8 @@ class Draining:
             return Departure(longer[len(longer) // 2] - age, task)
         return Departure(max(age, _LEAST_GUESS_S), task, guessed=True)
 
-    def _in_one_domain(self, topology: Topology | None, rows: list[int], fill: Filler) -> Filled | None:
-        if topology is None:
-            return fill(rows)
-        domain, _ = self.nodes.domains(topology.key)
-        by_domain: dict[int, list[int]] = {}
-        for row in rows:
-            by_domain.setdefault(domain[row], []).append(row)
-        options = [found for number, some in sorted(by_domain.items()) if number and (found := fill(some))]
-        return min(options, key=itemgetter(0)) if options else None if topology.required else fill(rows)
-
-    def _fill(self, need: Need, allowed: list[Mask], rows: list[int], own: Collection[int]) -> Filled | None:
-        room: Room = {}
-        worst_s, settled = 0.0, dict[PodSet, Mask]()
-        for part, mask in zip(need.parts, allowed, strict=True):
-            podset = part.podset
-            mask = mask & settled[podset] if podset in settled else mask
-            place = partial(self._place, part, room, own)
-            found = self._in_one_domain(podset.topology if podset else None, [row for row in rows if mask[row]], place)
-            if found is None:
-                return None
-            worst_s = max(worst_s, found[0])
-            for row, more in found[1].items():
-                add(room.setdefault(row, {}), more)
-            if podset and podset.topology.required:
-                domain, _ = self.nodes.domains(podset.topology.key)
-                settled[podset] = domain == domain[next(iter(found[1]))]
-        return worst_s, room
-
-    def _place(self, part: Part, kept: Room, own: Collection[int], rows: list[int]) -> Filled | None:
+    def soonest(self, part: Part, kept: Room, own: Collection[int], rows: list[int]) -> Filled | None:
+        """The room for one part, beside what is `kept` for others."""
         apart, requests, names = self._apart(part), part.shape.requests, self.nodes.names
         slots = [
             (in_s if row in own or not own else with_switching_cost(in_s), row not in kept, names[row], row)
@@ -193,6 +170,49 @@ class Draining:
         keys = [term.topology_key for term in constraints.apart if task and matches(term.selector, task.pod.labels)]
         domains = [self.nodes.domains(key)[0] for key in keys]
         return [*domains, self.nodes.name_ranks()] if constraints.ports else domains
+
+
+class _FutureRoom(NamedTuple):
+    """The room that a need could have once pods had ended, as the search for domains sees it."""
+
+    draining: Draining
+    need: Need
+    allowed: list[Mask]
+    """For each part."""
+    own: Collection[int]
+    kept: Room
+
+    def candidates(self, unit: Unit, within: Mask) -> list[int]:
+        """The soonest first."""
+        domain, _ = self.draining.nodes.domains(unit[0].topology.key)
+        numbers = np.unique(domain[within & np.logical_or.reduce(self.allowed)]).tolist()
+        found = ((self._fill_unit(unit, within & (domain == number)), number) for number in numbers if number)
+        return [number for _, number in sorted((filled[0], number) for filled, number in found if filled)]
+
+    def without(self, unit: Unit, inside: Mask) -> _FutureRoom:
+        filled = self._fill_unit(unit, inside)
+        return self._replace(kept=filled[1]) if filled else self
+
+    def fill(self, domains: Domains) -> Filled | None:
+        masks = (
+            np.logical_and.reduce([mask, *(domains.inside(each) for each in part.topology if each in domains.chosen)])
+            for part, mask in zip(self.need.parts, self.allowed, strict=True)
+        )
+        return self._fill(zip(self.need.parts, masks, strict=True))
+
+    def _fill_unit(self, unit: Unit, inside: Mask) -> Filled | None:
+        parts = zip(self.need.parts, self.allowed, strict=True)
+        return self._fill((part, mask & inside) for part, mask in parts if not set(unit).isdisjoint(part.topology))
+
+    def _fill(self, parts: Iterable[tuple[Part, Mask]]) -> Filled | None:
+        worst_s, room = 0.0, {row: dict(kept) for row, kept in self.kept.items()}
+        for part, mask in parts:
+            if (found := self.draining.soonest(part, room, self.own, np.flatnonzero(mask).tolist())) is None:
+                return None
+            worst_s = max(worst_s, found[0])
+            for row, more in found[1].items():
+                add(room.setdefault(row, {}), more)
+        return worst_s, room
 
 
 def with_switching_cost(in_s: float) -> float:

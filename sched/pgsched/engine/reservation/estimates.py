@@ -6,11 +6,15 @@ import heapq
 from collections import Counter, defaultdict
 from itertools import islice, zip_longest
 from math import ceil, inf
-from typing import TYPE_CHECKING, NamedTuple
+from operator import itemgetter
+from typing import NamedTuple
 
+from pgsched.engine.framework.session import Session
+from pgsched.engine.queue.equivalence import Order
+from pgsched.engine.queue.scheduling_queue import SchedulingQueue
 from pgsched.engine.reservation.forecast import LEAST_OF_DECLARED, Forecast, SlotTimes
 from pgsched.engine.reservation.needs import Need, could_fit, hosts, need_of, next_pod
-from pgsched.engine.reservation.run_times import declared_s, samples
+from pgsched.engine.reservation.run_times import samples
 from pgsched.model.apps import App
 from pgsched.model.estimates import SHOWN_PER_QUEUE, Estimate, Outlook
 from pgsched.model.queues import Queue
@@ -18,16 +22,13 @@ from pgsched.model.reservations import Reservation
 from pgsched.model.resources import PODS, Resources, add, is_extended
 from pgsched.model.waits import CONFIGURED_MAXIMUMS, INSUFFICIENT, LACK_OF_ROOM, RESERVED, Code, Wait
 
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
-
 _IN_LINE = LACK_OF_ROOM | CONFIGURED_MAXIMUMS
 _FORESEEABLE = frozenset({Code.NO_NODE, Code.GANG_NO_ROOM, Code.CLUSTER_FULL, Code.QUEUE_MAXIMUM})
 _MOVING_CAUSES = frozenset({"ports", "pod_affinity", "pod_anti_affinity", "existing_anti_affinity", "spread"})
 """These change as pods come and go, in ways that amounts of room do not show."""
 _MOST_FORESEEN = 200
 _MOST_SHAPES, _MOST_TASK_VISITS = 24, 200_000
-"""One ladder serves each shape, and costs as much as there are running tasks."""
+"""The times of each shape's slots cost as much to work out as there are running tasks."""
 _SLACK = 2.0
 """Pods that are yet to come will take some of the room. This stretches the latest start of all whom they can pass."""
 
@@ -40,13 +41,13 @@ class _Entry(NamedTuple):
 
 
 def outlooks(session: Session) -> list[Outlook]:
-    fronts, lengths = defaultdict[Queue, list[App]](list), Counter[Queue]()
-    for front, length in session.waitlist.fronts(SHOWN_PER_QUEUE):
-        if (queue := front[0].queue) and (wait := _wait_of(front[0])) and wait.code in _IN_LINE:
-            fronts[queue] += front
-            lengths[queue] += length
+    fronts, lengths = defaultdict[Queue, list[tuple[Order, App]]](list), Counter[Queue]()
+    for sleepers in session.component(SchedulingQueue).unschedulable.classes.values():
+        if (wait := _wait_of(sleepers.head()[1])) and wait.code in _IN_LINE:
+            fronts[sleepers.queue] += sleepers.first(SHOWN_PER_QUEUE)
+            lengths[sleepers.queue] += len(sleepers.members)
     lines = {
-        queue: heapq.nsmallest(SHOWN_PER_QUEUE, fronts[queue], session.hooks.job_key)
+        queue: [app for _, app in heapq.nsmallest(SHOWN_PER_QUEUE, fronts[queue], itemgetter(0))]
         for queue in sorted(fronts, key=lambda queue: queue.path)
     }
     ranges = _Ranges(session, lines)
@@ -100,7 +101,7 @@ class _Ranges:
             add(pending, shape.requests, len(batch.tasks))
         self.session.pending.trim(need.app)
         task = need.parts[0].task
-        declared, past = (declared_s(task) or inf, samples(self.model, task)) if task else (inf, ())
+        declared, past = (task.run_time_s or inf, samples(self.model, task)) if task else (inf, ())
         least = min(past, default=0 if declared == inf else LEAST_OF_DECLARED * declared)
         return _Entry(need, pending or need.requests, (min(least, declared), min(max(past, default=inf), declared)))
 
@@ -148,7 +149,9 @@ def _time(slot_times: SlotTimes, size: int, requests: Resources, ahead: list[_En
 
 
 def _foreseeable(need: Need, wait: Wait) -> bool:
-    if any(each.code not in _FORESEEABLE for each in (wait, *wait.also)) or (need.topology and need.topology.required):
+    if any(each.code not in _FORESEEABLE for each in (wait, *wait.also)) or any(
+        each.topology.required for each in need.topology
+    ):
         return False
     causes = {cause.code for cause in wait.causes}
     return causes.isdisjoint(_MOVING_CAUSES) and bool(not causes or causes & {INSUFFICIENT, RESERVED})

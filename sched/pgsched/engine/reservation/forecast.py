@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgsched.engine.reservation.run_times import declared_s, samples, started_at
+from pgsched.engine.reservation.run_times import samples, started_at
 from pgsched.model.cluster import Model
 from pgsched.model.nodes import Mask, Rows, Scores
 from pgsched.model.queues import Queue
@@ -121,5 +121,5 @@ def _declared_left_s(task: Task, now: float) -> float:
     """Infinite also for a pod that has overrun, of which nothing can be said."""
     if task.pod.gone_by is not None:
         return max(task.pod.gone_by - now, 0)
-    left_s = started_at(task, now) + (declared_s(task) or inf) - now
+    left_s = started_at(task, now) + (task.run_time_s or inf) - now
     return left_s if left_s >= 0 else inf

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from itertools import takewhile
 from math import inf
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from pgsched.engine.framework.obstacles import app_obstacle
+from pgsched.engine.framework.session import Session
 from pgsched.engine.lifecycle import apps
 from pgsched.engine.plugin import Vote
 from pgsched.engine.reservation.draining import (
@@ -29,9 +30,6 @@ from pgsched.model.nodes import Mask
 from pgsched.model.reservations import Reservation, Straggler
 from pgsched.model.resources import Resources, total_of
 from pgsched.model.waits import Code, Wait
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
 
 _READY_PATIENCE_S = 120
 """How long all the room may stand free without its holder starting."""
@@ -109,7 +107,7 @@ class ReservationManager:
             return
         fresh = reserved is None or touched is None or app.key in session.changed_apps
         need = need_of(session, app, row.pod_uid) if fresh or reserved is None else reserved.need
-        if need is None or (fresh and apps.obstacle(session, app)):
+        if need is None or (fresh and app_obstacle(session, app)):
             self.end(row.key)
             return
         before = reserved

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 
 from pgsched.engine.framework.gangs import missing_members
-from pgsched.engine.placement.topology import PodSet, podsets_of
+from pgsched.engine.framework.session import Session
+from pgsched.engine.placement.topology import TopologyRequest, topology_requests
 from pgsched.model.apps import App
 from pgsched.model.constraints import UNCONSTRAINED
 from pgsched.model.nodes import Amounts, Mask, Nodes
-from pgsched.model.pods import Topology
 from pgsched.model.resources import INT64_MAX, PODS, Resources, add, dominant_share
-from pgsched.model.shapes import Shape
+from pgsched.model.shapes import FEW_SHAPES, Shape, merged
 from pgsched.model.tasks import Status, Task
 
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
-
 _LARGE_PART_OF_NODE = 1 / 8
+_MOST_PARTS = 4 * FEW_SHAPES
+"""Each costs a look at every node, whenever the reservation is reviewed."""
 
 
 class Part(NamedTuple):
@@ -27,8 +27,7 @@ class Part(NamedTuple):
     size: int
     task: Task | None
     """One of them. None while a group's pods do not exist."""
-    podset: PodSet | None = None
-    """That of its role, unless the whole need shares it."""
+    topology: tuple[TopologyRequest, ...] = ()
 
 
 class Need(NamedTuple):
@@ -40,7 +39,14 @@ class Need(NamedTuple):
     since: float
     pod_uid: str = ""
     """Empty for a gang."""
-    topology: Topology | None = None
+
+    @property
+    def topology(self) -> dict[TopologyRequest, int]:
+        """With the size of each."""
+        sizes = Counter[TopologyRequest]()
+        for part in self.parts:
+            sizes.update(dict.fromkeys(part.topology, part.size))
+        return sizes
 
 
 def need_of(session: Session, app: App, pod_uid: str = "") -> Need | None:
@@ -108,6 +114,8 @@ def hosts(session: Session, part: Part) -> Mask:
 def could_fit(session: Session, need: Need) -> bool:
     """A cheap test, which passes some gangs that cannot fit."""
     nodes = session.model.nodes
+    if len(need.parts) > _MOST_PARTS:
+        return False
     return all(amount <= nodes.total.get(name, 0) for name, amount in need.requests.items()) and all(
         capacity(nodes, part.shape.requests)[hosts(session, part)].sum() >= part.size for part in need.parts
     )
@@ -120,14 +128,11 @@ def _typical_node(session: Session, shape: Shape) -> dict[str, float]:
 
 
 def _of_tasks(session: Session, app: App, tasks: list[Task], pod_uid: str = "") -> Need:
-    sorts: dict[tuple[Shape, tuple[PodSet, ...]], list[Task]] = {}
+    sorts: dict[tuple[Shape, tuple[TopologyRequest, ...]], list[Task]] = {}
+    largest = merged({task.shape for task in tasks}, max)
     for task in tasks:
-        sorts.setdefault((task.shape, podsets_of(task)), []).append(task)
-    common = next((each for each in podsets_of(tasks[0]) if all(each in podsets for _, podsets in sorts)), None)
-    parts = [
-        Part(shape, len(alike), alike[0], next((each for each in podsets if each != common), None))
-        for (shape, podsets), alike in sorts.items()
-    ]
+        sorts.setdefault((largest[task.shape], topology_requests(task)), []).append(task)
+    parts = [Part(shape, len(alike), alike[0], topology) for (shape, topology), alike in sorts.items()]
     parts.sort(key=lambda part: -dominant_share(part.shape.requests, session.model.nodes.total))
     requests: Resources = {}
     for part in parts:
@@ -135,8 +140,7 @@ def _of_tasks(session: Session, app: App, tasks: list[Task], pod_uid: str = "") 
     # A group that waited to be admitted has waited since before its pods were made.
     fresh_group = app.group and app.row.started_at is None and app.group.min_resources
     since = app.row.created_at if fresh_group else max(task.pod.created_at for task in tasks)
-    topology = common.topology if common else None
-    return Need(app, parts, requests, min(task.priority for task in tasks), since, pod_uid, topology)
+    return Need(app, parts, requests, min(task.priority for task in tasks), since, pod_uid)
 
 
 def _before_pods(session: Session, app: App) -> Need | None:
@@ -144,13 +148,14 @@ def _before_pods(session: Session, app: App) -> Need | None:
     group = app.group
     if not (group and group.min_resources) or app.row.started_at is not None:
         return None
-    members = max(group.min_member, 1)
+    members = max(app.minimum, 1)
     # One member is often a launcher that asks for next to nothing, or a driver that declares its executors' room too.
     for size in filter(None, (members, members - 1, *(members << doublings for doublings in range(1, 9)))):
         each = {name: -(-amount // size) for name, amount in group.min_resources.items() if amount} | {PODS: 1}
         requests = {name: amount * size for name, amount in each.items()}
-        part = Part(Shape(each, UNCONSTRAINED), size, None)
-        need = Need(app, [part], requests, app.row.priority, app.row.created_at, "", group.topology)
+        topology = (TopologyRequest(None, app.gang.topology),) if app.gang.topology else ()
+        part = Part(Shape(each, UNCONSTRAINED), size, None, topology)
+        need = Need(app, [part], requests, app.row.priority, app.row.created_at)
         if could_fit(session, need):
             return need if size > 1 or is_large(session, part.shape) else None
     return None

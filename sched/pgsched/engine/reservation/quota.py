@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from math import inf
-from typing import TYPE_CHECKING
 
+from pgsched.engine.framework.session import Session
 from pgsched.engine.reservation.draining import Departure, Draining
 from pgsched.engine.reservation.needs import Need
 from pgsched.engine.reservation.reserved_room import ReservedRoom
@@ -16,16 +16,12 @@ from pgsched.model.resources import Resources, less, total_of
 from pgsched.model.tasks import HAS_ROOM, Task
 from pgsched.model.waits import Code, Wait
 
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
-
 _LIMITS = (Code.QUEUE_MAXIMUM, Code.USER_LIMIT)
 
 
-def shares_limit(limit: Wait, app: App, holder: App) -> bool:
-    """Whether an app's pods count against a limit on resources that the holder has met."""
-    within = app.queue is not None and any(queue.path == limit.subject for queue in app.queue.lineage)
-    return within and bool(limit.shortages) and (limit.code is Code.QUEUE_MAXIMUM or app.row.user == holder.row.user)
+def shares_limit(session: Session, limit: Wait, app: App) -> bool:
+    """Whether an app's pods count against a limit on resources that a need has met."""
+    return bool(limit.shortages) and session.limits.counts_against(limit, app)
 
 
 def is_overtaken(session: Session, need: Need) -> bool:
@@ -36,7 +32,7 @@ def is_overtaken(session: Session, need: Need) -> bool:
         for limit in ((wait, *wait.also) if wait else ())
         if limit.code in _LIMITS
         for task in _tasks_under(session.model.queues[limit.subject])
-        if task.status in HAS_ROOM and shares_limit(limit, task.app, need.app)
+        if task.status in HAS_ROOM and shares_limit(session, limit, task.app)
     )
 
 
@@ -54,7 +50,7 @@ def reserved_quota(
         excess = {each.resource: each.used + each.asked - each.limit for each in limit.shortages}
         short |= {name: max(amount, short.get(name, 0)) for name, amount in excess.items()}
         tasks = _tasks_under(draining.model.queues[limit.subject]) if among is None else among
-        users = (task for task in tasks if task.status in HAS_ROOM and shares_limit(limit, task.app, need.app))
+        users = (task for task in tasks if task.status in HAS_ROOM and shares_limit(draining.session, limit, task.app))
         departures = filter(None, (draining.departure(task) for task in users if task.node_usage))
         for each in sorted(departures, key=lambda each: (each.task not in blockers, each.in_s, each.task.uid)):
             if not excess.keys().isdisjoint(each.task.shape.requests):

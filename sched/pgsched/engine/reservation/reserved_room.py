@@ -6,7 +6,6 @@ import numpy as np
 
 from pgsched.engine.reservation.draining import OVERRUN_S, Departure, Draining, Room
 from pgsched.engine.reservation.needs import Need
-from pgsched.engine.reservation.run_times import declared_s
 from pgsched.model.nodes import Amounts, Rows
 from pgsched.model.resources import Resources, add, less, total_of
 from pgsched.model.tasks import Task
@@ -35,7 +34,7 @@ class ReservedRoom:
         """What each node's use may rise to, by pods that will still be there when the room is needed."""
 
     def ends_in_time(self, task: Task) -> bool:
-        return self.start_by is not None and self.session.now + (declared_s(task) or inf) <= self.start_by
+        return self.start_by is not None and self.session.now + (task.run_time_s or inf) <= self.start_by
 
     def delayed_on(self, requests: Resources) -> Rows:
         """The rows on which a pod that stayed would take some of the room."""

@@ -17,15 +17,6 @@ _LONGEST_KEY = 600
 _VARYING = re.compile(r"\b(?:[0-9a-f]*[0-9][0-9a-f]*|[^\Waeiou]{5,})\b|[0-9]+")
 
 
-def declared_s(task: Task) -> float | None:
-    """An upper bound."""
-    member = task.pod.member
-    if member is None:
-        return None
-    own, group = member.run_time_s, task.app.group.run_time_s if task.app.group else None
-    return min(own, group) if own and group else own or group
-
-
 def started_at(task: Task, now: float) -> float:
     """For a task that has room. One that is not bound yet starts now."""
     return (task.allocation.bound_at if task.allocation else None) or task.pod.started_at or now

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
+from pgsched.engine.framework.session import Session
 from pgsched.engine.plugin import Plugin
 from pgsched.engine.shares.bookings import Bookings, Standing
 from pgsched.engine.shares.guarantees import Guarantees
@@ -13,9 +13,6 @@ from pgsched.model.queues import Queue
 from pgsched.model.resources import Resources, less, total_of
 from pgsched.model.stranded import Stranded
 from pgsched.model.waits import Code, Wait, shortages
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
 
 
 class Entitling(Plugin):

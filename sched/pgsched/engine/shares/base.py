@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
+from pgsched.engine.framework.session import Session
 from pgsched.engine.plugin import RECLAIM, PreemptionRequest, Vote
 from pgsched.engine.shares.admission import Admission, Entitling, covers
 from pgsched.engine.shares.bookings import Intake
@@ -23,9 +24,6 @@ from pgsched.model.shapes import Shape
 from pgsched.model.stranded import Stranded
 from pgsched.model.tasks import Task
 from pgsched.model.waits import Code, Shortage, Wait
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
 
 STRICT = "strictGuarantees"
 
@@ -69,7 +67,7 @@ class Shares(Entitling):
         """Have the app at hand tried again when a share may have room for this much."""
         for each in queue.lineage[:-1][: self.levels + 1]:
             if covers(self.share(each), {}, requests, 1):
-                self.session.retry_on((QUOTA, each.path))
+                self.session.poll_on((QUOTA, each.path), lambda: self.entitled(queue, requests) is not None)
 
     def job_enqueueable(self, app: App) -> Vote | Wait:
         admission = Admission(self.session, app)
@@ -161,7 +159,7 @@ class Shares(Entitling):
     def _gives_back(self, app: App, queue: Queue) -> bool:
         rules = self.model.rules(app.row.dialect)
         if rules.reclaim != "shares":
-            return rules.reclaim == "laws"
+            return rules.reclaims_by_pod
         if not all(each.spec.reclaimable for each in queue.lineage) or (app.group and app.group.preemptable is False):
             return False
         return rules.whole_gangs or app.lacks_room() is None

@@ -7,7 +7,7 @@ from pgsched.integrations import wording
 from pgsched.integrations.installation import Installation
 from pgsched.integrations.kubernetes import protobuf, wire
 from pgsched.integrations.kubernetes.answers import call, judged, path, timestamp
-from pgsched.integrations.volcano import gate
+from pgsched.integrations.registry import gate_lifter
 from pgsched.model.api import DONE, STRATEGIC_PATCH, Call, Done, Outcome, Refused, Request, Response, Retry
 from pgsched.model.effects import Bind, DeletePod, Destructive, Evict, FailPod, Notice, ReportWait
 from pgsched.model.records import Ref
@@ -41,8 +41,8 @@ def _bind(effect: Bind, installation: Installation) -> Call:
             return Refused("the pod is gone", final=True)
         if not isinstance(pod, wire.Pod):
             return judged(response, again=(409,))
-        if gate.awaits_queue(pod) and not pod.metadata.deletion_timestamp:
-            lifted = yield gate.lift(pod)
+        if (lift := gate_lifter(pod)) and not pod.metadata.deletion_timestamp:
+            lifted = yield lift
             return (yield from _bind(effect, installation)) if lifted.ok else judged(lifted, again=(409,))
         if not pod.spec.node_name:
             return Refused(response.message, final=True) if pod.metadata.deletion_timestamp else judged(response)
@@ -113,12 +113,12 @@ def _report_wait(effect: ReportWait, installation: Installation) -> Call:
             return pod
         if not _waits(pod):
             return DONE
-        if gate.awaits_queue(pod) and condition["reason"] == "Unschedulable":
-            lifted = yield gate.lift(pod)
+        if (lift := gate_lifter(pod)) and condition["reason"] == "Unschedulable":
+            lifted = yield lift
             if not lifted.ok:
                 return judged(lifted, done=(404,), again=(409,))
             pod = wire.decode(lifted.body, wire.Pod)
-        elif gate.awaits_queue(pod):
+        elif lift:
             condition["reason"] = "SchedulingGated"
         response = yield _status_patch(target, pod.metadata.resource_version, status)
     if response.ok and wait.code not in wording.ROUTINE:

@@ -20,7 +20,7 @@ def watched(namespaces: Iterable[str], names: tuple[str, ...], decode: Callable[
             path("configmaps", space),
             ConfigMap,
             decode,
-            key_prefix=f"{space}/{name}",
+            owns=f"{space}/{name}".__eq__,
             field_selector=f"metadata.name={name}",
         )
         for space in namespaces

@@ -6,16 +6,10 @@ from datetime import UTC, datetime
 from pgsched.integrations.installation import Installation
 from pgsched.integrations.kubernetes import wire
 from pgsched.integrations.kubernetes.answers import call, judged, path
-from pgsched.integrations.volcano.objects import API_VERSION as VOLCANO_API_VERSION
+from pgsched.integrations.registry import installed
 from pgsched.model.api import Call, Request
 from pgsched.model.effects import Notice
 
-API_VERSIONS = {
-    "PodGroup": VOLCANO_API_VERSION,
-    "Queue": VOLCANO_API_VERSION,
-    "Numatopology": "nodeinfo.volcano.sh/v1alpha1",
-    "PriorityClass": "scheduling.k8s.io/v1",
-}
 _MAX_NOTE_BYTES = 1024
 _SAME_EVENT_S = 300
 
@@ -25,6 +19,7 @@ def _notice(effect: Notice, installation: Installation) -> Call:
     target, now = effect.target, datetime.now(UTC)
     # A repeat gets the same name, so the server refuses it, whichever replica sends it.
     digest = hashlib.blake2s(wire.encode((effect, now.timestamp() // _SAME_EVENT_S)), digest_size=8).hexdigest()
+    api_versions = {kind: version for each in installed() for kind, version in each.api_versions.items()}
     note = effect.note.encode()
     if len(note) > _MAX_NOTE_BYTES:
         note = note[: _MAX_NOTE_BYTES - 3] + b"..."
@@ -38,7 +33,7 @@ def _notice(effect: Notice, installation: Installation) -> Call:
         "reportingController": "pgsched",
         "reportingInstance": installation.instance[:128],
         "regarding": {
-            "apiVersion": API_VERSIONS.get(target.kind, "v1"),
+            "apiVersion": api_versions.get(target.kind, "v1"),
             "kind": target.kind,
             "namespace": target.namespace,
             "name": target.name,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pgsched.integrations.kubernetes.quantity import duration_s
 from pgsched.integrations.kubernetes.selectors import is_label_key
-from pgsched.model.pods import Topology
+from pgsched.model.workload import Topology
 
 RUN_TIME = "pgsched.io/run-time"
 REQUIRED_TOPOLOGY = "kueue.x-k8s.io/podset-required-topology"

@@ -2,12 +2,11 @@
 
 from msgspec.structs import replace
 
-from pgsched.integrations.installation import PLAIN, VOLCANO, YUNIKORN
+from pgsched.integrations.installation import PLAIN
 from pgsched.integrations.kubernetes import constraints, unsupported, wire
 from pgsched.integrations.kubernetes.affinity import Placement
 from pgsched.integrations.kubernetes.hints import hints
-from pgsched.integrations.volcano import pods as volcano
-from pgsched.integrations.yunikorn import pods as yunikorn
+from pgsched.integrations.registry import Dialect, dialects, installed
 from pgsched.model.caching import bounded_cache
 from pgsched.model.pods import Member
 
@@ -28,19 +27,18 @@ _HEED_FAILURE = frozenset(
 """Controllers that back off or give up when a pod fails. Any other is taken to replace it at once."""
 
 
-def dialect_of(pod: wire.Pod) -> str:
-    if pod.spec.scheduler_name in (VOLCANO, YUNIKORN):
-        return pod.spec.scheduler_name
-    if volcano.recognises(pod.metadata):
-        return VOLCANO
-    return YUNIKORN if yunikorn.recognises(pod.metadata) else PLAIN
+def dialect_of(pod: wire.Pod) -> Dialect | None:
+    known = dialects()
+    if named := known.get(pod.spec.scheduler_name):
+        return named
+    return next((each for each in known.values() if each.recognises(pod.metadata)), None)
 
 
 def membership(pod: wire.Pod, placement: Placement) -> tuple[str, Member]:
     """The id of the pod's app, and its part in it."""
     meta, spec, dialect = pod.metadata, pod.spec, dialect_of(pod)
     member = _from_spec(
-        dialect,
+        dialect.name if dialect else PLAIN,
         meta.controller is not None and meta.controller.kind not in _HEED_FAILURE,
         spec.priority_class_name,
         spec.preemption_policy,
@@ -51,22 +49,17 @@ def membership(pod: wire.Pod, placement: Placement) -> tuple[str, Member]:
     )
     if meta.annotations:
         member = _annotated(pod, member)
-    app = ""
-    # Each dialect's protections from eviction are honoured in the others too.
-    if dialect == VOLCANO:
-        app, member = volcano.member(pod, member)
-    else:
-        member = volcano.protected(meta, member)
-    if dialect == YUNIKORN:
-        app, member = yunikorn.member(pod, member)
-        if app and app == volcano.group_name(meta):  # Written for both schedulers, and YuniKorn reads no PodGroup.
-            app = f"{app}.{YUNIKORN}"
-    else:
-        member = yunikorn.protected(meta, yunikorn.identified(meta, member) if dialect == PLAIN else member)
-    # A pod that is written for several schedulers is kept with its gang by the mark that we do read.
-    in_gang = member.needs_group or member.gang or (dialect == YUNIKORN and member.role)
-    if not (member.unsupported or in_gang) and (gang := unsupported.gang(pod)):
-        member = replace(member, unsupported=gang)
+    app, member = dialect.member(pod, member) if dialect else ("", member)
+    for each in installed():
+        member = each.annotated(meta, member)
+        if dialect and app and not member.needs_group and app == each.group_of(meta):
+            app = f"{app}.{dialect.name}"  # It is written for two schedulers, and its dialect reads no such group.
+    # A pod that is written for several schedulers is kept with its gang by the first mark that we read.
+    if not (member.needs_group or member.gang or (app and member.role)):
+        if found := next(filter(None, (each.gang_of(pod, member) for each in installed())), None):
+            return found
+        if not member.unsupported and (gang := unsupported.gang(pod)):
+            member = replace(member, unsupported=gang)
     return app or _own_app(meta), member
 
 

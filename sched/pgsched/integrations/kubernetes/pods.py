@@ -8,8 +8,7 @@ from pgsched.integrations.kubernetes import constraints, requests, wire
 from pgsched.integrations.kubernetes.affinity import placement
 from pgsched.integrations.kubernetes.members import membership
 from pgsched.integrations.limits import shortened, within_limits
-from pgsched.integrations.volcano.gate import awaits_queue
-from pgsched.integrations.volcano.pods import group_name
+from pgsched.integrations.registry import gate_lifter, installed
 from pgsched.model.api import Decoded
 from pgsched.model.constraints import only_node
 from pgsched.model.pods import Phase, Pod
@@ -22,12 +21,12 @@ _UID_LENGTH = 36
 _MAX_GRACE_S = 2**31 - 1
 
 
-def decode_pod(scheduler_names: Container[str], raw: bytes, volcano_namespaces: Container[str] = ()) -> Decoded:
+def decode_pod(scheduler_names: Container[str], raw: bytes, own_namespace: str = "") -> Decoded:
     pod = wire.decode(raw, wire.Pod)
     meta, spec = pod.metadata, pod.spec
     phase = _PHASES.get(pod.status.phase, "Pending")
     ours, ended = spec.scheduler_name in scheduler_names, phase in ("Succeeded", "Failed")
-    app = "" if ours else group_name(meta)
+    app = "" if ours else next(filter(None, (each.group_of(meta) for each in installed())), "")
     if not (ours or app) and ended:
         return meta.uid, None
 
@@ -37,7 +36,7 @@ def decode_pod(scheduler_names: Container[str], raw: bytes, volcano_namespaces: 
     if ours:
         app, member = membership(pod, rules)
         read_constraints = constraints.of_member
-        if gated and awaits_queue(pod):
+        if gated and gate_lifter(pod):
             # Without a version, the call that says why it waits reads it first, and so sees the gate.
             member, gated, version = replace(member, may_preempt=False), False, ""
     elif not spec.node_name:
@@ -80,7 +79,7 @@ def decode_pod(scheduler_names: Container[str], raw: bytes, volcano_namespaces: 
         critical=meta.namespace == "kube-system" or spec.priority_class_name in _SYSTEM_CLASSES,
         daemon=any(owner.kind in ("DaemonSet", "Node") for owner in owners) if owners else False,
         owner_pods=tuple(owner.uid for owner in owners if owner.kind == "Pod") if owners else (),
-        rival=not ended and meta.namespace in volcano_namespaces and _runs_volcano(pod),
+        rival=not ended and any(each.is_rival(pod, own_namespace) for each in installed()),
         claims=constraints.claims(pod) if spec.volumes else (),
         version=version if ours and not spec.node_name and not ended else "",
         nominated_node=nominated_node,
@@ -89,9 +88,3 @@ def decode_pod(scheduler_names: Container[str], raw: bytes, volcano_namespaces: 
         daemon_set=controller.name if controller and controller.kind == "DaemonSet" else "",
     )
     return meta.uid, within_limits(record, rules.excess)
-
-
-def _runs_volcano(pod: wire.Pod) -> bool:
-    if pod.metadata.labels.get("app") == "volcano-scheduler":
-        return True
-    return bool(pod.spec.containers) and "/vc-scheduler" in pod.spec.containers[0].image

@@ -6,8 +6,7 @@ from pgsched.integrations import limits
 from pgsched.integrations.kubernetes import wire
 from pgsched.integrations.kubernetes.quantity import amount
 from pgsched.integrations.kubernetes.selectors import conditions, label_selector
-from pgsched.integrations.volcano import objects as volcano
-from pgsched.integrations.yunikorn import objects as yunikorn
+from pgsched.integrations.registry import installed
 from pgsched.model.api import Decoded
 from pgsched.model.objects import DisruptionBudget, Namespace, PriorityClass, Quota
 from pgsched.model.resources import CPU, MEMORY, PODS, Resources
@@ -15,7 +14,10 @@ from pgsched.model.resources import CPU, MEMORY, PODS, Resources
 
 def decode_namespace(raw: bytes) -> Decoded:
     meta = wire.decode(raw, wire.Object).metadata
-    return meta.name, yunikorn.namespace(meta, volcano.namespace(meta, Namespace(meta.name, meta.labels)))
+    record = Namespace(meta.name, meta.labels)
+    for each in installed():
+        record = each.namespace(meta, record)
+    return meta.name, record
 
 
 class _PriorityClass(wire.Object):
@@ -27,7 +29,9 @@ class _PriorityClass(wire.Object):
 def decode_priority_class(raw: bytes) -> Decoded:
     found = wire.decode(raw, _PriorityClass)
     record = PriorityClass(found.metadata.name, found.value, found.global_default, found.preemption_policy != "Never")
-    return record.key, yunikorn.priority_class(found.metadata, record)
+    for each in installed():
+        record = each.priority_class(found.metadata, record)
+    return record.key, record
 
 
 class _QuotaSpec(wire.Wire):

@@ -8,9 +8,16 @@ from pgsched.integrations.kubernetes import wire
 from pgsched.integrations.kubernetes.answers import call, judged, path, timestamp
 from pgsched.integrations.volcano.objects import API, API_VERSION
 from pgsched.integrations.volcano.queues import COUNTED_PHASES, FIELD_MANAGER
+from pgsched.integrations.volcano.status import (
+    SCHEDULED,
+    UNSCHEDULABLE,
+    CreateQueue,
+    ReleaseQueueState,
+    ReportGroup,
+    ReportQueue,
+)
 from pgsched.integrations.wording import sentence
 from pgsched.model.api import APPLY_PATCH, DONE, JSON_PATCH, MERGE_PATCH, Call, Request
-from pgsched.model.groups import SCHEDULED, UNSCHEDULABLE, CreateQueue, ReleaseQueueState, ReportGroup, ReportQueue
 from pgsched.model.queue_specs import ROOT
 from pgsched.model.resources import CPU, MEMORY, written
 from pgsched.model.waits import CONFIGURED_MAXIMUMS, LACK_OF_ROOM, Code, Wait

@@ -10,8 +10,9 @@ from pgsched.integrations.kubernetes import wire
 from pgsched.integrations.kubernetes.hints import hints
 from pgsched.integrations.kubernetes.quantity import duration_s, resources, truth
 from pgsched.integrations.volcano.pods import PREEMPTABLE, setting
+from pgsched.integrations.volcano.status import SCHEDULED, UNSCHEDULABLE, GroupPhase, GroupStatus, with_group_status
 from pgsched.model.api import Decoded
-from pgsched.model.groups import DEFAULT_QUEUE, SCHEDULED, UNSCHEDULABLE, Group, GroupPhase, GroupStatus
+from pgsched.model.groups import DEFAULT_QUEUE, Group
 from pgsched.model.resources import Resources
 
 MAX_WAIT = "sla-waiting-time"
@@ -61,7 +62,7 @@ def decode_group(raw: bytes) -> Decoded:
     roles = {role: count for role, count in (spec.min_task_member or {}).items() if role and count > 0}
     if excess := _excess(spec, list(min_resources), list(roles)):
         min_resources, roles, invalid = {}, {}, excess
-    return meta.key, Group(
+    group = Group(
         meta.key,
         meta.uid,
         meta.namespace,
@@ -80,9 +81,9 @@ def decode_group(raw: bytes) -> Decoded:
         topology=hinted.topology,
         unsupported=_unsupported(spec),
         invalid=invalid,
-        status=status,
         version=meta.resource_version if len(status.conditions) == len(found.status.conditions or ()) else "",
     )
+    return meta.key, with_group_status(group, status)
 
 
 def _excess(spec: _Spec, resource_names: list[str], roles: list[str]) -> str:

@@ -22,10 +22,6 @@ def group_name(meta: wire.ObjectMeta) -> str:
     return (meta.annotations.get(GROUP) or meta.annotations.get(GROUP_ALIAS, "")).strip()
 
 
-def recognises(meta: wire.ObjectMeta) -> bool:
-    return bool(group_name(meta) or meta.annotations.get(QUEUE))
-
-
 def member(pod: wire.Pod, base: Member) -> tuple[str, Member]:
     """The id of the pod's app, if it names a group, and its part in it."""
     meta, group = pod.metadata, group_name(pod.metadata)
@@ -37,7 +33,7 @@ def member(pod: wire.Pod, base: Member) -> tuple[str, Member]:
             fields["task_priority"] = max(-(2**31), min(int(priority), 2**31 - 1))
         except ValueError:
             fields["warnings"] = (*base.warnings, f"{TASK_PRIORITY}: {quote(priority)} is not a whole number")
-    return group, protected(meta, replace(base, **fields))
+    return group, replace(base, **fields)
 
 
 def protected(meta: wire.ObjectMeta, member: Member) -> Member:

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from pgsched.integrations.kubernetes import wire
 from pgsched.integrations.kubernetes.quantity import resources
+from pgsched.integrations.volcano.status import QueueStatus, with_queue_status
 from pgsched.model.api import Decoded
-from pgsched.model.groups import QueueObject, QueueStatus
+from pgsched.model.groups import QueueObject
 from pgsched.model.queue_specs import NodeGroups, QueueSpec
 from pgsched.model.resources import CPU, MEMORY, Resources
 
@@ -99,9 +100,8 @@ def decode_queue(raw: bytes) -> Decoded:
     except ValueError as error:
         invalid = str(error)
     version = meta.resource_version if status.state in ("", "Closing") else ""
-    return meta.name, QueueObject(
-        meta.name, meta.uid, spec, given.parent, invalid, _status(status), version, _state_owner(meta)
-    )
+    queue = QueueObject(meta.name, meta.uid, spec, given.parent, invalid, version=version)
+    return meta.name, with_queue_status(queue, replace(_status(status), state_owner=_state_owner(meta)))
 
 
 def _state_owner(meta: _Meta) -> int | None:

@@ -6,16 +6,14 @@ from pgsched.integrations.installation import Installation
 from pgsched.integrations.kubernetes import wire
 from pgsched.integrations.kubernetes.answers import call, judged, path
 from pgsched.integrations.kubernetes.selectors import is_label_key
-from pgsched.integrations.volcano import pods as volcano
+from pgsched.integrations.registry import installed
 from pgsched.integrations.yunikorn import names
+from pgsched.integrations.yunikorn.records import CreatePlaceholder
 from pgsched.model.api import Call, Refused, Request
-from pgsched.model.effects import CreatePlaceholder
 
 IMAGE = "registry.k8s.io/pause:3.7"
 
 _NODE_CONSTRAINTS = ("nodeSelector", "tolerations", "affinity", "topologySpreadConstraints")
-# pgsched creates the pod with its own rights, so a task group may not have it name a user, or join another app.
-_WITHHELD = (names.USER_INFO, names.USERNAME, names.APP_ID, volcano.GROUP, volcano.GROUP_ALIAS, volcano.QUEUE)
 _FORBIDDEN, _ALREADY_EXISTS = 403, 409
 
 
@@ -58,8 +56,10 @@ def placeholder_pod(effect: CreatePlaceholder) -> dict[str, Any]:
 
 
 def _metadata(effect: CreatePlaceholder, copied: dict[str, str]) -> dict[str, Any]:
+    # pgsched creates the pod with its own rights, so a task group may not have it name a user, or join another app.
+    withheld = {mark for each in installed() for mark in each.marks}
     labels, annotations = (
-        {key: text for key, text in effect.group.template.get(part, {}).items() if key not in _WITHHELD}
+        {key: text for key, text in effect.group.template.get(part, {}).items() if key not in withheld}
         for part in ("labels", "annotations")
     )
     annotations = copied | annotations | {names.PLACEHOLDER: "true", names.TASK_GROUP_NAME: effect.group.name}

@@ -56,8 +56,8 @@ def configure(config: Config, data: Mapping[str, str] | None, named: bool) -> tu
     refreshes(data)  # A malformed value is an error now, not at the next change.
     config = replace(
         config,
-        placeholders=not _flag(data, _NO_GANGS, False),
-        placeholder_settings=_placeholder_settings(data),
+        pods_declare_gangs=not _flag(data, _NO_GANGS, False),
+        synthetic_pods=_placeholder_settings(data),
         volume_timeout_s=_seconds(data, _VOLUME_TIMEOUT, config.volume_timeout_s),
     )
     key = f"{data.get(_POLICY_GROUP, '').strip() or 'queues'}.yaml"

@@ -8,19 +8,14 @@ import zlib
 
 from msgspec.structs import replace
 
-from pgsched.integrations.installation import YUNIKORN, Installation
 from pgsched.integrations.kubernetes import config_maps, quantity, wire
 from pgsched.integrations.yaml_text import MAX_BYTES
 from pgsched.integrations.yunikorn import names
-from pgsched.integrations.yunikorn.config import CONFIG_MAPS, keeps
+from pgsched.integrations.yunikorn.config import keeps
 from pgsched.integrations.yunikorn.values import resource_name
-from pgsched.model.api import Decoded, Watched
+from pgsched.model.api import Decoded
 from pgsched.model.objects import ConfigMap, Namespace, PriorityClass
 from pgsched.model.resources import CPU, MEMORY, Resources
-
-
-def watched(installation: Installation) -> list[Watched]:
-    return config_maps.watched(installation.config_namespaces(YUNIKORN), CONFIG_MAPS, decode_config_map)
 
 
 def decode_config_map(raw: bytes) -> Decoded:

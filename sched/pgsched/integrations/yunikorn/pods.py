@@ -8,10 +8,11 @@ from pgsched.integrations.kubernetes import hints, wire
 from pgsched.integrations.kubernetes.quantity import truth
 from pgsched.integrations.yaml_text import quote
 from pgsched.integrations.yunikorn import names
-from pgsched.integrations.yunikorn.task_groups import read_groups, read_options
+from pgsched.integrations.yunikorn.task_groups import MOST_PLACEHOLDERS, read_groups, read_options
 from pgsched.model.caching import bounded_cache
-from pgsched.model.pods import MOST_PLACEHOLDERS, Member, PlaceholderGang
+from pgsched.model.pods import Member
 from pgsched.model.queue_specs import ANONYMOUS
+from pgsched.model.workload import PodSet
 
 _UNIQUE = "-uniqueautogen"
 _COPIED = (names.TASK_GROUPS, names.GANG_OPTIONS, hints.REQUIRED_TOPOLOGY, hints.PREFERRED_TOPOLOGY)
@@ -39,7 +40,7 @@ def member(pod: wire.Pod, base: Member) -> tuple[str, Member]:
         base,
         queue=queues[0] if queues else "",
         role=meta.annotations.get(names.TASK_GROUP_NAME, ""),
-        placeholder=_is_placeholder(meta),
+        synthetic=_is_placeholder(meta),
         warnings=(*base.warnings, *warnings),
     )
     app_id = ids[0] if ids else ""
@@ -47,7 +48,7 @@ def member(pod: wire.Pod, base: Member) -> tuple[str, Member]:
         app_id = f"{app_id.removesuffix(_UNIQUE)}-{meta.uid}"
     elif not app_id and (pod.spec.scheduler_name == YUNIKORN or _in_gang(meta)):
         app_id = f"yunikorn-{meta.namespace}-autogen"[:63]
-    found = protected(meta, identified(meta, _with_gang(pod, found)))
+    found = _with_gang(pod, found)
     if len(app_id) > limits.NAME_LENGTH:
         return "", replace(found, gang=None, invalid=f"{names.APP_ID} is longer than {limits.NAME_LENGTH} characters")
     return app_id, found
@@ -119,7 +120,7 @@ def _with_gang(pod: wire.Pod, member: Member) -> Member:
     try:
         groups, warnings = read_groups(text)
     except ValueError as error:
-        return replace(member, gang=PlaceholderGang((), 0, invalid=str(error)))
+        return replace(member, gang=PodSet(invalid=str(error)))
     if not groups:
         return member
     timeout_s, hard, ignored = read_options(annotations.get(names.GANG_OPTIONS, ""))
@@ -135,10 +136,10 @@ def _with_gang(pod: wire.Pod, member: Member) -> Member:
             "imagePullSecrets": [{"name": secret.name} for secret in spec.image_pull_secrets],
         },
     }
-    gang = PlaceholderGang(groups, timeout_s, hard, template)
+    gang = PodSet(children=groups, template=template, timeout_s=timeout_s, hard=hard)
     # Each placeholder carries the whole declaration. The engine refuses a gang that has too many.
     copies = min(sum(group.size for group in groups), MOST_PLACEHOLDERS)
     what = f"the size in bytes of {names.TASK_GROUPS} times the number of placeholders"
     if reason := limits.excess((what, copies * len(wire.encode(template)), limits.PLACEHOLDER_BYTES)):
         return replace(member, gang=gang, set_aside=reason)
-    return replace(member, gang=gang, warnings=() if member.placeholder else (*member.warnings, *warnings, *ignored))
+    return replace(member, gang=gang, warnings=() if member.synthetic else (*member.warnings, *warnings, *ignored))

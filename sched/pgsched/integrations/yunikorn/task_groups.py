@@ -10,10 +10,12 @@ from pgsched.integrations.kubernetes import quantity, wire
 from pgsched.integrations.yaml_text import quote, unknown
 from pgsched.integrations.yunikorn.names import GANG_OPTIONS, TASK_GROUPS
 from pgsched.model.caching import bounded_cache
-from pgsched.model.pods import TaskGroup
 from pgsched.model.resources import INT64_MAX, PODS
+from pgsched.model.workload import PodSet
 
 _TIMEOUT, _STYLE = "placeholderTimeoutInSeconds", "gangSchedulingStyle"
+
+MOST_PLACEHOLDERS = 10_000
 
 
 class _Group(wire.Wire):
@@ -33,13 +35,13 @@ _KEYS = {field.encode_name.lower(): field.encode_name for field in msgspec.struc
 
 
 @bounded_cache
-def read_groups(text: str) -> tuple[tuple[TaskGroup, ...], tuple[str, ...]]:
+def read_groups(text: str) -> tuple[tuple[PodSet, ...], tuple[str, ...]]:
     """The groups, and warnings. Raises ValueError, which names the field."""
     try:
         entries = wire.decode(text, list[dict[str, Any]])
     except ValueError as error:
         raise ValueError(f"{TASK_GROUPS} is not a JSON list of task groups: {error}") from None
-    groups: dict[str, TaskGroup] = {}
+    groups: dict[str, PodSet] = {}
     warnings = []
     for number, entry in enumerate(entries):
         where = f"{TASK_GROUPS}[{number}]"
@@ -55,7 +57,7 @@ def read_groups(text: str) -> tuple[tuple[TaskGroup, ...], tuple[str, ...]]:
     return tuple(groups.values()), tuple(warnings[:10])
 
 
-def _group(entry: dict[str, Any]) -> TaskGroup:
+def _group(entry: dict[str, Any]) -> PodSet:
     given = msgspec.convert(entry, _Group)
     if reason := limits.resource_excess("minResource", list(given.min_resource)):
         raise ValueError(reason)
@@ -72,7 +74,7 @@ def _group(entry: dict[str, Any]) -> TaskGroup:
     template = {key: value for key, value in msgspec.to_builtins(given).items() if value}
     del template["name"], template["minMember"]
     requests = quantity.resources(amounts) | {PODS: 1}
-    return TaskGroup(given.name, given.min_member, requests, template | {"minResource": amounts})
+    return PodSet(given.name, given.min_member, requests, template | {"minResource": amounts})
 
 
 def _check_passed_on(value: object, level: int) -> None:

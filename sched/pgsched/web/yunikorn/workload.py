@@ -77,7 +77,7 @@ def _live_parts(row: AppRow, pods: list[Member], reserved: list[str]) -> Json:
                 minResource=amounts(group.requests),
                 replaced=min(group.size, sum(pod.role == group.name and not pod.placeholder for pod in placed)),
             )
-            for group in (row.gang.groups if row.gang else ())
+            for group in (row.gang.children if row.gang else ())
         ],
     )
 

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from pgsched.engine.allocators.numa.alignment import align
 from pgsched.engine.allocators.numa.free_cpus import POLICIES, REFUSED, FreeCpus, taken_cpus
 from pgsched.engine.allocators.numa.reports import keep_up
-from pgsched.engine.plugin import Plugin, Ruling
+from pgsched.engine.framework.allocator import Allocator
+from pgsched.engine.plugin import Ruling
 from pgsched.model.decisions import Promise
 from pgsched.model.nodes import Amounts, Mask, Scores
 from pgsched.model.numa import NumaReport
@@ -17,8 +18,7 @@ from pgsched.model.tasks import Task
 _TOPICS = (NumaReport,)
 
 
-class NumaAware(Plugin):
-    ALWAYS = True
+class NumaAware(Allocator):
     ARGUMENTS = {"weight": int}
 
     def open(self) -> None:
@@ -63,4 +63,5 @@ class NumaAware(Plugin):
         yield Ruling("numa", cells == REFUSED, topics=_TOPICS, curable=True, conflict=not evicted, personal=False)
 
 
-PLUGIN = NumaAware
+ALLOCATOR = NumaAware
+NAME = "numa-aware"

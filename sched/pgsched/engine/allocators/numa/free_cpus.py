@@ -39,7 +39,7 @@ def taken_cpus(report: NumaReport) -> set[int]:
 
 
 class FreeCpus(Index):
-    """A lifted task stays listed, since the report still shows its CPUs."""
+    """A task that is assumed gone stays listed, since the report still shows its CPUs."""
 
     kinds = (NumaReport, NumaNote, Pod)
 
@@ -103,7 +103,7 @@ class FreeCpus(Index):
             return
         if node := self._node_of.get(task):
             self._outdate(node)
-            if task.lifted:
+            if task.assumed_gone:
                 return
             self._pinning.remove(self._node_of.pop(task), task)
         if sign > 0:
@@ -148,11 +148,11 @@ class FreeCpus(Index):
     def _count(self, report: NumaReport, now: float) -> set[int]:
         free, shown = set(report.free), self.shown(report, now)
         for task, cpus in shown.items():
-            free = free | cpus if task.lifted else free - cpus
+            free = free | cpus if task.assumed_gone else free - cpus
         free.difference_update(report.reserved)
         unplaced = []
         for task, need, promise, matched in self._users(report.key):
-            if not task.lifted and (unshown := need - len(shown.get(task, ()))) > 0:
+            if not task.assumed_gone and (unshown := need - len(shown.get(task, ()))) > 0:
                 promised = [cpu for cpu in matched or promise.cpus if cpu in free][:unshown]
                 free.difference_update(promised)
                 unplaced.append(unshown - len(promised))

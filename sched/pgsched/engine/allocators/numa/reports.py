@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from pgsched.engine.allocators.numa.free_cpus import FreeCpus, taken_cpus
+from pgsched.engine.framework.session import Session
 from pgsched.model.cluster import Index, Model
 from pgsched.model.effects import Notice, effect_key
 from pgsched.model.nodes import Node
 from pgsched.model.numa import DeleteNumaReport, NumaNote, NumaReport
 from pgsched.model.records import Record, Ref
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
 
 
 class Changed(Index):

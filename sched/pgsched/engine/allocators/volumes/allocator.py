@@ -6,7 +6,8 @@ from pgsched.engine.allocators.volumes import claims, holds, sharing
 from pgsched.engine.allocators.volumes.first_consumer import Unbound
 from pgsched.engine.allocators.volumes.mounts import SLOTS
 from pgsched.engine.allocators.volumes.reach import outside_zones, within
-from pgsched.engine.plugin import Plugin, Ruling
+from pgsched.engine.framework.allocator import Allocator
+from pgsched.engine.plugin import Ruling
 from pgsched.model.apps import App
 from pgsched.model.cluster import ROOM
 from pgsched.model.decisions import Promise
@@ -18,9 +19,7 @@ from pgsched.model.volumes import ClaimVolume, SelectNode, Volume
 from pgsched.model.waits import Code, Wait
 
 
-class Volumes(Plugin):
-    ALWAYS = True
-
+class Volumes(Allocator):
     def bears_on(self, task: Task) -> bool:
         return bool(task.pod.claims or task.shape.constraints.disks)
 
@@ -94,4 +93,4 @@ class Volumes(Plugin):
         return Unbound(self.model, task, waiting) if waiting else None
 
 
-PLUGIN = Volumes
+ALLOCATOR = Volumes

@@ -6,13 +6,12 @@ without showing the write can never show it, and that is all it takes to know of
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from msgspec.structs import replace
 
 from pgsched.engine.allocators.volumes import claims
 from pgsched.engine.allocators.volumes.available import AvailableVolumes, held_promises
 from pgsched.engine.framework.allocations import release
+from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.waits import tell
 from pgsched.model.decisions import Allocation, VolumePromise
 from pgsched.model.effects import Refusal, effect_key
@@ -20,9 +19,6 @@ from pgsched.model.records import Ref
 from pgsched.model.tasks import Status, Task
 from pgsched.model.volumes import ClaimVolume, SelectNode, Setbacks, Volume, VolumeClaim
 from pgsched.model.waits import Code, Wait
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
 
 _LONGEST_PAUSE_S = 30
 _REMEMBERED_REFUSALS = 32

@@ -30,7 +30,7 @@ class _Taken(NamedTuple):
 
 
 class Mounts(Index):
-    """A lifted task stays listed, without a stand: its attachments would go with it, and it is still on its node."""
+    """A task that is assumed gone stays listed: its attachments would go with it, and it is still on its node."""
 
     kinds = (AttachLimits, VolumeClaim, Attachment, Volume, StorageClass)
 
@@ -90,7 +90,7 @@ class Mounts(Index):
         if task in self._listed:
             node, old = self._listed[task]
             self._stale.add(node)
-            if task.lifted:
+            if task.assumed_gone:
                 return
             del self._listed[task]
             self._mounting.remove(node, task)
@@ -177,7 +177,7 @@ class Mounts(Index):
             used, going = Counter[Slot](), set[Slot]()
             for task, usage in self._mounting[node].items():
                 slots = set(self.slots(usage.namespace, usage.claims, usage.shape.constraints.disks))
-                (going if task.lifted else used).update(slots)
+                (going if task.assumed_gone else used).update(slots)
             attached = {
                 (each.driver, volume.handle)
                 for each in self._attachments[node].values()

@@ -21,7 +21,7 @@ def disk_conflicts(model: Model, task: Task) -> Iterator[Ruling]:
         for identity, reads in task.shape.constraints.disks
         for other_reads in ((False,) if reads else (False, True))
         for other, node in users[identity, other_reads].items()
-        if not other.lifted
+        if not other.assumed_gone
     ]
     if taken:
         yield Ruling("disk_conflict", only(model.nodes, *taken), curable=True, conflict=True, personal=False)

@@ -6,13 +6,20 @@ from collections.abc import Mapping
 from typing import Any
 
 from pgsched.engine.framework.session import Session
-from pgsched.engine.lifecycle import apps
 from pgsched.engine.plugin import Plugin
+from pgsched.integrations.installation import VOLCANO
+from pgsched.integrations.volcano.status import (
+    SCHEDULED,
+    UNSCHEDULABLE,
+    GroupPhase,
+    GroupStatus,
+    ReportGroup,
+    group_status,
+)
 from pgsched.model.apps import App
 from pgsched.model.cluster import Index, Model
-from pgsched.model.decisions import QueueRow
 from pgsched.model.effects import effect_key
-from pgsched.model.groups import SCHEDULED, UNSCHEDULABLE, Group, GroupPhase, GroupStatus, ReportGroup
+from pgsched.model.groups import Group
 from pgsched.model.pods import Pod
 from pgsched.model.records import Ref
 from pgsched.model.tasks import Status
@@ -62,13 +69,14 @@ class Groups(Plugin):
         super().__init__(session, arguments)
         self._sent: dict[str, tuple[Ref, GroupStatus, float]] = {}
 
-    def advance(self, app: App) -> None:
-        """Without the enqueue action, every group is admitted as soon as it may be."""
-        if app.group and app.queue and app.row.admitted_at is None and "enqueue" not in self.model.config.actions:
-            if apps.obstacle(self.session, app):
-                self.session.revisit_on(QueueRow, app)
-            else:
-                apps.admit(self.session, app)
+    def job_valid(self, app: App) -> Wait | None:
+        if app.tasks or app.row.admitted_at is not None or app.row.dialect != VOLCANO:
+            return None
+        if not (rivals := self.model.index(PodGroupOwnership).rivals):
+            return None
+        self.session.retry_on(PodGroupOwnership)
+        why = f"it runs in pod {min(rivals.values())}, so groups without pods are left to it"
+        return Wait(Code.OTHER_SCHEDULER, "Volcano's scheduler", why)
 
     def close(self) -> None:
         groups = self.model.all(Group)
@@ -82,6 +90,8 @@ class Groups(Plugin):
     def _report(self, key: str, ownership: PodGroupOwnership) -> None:
         session, app = self.session, self.model.apps.get(key)
         sent = self._sent.pop(key, None)
+        if app and app.group and app.group.dialect != VOLCANO:
+            return
         if not (app and app.group and ownership.is_ours(app)):
             if sent:
                 session.withdraw(effect_key(ReportGroup, sent[0]))
@@ -89,11 +99,11 @@ class Groups(Plugin):
                 session.revisit_on(PodGroupOwnership, app)
             return
         group = app.group
-        if group.status.phase == "Completed" and not app.live:
+        if group.finished and not app.live:
             return  # Its pods may since have been cleaned up.
         status, wait = _status(app, ownership.running[key])
         target = Ref("PodGroup", group.namespace, group.name, group.uid)
-        if status == group.status:
+        if status == group_status(group):
             if sent and sent[1] != status:
                 session.withdraw(effect_key(ReportGroup, sent[0]))
             return

@@ -7,20 +7,21 @@ from typing import Any
 
 from pgsched.engine.framework.session import Session
 from pgsched.engine.plugin import Plugin
-from pgsched.engine.queue_tree.origins import declared
+from pgsched.integrations.installation import VOLCANO
 from pgsched.integrations.volcano.plugins.groups import RESEND_S, PodGroupOwnership
-from pgsched.model.cluster import Index, Model
-from pgsched.model.decisions import QueueRow
-from pgsched.model.effects import Notice
-from pgsched.model.groups import (
-    DEFAULT_QUEUE,
+from pgsched.integrations.volcano.status import (
     CreateQueue,
-    Group,
-    QueueObject,
     QueueStatus,
     ReleaseQueueState,
     ReportQueue,
+    group_status,
+    queue_status,
 )
+from pgsched.model.cluster import Index, Model
+from pgsched.model.decisions import QueueRow
+from pgsched.model.declared_queues import declared
+from pgsched.model.effects import Notice
+from pgsched.model.groups import DEFAULT_QUEUE, Group, QueueObject
 from pgsched.model.objects import Namespace
 from pgsched.model.queue_specs import ROOT
 from pgsched.model.queues import Queue
@@ -62,13 +63,13 @@ class Activity(Index):
             self.changed_names.add(new.spec.object_name)
 
     def _group_changed(self, old: Group | None, new: Group | None) -> None:
-        if old:
+        if old and old.dialect == VOLCANO:
             self._count(*self._counted.pop(old.key), -1)
-        if new:
+        if new and new.dialect == VOLCANO:
             namespace = self.model.all(Namespace).get(new.namespace)
             name = new.queue or (namespace and namespace.default_queue) or DEFAULT_QUEUE
-            self._counted[new.key] = name, new.status.phase
-            self._count(name, new.status.phase, 1)
+            self._counted[new.key] = name, group_status(new).phase
+            self._count(*self._counted[new.key], 1)
 
     def charge_changed(self, task: Task, usage: QueueUsage, sign: int) -> None:
         if usage.queue and usage.status in HAS_ROOM:
@@ -92,9 +93,10 @@ class OwnedStates(Index):
         self.release_at: dict[str, float] = {}
 
     def record_changed(self, old: Any, new: Any) -> None:
-        if new is None or new.state_owner is None:
+        before, after = (each and queue_status(each).state_owner for each in (old, new))
+        if after is None:
             self.release_at.pop((old or new).key, None)
-        elif old is None or old.state_owner != new.state_owner:
+        elif before != after:
             self.release_at[new.key] = -inf
 
 
@@ -120,7 +122,7 @@ class QueueStatuses(Plugin):
             if name in objects:
                 self._created.pop(name, None)
             else:
-                self._create(name, served=bool(objects or model.all(Group)))
+                self._create(name, served=bool(objects or (model.all(Group) and model.index(Activity).phases)))
         self._warn_of_flaws()
         if objects or self._unsettled:
             activity = model.index(Activity)
@@ -134,8 +136,8 @@ class QueueStatuses(Plugin):
         session, release_at = self.session, self.model.index(OwnedStates).release_at
         for name, due in release_at.items():
             found = self.model.all(QueueObject)[name]
-            if due <= session.now and found.state_owner is not None:
-                session.emit(ReleaseQueueState(Ref("Queue", "", name, found.uid), found.state_owner))
+            if due <= session.now and (owner := queue_status(found).state_owner) is not None:
+                session.emit(ReleaseQueueState(Ref("Queue", "", name, found.uid), owner))
                 release_at[name] = session.now + RESEND_S
             session.wake_at(release_at[name])
 
@@ -172,7 +174,7 @@ class QueueStatuses(Plugin):
         """Returns whether the object says what it should, or is gone."""
         session, found = self.session, self.model.all(QueueObject).get(name)
         last, sent_at = self._sent.get(name, (None, -inf))
-        if found is None or (report := self._report(found, activity)).status == found.status:
+        if found is None or (report := self._report(found, activity)).status == queue_status(found):
             if last and sent_at + _PAUSE_S > session.now and found:
                 return False  # Only so that the pause is remembered.
             self._sent.pop(name, None)
@@ -185,11 +187,12 @@ class QueueStatuses(Plugin):
         return False
 
     def _report(self, found: QueueObject, activity: Activity) -> ReportQueue:
-        name, before = found.key, found.status
+        name, before = found.key, queue_status(found)
         queue, phases = activity.queues.get(name), activity.phases.get(name, Counter())
         allocated = dict(queue.staying) if queue else {}
         state = "Closed" if before.state == "Closing" and not phases else before.state or "Open"
-        status = QueueStatus(state, allocated, {phase: count for phase, count in phases.items() if phase and count})
+        groups = {phase: count for phase, count in phases.items() if phase and count}
+        status = QueueStatus(state, allocated, groups, before.state_owner)
         dropped = tuple(sorted(before.allocated.keys() - allocated.keys()))
         version = found.version if state != before.state else ""
         return ReportQueue(Ref("Queue", "", name, found.uid), status, dropped, version)

@@ -1,63 +1,75 @@
-"""Evicts as YuniKorn does: for a queue that is under its guarantee, and for a DaemonSet's pod on its node."""
+"""Evicts as YuniKorn does: for a DaemonSet's pod on its node, and for a queue that is under its guarantee."""
 
 import numpy as np
 
-from pgsched.engine.framework.session import Session
+from pgsched.engine.framework.eviction_rule import EvictionRule
+from pgsched.engine.framework.victims import Running
 from pgsched.engine.plugin import PreemptionRequest
-from pgsched.engine.preemption.search import Contest
 from pgsched.integrations.yunikorn import preemption_rules as laws
+from pgsched.model.apps import App
 from pgsched.model.tasks import Task
 from pgsched.model.waits import Code
 
-DAEMON_SET = "daemonset"
-_RETRY_S = 15
-"""Guarantees come into reach without any room being freed for the claimant, so nothing would wake it."""
+_POLL_S = 15
+"""Guarantees come into reach without any room being freed for the preemptor, so nothing would wake it."""
 
 
-def run(session: Session) -> None:
-    model = session.model
+class ForDaemonSet(EvictionRule):
+    NAME = "daemonset"
 
-    def has_quota(preemptor: PreemptionRequest) -> bool:
-        return preemptor.tasks[0].pod.daemon and session.hooks.allocatable(preemptor.app, preemptor.requests) is None
+    def applies_to(self, app: App) -> bool:
+        return laws.governs(self.model, app.row.dialect) and any(task.pod.daemon for task in app.pending.values())
 
-    def on_its_node(preemptor: PreemptionRequest) -> list[Task]:
-        session.retry_at(session.now + _RETRY_S)
-        rows = np.flatnonzero(session.fit.allowed(preemptor.tasks[0].shape))
-        standing = (task for row in rows for task in model.nodes.tasks[row].values())
-        return [task for task in standing if laws.subject(model, task) and task.priority <= preemptor.priority]
+    def entitled(self, preemptor: PreemptionRequest) -> bool:
+        limit = self.session.hooks.allocatable(preemptor.app, preemptor.requests)
+        return preemptor.tasks[0].pod.daemon and limit is None
 
-    def is_owed(preemptor: PreemptionRequest) -> bool:
-        queue = preemptor.app.queue
+    def candidates(self, preemptor: PreemptionRequest) -> list[Task]:
+        self.session.poll_after(_POLL_S)
+        rows = np.flatnonzero(self.session.fit.allowed(preemptor.tasks[0].shape))
+        residents = (task for row in rows for task in self.model.nodes.tasks[row].values())
+        return [task for task in residents if laws.subject(self.model, task) and task.priority <= preemptor.priority]
+
+
+class ForGuarantee(EvictionRule):
+    NAME = laws.GUARANTEE
+
+    def applies_to(self, app: App) -> bool:
+        lineage = app.queue.lineage if app.queue else ()
+        return laws.governs(self.model, app.row.dialect) and any(queue.spec.guaranteed for queue in lineage)
+
+    def entitled(self, preemptor: PreemptionRequest) -> bool:
+        session, queue = self.session, preemptor.app.queue
         assert queue
         if preemptor.tasks[0].pod.daemon:
             return False
         due = max(task.pod.created_at for task in preemptor.tasks) + queue.spec.preemption_delay_s
-        session.retry_at(due if due > session.now else session.now + _RETRY_S)
-        if due > session.now or not laws.within_guarantee(model, queue, preemptor.requests):
+        if due > session.now:
+            session.retry_at(due)
+            return False
+        session.poll_after(_POLL_S)
+        if not laws.within_guarantee(self.model, queue, preemptor.requests):
             return False
         limit = session.hooks.allocatable(preemptor.app, preemptor.requests)
         return limit is None or all(each.code is Code.QUEUE_MAXIMUM for each in (limit, *limit.also))
 
-    def over_theirs(preemptor: PreemptionRequest) -> list[Task]:
-        own = preemptor.app.queue
+    def candidates(self, preemptor: PreemptionRequest) -> list[Task]:
+        model, own, requests = self.model, preemptor.app.queue, preemptor.requests
         assert own
         found: list[Task] = []
-        holders = laws.guarantors(own, preemptor.requests).values()
-        for queue in laws.givers(laws.fence(own, preemptor.requests)):
+        holders = laws.guarantors(own, requests).values()
+        for queue in laws.givers(laws.fence(own, requests)):
             # Taking from under the same guarantee brings it no nearer, and the loser could take it back.
             if all(holder in queue.lineage for holder in holders):
                 continue
             above = laws.apart(queue, own)
-            if not laws.can_spare(model, above, dict.fromkeys(preemptor.requests, 1), preemptor):
+            if not laws.can_spare(model, above, dict.fromkeys(requests, 1), preemptor):
                 continue
             highest = laws.priority_beyond(laws.apart(own, queue), preemptor.priority)
             lower = {each for each in queue.priorities if laws.priority_beyond(above, each) <= highest}
-            tasks = (task for app in queue.apps.values() for task in app.tasks.values()) if lower else ()
+            tasks = model.index(Running).by_queue[queue] if lower else ()
             found += (task for task in tasks if task.priority in lower and laws.subject(model, task))
         return found
 
-    wanting = [each for each in session.wanting() if laws.governs(model, each.app.row.dialect)]
-    daemons = [each for each in wanting if any(task.pod.daemon for task in each.app.pending.values())]
-    Contest(session, DAEMON_SET, has_quota, on_its_node).run(daemons)
-    owed = [each for each in wanting if each.app.queue and any(up.spec.guaranteed for up in each.app.queue.lineage)]
-    Contest(session, laws.GUARANTEE, is_owed, over_theirs).run(owed)
+
+RULES = ForDaemonSet, ForGuarantee

@@ -2,12 +2,11 @@
 
 from pgsched.engine.framework.eviction import evict
 from pgsched.engine.framework.session import Session
-from pgsched.engine.framework.victims import may_shed
+from pgsched.engine.framework.victims import available_now, in_eviction_order, may_shed
 from pgsched.engine.plugin import PreemptionRequest
-from pgsched.engine.preemption.candidates import VictimCandidates
 from pgsched.integrations.yunikorn import preemption_rules as laws
+from pgsched.integrations.yunikorn.records import Overrun
 from pgsched.model.cluster import Model
-from pgsched.model.queue_specs import Overrun
 from pgsched.model.queues import Queue
 from pgsched.model.stranded import Stranded
 
@@ -40,7 +39,7 @@ def _excess(model: Model, queue: Queue) -> list[str]:
 def _shed(session: Session, top: Queue) -> None:
     apps = [app for queue in laws.givers(top) for app in queue.apps.values()]
     running = [task for app in apps for task in app.tasks.values() if laws.subject(session.model, task)]
-    for task in VictimCandidates(session, PreemptionRequest(QUOTA, apps[0], (), {}), running).rank if running else ():
+    for task in in_eviction_order(session, available_now(session, running)):
         requests = task.shape.requests
         assert task.app.queue
         if not (excess := _excess(session.model, top)):

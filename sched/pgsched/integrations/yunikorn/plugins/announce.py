@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from pgsched.engine.framework.session import Session
 from pgsched.engine.plugin import Plugin
 from pgsched.model.cluster import Index, Model
 from pgsched.model.decisions import AppRow, TaskRow
@@ -14,9 +15,6 @@ from pgsched.model.nodes import Node
 from pgsched.model.records import Ref
 from pgsched.model.states import TaskEvent
 from pgsched.model.waits import CONFIGURED_MAXIMUMS, LACK_OF_ROOM
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
 
 _STEPS: dict[str, tuple[tuple[str, str, bool], ...]] = {
     TaskEvent.SUBMIT: (("Scheduling", "{pod} is queued and waiting for allocation", False),),
@@ -77,7 +75,7 @@ class Announce(Plugin):
     def _steps(self, entry: Transitions, app: AppRow) -> None:
         task = self.model.tasks.get(entry.uid)
         # A placeholder's steps are told for its gang as a whole, and a pod that has gone has no readers.
-        if task and task.exists and not task.member.placeholder:
+        if task and task.exists and not task.member.synthetic:
             for reason, note, warning in (step for event in entry.events for step in _STEPS.get(event, ())):
                 text = note.format(pod=f"{entry.namespace}/{entry.name}", node=task.pod.node, app=app)
                 self.session.emit(Notice(task.pod.ref, reason, text, reason, warning))
@@ -93,7 +91,7 @@ class Announce(Plugin):
         self.session.emit(Notice(Ref("Pod", held.namespace, held.pod, held.key), reason, note, reason, True))
 
     def _new_waits(self) -> None:
-        for kind, uid in self.session.written((0, 0, 0, 0)):
+        for kind, uid in self.session.written():
             task = self.model.tasks.get(uid) if kind is TaskRow else None
             if not (task and task.row and task.row.wait and task.row.wait_since == self.session.now):
                 continue
@@ -101,7 +99,7 @@ class Announce(Plugin):
             if task.member.dialect in self.dialects and code in LACK_OF_ROOM | CONFIGURED_MAXIMUMS:
                 lacks = "room" if code in LACK_OF_ROOM else "quota"
                 note = f"Task {task.row.namespace}/{task.row.name} is waiting for {lacks}"
-                if not task.member.placeholder:
+                if not task.member.synthetic:
                     self.session.emit(Notice(task.pod.ref, "PodUnschedulable", note, "PodUnschedulable"))
 
 

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from pgsched.engine.framework.session import Session
 from pgsched.engine.plugin import Plugin
 from pgsched.model.nodes import Scores
 from pgsched.model.resources import CPU, MEMORY
 from pgsched.model.tasks import Task
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
 
 _WEIGHT = "weight."
 

@@ -11,29 +11,28 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pgsched.engine.framework.allocations import EFFECT_LIFE_S
-from pgsched.engine.framework.transitions import move_app, update_app
+from pgsched.engine.framework.session import Session
+from pgsched.engine.framework.termination import delete_pod, fail_app
+from pgsched.engine.framework.transitions import move_app, move_task, update_app
 from pgsched.engine.framework.waits import tell
-from pgsched.engine.lifecycle import apps, tasks
 from pgsched.engine.plugin import Plugin
-from pgsched.engine.plugins.limits import too_many_apps
 from pgsched.integrations.yunikorn.handover import Placeholders, announce, hand_over
+from pgsched.integrations.yunikorn.records import CreatePlaceholder
+from pgsched.integrations.yunikorn.task_groups import MOST_PLACEHOLDERS
 from pgsched.model.apps import App
 from pgsched.model.cluster import QUOTA
 from pgsched.model.decisions import AppRow
-from pgsched.model.effects import CreatePlaceholder, DeletePod, Notice, Refusal, effect_key
-from pgsched.model.pods import MOST_PLACEHOLDERS, PlaceholderGang, TaskGroup
+from pgsched.model.effects import DeletePod, Notice, Refusal, effect_key
 from pgsched.model.queues import Queue
 from pgsched.model.records import Ref
 from pgsched.model.resources import PODS, Resources, add, written
-from pgsched.model.states import AppEvent, AppState, TaskState
+from pgsched.model.states import AppEvent, AppState, TaskEvent, TaskState
 from pgsched.model.tasks import Status, Task
 from pgsched.model.waits import Code, Wait, shortages
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
+from pgsched.model.workload import PodSet
 
 DEFAULT_TIMEOUT_S = 15 * 60
 TIMED_OUT = "ResourceReservationTimeout"
@@ -80,9 +79,8 @@ class PlaceholderGangs(Plugin):
         for app in list(self.placeholders.by_app):
             if not (app.exists and app.row.state is AppState.RUNNING):
                 continue
-            if app.pending and app in session.agenda:
+            if app.pending and app in session.woken:
                 session.serve(app, hand_over)
-                session.wake(app)
             if app.row.deadline is not None and app.row.deadline <= session.now:
                 session.guard(self._expire_unused, app)
 
@@ -97,14 +95,14 @@ class PlaceholderGangs(Plugin):
                     tell(self.session, task, wait)
                     announce(self.session, app, "PlaceholderCreateFailed", f"keeps trying, but {note}", warning=True)
 
-    def _begin(self, app: App, gang: PlaceholderGang) -> None:
+    def _begin(self, app: App, gang: PodSet) -> None:
         session, own = self.session, _own_pods(app)
         timeout_s = gang.timeout_s or DEFAULT_TIMEOUT_S
         if any(task.allocation for task in own):
             move_app(session, app, AppEvent.RUN, deadline=session.now + timeout_s)
         elif all(task.pod.gated for task in own):
             return
-        elif wait := too_many_apps(self.model, app):
+        elif wait := session.limits.refusal(app, {}):
             for task in own:
                 tell(session, task, wait)
             for each in (wait, *wait.also):
@@ -117,10 +115,11 @@ class PlaceholderGangs(Plugin):
             if start + timeout_s > session.now:
                 announce(session, app, "CreatingPlaceholders", "creating placeholders")
 
-    def _reserve(self, app: App, gang: PlaceholderGang) -> None:
+    def _reserve(self, app: App, gang: PodSet) -> None:
         session, deadline = self.session, app.row.deadline
         assert deadline is not None
-        lacking = Counter({group.name: group.size for group in gang.groups})
+        self._submit_placeholders(app)
+        lacking = Counter({group.name: group.size for group in gang.children})
         kept = []
         for task in sorted(self.placeholders.live(app), key=lambda task: not task.allocation):
             if task.status is Status.LEAVING or task.pod.gone_by or (task.row and task.row.state is TaskState.KILLING):
@@ -129,7 +128,7 @@ class PlaceholderGangs(Plugin):
                 lacking[task.member.role] -= 1
                 kept.append(task)
             else:
-                tasks.delete(session, task)
+                delete_pod(session, task)
         if not lacking.total() and all(task.status is Status.PLACED for task in kept):
             if all(task.pod.node for task in kept):
                 self._stop_creating(app)
@@ -143,7 +142,17 @@ class PlaceholderGangs(Plugin):
             if lacking.total():
                 self._create(app, gang, lacking)
 
-    def _create(self, app: App, gang: PlaceholderGang, lacking: Counter[str]) -> None:
+    def _submit_placeholders(self, app: App) -> None:
+        """The app's own pods wait behind them."""
+        for task in list(app.tasks.values()):
+            if not (task.is_live and task.row and task.row.state is TaskState.PENDING):
+                continue
+            if task.member.synthetic:
+                move_task(self.session, task, TaskEvent.SUBMIT)
+            elif task.pod.gone_by is None and not (task.row.wait and task.row.wait.code is Code.PLACEHOLDERS):
+                tell(self.session, task, Wait(Code.PLACEHOLDERS, app.row.id))
+
+    def _create(self, app: App, gang: PodSet, lacking: Counter[str]) -> None:
         session = self.session
         if self._create_after.get(app.row.uid, 0) <= session.now:
             self._create_after = {uid: at for uid, at in self._create_after.items() if at > session.now}
@@ -152,10 +161,10 @@ class PlaceholderGangs(Plugin):
             if all(task.pod.ref != app.row.originator for task in own):
                 # Kubernetes would collect placeholders whose owner has gone.
                 update_app(session, app, originator=min(own, key=session.hooks.task_key).pod.ref)
-            row, settings = app.row, self.model.config.placeholder_settings
+            row, settings = app.row, self.model.config.synthetic_pods
             assert row.originator
             taken = {task.pod.name for task in self.placeholders.by_app.get(app, ())}
-            for group in gang.groups:
+            for group in gang.children:
                 free = (target for target in _targets(row, group) if target.name not in taken)
                 for target in islice(free, lacking[group.name]):
                     session.emit(
@@ -164,11 +173,11 @@ class PlaceholderGangs(Plugin):
         session.wake_at(self._create_after[app.row.uid], app)
 
     def _stop_creating(self, app: App) -> None:
-        for group in app.row.gang.groups if app.row.gang else ():
+        for group in app.row.gang.children if app.row.gang else ():
             for target in _targets(app.row, group):
                 self.session.withdraw(effect_key(CreatePlaceholder, target))
 
-    def _time_out(self, app: App, gang: PlaceholderGang, placed: list[Task]) -> None:
+    def _time_out(self, app: App, gang: PodSet, placed: list[Task]) -> None:
         session, wait = self.session, app.row.wait
         text = (
             f"{len(placed)} of {app.minimum} placeholders were placed within {gang.timeout_s or DEFAULT_TIMEOUT_S:g} s"
@@ -179,7 +188,7 @@ class PlaceholderGangs(Plugin):
         if gang.hard and any(task.member.remade for task in _own_pods(app)):
             self._go_on_waiting(app, placed, text)
         elif gang.hard:
-            apps.fail(session, app, TIMED_OUT, text)
+            fail_app(session, app, TIMED_OUT, text)
         else:
             move_app(session, app, AppEvent.RESUME)
             announce(session, app, "GangSchedulingFailed", "resuming as non-gang application (Soft)", warning=True)
@@ -188,7 +197,7 @@ class PlaceholderGangs(Plugin):
         """Failing its pods would only bring new ones. It gives back the room that it has, and tries again."""
         session = self.session
         for task in placed:
-            tasks.delete(session, task)
+            delete_pod(session, task)
         for task in _own_pods(app):
             tell(session, task, Wait(Code.PLACEHOLDERS, app.row.id, why))
         update_app(session, app, deadline=session.now + DEFAULT_TIMEOUT_S)
@@ -199,7 +208,7 @@ class PlaceholderGangs(Plugin):
         deadline = app.row.deadline
         for task in self.placeholders.live(app):
             if deadline is None or not task.pod.node:
-                tasks.delete(self.session, task)
+                delete_pod(self.session, task)
         if deadline is not None and not self.placeholders.live(app):
             update_app(self.session, app, deadline=None)
         elif deadline is not None:
@@ -209,7 +218,7 @@ class PlaceholderGangs(Plugin):
         session = self.session
         unused = [task for task in self.placeholders.live(app) if task.status is Status.PLACED]
         for task in unused:
-            tasks.delete(session, task)
+            delete_pod(session, task)
         move_app(session, app, AppEvent.RELEASE, deadline=None)
         session.app_alarms.cancel(app.key)
         session.touch(app.key)
@@ -223,7 +232,7 @@ class PlaceholderGangs(Plugin):
 
     def _release(self, app: App) -> None:
         for task in self.placeholders.live(app):
-            tasks.delete(self.session, task)
+            delete_pod(self.session, task)
         if app.row.deadline is not None and app.row.state is not AppState.RUNNING:
             self._stop_creating(app)
             if app.row.state is not AppState.RESERVING:
@@ -242,10 +251,10 @@ class PlaceholderGangs(Plugin):
 
 
 def _own_pods(app: App) -> list[Task]:
-    return [task for task in app.tasks.values() if tasks.is_live(task) and not task.member.placeholder]
+    return [task for task in app.tasks.values() if task.is_live and not task.member.synthetic]
 
 
-def _targets(row: AppRow, group: TaskGroup) -> Iterator[Ref]:
+def _targets(row: AppRow, group: PodSet) -> Iterator[Ref]:
     """The names follow from the app, so a create that is repeated makes no twin."""
     stem = re.sub("[^a-z0-9]", "-", f"tg-{row.id[:28]}-{group.name[:20]}".lower())
     for number in range(group.size):
@@ -253,9 +262,9 @@ def _targets(row: AppRow, group: TaskGroup) -> Iterator[Ref]:
         yield Ref("Pod", row.namespace, f"{stem}-{base64.b32encode(digest[:10]).decode()[:10].lower()}")
 
 
-def _never_fits(gang: PlaceholderGang, leaf: Queue) -> str:
+def _never_fits(gang: PodSet, leaf: Queue) -> str:
     total: Resources = {}
-    for group in gang.groups:
+    for group in gang.children:
         add(total, group.requests, group.size)
     if total[PODS] > MOST_PLACEHOLDERS:
         return f"its task groups ask for {total[PODS]} placeholders, and an app may have at most {MOST_PLACEHOLDERS}"

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from pgsched.engine.framework.session import Session
 from pgsched.engine.plugin import Plugin, PreemptionRequest, SortKey
 from pgsched.integrations.yunikorn import preemption_rules as laws
 from pgsched.model.apps import App
@@ -14,9 +15,6 @@ from pgsched.model.decisions import QueueRow
 from pgsched.model.queues import Queue
 from pgsched.model.resources import CPU, MEMORY, PODS, dominant_share
 from pgsched.model.tasks import QueueUsage, Status, Task
-
-if TYPE_CHECKING:
-    from pgsched.engine.framework.session import Session
 
 
 class PendingPriorities(Index):

@@ -1,7 +1,5 @@
 """Reads other schedulers' pods as if they were pgsched's, for `--shadow` to record."""
 
-from collections.abc import Container
-
 import msgspec
 from msgspec.structs import replace
 
@@ -35,8 +33,8 @@ class _Everyone:
         return True
 
 
-def decode_pod(scheduler_names: frozenset[str], raw: bytes, volcano_namespaces: Container[str] = ()) -> Decoded:
-    key, pod = pods.decode_pod(scheduler_names or _Everyone(), raw, volcano_namespaces)
+def decode_pod(scheduler_names: frozenset[str], raw: bytes, own_namespace: str = "") -> Decoded:
+    key, pod = pods.decode_pod(scheduler_names or _Everyone(), raw, own_namespace)
     if not (isinstance(pod, Pod) and pod.member) or pod.node:
         return key, pod
     unbound = wire.decode(raw, _Unbound)

@@ -1,0 +1,42 @@
+"""What holds an app or a task back, whatever room there is."""
+
+from pgsched.engine.framework.attempts import Miss
+from pgsched.engine.framework.session import Session
+from pgsched.model.apps import App
+from pgsched.model.tasks import Task
+from pgsched.model.waits import Code, Wait
+
+
+def app_obstacle(session: Session, app: App) -> Wait | None:
+    """Why nothing of an app that has a queue may be admitted or placed."""
+    row, group = app.row, app.group
+    if why := session.model.rules(row.dialect).on_hold:
+        return Wait(Code.CONFIG_MISSING, detail=why)
+    if row.needs_group and group is None:
+        return Wait(Code.GROUP_MISSING, row.id)
+    if group and group.invalid:
+        return Wait(Code.INVALID, detail=group.invalid)
+    if group and group.unsupported:
+        return Wait(Code.UNSUPPORTED, group.unsupported)
+    return session.hooks.job_valid(app)
+
+
+def task_obstacle(session: Session, task: Task) -> Miss | None:
+    member, row = task.member, task.row
+    if member.set_aside:
+        return Miss(Wait(Code.SET_ASIDE, detail=member.set_aside), personal=True)
+    if member.invalid:
+        return Miss(Wait(Code.INVALID, detail=member.invalid), personal=True)
+    if member.unsupported:
+        return Miss(Wait(Code.UNSUPPORTED, member.unsupported), personal=True)
+    if task.app.group and not member.needs_group:
+        return Miss(namesake_wait(task.app), personal=True)
+    if row and row.retry_at is not None and row.retry_at > session.now:
+        session.retry_at(row.retry_at)
+        return Miss(row.wait or Wait(Code.BIND_REFUSED), personal=True)
+    wait = session.hooks.pre_predicate(task)
+    return Miss(wait, personal=True) if wait else None
+
+
+def namesake_wait(app: App) -> Wait:
+    return Wait(Code.INVALID, detail=f"{app.row.id} names both a PodGroup and another app here: rename one of them")

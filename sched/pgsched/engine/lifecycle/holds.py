@@ -1,0 +1,100 @@
+"""Allocations that have their room and may not bind yet: for victims, for volumes, or for the rest of their gang."""
+
+from collections import Counter
+
+from msgspec.structs import replace
+
+from pgsched.engine.framework.allocations import release
+from pgsched.engine.framework.session import Session
+from pgsched.engine.framework.statement import Statement
+from pgsched.engine.framework.transitions import move_task
+from pgsched.engine.framework.waits import tell
+from pgsched.model.apps import App
+from pgsched.model.effects import Bind, ReportWait, effect_key
+from pgsched.model.nodes import Node
+from pgsched.model.pods import Pod
+from pgsched.model.tasks import Status, Task
+from pgsched.model.waits import Code, Wait
+
+
+def settle_holds(session: Session, app: App) -> None:
+    """Bind the app's held tasks that are ready, release those that never will be, and say why the others wait."""
+    waits: dict[Task, Wait | None] = {}
+    for task in [task for task in app.tasks.values() if task.status is Status.HELD]:
+        assert task.allocation and task.allocation.held_until is not None
+        wait = _obstacle(session, task)
+        if wait and task.allocation.held_until <= session.now:
+            release(session, task, "refused" if wait.code is Code.BIND_REFUSED else "expired")
+        elif not _still_fits(session, task, ready=wait is None):
+            release(session, task, "superseded")
+        else:
+            waits[task] = wait
+    if app.lacks_room():
+        for task in waits:
+            release(session, task, "withdrawn")
+        return
+    ready = [task for task, wait in waits.items() if wait is None]
+    coming = Counter(name for task in ready for name in ("", *app.sets_of(task.member.role)))
+    complete = all(
+        app.count(*app.counting, role=role) + coming[role] >= need
+        for role, need in (("", app.minimum), *app.minimums.items())
+    )
+    for task, wait in waits.items():
+        allocation = task.allocation
+        assert allocation and allocation.held_until is not None and task.row
+        if wait is None and complete:
+            if task.row.wait:
+                session.withdraw(effect_key(ReportWait, task.pod.ref))
+            move_task(session, task)
+            session.put(replace(allocation, held_until=None, after=()))
+            session.emit(Bind(task.pod.ref, allocation.node))
+            continue
+        session.revisit_on((Node, allocation.node), app)
+        if wait:
+            session.wake_at(allocation.held_until, app)
+        if not (wait and wait.code is Code.VICTIMS_LEAVING and _awaits_only_our_own(session, task)):
+            tell(session, task, wait or Wait(Code.GANG_HELD, allocation.node))
+
+
+def _awaits_only_our_own(session: Session, task: Task) -> bool:
+    """Pods that pgsched made for the same app go at once, so the task has nothing to report."""
+    assert task.allocation
+    awaited = [other for uid in task.allocation.after if (other := session.model.tasks.get(uid)) and other.node_usage]
+    return all(other.uid in task.app.tasks and other.pod.member and other.member.synthetic for other in awaited)
+
+
+def _obstacle(session: Session, task: Task) -> Wait | None:
+    assert task.allocation and task.row
+    if task.row.wait and task.row.wait.code is Code.BIND_REFUSED:
+        return task.row.wait
+    tasks = session.model.tasks
+    if staying := [uid for uid in task.allocation.after if uid in tasks and tasks[uid].node_usage]:
+        for uid in staying:
+            session.revisit_on((Pod, uid), task.app)
+        return Wait(Code.VICTIMS_LEAVING, task.allocation.node)
+    return session.hooks.bind_ready(task)
+
+
+def _still_fits(session: Session, task: Task, ready: bool) -> bool:
+    """Other schedulers do not know of a hold, and a node can change under it."""
+    model, usage = session.model, task.node_usage
+    assert usage and task.allocation
+    nodes, row, node = model.nodes, usage.row, model.nodes.facts[usage.row]
+    if node is None or not session.fit.allowed(task.shape)[row]:
+        return False
+    if not ready:
+        return not any(uid in model.tasks and model.tasks[uid].status is Status.PLACED for uid in task.allocation.after)
+    # What is leaving may be promised to other held tasks. They wait for it, so their part is not taken yet.
+    unready = [
+        other.shape.requests
+        for other in nodes.tasks[row].values()
+        if other.status is Status.HELD and other.allocation
+        if any(uid in model.tasks and model.tasks[uid].node_usage for uid in other.allocation.after)
+    ]
+    used = nodes.exact_used[row]
+    for name in task.shape.requests:
+        if used[name] - sum(requests.get(name, 0) for requests in unready) > node.allocatable.get(name, 0):
+            return False
+    with Statement(session) as statement:
+        statement.assume_gone(task)
+        return not any(ruling.conflict and ruling.excluded[row] for ruling in session.hooks.predicate(task))

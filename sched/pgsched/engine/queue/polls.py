@@ -1,0 +1,56 @@
+"""Tries that may well find nothing new. They share a fixed rate, so their cost does not grow with the queue."""
+
+from collections.abc import Iterable, Iterator
+from enum import IntEnum
+
+from pgsched.engine.queue.equivalence import EquivalenceClass
+
+STEPS_PER_S = 200
+_BURST_STEPS = 20_000
+_STEPS_PER_CYCLE = 200
+"""Nor is a single try charged more, so that a vast gang's does not hold up the others'."""
+_LEAST_STEPS = 4
+
+
+class Reason(IntEnum):
+    """The most promising first."""
+
+    NEW_VICTIMS = 0
+    """Its own queue has gained a lower priority."""
+    TOPIC = 1
+    """A hook's topic was signalled. It is tried only if the hook's condition holds."""
+    SEARCH = 2
+    """Time has passed, or room was freed, since it found too few victims."""
+    REFRESH = 3
+    """The figures that its pods show may be out of date."""
+
+
+class Polls:
+    def __init__(self) -> None:
+        self._due: list[dict[EquivalenceClass, None]] = [{} for _ in Reason]
+        self._steps: float = _BURST_STEPS
+        self._counted_at = 0.0
+
+    def add(self, reason: Reason, classes: Iterable[EquivalenceClass]) -> None:
+        self._due[reason].update(dict.fromkeys(classes))
+
+    def remove(self, sleepers: EquivalenceClass) -> None:
+        for due in self._due:
+            due.pop(sleepers, None)
+
+    def next_time(self) -> float | None:
+        return self._counted_at + (0 if self._steps > 0 else _STEPS_PER_CYCLE / STEPS_PER_S) if any(self._due) else None
+
+    def affordable(self, now: float) -> Iterator[EquivalenceClass]:
+        """Those to try in this cycle."""
+        if self._steps > 0 or now >= self._counted_at + _STEPS_PER_CYCLE / STEPS_PER_S:
+            self._steps = min(self._steps + max(now - self._counted_at, 0) * STEPS_PER_S, _BURST_STEPS)
+            self._counted_at = now
+        floor = max(self._steps - _STEPS_PER_CYCLE, 0)
+        for reason, due in enumerate(self._due):
+            while due and self._steps > floor:
+                del due[sleepers := next(iter(due))]
+                if reason != Reason.TOPIC or any(holds() for holds in sleepers.conditions):
+                    self._steps -= min(max(sleepers.steps, _LEAST_STEPS), _STEPS_PER_CYCLE)
+                    self.remove(sleepers)
+                    yield sleepers
