@@ -85,13 +85,18 @@ class Wait(Value, frozen=True):
     """Further limits in the way."""
 
     @property
+    def reason(self) -> tuple[Code, str, str]:
+        """What is worth saying at once when it changes. Which of a gang's members is left over is only a figure."""
+        return self.code, "" if self.code is Code.GANG_NO_ROOM else self.subject, self.detail
+
+    @property
     def gist(self) -> object:
         """What stays the same when only the figures move."""
         short = () if self.causes else tuple(shortage.resource for shortage in self.shortages)
         # Nodes are cordoned and tainted all day, and that is no new reason while others are simply full.
         causes = [cause for cause in self.causes if cause.code not in _OF_THE_NODE_ITSELF]
         causes = causes or sorted(self.causes, key=lambda cause: cause.nodes)[-1:]
-        return self.code, self.subject, self.detail, short, tuple((cause.code, cause.subject) for cause in causes)
+        return *self.reason, short, tuple((cause.code, cause.subject) for cause in causes)
 
 
 def shortages(asked: Mapping[str, int], used: Mapping[str, int], limit: Mapping[str, int]) -> tuple[Shortage, ...]:

@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Hashable, Iterable
 from itertools import count
+from math import inf
 from typing import Generic, TypeVar
 
 from pgsched.model.cluster import Topic
@@ -14,18 +15,19 @@ class Alarms(Generic[Key]):
     """Each key has at most one time, the earliest asked for, and any number of topics."""
 
     def __init__(self) -> None:
-        self._times: dict[Key, float] = {}
+        self._times: dict[Key, tuple[float, int, Key]] = {}
+        """An entry in the heap counts only if it is the one here."""
         self._heap: list[tuple[float, int, Key]] = []
         self._serial = count()
         self._topics: dict[Key, set[Topic]] = {}
         self._listeners: dict[Topic, dict[Key, None]] = {}
 
     def at(self, key: Key, when: float) -> None:
-        if when < self._times.get(key, float("inf")):
-            self._times[key] = when
-            heapq.heappush(self._heap, (when, next(self._serial), key))
+        if when < self._times.get(key, (inf,))[0]:
+            self._times[key] = entry = when, next(self._serial), key
+            heapq.heappush(self._heap, entry)
             if len(self._heap) > 2 * len(self._times) + 1024:
-                self._heap = sorted(entry for entry in self._heap if self._times.get(entry[2]) == entry[0])
+                self._heap = sorted(self._times.values())
 
     def on(self, key: Key, topic: Topic) -> None:
         self._topics.setdefault(key, set()).add(topic)
@@ -54,6 +56,6 @@ class Alarms(Generic[Key]):
 
     def next_time(self) -> float | None:
         heap = self._heap
-        while heap and self._times.get(heap[0][2]) != heap[0][0]:
+        while heap and self._times.get(heap[0][2]) is not heap[0]:
             heapq.heappop(heap)
         return heap[0][0] if heap else None

@@ -19,15 +19,11 @@ from pgsched.model.waits import Wait
 REFRESHES_PER_S = 20
 
 
-def same_reason(old: Wait, new: Wait) -> bool:
-    return (old.code, old.subject, old.detail) == (new.code, new.subject, new.detail)
-
-
 def news_at(session: Session, old: Wait | None, told_at: float | None, new: Wait) -> float:
     """When `new` is worth saying to those who were told `old`."""
     if old == new:
         return inf
-    if old is None or told_at is None or not same_reason(old, new):
+    if old is None or told_at is None or old.reason != new.reason:
         return session.now
     return told_at + max(1, session.model.root.pending.get(PODS, 0) / REFRESHES_PER_S)
 
@@ -60,7 +56,8 @@ def use_headroom(session: Session) -> None:
 
 def tell_app(session: Session, app: App, wait: Wait | None, figures_too: bool = False) -> None:
     old = app.row.wait
-    if old != wait and (figures_too or not (old and wait) or old.gist != wait.gist):
+    is_news = not (old and wait) or (old.reason != wait.reason if app.pending else old.gist != wait.gist)
+    if old != wait and (figures_too or is_news):
         update_app(session, app, wait=wait)
 
 

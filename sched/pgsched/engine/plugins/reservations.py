@@ -10,6 +10,7 @@ import numpy as np
 
 from pgsched.engine.framework.session import Session
 from pgsched.engine.plugin import Plugin, Ruling, SortKey
+from pgsched.engine.queue.equivalence import EquivalenceClass
 from pgsched.engine.queue.scheduling_queue import SchedulingQueue
 from pgsched.engine.reservation.fairness import Siblings
 from pgsched.engine.reservation.manager import ReservationManager
@@ -36,10 +37,12 @@ class Reservations(Plugin):
         self.after_s: float = max(arguments.get("afterSeconds", 60), 0)
         self.most: int = arguments.get("maxReservations", 3)
         self.manager = ReservationManager(session, max(arguments.get("patienceSeconds", 3600), 1))
+        self._closed: dict[object, tuple[ReservedRoom, ...]] = {}
         session.component(SchedulingQueue).unschedulable.reserved_against = self._against
 
     def open(self) -> None:
         """Before anything is placed, so that room which has just been freed can still be reserved."""
+        self._closed.clear()
         if self.manager.rows:
             self.manager.review()
 
@@ -94,13 +97,19 @@ class Reservations(Plugin):
             elif not reserved.ends_in_time(task):
                 yield key, reserved, not (senior or excused or self._yields(key, app, task.priority))
 
-    def _against(self, app: App, priority: int, daemon: bool) -> tuple[ReservedRoom, ...]:
-        """Those whose nodes are closed to an app's pods, unless these end in time."""
-        in_force = self.manager.in_force
-        if not in_force or daemon or _has_begun(app):
+    def _against(self, sleepers: EquivalenceClass) -> tuple[ReservedRoom, ...]:
+        """Those whose nodes are closed to a class's pods, unless these end in time."""
+        in_force, app = self.manager.in_force, next(iter(sleepers.members))
+        if not in_force or sleepers.daemon or _has_begun(app):
             return ()
-        seniors = takewhile(lambda each: each[1].need.app is not app, in_force.items())
-        return tuple([each for key, each in seniors if each.room and not self._yields(key, app, priority)])
+        key = app if app.key in in_force else sleepers.queue, sleepers.priority
+        if key not in self._closed:
+            seniors = takewhile(lambda each: each[1].need.app is not app, in_force.items())
+            closed = (
+                each for holder, each in seniors if each.room and not self._yields(holder, app, sleepers.priority)
+            )
+            self._closed[key] = tuple(closed)
+        return self._closed[key]
 
     def _yields(self, key: str, app: App, priority: int) -> bool:
         row = self.manager.rows[key]

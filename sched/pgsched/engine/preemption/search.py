@@ -111,7 +111,7 @@ class _Search:
         attempt.searched = True
         if not could_make_room(session, preemptor.app, preemptor.tasks, nominees):
             return None
-        session.budget.spent += len(nominees) / 4
+        session.budget.spent += len(nominees) / 2
         return VictimCandidates(session, preemptor, nominees)
 
 

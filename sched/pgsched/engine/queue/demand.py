@@ -34,9 +34,6 @@ class Verdict(NamedTuple):
     """For how many pods there is room, reserved or not."""
 
 
-NO_ROOM = Verdict(-inf, 0)
-
-
 def demand_of(session: Session, attempt: Attempt) -> Demand | None:
     app = attempt.app
     if not attempt.shapes:
@@ -53,10 +50,12 @@ def demand_of(session: Session, attempt: Attempt) -> Demand | None:
 class FreedRoom:
     """What has come free for one demand since its apps were tried."""
 
-    __slots__ = ("_moment", "_rows", "_verdicts", "demand")
+    __slots__ = ("_moment", "_rows", "_verdicts", "demand", "last_had")
 
     def __init__(self, demand: Demand) -> None:
         self.demand = demand
+        self.last_had = 0
+        """For how many of its pods there was room when some was last freed."""
         self._rows: set[int] = set()
         self._moment: Hashable = None
         self._verdicts: dict[Sequence[Reserved], Verdict] = {}
@@ -65,15 +64,19 @@ class FreedRoom:
         """Returns whether any of these has room for one of its pods."""
         useful = self._with_room(session, rows)
         self._rows.update(useful)
+        self._moment = None
         return bool(useful)
 
-    def verdict(self, session: Session, reserved: Sequence[Reserved]) -> Verdict:
+    def remains(self, session: Session) -> bool:
         nodes = session.model.nodes
-        if self._moment != (moment := (session.stamp, nodes.version, len(nodes.touched))):
+        if self._moment != (moment := (session.stamp.cycle_id, nodes.version, len(nodes.touched))):
             self._moment, self._verdicts = moment, {}
             self._rows = set(self._with_room(session, self._rows))
-        if not self._rows:
-            return NO_ROOM
+        return bool(self._rows)
+
+    def verdict(self, session: Session, reserved: Sequence[Reserved]) -> Verdict:
+        if not self.remains(session):
+            return Verdict(-inf, 0)
         if reserved not in self._verdicts:
             self._verdicts[reserved] = self._count(session, reserved)
         return self._verdicts[reserved]

@@ -56,8 +56,22 @@ class EquivalenceClass:
     """Its members in job order, and what the last one that was tried has shown about them all."""
 
     __slots__ = (
-        "_by_order", "_by_run_time", "_serial", "conditions", "daemon", "demand", "key", "members", "priority",
-        "queue", "refused", "search_after", "searched", "seen", "steps", "told",
+        "_by_order",
+        "_by_run_time",
+        "_serial",
+        "conditions",
+        "daemon",
+        "demand",
+        "kept_out",
+        "key",
+        "members",
+        "priority",
+        "queue",
+        "refused",
+        "search_after",
+        "searched",
+        "steps",
+        "told",
     )  # fmt: skip
 
     def __init__(self, key: Hashable, queue: Queue) -> None:
@@ -74,8 +88,8 @@ class EquivalenceClass:
         self.conditions: tuple[Condition, ...] = ()
         self.steps = self.search_after = 0.0
         """What its last try cost, and so when the next search is affordable."""
-        self.seen = 0, False
-        """For how many of its pods there was room at the last look, and whether that was reserved."""
+        self.kept_out = False
+        """It was turned away from free room that is reserved."""
         self.told: tuple[Wait, float] | None = None
         self._serial = count()
         self._by_order: list[tuple[Order, int, float, App]] = []

@@ -6,10 +6,13 @@ from enum import IntEnum
 from pgsched.engine.queue.equivalence import EquivalenceClass
 
 STEPS_PER_S = 200
-_BURST_STEPS = 20_000
+_BURST_STEPS = 5000
 _STEPS_PER_CYCLE = 200
 """Nor is a single try charged more, so that a vast gang's does not hold up the others'."""
-_LEAST_STEPS = 4
+_OVERHEAD_STEPS = 8
+"""Of waking a class and putting it back to sleep."""
+_WRITES_STEPS = 40
+"""Of writing new figures to the database and the API server."""
 
 
 class Reason(IntEnum):
@@ -51,6 +54,7 @@ class Polls:
             while due and self._steps > floor:
                 del due[sleepers := next(iter(due))]
                 if reason != Reason.TOPIC or any(holds() for holds in sleepers.conditions):
-                    self._steps -= min(max(sleepers.steps, _LEAST_STEPS), _STEPS_PER_CYCLE)
+                    steps = sleepers.steps + _OVERHEAD_STEPS + (_WRITES_STEPS if reason == Reason.REFRESH else 0)
+                    self._steps -= min(steps, _STEPS_PER_CYCLE)
                     self.remove(sleepers)
                     yield sleepers

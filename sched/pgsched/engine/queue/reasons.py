@@ -42,7 +42,7 @@ class Reasons:
             wait = replace(wait, subject=str(names.index(wait.subject) if wait.subject in names else 0))
         if told and (due := waits.news_at(session, *told, wait)) > session.now:
             return due
-        others = self._outdated if told and waits.same_reason(told[0], wait) else self._untold
+        others = self._outdated if told and told[0].reason == wait.reason else self._untold
         others |= {app: sleepers for app in sleepers.members if app is not attempt.app}
         sleepers.told = wait, session.now
         return inf
@@ -67,10 +67,10 @@ class Reasons:
         """Returns False if it is too soon for new figures."""
         if wait.code is Code.GANG_NO_ROOM and (names := self._names(app)):
             wait = replace(wait, subject=names[int(wait.subject) % len(names)])
-        later = [waits.tell(self.session, task, wait) for task in app.pending.values()]
+        told = min([waits.tell(self.session, task, wait) for task in app.pending.values()], default=inf) == inf
         if app.row.wait:
-            waits.tell_app(self.session, app, wait, figures_too=True)
-        return min(later, default=inf) == inf
+            waits.tell_app(self.session, app, wait, figures_too=told)
+        return told
 
     def _names(self, app: App) -> list[str]:
         return [task.pod.name for task in sorted(app.pending.values(), key=self.session.hooks.task_key)]

@@ -5,6 +5,7 @@ an offer, which is checked when its turn comes. What only might help joins the p
 """
 
 from collections.abc import Callable, Collection, Hashable, Sequence
+from itertools import chain
 from math import inf
 
 from pgsched.engine.framework.alarms import Alarms
@@ -37,8 +38,8 @@ class Unschedulable:
         self.session = session
         self.classes: dict[Hashable, EquivalenceClass] = {}
         self.offers = Offers(self._worth_a_try)
-        self.reserved_against: Callable[[App, int, bool], Sequence[Reserved]] = lambda *_: ()
-        """Given an app, its priority and whether it is a daemon. The reservations plugin provides it."""
+        self.reserved_against: Callable[[EquivalenceClass], Sequence[Reserved]] = lambda _: ()
+        """The reservations plugin provides it."""
         self._class_of: dict[App, EquivalenceClass] = {}
         self._in_flight: dict[App, tuple[EquivalenceClass, bool]] = {}
         """The members that are being tried, and whether for an offer. Unless one comes back, the next follows it."""
@@ -149,30 +150,39 @@ class Unschedulable:
         self.session.guard(self._reasons.pass_on)
 
     def _offer(self, rows: Collection[int]) -> None:
+        session = self.session
         for room, by_queue in self._by_demand.values():
-            if room.add(self.session, rows):
+            if not room.add(session, rows):
+                continue
+            have = room.demand.need
+            if room.demand.need > 1:  # A single pod's room needs no count.
+                try:
+                    have = room.verdict(session, ()).have
+                except Exception as error:
+                    session.blame(error)
+            if have >= room.demand.need:
                 for queue, classes in by_queue.items():
                     self.offers.add(queue, classes)
+            elif have != room.last_had:
+                self._polls.add(Reason.REFRESH, chain.from_iterable(by_queue.values()))
+            room.last_had = have
 
     def _worth_a_try(self, sleepers: EquivalenceClass) -> tuple[Order, App] | None:
-        session, head = self.session, sleepers.head()
+        session = self.session
         try:
             for requests, wait in sleepers.refused:
-                if _limits_of(session.hooks.allocatable(head[1], requests)) != _limits_of(wait):
-                    return head
-            if sleepers.demand is None:
+                if _limits_of(session.hooks.allocatable(sleepers.head()[1], requests)) != _limits_of(wait):
+                    return sleepers.head()
+            if sleepers.demand is None or not (room := self._by_demand[sleepers.demand][0]).remains(session):
                 return None
-            reserved = self.reserved_against(head[1], sleepers.priority, sleepers.daemon)
-            max_run_s, have = self._by_demand[sleepers.demand][0].verdict(session, reserved)
+            max_run_s, have = room.verdict(session, self.reserved_against(sleepers))
         except Exception as error:
             session.blame(error)
-            return head  # The try will meet the plugin's failure too, and report it.
-        if found := sleepers.first_within(max_run_s):
-            return found
-        if have and sleepers.seen != (seen := (have, have >= sleepers.demand.need)):
-            sleepers.seen = seen
-            self._polls.add(Reason.REFRESH, [sleepers])
-        return None
+            return sleepers.head()  # The try will meet the plugin's failure too, and report it.
+        found = sleepers.first_within(max_run_s)
+        if not (found or sleepers.kept_out) and have >= sleepers.demand.need:
+            self._polls.add(Reason.REFRESH, [sleepers])  # Its pods should name the reservation.
+        return found
 
     def _wake(self, sleepers: EquivalenceClass, app: App | None = None) -> None:
         if sleepers.members:
@@ -186,15 +196,13 @@ class Unschedulable:
         sleepers.priority, sleepers.demand, sleepers.refused = session.priority(app), demand, attempt.refused
         sleepers.daemon = bool(demand) and any(task.pod.daemon for task in app.pending.values())
         sleepers.searched, sleepers.conditions = attempt.searched, tuple(retry.polled.values())
-        sleepers.steps = attempt.steps
+        sleepers.steps, sleepers.kept_out = attempt.steps, attempt.kept_out
         sleepers.search_after = session.now + attempt.steps / _SEARCH_STEPS_PER_S if attempt.searched else 0
         if demand:
             if demand not in self._by_demand:
                 self._by_demand[demand] = FreedRoom(demand), Multimap()
             self._by_demand[demand][1].add(sleepers.queue, sleepers, None)
             self._refreshes.on(sleepers, Node)
-            if attempt.kept_out:
-                sleepers.seen = demand.need, True
             if app.counts[PLACED] and app.lacks_room():  # A gang that has begun does not wait for its queue's turn.
                 retry.topics.add(ANY_ROOM)
         for topic in (topic for _, wait in attempt.refused for topic in limit_topics(wait)):

@@ -12,6 +12,7 @@ from itertools import takewhile
 from typing import Any, ClassVar
 
 from pgsched.engine.framework.session import Session
+from pgsched.engine.framework.victims import Running
 from pgsched.engine.plugin import RECLAIM, PreemptionRequest, Vote
 from pgsched.engine.shares.admission import Admission, Entitling, covers
 from pgsched.engine.shares.bookings import Intake
@@ -106,8 +107,10 @@ class Shares(Entitling):
             return Vote.REJECT
         for each in _apart_from(queue, preemptor):
             used, share = self.use_of(each), self.share(each)
-            if all(amount <= share.get(name, -1) for name, amount in used.items()):
-                return Vote.REJECT
+            if all(used.get(name, 0) <= amount for name, amount in share.items()):
+                running = self.model.index(Running).by_queue[queue]
+                if not any(share.keys().isdisjoint(task.shape.requests) for task in running):
+                    return Vote.REJECT
         return Vote.PERMIT
 
     def reclaimable(self, preemptor: PreemptionRequest, candidates: Sequence[Task]) -> Sequence[Task] | None:
