@@ -6,8 +6,8 @@ from itertools import count
 from typing import Any
 
 from pgsched.engine.framework.session import Session
+from pgsched.engine.queue.offers import Offers
 from pgsched.engine.queue.queue_order import QueueOrder
-from pgsched.engine.queue.unschedulable import Unschedulable
 from pgsched.model.apps import App
 from pgsched.model.queues import Queue
 from pgsched.model.tasks import PLACED
@@ -17,9 +17,9 @@ _Entry = tuple[Any, ...]
 
 
 class ActiveQueue:
-    def __init__(self, session: Session, sleepers: Unschedulable | None = None) -> None:
-        """Those of the `sleepers` that have an offer take their turns among the others."""
-        self.session, self._sleepers = session, sleepers
+    def __init__(self, session: Session, offers: Offers | None = None) -> None:
+        """The sleeping apps that have one of these offers take their turns among the others."""
+        self.session, self._offers = session, offers
         self.queues = QueueOrder(session)
         self._tickets: dict[App, int] = {}
         """An entry counts only if it bears its app's latest ticket."""
@@ -30,7 +30,7 @@ class ActiveQueue:
         self._served: Queue | None = None
 
     def __bool__(self) -> bool:
-        return bool(self._tickets or self._unsorted or (self._sleepers and self._sleepers.offers))
+        return bool(self._tickets or self._unsorted or self._offers)
 
     def __contains__(self, app: App) -> bool:
         return app in self._tickets or app in self._unsorted
@@ -49,7 +49,7 @@ class ActiveQueue:
             queues.served(self._served)
         if self._unsorted:
             self._sort_in()
-        if self._sleepers and (offered := self._sleepers.offers.new_queues):
+        if self._offers and (offered := self._offers.new_queues):
             for queue in offered:
                 queues.add(queue)
             offered.clear()
@@ -68,12 +68,7 @@ class ActiveQueue:
     def _best_of(self, queue: Queue) -> App | None:
         if (heap := self._heaps.get(queue)) is not None and not self._first(heap):
             del self._heaps[queue]
-        sleepers = self._sleepers
-        if (
-            sleepers
-            and queue in sleepers.offers
-            and (app := sleepers.take_offer(queue, heap[0][:-2] if heap else None))
-        ):
+        if self._offers and queue in self._offers and (app := self._offers.take(queue, heap[0][:-2] if heap else None)):
             return app
         return self._take(heap) if heap else None
 

@@ -30,8 +30,7 @@ def equivalence_key(session: Session, attempt: Attempt) -> Hashable:
         return app
     common = app.queue, row.dialect, row.user, row.user_groups, row.priority, group and group.priority_class
     if group and row.admitted_at is None:
-        asked = frozenset(group.min_resources.items())
-        return *common, row.namespace, asked, group.min_member, group.max_wait_s, len(app.pending)
+        return applicant(app), frozenset(group.min_resources.items()), app.minimum, len(app.pending)
     tasks = list(app.pending.values())
     if not 0 < len(tasks) <= _LARGEST_COMPARED or app.count(*app.counting) or any(task.pod.claims for task in tasks):
         return app
@@ -47,6 +46,13 @@ def equivalence_key(session: Session, attempt: Attempt) -> Hashable:
     return *common, max(app.minimum, 1), tuple(app.minimums.items()), app.gang.topology, members, run_times
 
 
+def applicant(app: App) -> Hashable:
+    """All that the admission of a group depends on, but its size."""
+    row, max_wait_s = app.row, app.group and app.group.max_wait_s
+    has_pods = len(app.pending) >= app.minimum
+    return app.queue, row.dialect, row.namespace, row.user, row.user_groups, row.priority, max_wait_s, has_pods
+
+
 def run_time_s(app: App) -> float:
     """The shortest that any of its pending pods declares."""
     return min([task.run_time_s or inf for task in app.pending.values()], default=inf)
@@ -56,22 +62,8 @@ class EquivalenceClass:
     """Its members in job order, and what the last one that was tried has shown about them all."""
 
     __slots__ = (
-        "_by_order",
-        "_by_run_time",
-        "_serial",
-        "conditions",
-        "daemon",
-        "demand",
-        "kept_out",
-        "key",
-        "members",
-        "priority",
-        "queue",
-        "refused",
-        "search_after",
-        "searched",
-        "steps",
-        "told",
+        "_by_order", "_by_run_time", "_serial", "applicant", "conditions", "daemon", "demand", "kept_out", "key",
+        "members", "priority", "queue", "refused", "search_after", "searched", "steps", "told",
     )  # fmt: skip
 
     def __init__(self, key: Hashable, queue: Queue) -> None:
@@ -79,10 +71,12 @@ class EquivalenceClass:
         self.members: dict[App, int] = {}
         """With the ticket of each. An entry in a heap counts only if it bears that."""
         self.priority, self.daemon = 0, False
+        self.applicant: Hashable = None
+        """Set if it waits to be admitted."""
         self.demand: Demand | None = None
         """Set if it lacks room on nodes."""
         self.refused: tuple[tuple[Resources, Wait], ...] = ()
-        """The requests that a limit turned down."""
+        """The requests that a limit, or admission, turned down."""
         self.searched = False
         """Any freed room could complete a set of victims."""
         self.conditions: tuple[Condition, ...] = ()

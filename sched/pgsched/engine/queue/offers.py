@@ -13,8 +13,8 @@ Chooser = Callable[[EquivalenceClass], tuple[Order, App] | None]
 
 
 class Offers:
-    def __init__(self, choose: Chooser) -> None:
-        self._choose = choose
+    def __init__(self, choose: Chooser, taken: Callable[[App, EquivalenceClass], None]) -> None:
+        self._choose, self._taken = choose, taken
         self.new_queues: dict[Queue, None] = {}
         """The active queue takes them out."""
         self._unsorted: dict[Queue, dict[EquivalenceClass, None]] = {}
@@ -31,7 +31,7 @@ class Offers:
         self.new_queues[queue] = None
         self._unsorted.setdefault(queue, {}).update(dict.fromkeys(classes))
 
-    def take(self, queue: Queue, before: Order | None) -> tuple[App, EquivalenceClass] | None:
+    def take(self, queue: Queue, before: Order | None) -> App | None:
         """The first of a queue's sleeping apps that is worth a try, if it comes before this."""
         if queue in self._unsorted:
             chosen = ((self._choose(each), each) for each in self._unsorted.pop(queue) if each.members)
@@ -44,7 +44,8 @@ class Offers:
             # Others may have taken the room since.
             if found := self._choose(sleepers) if sleepers.members else None:
                 if found[0] <= order:
-                    return found[1], sleepers
+                    self._taken(found[1], sleepers)
+                    return found[1]
                 heapq.heappush(heap, (found[0], next(self._serial), sleepers))
         if not heap:
             self._heaps.pop(queue, None)

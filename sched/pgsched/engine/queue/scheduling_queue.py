@@ -14,8 +14,8 @@ class SchedulingQueue:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.unschedulable = Unschedulable(session)
-        self.unadmitted = ActiveQueue(session)
-        self.active = ActiveQueue(session, self.unschedulable)
+        self.unadmitted = ActiveQueue(session, self.unschedulable.admission_offers)
+        self.active = ActiveQueue(session, self.unschedulable.offers)
 
     def __contains__(self, app: App) -> bool:
         """Whether it is to have a turn."""

@@ -11,8 +11,9 @@ from math import inf
 from pgsched.engine.framework.alarms import Alarms
 from pgsched.engine.framework.attempts import Attempt, limit_topics
 from pgsched.engine.framework.session import Session
+from pgsched.engine.queue.admissible import Admissible
 from pgsched.engine.queue.demand import Demand, FreedRoom, Reserved, demand_of
-from pgsched.engine.queue.equivalence import EquivalenceClass, Order, equivalence_key, run_time_s
+from pgsched.engine.queue.equivalence import EquivalenceClass, Order, applicant, equivalence_key, run_time_s
 from pgsched.engine.queue.offers import Offers
 from pgsched.engine.queue.polls import Polls, Reason
 from pgsched.engine.queue.reasons import Reasons
@@ -37,7 +38,8 @@ class Unschedulable:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.classes: dict[Hashable, EquivalenceClass] = {}
-        self.offers = Offers(self._worth_a_try)
+        self.offers = Offers(self._worth_a_try, self._send)
+        self.admission_offers = Offers(Admissible(session).first, self._send)
         self.reserved_against: Callable[[EquivalenceClass], Sequence[Reserved]] = lambda _: ()
         """The reservations plugin provides it."""
         self._class_of: dict[App, EquivalenceClass] = {}
@@ -71,8 +73,10 @@ class Unschedulable:
         if sleepers.head()[1] is app:
             self._wakeups.cancel(sleepers)
         self._index(sleepers, attempt, demand)
-        for topic in (Declared, *((QueueRow, queue.path) for queue in app.queue.lineage), *retry.topics):
+        for topic in (Declared, *((QueueRow, queue.path) for queue in app.queue.lineage)):
             self._wakeups.on(sleepers, topic)
+        for topic in retry.topics:
+            (self._limits if sleepers.applicant else self._wakeups).on(sleepers, topic)
         self._wakeups.at(sleepers, min(retry.at, session.now + SAFETY_NET_S if session.hooks.has_external else inf))
         figures_at = (
             attempt.figures_at if key is app else min(attempt.figures_at, self._reasons.share(sleepers, attempt))
@@ -91,20 +95,12 @@ class Unschedulable:
                 self._wakeups.cancel(sleepers)
                 self._unindex(sleepers)
 
-    def take_offer(self, queue: Queue, before: Order | None) -> App | None:
-        if (found := self.offers.take(queue, before)) is None:
-            return None
-        app, sleepers = found
-        self.remove(app)
-        self._in_flight[app] = sleepers, True
-        return app
-
     def passed(self, app: App, followers: int = 0) -> None:
         """An app got what it waited for, so its equals may too. `followers` are woken whatever an offer would say."""
         origin, offered = self._in_flight.pop(app, (None, False))
         if origin and (sleepers := self.classes.get(origin.key)):
             if offered and not followers:
-                self.offers.add(sleepers.queue, [sleepers])
+                self._offer_to(sleepers)
             for _ in range(followers or not offered):
                 self._wake(sleepers)
 
@@ -118,8 +114,9 @@ class Unschedulable:
         polls.add(Reason.TOPIC, self._searches.ringing(-inf, topics))
         polls.add(Reason.REFRESH, self._refreshes.ringing(now, topics))
         for sleepers in self._limits.ringing(now, topics):
-            self.offers.add(sleepers.queue, [sleepers])
-            polls.add(Reason.SEARCH, [sleepers] if sleepers.searched else [])
+            self._offer_to(sleepers)
+            if sleepers.searched:
+                polls.add(Reason.SEARCH, [sleepers])
         row_of, freed = self.session.model.nodes.row_of, set()
         for topic in topics:
             if type(topic) is not tuple:
@@ -148,6 +145,14 @@ class Unschedulable:
         for app in [app for app in self._in_flight if not is_active(app)]:
             self.passed(app)
         self.session.guard(self._reasons.pass_on)
+
+    def _send(self, app: App, sleepers: EquivalenceClass) -> None:
+        """It takes up an offer."""
+        self.remove(app)
+        self._in_flight[app] = sleepers, True
+
+    def _offer_to(self, sleepers: EquivalenceClass) -> None:
+        (self.admission_offers if sleepers.applicant else self.offers).add(sleepers.queue, (sleepers,))
 
     def _offer(self, rows: Collection[int]) -> None:
         session = self.session
@@ -194,6 +199,7 @@ class Unschedulable:
         session, app, retry = self.session, attempt.app, attempt.retry
         self._unindex(sleepers, keep=demand)
         sleepers.priority, sleepers.demand, sleepers.refused = session.priority(app), demand, attempt.refused
+        sleepers.applicant = applicant(app) if attempt.refused and app.row.admitted_at is None else None
         sleepers.daemon = bool(demand) and any(task.pod.daemon for task in app.pending.values())
         sleepers.searched, sleepers.conditions = attempt.searched, tuple(retry.polled.values())
         sleepers.steps, sleepers.kept_out = attempt.steps, attempt.kept_out

@@ -38,7 +38,6 @@ class Admission:
         self.rules = session.model.rules(app.row.dialect)
         self._outranks = self.rules.before_admission and self.rules.preempt
         session.retry_on(Bookings)
-        session.retry_at(self.bookings.next_lapse)
 
     def over_maximum(self) -> Wait | None:
         if self._could_start():

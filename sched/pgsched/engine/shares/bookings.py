@@ -87,6 +87,7 @@ class Bookings(Index):
             self._cluster_size = dict(self.model.nodes.total)
             self._stale.update(self._bookings)
         if self.next_lapse <= now:
+            self.model.signal(Bookings)
             self._stale.update(key for key, when in self._lapsing.items() if when <= now)
             self.next_lapse = min((when for when in self._lapsing.values() if when > now), default=inf)
         while self._stale:
