@@ -169,3 +169,16 @@ def test_a_subclass_of_a_built_in_plugin_is_asked_about_every_pod(with_plugin):
 
     world = with_plugin(node("a"), node("b"), pod("p"), base=Predicates, predicate=predicate).settle()
     assert world.placements() == {"p": "b"}
+
+
+@pytest.mark.parametrize(
+    ("hook", "answer"),
+    [
+        ("predicate", None), ("predicate", [Ruling("x", np.zeros(3, bool))]), ("job_valid", "no"), ("best_node", 99),
+        ("node_order", [1, 2, 3]), ("batch_node_order", "high"), ("promise", 1), ("job_order", None),
+    ],
+)  # fmt: skip
+def test_a_malformed_answer_fails_in_the_plugins_name(with_plugin, hook, answer):
+    answers = iter([0, answer] if hook == "job_order" else [])
+    world = with_plugin(node("n"), node("m"), *pods("p", 2), **{hook: lambda *_: next(answers, answer)}).settle()
+    assert (world.wait("p1").code, world.wait("p1").subject) == (Code.PLUGIN_FAILED, "outside")

@@ -13,7 +13,7 @@ def app_obstacle(session: Session, app: App) -> Wait | None:
     if why := session.model.rules(row.dialect).on_hold:
         return Wait(Code.CONFIG_MISSING, detail=why)
     if row.needs_group and group is None:
-        return Wait(Code.GROUP_MISSING, row.id)
+        return Wait(Code.GROUP_MISSING, row.id.rpartition(":")[2])
     if group and group.invalid:
         return Wait(Code.INVALID, detail=group.invalid)
     if group and group.unsupported:

@@ -1,0 +1,119 @@
+"""What a full cluster costs, counted in tries, steps and rows. The benchmarks have the times."""
+
+import pytest
+
+from engine.volcano.builders import Cluster, podless
+from engine.world import START, World, gang, group, members, node, nodes, pod, pods, queue
+from pgsched.engine.framework.budget import ACTION_STEPS, SEARCH_STEPS
+from pgsched.engine.placement import progress
+from pgsched.model.effects import Evict
+from pgsched.model.history import WaitEnd
+from pgsched.model.nodes import Node
+from pgsched.model.objects import PriorityClass
+from pgsched.model.waits import Code
+
+
+def turns(world, monkeypatch):
+    served, serve = [], world.session.serve
+    monkeypatch.setattr(world.session, "serve", lambda app, step: served.append(app.row.id) or serve(app, step))
+    return served
+
+
+def test_one_finished_pod_costs_a_few_tries_however_many_equal_gangs_wait(monkeypatch):
+    waiting = [record for i in range(300) for record in gang(f"g{i:03}", 2, 2)]
+    world = World(queue("default"), node("n"), *pods("old", 2, 2, node="n"), *waiting).wait_for(30)
+    served = turns(world, monkeypatch)
+    world.finish("old0")
+    world.settle()
+    assert len(set(served)) <= 1
+    world.finish("old1")
+    assert sorted(world.settle().placements()) == ["g000-0", "g000-1"] and len(set(served)) <= 2
+
+
+def test_equal_gangs_each_name_a_member_of_their_own():
+    world = World(queue("default"), node("n", 1), *gang("a", 3), *gang("b", 3)).settle()
+    world.put(node("m", 1))
+    world.wait_for(10)
+    waits = [world.wait(f"{name}-0") for name in "ab"]
+    assert [(each.subject, each.have, each.nodes) for each in waits] == [("a-2", 2, 2), ("b-2", 2, 2)]
+
+
+def test_freed_room_is_offered_to_other_queues_only_while_it_lasts(monkeypatch):
+    queues = [f"q{i}" for i in range(20)]
+    waiting = [each for name in queues for cpu in (3, 4) for each in gang(f"{name}-{cpu}", 1, cpu, queue=name)]
+    world = World(*map(queue, queues), node("n"), pod("old", 4, node="n"), *waiting).wait_for(30)
+    served = turns(world, monkeypatch)
+    world.finish("old")
+    assert len(world.settle().placements()) == 1 == len(set(served))
+
+
+def test_freed_room_wakes_only_the_groups_that_it_admits(monkeypatch):
+    queues = [f"q{i}" for i in range(20)]
+    waiting = [podless(f"{name}-{cpu}", cpu, name) for name in queues for cpu in (3, 4)]
+    world = Cluster(*map(queue, queues), node("n"), pod("old", 4, node="n"), *waiting).wait_for(30)
+    served = turns(world, monkeypatch)
+    world.finish("old")
+    assert world.settle().phases(*(each.name for each in waiting)).count("Inqueue") == 1 == len(set(served))
+
+
+def test_a_short_job_far_back_among_its_equals_takes_reserved_room():
+    def job(name, run_s, at):
+        return pod(name, 2, member={"run_time_s": run_s}, created_at=START + at)
+
+    running = [job("brief", 100, 0), job("lasting", 1000, 0)]
+    world = World(node("n"), *running).settle()
+    world.put(
+        pod("wide", 4, created_at=START + 1), *(job(f"long{i}", 5000 + i, 2) for i in range(20)), job("short", 50, 3)
+    )
+    world.wait_for(100).finish("brief")
+    assert sorted(world.settle().placements()) == ["lasting", "short"]
+
+
+def differing(size, **fields):
+    its = [each for i in range(size) for each in members("g", 1, 4, first=i, memory=1 + i / 1000, **fields)]
+    return [group("g", size, priority_class="high"), *its]
+
+
+@pytest.mark.parametrize("full", [False, True])
+def test_a_search_that_runs_out_of_steps_goes_on_while_others_bind(full, monkeypatch):
+    monkeypatch.setattr(progress, "SEARCH_STEPS", 60)
+    low = [each for i in range(40) for each in gang(f"low{i}", 1, 4, node=f"n{i}")] if full else []
+    world = World(queue("default"), PriorityClass("high", 1), *nodes("n", 40, cpu=4.5), *low).settle()
+    world.put(*differing(40))
+    cycles = 0
+    while not world.placements("g-"):
+        world.put(pod(f"small{cycles}", 0.01))
+        plan, cycles = world.cycle(), cycles + 1
+        assert sum(type(each) is Evict for each in plan.effects) in (0, len(low) // 2)
+        world.deliver()
+        assert len(world.placements("small")) == cycles < 50
+    assert cycles > 2 and len(world.placements("g-")) == 40
+
+
+def test_a_paused_search_gives_up_the_choices_that_no_longer_hold(monkeypatch):
+    monkeypatch.setattr(progress, "SEARCH_STEPS", 30)
+    world = World(queue("default"), *nodes("n", 22), *differing(20))
+    world.cycle()
+    world.put(pod("foreign0", 4, node="n0", foreign=True), pod("foreign1", 4, node="n1", foreign=True))
+    assert len(set(world.settle().placements("g-").values()) - {"n0", "n1"}) == 20
+
+
+def test_no_cycle_spends_much_more_than_its_budget():
+    low = [each for i in range(400) for each in gang(f"low{i}", 1, 4, node=f"n{i}")]
+    world = World(queue("default"), PriorityClass("high", 1), *nodes("n", 400), *low).settle()
+    world.put(*differing(400))
+    while len(world.placements("g-")) < 400:
+        spent = world.session.budget.spent
+        world.cycle()
+        world.deliver()
+        assert world.session.budget.spent - spent < ACTION_STEPS + SEARCH_STEPS and world.cycles < 30
+
+
+def test_cordoning_a_node_ends_nobodys_wait():
+    world = World(*nodes("n", 3), *pods("old", 3, 4), *pods("p", 30, created_at=START + 1)).wait_for(30)
+    ended = len(world.entries(WaitEnd))
+    world.change(Node, "n0", cordoned=True)
+    world.wait_for(30)
+    assert len(world.entries(WaitEnd)) == ended
+    wait = world.wait("p29")
+    assert wait.code is Code.NO_NODE and [each.code for each in wait.causes] == ["cordoned", "insufficient"]
