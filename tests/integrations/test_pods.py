@@ -328,7 +328,7 @@ def test_membership(name):
         ({"resourceClaims": [{"name": "gpu"}]}, "unsupported", "spec.resourceClaims"),
         ({"containers": [VGPU]}, "unsupported", "volcano.sh/vgpu-number"),
         ({"initContainers": [VGPU], "schedulerName": "yunikorn"}, "unsupported", "volcano.sh/vgpu-number"),
-        ({"labels": {"scheduling.x-k8s.io/pod-group": "g"}}, "unsupported", "scheduling.x-k8s.io/pod-group"),
+        ({"labels": {"scheduling.x-k8s.io/pod-group": "g"}, "schedulerName": "volcano"}, "unsupported", "pod-group"),
         ({"annotations": {"pod-group-name": "g"}}, "unsupported", "pod-group-name"),
         ({"schedulingGroup": {"podGroupName": "g"}}, "unsupported", "spec.schedulingGroup"),
         ({"workloadRef": {"name": "w", "podGroup": "g"}}, "unsupported", "spec.workloadRef"),

@@ -1,0 +1,1 @@
+"""The PodGroups of scheduler-plugins' coscheduling."""
