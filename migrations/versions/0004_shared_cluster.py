@@ -17,12 +17,6 @@ RESUBMIT_LARGE_GANGS = """
         RETURNING key)
     DELETE FROM sched.outbox WHERE kind = 'CreatePlaceholder' AND body ->> 'app' IN (TABLE resubmitted)"""
 
-# The engine no longer reads a PodGroup's phase.
-SUMMARISE_PHASES = """
-    UPDATE sched.objects SET body = body || CASE body #>> '{status,phase}'
-        WHEN 'Completed' THEN '{"finished": true}'::jsonb ELSE '{"admitted": true}' END
-    WHERE kind = 'Group' AND body #>> '{status,phase}' IN ('Inqueue', 'Running', 'Unknown', 'Completed')"""
-
 
 def upgrade() -> None:
     for statement in (
@@ -30,6 +24,5 @@ def upgrade() -> None:
         "LOCK sched.leader IN EXCLUSIVE MODE",
         "DELETE FROM sched.checkpoints",
         RESUBMIT_LARGE_GANGS,
-        SUMMARISE_PHASES,
     ):
         op.get_bind().exec_driver_sql(statement)

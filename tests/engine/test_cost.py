@@ -117,3 +117,11 @@ def test_cordoning_a_node_ends_nobodys_wait():
     assert len(world.entries(WaitEnd)) == ended
     wait = world.wait("p29")
     assert wait.code is Code.NO_NODE and [each.code for each in wait.causes] == ["cordoned", "insufficient"]
+
+
+def test_an_app_whose_many_differing_pods_fit_nowhere_comes_to_rest(monkeypatch):
+    monkeypatch.setattr(progress, "SEARCH_STEPS", 50)
+    misfits = [pod(f"p{i:03}", 5 + i / 1000, app="job", priority=1) for i in range(200)]
+    world = World(node("n"), pod("low", 4, node="n"), *misfits, pod("z", 4, app="job", priority=1))
+    assert list(world.settle().placements()) == ["z"] and world.cycles > 10
+    assert all(world.wait(each.key).code is Code.NO_NODE for each in misfits)

@@ -114,9 +114,9 @@ class Engine:
 
     def _schedule(self) -> None:
         session, queue = self.session, self.queue
-        queue.unschedulable.poll()
         for call in session.hooks.all["open"]:
             session.guard(call)
+        session.guard(queue.unschedulable.poll)
         queue.sort_in()
         queue.active.queues.refresh()
         queue.unadmitted.queues.refresh()

@@ -37,13 +37,15 @@ def place_gang(session: Session, attempt: Attempt) -> bool:
         return False
     wait = _too_few_slots(session, attempt, members)
     if wait is None:
-        with session.component(Searches).resume(attempt, "allocate") as progress:
+        searches = session.component(Searches)
+        with searches.resume(attempt, "gang") as progress:
             packings = (False, True) if is_mixed(session, app) else (False,)
             for place, within in enumerate(session.hooks.gang_domains(app, members, ())):
                 for pack in packings:
                     if (place, pack) not in progress.outcomes:
                         progress.outcomes[place, pack] = _try(session, progress, (place, pack), app, within, pack)
                     if (failure := progress.outcomes[place, pack]) is None:
+                        searches.forget(app, "gang")
                         return True
                     its = _explain(attempt, within, len(members), *failure)
                     wait = its if wait is None or its.have > wait.have else wait

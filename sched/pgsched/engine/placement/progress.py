@@ -1,4 +1,4 @@
-"""A search for one gang's nodes or victims pauses when it has used its steps, and goes on in the next cycle.
+"""A search for one app's nodes or victims pauses when it has used its steps, and goes on in the next cycle.
 
 Nothing of it stays in the model meanwhile. Its choices are kept here, and those that still hold are made again at a
 small part of their cost.
@@ -41,7 +41,7 @@ class Progress:
 
 
 class Searches:
-    """Those that are paused. Get it with `session.component`."""
+    """Those that have paused, for as long as their apps go on being tried. Get it with `session.component`."""
 
     def __init__(self, session: Session) -> None:
         self.session = session
@@ -51,16 +51,20 @@ class Searches:
     def resume(self, attempt: Attempt, name: str) -> Iterator[Progress]:
         """If the block runs out of steps, it ends there, and the attempt is marked to go on."""
         session, app = self.session, attempt.app
-        progress = self._paused.pop((app, name), None)
-        if progress and progress.pending == len(app.pending):
+        if progress := self._paused.get((app, name)):
             progress.steps_left = SEARCH_STEPS
             session.poll_after(_RECHECK_S)
-        else:
-            progress = Progress(session, len(app.pending))
+            if progress.pending != len(app.pending):
+                progress.pending, progress.outcomes = len(app.pending), {}
+        progress = progress or Progress(session, len(app.pending))
         try:
             yield progress
         except OutOfSteps:
             self._paused[app, name], attempt.again = progress, True
+
+    def forget(self, app: App, name: str) -> None:
+        """After a success, which outdates all that it found."""
+        self._paused.pop((app, name), None)
 
     def keep_only(self, is_active: Callable[[App], bool]) -> None:
         self._paused = {key: progress for key, progress in self._paused.items() if is_active(key[0])}

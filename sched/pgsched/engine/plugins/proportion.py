@@ -1,20 +1,20 @@
 """Each queue's share follows from its weight: every resource is divided among the queues that want it."""
 
 from collections.abc import Mapping
+from math import inf
 from typing import Any, NamedTuple, TypeVar
 
 from pgsched.engine.framework.session import Session
 from pgsched.engine.plugin import SortKey
 from pgsched.engine.shares.admission import covers
 from pgsched.engine.shares.base import Shares, fullness
-from pgsched.model.cluster import QUOTA
-from pgsched.model.queue_specs import ROOT
 from pgsched.model.queues import Queue
 from pgsched.model.resources import PODS, Resources, dominant_share, total_of
 
 Key = TypeVar("Key")
 
-_RETRY_S = 15
+_PAUSE_S = 1
+"""Between looks at whether the apps that are beyond their shares still are."""
 
 
 class Bid(NamedTuple):
@@ -44,6 +44,8 @@ class Proportion(Shares):
     def __init__(self, session: Session, arguments: Mapping[str, Any]) -> None:
         super().__init__(session, arguments)
         self._deserved: dict[Queue, Resources] | None = None
+        self._signal_at, self._signalled_at = inf, -inf
+        self._nodes_version = self.model.nodes.version
 
     def open(self) -> None:
         self._deserved = None
@@ -62,9 +64,19 @@ class Proportion(Shares):
         return queue if covers(share, self.use_of(queue), requests, 1) else None
 
     def await_share(self, queue: Queue, requests: Resources) -> None:
-        """A share grows when any queue wants less, and nothing signals that a waiting pod has gone."""
-        self.session.poll_on((QUOTA, ROOT), lambda: True)
-        self.session.poll_after(_RETRY_S)
+        self.session.poll_on(Proportion, lambda: self.entitled(queue, requests) is not None)
+
+    def close(self) -> None:
+        """A share grows with the cluster, and when any queue wants less."""
+        session = self.session
+        resized, self._nodes_version = self._nodes_version != self.model.nodes.version, self.model.nodes.version
+        if (session.changed_apps or resized) and self._signal_at == inf:
+            self._signal_at = max(session.now, self._signalled_at + _PAUSE_S)
+        if self._signal_at <= session.now:
+            self._signal_at, self._signalled_at = inf, session.now
+            self.model.signal(Proportion)
+        elif self._signal_at < inf and self.model.root.pending:
+            session.wake_at(self._signal_at)
 
     def queue_order(self, queue: Queue) -> SortKey:
         used = self.intake.use_of(queue)

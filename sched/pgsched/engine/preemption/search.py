@@ -65,19 +65,33 @@ class _Search:
             if self._evict_for(attempt, kind, missing_members(session, app)):
                 attempt.wait = None
         else:
-            cursor = Cursor(session.pending.batches(app).values(), session.hooks.task_key)
-            while (task := cursor.head) and not (attempt.again and session.budget.spent >= self._most_spent):
-                if task_obstacle(session, task) or not task.member.may_preempt:
-                    cursor.turn_down(_NO_VICTIMS, personal=True)
-                elif self._evict_for(attempt, (kind, batch_key(task)), [task]):
-                    cursor.advance()
-                else:
-                    cursor.turn_down(_NO_VICTIMS, personal=bool(task.pod.claims) or attempt.personal)
+            self._serve_each(attempt, kind)
         if not attempt.again:
             self._failed[kind] = attempt
 
+    def _serve_each(self, attempt: Attempt, kind: Hashable) -> None:
+        session = self.session
+        cursor = Cursor(session.pending.batches(attempt.app).values(), session.hooks.task_key)
+        with session.component(Searches).resume(attempt, f"{self.rule.NAME} tasks") as progress:
+            failed = progress.choices.setdefault("failed", {})
+            while task := cursor.head:
+                if task_obstacle(session, task) or not task.member.may_preempt:
+                    cursor.turn_down(_NO_VICTIMS, personal=True)
+                    continue
+                if task.uid not in failed:
+                    with progress.new_work():
+                        evicted = self._evict_for(attempt, (kind, batch_key(task)), [task])
+                    if evicted:
+                        cursor.advance()
+                        continue
+                    if attempt.again and session.budget.spent >= self._most_spent:
+                        return
+                    failed[task.uid] = None
+                cursor.turn_down(_NO_VICTIMS, personal=bool(task.pod.claims) or attempt.personal)
+
     def _evict_for(self, attempt: Attempt, kind: Hashable, tasks: Sequence[Task]) -> bool:
         session, app, name = self.session, attempt.app, self.rule.NAME
+        session.budget.spent += 1
         requests = total_of(task.shape.requests for task in tasks)
         whole_gangs = takes_whole_gangs(session, name, app.row.dialect)
         preemptor = PreemptionRequest(name, app, tasks, requests, whole_gangs, attempt.scarce)
@@ -93,8 +107,10 @@ class _Search:
             self._candidates[kind] = self._nominate(attempt, preemptor)
         if (candidates := self._candidates[kind]) is None:
             return False
-        with session.component(Searches).resume(attempt, name) as progress:
+        searches = session.component(Searches)
+        with searches.resume(attempt, name) as progress:
             if _evict_cheapest(attempt, candidates, preemptor, progress):
+                searches.forget(app, name)
                 attempt.again = True
                 session.component(SchedulingQueue).unschedulable.passed(app, _FOLLOWERS)
                 return True

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
+from itertools import cycle
 
 from pgsched.engine.queue.equivalence import EquivalenceClass
 
@@ -9,6 +10,7 @@ STEPS_PER_S = 200
 _BURST_STEPS = 5000
 _STEPS_PER_CYCLE = 200
 """Nor is a single try charged more, so that a vast gang's does not hold up the others'."""
+_CHECKS_PER_CYCLE = 500
 _OVERHEAD_STEPS = 8
 """Of waking a class and putting it back to sleep."""
 _WRITES_STEPS = 40
@@ -16,7 +18,7 @@ _WRITES_STEPS = 40
 
 
 class Reason(IntEnum):
-    """The most promising first."""
+    """They take turns, so that none can crowd out another."""
 
     NEW_VICTIMS = 0
     """Its own queue has gained a lower priority."""
@@ -33,6 +35,7 @@ class Polls:
         self._due: list[dict[EquivalenceClass, None]] = [{} for _ in Reason]
         self._steps: float = _BURST_STEPS
         self._counted_at = 0.0
+        self._turns = cycle(Reason)
 
     def add(self, reason: Reason, classes: Iterable[EquivalenceClass]) -> None:
         self._due[reason].update(dict.fromkeys(classes))
@@ -50,11 +53,16 @@ class Polls:
             self._steps = min(self._steps + max(now - self._counted_at, 0) * STEPS_PER_S, _BURST_STEPS)
             self._counted_at = now
         floor = max(self._steps - _STEPS_PER_CYCLE, 0)
-        for reason, due in enumerate(self._due):
-            while due and self._steps > floor:
+        checks = _CHECKS_PER_CYCLE
+        while self._steps > floor and checks and any(self._due):
+            reason = next(self._turns)
+            due = self._due[reason]
+            while due and checks:
                 del due[sleepers := next(iter(due))]
-                if reason != Reason.TOPIC or any(holds() for holds in sleepers.conditions):
-                    steps = sleepers.steps + _OVERHEAD_STEPS + (_WRITES_STEPS if reason == Reason.REFRESH else 0)
+                if reason is not Reason.TOPIC or any(holds() for holds in sleepers.conditions):
+                    steps = sleepers.steps + _OVERHEAD_STEPS + (_WRITES_STEPS if reason is Reason.REFRESH else 0)
                     self._steps -= min(steps, _STEPS_PER_CYCLE)
                     self.remove(sleepers)
                     yield sleepers
+                    break
+                checks -= 1

@@ -14,12 +14,12 @@ from pgsched.model.apps import App
 from pgsched.model.constraints import UNCONSTRAINED
 from pgsched.model.nodes import Amounts, Mask, Nodes
 from pgsched.model.resources import INT64_MAX, PODS, Resources, add, dominant_share
-from pgsched.model.shapes import FEW_SHAPES, Shape, merged
+from pgsched.model.shapes import Shape, merged
 from pgsched.model.tasks import Status, Task
 
 _LARGE_PART_OF_NODE = 1 / 8
-_MOST_PARTS = 4 * FEW_SHAPES
-"""Each costs a look at every node, whenever the reservation is reviewed."""
+_FEW_PARTS, _MOST_LOOKS = 8, 40_000
+"""Each part of a need costs a look at every node. A gang of more parts than that allows gets no reservation."""
 
 
 class Part(NamedTuple):
@@ -114,7 +114,7 @@ def hosts(session: Session, part: Part) -> Mask:
 def could_fit(session: Session, need: Need) -> bool:
     """A cheap test, which passes some gangs that cannot fit."""
     nodes = session.model.nodes
-    if len(need.parts) > _MOST_PARTS:
+    if len(need.parts) > max(_MOST_LOOKS // max(nodes.size, 1), _FEW_PARTS):
         return False
     return all(amount <= nodes.total.get(name, 0) for name, amount in need.requests.items()) and all(
         capacity(nodes, part.shape.requests)[hosts(session, part)].sum() >= part.size for part in need.parts
