@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import takewhile
 from typing import Any
 
@@ -12,7 +13,7 @@ from pgsched.engine.framework.session import Session
 from pgsched.engine.plugin import Plugin, Ruling, SortKey
 from pgsched.engine.queue.equivalence import EquivalenceClass
 from pgsched.engine.queue.scheduling_queue import SchedulingQueue
-from pgsched.engine.reservation.fairness import Siblings
+from pgsched.engine.reservation.fairness import Siblings, busy_weights
 from pgsched.engine.reservation.manager import ReservationManager
 from pgsched.engine.reservation.quota import shares_limit
 from pgsched.engine.reservation.reserved_room import ReservedRoom
@@ -49,10 +50,15 @@ class Reservations(Plugin):
     def target_job(self, apps: Sequence[App]) -> App | None:
         """Given each queue's first: by priority, then those of queues below their shares, then the oldest."""
 
+        weights = cache(busy_weights)
+
         def desert(app: App) -> SortKey:
             assert app.queue
             levels = app.queue.lineage[:-1]
-            has_share = any(Siblings(self.model, each).reached(each.allocated, each.pending) for each in levels)
+            has_share = any(
+                Siblings(self.model, each, weights(each.parent)).reached(each.allocated, each.pending)
+                for each in levels
+            )
             return -self.session.priority(app), -app.queue.spec.priority, has_share, app.row.created_at, app.key
 
         return min(apps, key=desert, default=None)

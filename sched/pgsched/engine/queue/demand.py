@@ -82,8 +82,8 @@ class FreedRoom:
         return self._verdicts[reserved]
 
     def _with_room(self, session: Session, rows: Collection[int]) -> list[int]:
-        has_room, shapes = session.model.nodes.has_room, [shape for shape, _ in self.demand.pods]
-        return [row for row in rows if any(has_room(row, shape.requests) for shape in shapes)]
+        has_room = session.model.nodes.has_room
+        return [row for shape, _ in self.demand.pods for row in rows if has_room(row, shape.requests)]
 
     def _count(self, session: Session, reserved: Sequence[Reserved]) -> Verdict:
         pods, need = self.demand

@@ -19,7 +19,8 @@ def judge(model: Model, reserved: ReservedRoom, more: Resources, earned: bool) -
     assert queue
     found, contested, fair = [], False, True
     for own in queue.lineage[:-1]:
-        shares = Siblings(model, own)
+        assert own.parent
+        shares = Siblings(model, own, busy_weights(own.parent))
         apart = total_of((less(own.allocated, reserved.own_in_way), more))
         after = total_of((apart, requests))
         beyond = shares.exceeded(after, requests)
@@ -27,34 +28,51 @@ def judge(model: Model, reserved: ReservedRoom, more: Resources, earned: bool) -
         allowed = not apart or not (shares.reached(apart, beyond) or shares.exceeded(after, beyond, of_rest=0.5))
         contested, fair = contested or shares.contested, fair and allowed
         if beyond:
-            found += [each.path for each in shares.others if shares.is_short(each, beyond, earned or allowed)]
+            found += shares.short_of(beyond, earned or allowed)
     return earned or (contested and fair), tuple(sorted(found))
+
+
+def busy_weights(parent: Queue) -> int:
+    """Of its children that use or want anything."""
+    return sum(each.spec.weight for each in parent.children.values() if each.allocated or each.pending)
 
 
 class Siblings:
     """The shares of a queue and of the others under its parent: by weight, or as configured if that is more."""
 
-    def __init__(self, model: Model, own: Queue) -> None:
+    def __init__(self, model: Model, own: Queue, weights: int) -> None:
+        """`weights` are its parent's `busy_weights`."""
         assert own.parent
         self.own, self._guarantees = own, model.index(Guarantees)
-        self.others = [each for each in own.parent.children.values() if each is not own]
-        self._weights = own.spec.weight + sum(e.spec.weight for e in self.others if e.allocated or e.pending)
+        self._all = own.parent.children.values()
+        self._weights = weights + (0 if own.allocated or own.pending else own.spec.weight)
         self.contested = self._weights > own.spec.weight
         self._whole = model.nodes.total if own.parent is model.root else own.parent.allocated
 
     def exceeded(self, use: Resources, names: Iterable[str], of_rest: float = 0) -> list[str]:
         """The resources of which this is more than its share, with this part of the others' shares added."""
-        shares = {name: self._share(self.own, name) for name in names if name != PODS}
+        shares = {name: self._share(name) for name in names if name != PODS}
         return [n for n, share in shares.items() if use.get(n, 0) > share + of_rest * (self._whole.get(n, 0) - share)]
 
     def reached(self, use: Resources, names: Iterable[str]) -> bool:
-        return any(name != PODS and use.get(name, 0) >= self._share(self.own, name) for name in names)
+        return any(name != PODS and use.get(name, 0) >= self._share(name) for name in names)
 
-    def is_short(self, queue: Queue, names: list[str], only_configured: bool) -> bool:
-        """It wants more, and has less than its share."""
-        wanted = (name for name in names if name in queue.pending)
-        return any(queue.allocated.get(name, 0) < self._share(queue, name, only_configured) for name in wanted)
+    def short_of(self, names: list[str], only_configured: bool) -> list[str]:
+        """The paths of the others that want more of one of these, and have less than their share of it."""
+        found = []
+        for queue in self._all:
+            if queue is self.own or not (pending := queue.pending):
+                continue
+            configured, allocated = configured_share(queue, self._guarantees), queue.allocated
+            part = 0 if only_configured else queue.spec.weight / self._weights
+            for name in names:
+                if name in pending and allocated.get(name, 0) < max(
+                    configured.get(name, 0), self._whole.get(name, 0) * part
+                ):
+                    found.append(queue.path)
+                    break
+        return found
 
-    def _share(self, queue: Queue, name: str, only_configured: bool = False) -> float:
-        by_weight = 0 if only_configured else self._whole.get(name, 0) * queue.spec.weight / self._weights
-        return max(configured_share(queue, self._guarantees).get(name, 0), by_weight)
+    def _share(self, name: str) -> float:
+        by_weight = self._whole.get(name, 0) * self.own.spec.weight / self._weights
+        return max(configured_share(self.own, self._guarantees).get(name, 0), by_weight)

@@ -33,6 +33,8 @@ from pgsched.model.waits import Code, Wait
 
 _READY_PATIENCE_S = 120
 """How long all the room may stand free without its holder starting."""
+_QUIET_S = 1
+"""How long changes of anything but room and demand, such as a queue's weight, may go unseen by busy cycles."""
 
 
 class ReservationManager:
@@ -50,6 +52,8 @@ class ReservationManager:
         """No more can be afforded for this priority or a lower one, until a reservation ends."""
         self._log: list[int] | None = None
         self._seen = 0
+        self._pending: Resources = {}
+        self._review_at = -inf
 
     def review(self) -> None:
         log = self.model.nodes.touched
@@ -57,7 +61,14 @@ class ReservationManager:
         self._log, self._seen = log, len(log)
         if touched is None:  # The cluster may have grown.
             self.closed_up_to = -inf
-        draining = Draining(self.session)
+        # Most cycles only see pods bound or running, which moves no room and no share.
+        pending, before = dict(self.model.root.pending), self._pending
+        self._pending = pending
+        is_quiet = touched == set() and pending == before and self.session.now < self._review_at
+        if is_quiet and self.rows.keys().isdisjoint(self.session.changed_apps):
+            self.session.wake_at(self._review_at)
+            return
+        draining, self._review_at = Draining(self.session), self.session.now + _QUIET_S
         for row in sorted(self.rows.values(), key=_seniority):
             if not self.session.guard(self._review, row, draining, touched):
                 self.end(row.key)
@@ -221,7 +232,9 @@ class ReservationManager:
             session.put(row)
         self.in_force[row.key] = reserved
         self.in_force = dict(sorted(self.in_force.items(), key=lambda item: _seniority(self.rows[item[0]])))
-        session.wake_at(max(min(self._deadline(row, reserved), reserved.overrun_at), session.now + 1))
+        due = max(min(self._deadline(row, reserved), reserved.overrun_at), session.now + 1)
+        self._review_at = min(self._review_at, due)
+        session.wake_at(due)
         ready = reserved.room and not reserved.blockers and need.app.row.admitted_at is None
         if ready and objections(session, need.app) <= {Code.CLUSTER_FULL}:
             # Groups admitted while it waited are kept out of its room, yet they count against admitting it.
