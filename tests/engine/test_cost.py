@@ -6,7 +6,9 @@ from engine.volcano.builders import Cluster, podless
 from engine.world import START, World, gang, group, members, node, nodes, pod, pods, queue
 from pgsched.engine.framework.budget import ACTION_STEPS, SEARCH_STEPS
 from pgsched.engine.placement import progress
+from pgsched.integrations.volcano.status import ReportGroup
 from pgsched.model.effects import Evict
+from pgsched.model.groups import Group
 from pgsched.model.history import WaitEnd
 from pgsched.model.nodes import Node
 from pgsched.model.objects import PriorityClass
@@ -125,3 +127,12 @@ def test_an_app_whose_many_differing_pods_fit_nowhere_comes_to_rest(monkeypatch)
     world = World(node("n"), pod("low", 4, node="n"), *misfits, pod("z", 4, app="job", priority=1))
     assert list(world.settle().placements()) == ["z"] and world.cycles > 10
     assert all(world.wait(each.key).code is Code.NO_NODE for each in misfits)
+
+
+def test_a_gang_whose_paused_search_fails_keeps_its_reason_and_comes_to_rest(monkeypatch):
+    monkeypatch.setattr(progress, "SEARCH_STEPS", 3)
+    world = Cluster(queue("default"), *nodes("n", 3), *differing(4)).settle()
+    reports = len(world.effects(ReportGroup))
+    world.change(Group, "default/g", priority_class="")
+    assert world.wait_for(400).app("g").row.wait.code is Code.GANG_NO_ROOM
+    assert len(world.effects(ReportGroup)) == reports

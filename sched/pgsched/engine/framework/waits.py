@@ -83,5 +83,6 @@ def report(session: Session, attempt: Attempt) -> None:
     for uid, wait in task_waits.items():
         if uid in app.pending:
             due = min(due, tell(session, app.pending[uid], wait))
-    tell_app(session, app, whole, refreshed)
+    if whole or not attempt.again:  # A paused search has not shown that the old reason is over.
+        tell_app(session, app, whole, refreshed)
     attempt.figures_at = due

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -30,7 +32,8 @@ class Room(Protocol):
         """What would be left once the unit had taken some of these nodes."""
 
 
-class Domains(NamedTuple):
+@dataclass
+class Domains:
     """A choice of domains, which confines a try."""
 
     nodes: Nodes
@@ -55,9 +58,14 @@ class Domains(NamedTuple):
 
     def scores(self, task: Task) -> Scores | None:
         """Leave the room that the other roles are counting on."""
-        own = topology_requests(task)
-        taken = [self.inside(each) * -POINTS for each, domain in self.chosen.items() if domain and each not in own]
-        return np.sum(taken, axis=0) if taken else None
+        own = [self.inside(each) for each in topology_requests(task) if self.chosen.get(each)]
+        others = self._claims - sum(own)
+        return others * -POINTS if others.any() else None
+
+    @cached_property
+    def _claims(self) -> Scores:
+        """How many pod sets count on each node."""
+        return sum((self.inside(each) for each, domain in self.chosen.items() if domain), np.zeros(self.nodes.size))
 
 
 def search(nodes: Nodes, sizes: Mapping[TopologyRequest, int], room: Room) -> Iterator[Domains]:

@@ -50,6 +50,8 @@ class Settled(Index):
 
     def members(self, app: App, request: TopologyRequest) -> Scores | None:
         """How many stand in each of `nodes.domains(key)`. None if none stands in any."""
+        if not app.count(Status.HELD, Status.PLACED):
+            return None
         if app.key not in self.apps:
             self.apps[app.key], self._seats[app.key] = {}, {}
             for task in app.tasks.values():
