@@ -13,6 +13,7 @@ from pgsched.model.history import WaitEnd
 from pgsched.model.nodes import Node
 from pgsched.model.objects import PriorityClass
 from pgsched.model.waits import Code
+from pgsched.model.workload import Topology
 
 
 def turns(world, monkeypatch):
@@ -136,3 +137,25 @@ def test_a_gang_whose_paused_search_fails_keeps_its_reason_and_comes_to_rest(mon
     world.change(Group, "default/g", priority_class="")
     assert world.wait_for(400).app("g").row.wait.code is Code.GANG_NO_ROOM
     assert len(world.effects(ReportGroup)) == reports
+
+
+@pytest.mark.parametrize("full", [False, True])
+def test_a_paused_search_gets_past_the_members_that_it_tries_twice(full, monkeypatch):
+    """The amounts suffice in either rack, but the large members leave gaps that are too small for the others."""
+    monkeypatch.setattr(progress, "SEARCH_STEPS", 3)
+    racks = [node(f"{rack}{i}", labels={"rack": rack}) for rack in "ab" for i in range(9)]
+    low = [each for i in range(9) for each in gang(f"low{i}", 1, 4, node=f"a{i}")] if full else []
+    world = World(queue("default"), PriorityClass("high", 1), *racks, *low).settle()
+    world.put(group("g", 15, priority_class="high", topology=Topology("rack", required=True)))
+    world.put(*members("g", 9, 3), *members("g", 6, 1.5, first=9))
+    assert world.settle().wait("g-0").code is Code.TOPOLOGY and not world.evicted()
+
+
+def test_a_gang_of_very_many_roles_is_tried_in_few_sets_of_domains():
+    near = Topology("kubernetes.io/hostname", required=True)
+    its = [each for i in range(500) for each in members("g", 1, first=i, member={"role": f"r{i}", "topology": near})]
+    world = World(queue("default"), *nodes("n", 20, cpu=25), group("g", 501), *its).settle()
+    app = world.app("g")
+    assert len(list(world.session.hooks.gang_domains(app, list(app.pending.values()), ()))) == 3
+    world.change(Group, "default/g", min_member=500)
+    assert len(world.settle().placements()) == 500

@@ -19,6 +19,8 @@ CAUSE = "topology"
 POINTS = 1000.0
 """More than all the other scores together."""
 _SHARED_TRIES = 3
+_MOST_LOOKS = 1000
+"""Each choice costs a look at every node for each unit, so a gang of hundreds of roles gets fewer choices."""
 
 Unit = tuple[TopologyRequest, ...]
 """Pod sets with one label that are given one domain."""
@@ -83,7 +85,7 @@ def search(nodes: Nodes, sizes: Mapping[TopologyRequest, int], room: Room) -> It
 
 def _choices(nodes: Nodes, units: list[Unit], room: Room) -> Iterator[Domains]:
     """Each candidate for the first unit, with the best that is then left for each of the others."""
-    for first in room.candidates(units[0], nodes.present):
+    for first in room.candidates(units[0], nodes.present)[: max(_MOST_LOOKS // len(units), 1)]:
         left, within, domains = room, nodes.present, Domains(nodes, {})
         for unit in units:
             found = left.candidates(unit, within) if domains.chosen else [first]

@@ -122,17 +122,16 @@ def _try(
     session: Session, progress: Progress, key: Hashable, app: App, within: Confinement | None, pack: bool
 ) -> _Failure | None:
     choices = progress.choices.setdefault(key, {})
-    earlier = dict(choices)
+    tries = Counter[str]()
 
     def place(task: Task) -> Miss | None:
-        chosen = earlier.pop(task.uid, None)
+        tries[task.uid] += 1
+        chosen = choices.get(turn := (task.uid, tries[task.uid]))
         if isinstance(chosen, Miss) or (chosen and place_again(statement, task, chosen[0], chosen[1], within)):
             return chosen if isinstance(chosen, Miss) else None
         with progress.new_work():
             miss = statement.try_place(task, within, pack)
-        choices[task.uid] = (
-            (task.node_usage.row, task.allocation.choice) if task.node_usage and task.allocation else miss
-        )
+        choices[turn] = (task.node_usage.row, task.allocation.choice) if task.node_usage and task.allocation else miss
         return miss
 
     with Statement(session) as statement:

@@ -26,8 +26,8 @@ class Progress:
         self._budget, self.pending = session.budget, pending
         self.outcomes: dict[Hashable, Any] = {}
         """Of the tries that are over."""
-        self.choices: dict[Hashable, dict[str, Any]] = {}
-        """By try and task."""
+        self.choices: dict[Hashable, dict[Any, Any]] = {}
+        """By try and task. A gang's member may have several turns in one try, and each has its own."""
         self.steps_left: float = SEARCH_STEPS
 
     @contextmanager

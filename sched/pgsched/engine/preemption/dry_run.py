@@ -1,6 +1,7 @@
 """Tries to place a preemptor's tasks, assuming that victims have gone. Only a run that places them all may evict."""
 
 import heapq
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
 from typing import Any
@@ -36,14 +37,14 @@ class DryRun(Statement):
         whole: bool,
         within: Confinement | None,
         progress: Progress,
-        choices: dict[str, Any],
+        choices: dict[tuple[str, int], Any],
     ) -> None:
         """With `whole`, it may take whole gangs. It repeats the `choices` that still hold, and adds its own."""
         super().__init__(candidates.session)
         self.attempt, self.candidates, self.preemptor = attempt, candidates, preemptor
         self.whole, self.within = whole, within
         self.units: list[Unit] = []
-        self._progress, self._choices, self._earlier = progress, choices, dict(choices)
+        self._progress, self._choices, self._tries = progress, choices, Counter[str]()
         self._guards = self.session.hooks.guards("spares", preemptor.rule)
         self._least = merged({task.shape for task in preemptor.tasks}, min)
         self._for_quota: dict[object, Iterator[Task]] = {}
@@ -98,7 +99,9 @@ class DryRun(Statement):
         super().commit()
 
     def _place(self, task: Task) -> Miss | None:
-        before, chosen = len(self.units), self._earlier.pop(task.uid, None)
+        self._tries[task.uid] += 1
+        turn = task.uid, self._tries[task.uid]
+        before, chosen = len(self.units), self._choices.get(turn)
         if isinstance(chosen, Miss):
             return chosen
         if chosen:
@@ -109,9 +112,9 @@ class DryRun(Statement):
         with self._progress.new_work():
             miss = self._make_room(task)
         if task.node_usage and task.allocation:
-            self._choices[task.uid] = task.node_usage.row, task.allocation.choice, self.units[before:]
+            self._choices[turn] = task.node_usage.row, task.allocation.choice, self.units[before:]
         else:
-            self._choices[task.uid] = miss
+            self._choices[turn] = miss
         return miss
 
     def _take_again(self, unit: Unit) -> bool:
@@ -275,7 +278,7 @@ class DryRun(Statement):
     def _is_needless(self, victims: Unit) -> bool:
         """Whether the placed tasks would still fit if these stayed."""
         nodes, rows = self.session.model.nodes, {self.gone[victim] for victim in victims}
-        near = [task for row in rows for task in nodes.tasks[row].values() if task.uid in self._choices]
+        near = [task for row in rows for task in nodes.tasks[row].values() if task.uid in self._tries]
         for victim in victims:
             self.restore(victim)
         needless = all(map(self._still_fits, near)) and all(map(self._still_fits, self._elsewhere()))
