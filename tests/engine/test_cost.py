@@ -159,3 +159,13 @@ def test_a_gang_of_very_many_roles_is_tried_in_few_sets_of_domains():
     assert len(list(world.session.hooks.gang_domains(app, list(app.pending.values()), ()))) == 3
     world.change(Group, "default/g", min_member=500)
     assert len(world.settle().placements()) == 500
+
+
+def test_room_that_comes_during_a_paused_search_spares_its_victims(monkeypatch):
+    monkeypatch.setattr(progress, "SEARCH_STEPS", 30)
+    low = [each for i in range(20) for each in gang(f"low{i}", 1, 4, node=f"n{i}")]
+    world = World(queue("default"), PriorityClass("high", 1), *nodes("n", 20), *low).settle()
+    world.put(*differing(10))
+    assert not any(world.cycle().evicted for _ in range(5))
+    world.put(*nodes("new", 9))
+    assert len(world.settle().placements("g-")) == 10 and len(world.evicted()) == 1

@@ -67,7 +67,11 @@ class Domains:
     @cached_property
     def _claims(self) -> Scores:
         """How many pod sets count on each node."""
-        return sum((self.inside(each) for each, domain in self.chosen.items() if domain), np.zeros(self.nodes.size))
+        claims = np.zeros(self.nodes.size)
+        for request, domain in self.chosen.items():
+            if domain:
+                claims += self.inside(request)
+        return claims
 
 
 def search(nodes: Nodes, sizes: Mapping[TopologyRequest, int], room: Room) -> Iterator[Domains]:

@@ -106,6 +106,8 @@ class DryRun(Statement):
             return chosen
         if chosen:
             row, choice, units = chosen
+            if units and self._place_in_new_room(task):
+                return None
             if all(map(self._take_again, units)) and place_again(self, task, row, choice, self.within):
                 return None
             self._give_back(before)
@@ -116,6 +118,14 @@ class DryRun(Statement):
         else:
             self._choices[turn] = miss
         return miss
+
+    def _place_in_new_room(self, task: Task) -> bool:
+        """Room may have come free since its victims were chosen."""
+        fit = self.session.fit
+        if not fit.slots(task.shape).any():
+            return False
+        found = fit.choose(task, self.within, self._pack)
+        return not isinstance(found, Miss) and place_again(self, task, *found, self.within)
 
     def _take_again(self, unit: Unit) -> bool:
         candidates, first = self.candidates, unit[0]
