@@ -1,4 +1,4 @@
-"""pdb, cdp and nodegroup."""
+"""What protects a pod from eviction: pdb, cdp, nodegroup, and having just evicted others."""
 
 import pytest
 from msgspec.structs import replace
@@ -127,3 +127,13 @@ def test_without_the_gangs_vote_nothing_goes_that_volcano_would_leave_and_no_gan
     first = tuple(replace(each, off=("preemptable",)) if each.name == "gang" else each for each in usual.tiers[0])
     world = Cluster(node("n"), HIGH, *gang("low", 4), config=replace(usual, tiers=(first,))).settle()
     assert len(world.then(*gang("urgent", needed, priority_class="high")).evicted()) == evicted
+
+
+def test_a_cycle_never_evicts_for_a_pod_and_then_reclaims_its_room():
+    cluster = Cluster(queue("default"), queue("b", deserved=amounts(4)), config=conf(["capacity"]))
+    cluster.then(node("n0"), *pods("low", 4))
+    cluster.put(pod("high", priority=9), *job("owed", 1, "b", cpu=2))
+    gains = cluster.checked_victims(cluster.cycle())
+    assert sorted(app.key for _, app in gains) == ["default/owed", "default/owed", "default/pod:high"]
+    cluster.deliver()
+    assert [len(cluster.settle().placements(name)) for name in ("low", "high", "owed")] == [1, 1, 1]

@@ -105,16 +105,20 @@ def is_last_choice(model: Model, task: Task) -> bool:
 
 
 def available_now(session: Session, tasks: Iterable[Task]) -> list[Task]:
-    """Without those whose eviction was just refused, or whose binding is on its way."""
+    """Without those whose eviction was just refused, whose binding is on its way, or for which this cycle evicts."""
     available = []
     for task in tasks:
         if task.row and task.row.retry_at is not None and task.row.retry_at > session.now:
             session.retry_at(task.row.retry_at)
-        elif task.pod.node or revocable(session, task):
+        elif task.pod.node or (revocable(session, task) and not _just_nominated(session, task)):
             available.append(task)
         else:
             session.poll_after(1)
     return available
+
+
+def _just_nominated(session: Session, task: Task) -> bool:
+    return bool(task.allocation and task.allocation.after and task.allocation.cycle_id == session.stamp.cycle_id)
 
 
 def in_eviction_order(session: Session, tasks: Iterable[Task]) -> list[Task]:
