@@ -1,6 +1,8 @@
 """Allocations that have their room and may not bind yet: for victims, for volumes, or for the rest of their gang."""
 
 from collections import Counter
+from collections.abc import Callable
+from functools import cache, partial
 
 from msgspec.structs import replace
 
@@ -10,6 +12,7 @@ from pgsched.engine.framework.statement import Statement
 from pgsched.engine.framework.transitions import move_task
 from pgsched.engine.framework.waits import tell
 from pgsched.model.apps import App
+from pgsched.model.cluster import Model
 from pgsched.model.effects import Bind, ReportWait, effect_key
 from pgsched.model.nodes import Node
 from pgsched.model.pods import Pod
@@ -20,13 +23,16 @@ from pgsched.model.waits import Code, Wait
 def settle_holds(session: Session, app: App) -> None:
     """Bind the app's held tasks that are ready, release those that never will be, and say why the others wait."""
     waits: dict[Task, Wait | None] = {}
+    taken = cache(partial(_taken, session.model))
     for task in [task for task in app.tasks.values() if task.status is Status.HELD]:
         assert task.allocation and task.allocation.held_until is not None
         wait = _obstacle(session, task)
         if wait and task.allocation.held_until <= session.now:
             release(session, task, "refused" if wait.code is Code.BIND_REFUSED else "expired")
-        elif not _still_fits(session, task, ready=wait is None):
+            taken.cache_clear()
+        elif not _still_fits(session, task, wait is None, taken):
             release(session, task, "superseded")
+            taken.cache_clear()
         else:
             waits[task] = wait
     if app.lacks_room():
@@ -75,26 +81,27 @@ def _obstacle(session: Session, task: Task) -> Wait | None:
     return session.hooks.bind_ready(task)
 
 
-def _still_fits(session: Session, task: Task, ready: bool) -> bool:
+def _still_fits(session: Session, task: Task, ready: bool, taken: Callable[[int], Counter[str]]) -> bool:
     """Other schedulers do not know of a hold, and a node can change under it."""
     model, usage = session.model, task.node_usage
     assert usage and task.allocation
-    nodes, row, node = model.nodes, usage.row, model.nodes.facts[usage.row]
+    row, node = usage.row, model.nodes.facts[usage.row]
     if node is None or not session.fit.allowed(task.shape)[row]:
         return False
     if not ready:
         return not any(uid in model.tasks and model.tasks[uid].status is Status.PLACED for uid in task.allocation.after)
-    # What is leaving may be promised to other held tasks. They wait for it, so their part is not taken yet.
-    unready = [
-        other.shape.requests
-        for other in nodes.tasks[row].values()
-        if other.status is Status.HELD and other.allocation
-        if any(uid in model.tasks and model.tasks[uid].node_usage for uid in other.allocation.after)
-    ]
-    used = nodes.exact_used[row]
-    for name in task.shape.requests:
-        if used[name] - sum(requests.get(name, 0) for requests in unready) > node.allocatable.get(name, 0):
-            return False
+    if any(taken(row)[name] > node.allocatable.get(name, 0) for name in task.shape.requests):
+        return False
     with Statement(session) as statement:
         statement.assume_gone(task)
         return not any(ruling.conflict and ruling.excluded[row] for ruling in session.hooks.predicate(task))
+
+
+def _taken(model: Model, row: int) -> Counter[str]:
+    """What is leaving a node may be promised to held tasks. They wait for it, so their part is not taken yet."""
+    taken = Counter(model.nodes.exact_used[row])
+    for task in model.nodes.tasks[row].values():
+        awaited = task.allocation.after if task.status is Status.HELD and task.allocation else ()
+        if any(uid in model.tasks and model.tasks[uid].node_usage for uid in awaited):
+            taken.subtract(task.shape.requests)
+    return taken
