@@ -1,10 +1,13 @@
 """Credentials, their rotation, and what is said when they are wrong."""
 
+import asyncio
 import json
 import shutil
 import sys
+import threading
 
 import pytest
+from kubernetes.client import VersionApi
 
 from pgsched.kube import access
 from pgsched.kube.client import Client, KubeError
@@ -165,3 +168,19 @@ def test_the_api_server_says_who_holds_a_token_and_what_they_may_do(loop, client
     assert not loop.wait(access.allowed(client, identity, "list", "secrets", "default"))
     assert loop.wait(access.authenticate(client, "nonsense")) is None
     assert loop.wait(access.authenticate(client, "")) is None
+
+
+def test_a_call_that_is_cancelled_just_as_its_answer_comes_stays_cancelled(loop, client):
+    """Otherwise a deposed leader would wait for good for its Lease's renewal to stop."""
+
+    async def cancel_late():
+        before = set(threading.enumerate())
+        call = asyncio.create_task(client.call(lambda api: VersionApi(api).get_code, timeout_s=10))
+        await asyncio.sleep(0)
+        for thread in set(threading.enumerate()) - before:
+            thread.join()
+        call.cancel()
+        await asyncio.wait([call])
+        return call.cancelled()
+
+    assert loop.wait(cancel_late())

@@ -32,7 +32,8 @@ def test_no_wake_up_is_lost_and_runs_never_overlap():
             began.clear()
             for _ in range(rng.randint(1, 2)):
                 job.wake(rng.choice([0, 0, 0.0001, 0.002]))
-            await asyncio.wait_for(began.wait(), 20)
+            async with asyncio.timeout(20):
+                await began.wait()
         assert not ticking.done()
 
     uvloop.run(scenario())
@@ -48,7 +49,8 @@ def test_jobs_go_on_after_the_clock_jumps_and_their_errors_come_out(jump):
         timers.every(0.01, work)
         # To APScheduler, this is the same as the clock's having moved the other way.
         timers.scheduler.get_jobs()[0].modify(next_run_time=datetime.now(UTC) - jump)
-        await asyncio.wait_for(timers.run(), 20)
+        async with asyncio.timeout(20):
+            await timers.run()
 
     with pytest.raises(ZeroDivisionError):
         uvloop.run(scenario())

@@ -56,7 +56,8 @@ class LeaseObserver:
     async def glance(self) -> None:
         """So that the wait for a dead leader's Leases runs while there is still no database to lead."""
         with contextlib.suppress(KubeError, TimeoutError):
-            await asyncio.wait_for(self.read(), _BRIEF_S)
+            async with asyncio.timeout(_BRIEF_S):
+                await self.read()
 
     def unchanged_s(self, name: str) -> float:
         return time.monotonic() - self._seen[name][1]

@@ -52,7 +52,8 @@ class Library:
         threading.Thread(target=work, name=_THREAD, daemon=True).start()
         try:
             # The library's timeout covers neither the look-up of a name nor an answer that trickles in.
-            return await asyncio.wait_for(asyncio.wrap_future(future), timeout_s)
+            async with asyncio.timeout(timeout_s):
+                return await asyncio.wrap_future(future)
         except OSError:
             self.close()  # When the network goes silent, each idle connection that is kept costs a timeout.
             raise

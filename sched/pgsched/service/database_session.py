@@ -1,4 +1,4 @@
-"""A replica's place at one database: two connections, a model, and an identity that is never used again."""
+"""A replica's session with one database: two connections, a model, and an identity that is never used again."""
 
 import asyncio
 import contextlib
@@ -33,7 +33,7 @@ class DatabaseSession:
 
 
 @contextlib.asynccontextmanager
-async def seated(url: str) -> AsyncIterator[DatabaseSession]:
+async def open_session(url: str) -> AsyncIterator[DatabaseSession]:
     """Check the database, migrate it if need be, and connect."""
     holder = uuid.uuid4().hex
     name = leadership.backend_name(holder)

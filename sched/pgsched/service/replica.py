@@ -18,7 +18,7 @@ from pgsched.kube.errors import KubeError
 from pgsched.kube.lease import LeaseObserver
 from pgsched.model.vitals import Vitals
 from pgsched.service import garbage
-from pgsched.service.database_session import DatabaseSession, seated
+from pgsched.service.database_session import DatabaseSession, open_session
 from pgsched.service.link import Silent
 from pgsched.service.liveness import Liveness
 from pgsched.service.options import Options
@@ -62,7 +62,7 @@ class Replica:
         sys.setswitchinterval(0.0005)
         async with self._client:
             await until_one_ends(
-                self._stay_seated(),
+                self._keep_connecting(),
                 self._watch_api_server(),
                 self._liveness.probe_database(),
                 self._until_told_to_stop(),
@@ -104,11 +104,11 @@ class Replica:
                 self._api_problem = str(error)
             await asyncio.sleep(1 if self._api_problem else _API_CHECK_S)
 
-    async def _stay_seated(self) -> None:
+    async def _keep_connecting(self) -> None:
         while True:
             is_first_try = not self._has_stood_by
             try:
-                await self._take_a_seat()
+                await self._stand_by_then_lead()
             except Deposed as error:
                 log.warning("no longer leading", reason=str(error))
             except (psycopg.Error, Silent, ReadOnly) as error:
@@ -138,8 +138,8 @@ class Replica:
             log.warning("waiting for the database", reason=problem)
         self._database_problem = problem
 
-    async def _take_a_seat(self) -> None:
-        async with seated(self._options.database_url) as database:
+    async def _stand_by_then_lead(self) -> None:
+        async with open_session(self._options.database_url) as database:
             self._liveness.note_database(None)
             if self._has_stood_by:
                 gc.collect()  # The last model is full of cycles, and there should not be two.
@@ -152,7 +152,8 @@ class Replica:
                 await until_one_ends(term.run(), self._while_of_use(term))
             except (asyncio.CancelledError, Deposed):
                 with contextlib.suppress(psycopg.Error, TimeoutError):
-                    await asyncio.wait_for(database.lock.start(database.candidate.release), 0.5)
+                    async with asyncio.timeout(0.5):
+                        await database.lock.start(database.candidate.release)
                 raise
             finally:
                 self._term, self._database_problem = None, "connecting to the database"

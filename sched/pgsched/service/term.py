@@ -55,7 +55,7 @@ class Term:
         self._options = options
         self._client = client
         self._catalog = catalog
-        self._seat = database
+        self._database = database
         self._vitals = vitals
         installation = options.installation
         self._watched = watched(installation)
@@ -77,8 +77,8 @@ class Term:
         self._revision = 0
 
     async def run(self) -> None:
-        """Until cancelled, or until it raises. The seat must hold the lock."""
-        options, database = self._options, self._seat
+        """Until cancelled, or until it raises. The database session must hold the lock."""
+        options, database = self._options, self._database
         shared = to_json(replace(options.installation, instance=""))
         won = await database.lock.call(database.candidate.take_over, self._vitals.instance, options.version, shared)
         log.info("leading", epoch=won.epoch, cause=won.cause)
@@ -105,10 +105,10 @@ class Term:
         return self._leases.held
 
     def _may_act(self) -> bool:
-        return self._leases.held and self._seat.candidate.leads() and not self._options.installation.shadow
+        return self._leases.held and self._database.candidate.leads() and not self._options.installation.shadow
 
     async def _beat(self) -> None:
-        database = self._seat
+        database = self._database
         while True:
             await asyncio.sleep(leadership.HEARTBEAT_S)
             live, waiting_for = self._mirror.live(), "; ".join(self.missing())
@@ -117,7 +117,7 @@ class Term:
                 self._cycle.wake()
 
     async def _work(self, won: leadership.Takeover, scope: str) -> None:
-        database, installation = self._seat, self._options.installation
+        database, installation = self._database, self._options.installation
         await database.follow()
         # Another database may be binding pods until then, so only what is read afterwards counts as caught up.
         await self._leases.wait()
@@ -177,7 +177,7 @@ class Term:
 
     async def _supervised(self, inbox: Inbox, decide: bool) -> Committed:
         """The heartbeat goes on during a long cycle, so a stuck one has to be noticed here."""
-        running, writing_s = self._seat.feed.start(self._cycles.run, inbox, decide), 0
+        running, writing_s = self._database.feed.start(self._cycles.run, inbox, decide), 0
         try:
             for _ in range(_LONGEST_DECISION_S):
                 if (await asyncio.wait([running], timeout=1))[0]:
@@ -212,7 +212,7 @@ class Term:
         if not self.has_decided:
             return
         try:
-            async with linked(self._options.database_url, self._seat.backend_name, _HOUSEKEEPING_S) as link:
+            async with linked(self._options.database_url, self._database.backend_name, _HOUSEKEEPING_S) as link:
                 retention = self._options.retention
                 if dropped := await link.call(housekeeping.keep_house, link.connection, time.time(), retention):
                     log.info("dropped old history", partitions=len(dropped))
@@ -222,7 +222,7 @@ class Term:
     async def _check(self) -> None:
         if self.missing() or not self._cycles.stores_everything:
             return
-        options, database = self._options, self._seat
+        options, database = self._options, self._database
         try:
             async with linked(options.database_url, database.backend_name, check.TIMEOUT_S) as link:
                 found = await check.differences(self._client, self._watched, link, min(options.check_interval_s, 15))
