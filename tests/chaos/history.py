@@ -70,7 +70,7 @@ def _unfinished(ledger):
         if pod.is_placeholder and (job.is_whole or job.ended_at is not None):
             yield f"placeholder {pod.name} is left over"
         elif job.kind == POD_GROUP and (job.is_half_bound() or job.evicted):
-            yield f"gang {job.name} stays partial: {job.seated} of {job.size} bound, {len(job.evicted)} evicted"
+            yield f"gang {job.name} stays partial: {job.bound} of {job.size} bound, {len(job.evicted)} evicted"
         elif not pod.node:
             yield f"pod {pod.name} is lost: it is never bound"
 
@@ -110,7 +110,7 @@ def _objection(victim, gainer):
         return f"{gainer.name} was already bound"
     job = gainer.job
     # The watch does not show which nodes the unbound members of a victim's gang had been given.
-    if job.forgotten or job.outranked or not job.is_whole or victim.job.seated < victim.job.size:
+    if job.forgotten or job.outranked or not job.is_whole or victim.job.bound < victim.job.size:
         return ""
     if {pod.node for pod in job.pods}.isdisjoint(pod.node for pod in victim.job.pods):
         return f"{gainer.name} did not use the room"

@@ -52,12 +52,12 @@ class Job:
         return [pod for pod in self.pods if pod.evicted_at is not None]
 
     @property
-    def seated(self):
+    def bound(self):
         """How many have been bound, of the pods that must be bound together."""
         return sum(bool(pod.node) for pod in self.pods if pod.is_placeholder == (self.kind == PLACEHOLDERS))
 
     def is_half_bound(self):
-        return 0 < self.seated < self.size and self.ended_at is None and not self.evicted
+        return 0 < self.bound < self.size and self.ended_at is None and not self.evicted
 
     def is_half_evicted(self):
         return self.kind == POD_GROUP and 0 < len(self.evicted) < self.size and self.ended_at is None
@@ -135,7 +135,7 @@ class Ledger:
             self.violations.append(f"node {node} is overfull: its {self._cpus[node]} CPUs hold {names}")
         for job in self.jobs_where(Job.is_half_bound):
             room = sum(cpus // job.cpu for cpus in (+free).values())
-            if job.seated + room < job.size and not job.forgotten:
+            if job.bound + room < job.size and not job.forgotten:
                 self.violations.append(
-                    f"gang {job.name} is partial: {job.seated} of {job.size} are bound, with room for {room} more"
+                    f"gang {job.name} is partial: {job.bound} of {job.size} are bound, with room for {room} more"
                 )

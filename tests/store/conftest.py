@@ -7,7 +7,7 @@ from pgsched.store.connection import connect
 from pgsched.store.feed import Follower
 
 
-class Seat:
+class Replica:
     """What a replica has of the store, without the service."""
 
     def __init__(self, url):
@@ -42,16 +42,16 @@ class Seat:
 
 
 @pytest.fixture
-def seat(database_url):
-    """A function that connects a Seat, by default to the test's database, migrated."""
-    seats = []
+def replica(database_url):
+    """A function that connects a Replica, by default to the test's database, migrated."""
+    replicas = []
 
     def make(url=None):
         if url is None:
             schema.migrate(database_url)
-        seats.append(Seat(url or database_url))
-        return seats[-1]
+        replicas.append(Replica(url or database_url))
+        return replicas[-1]
 
     yield make
-    for each in seats:
+    for each in replicas:
         each.close()

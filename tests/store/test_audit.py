@@ -31,8 +31,8 @@ def ending(held, when):
     return Plan(when, Changes(drops=[(Allocation, held.key), (TaskRow, held.key)]), history=[Release(held, "deleted")])
 
 
-def test_every_kind_of_entry_shows_in_its_view(seat, sql):
-    leader, full = seat().lead(), Wait(Code.QUEUE_MAXIMUM, "root.ns")
+def test_every_kind_of_entry_shows_in_its_view(replica, sql):
+    leader, full = replica().lead(), Wait(Code.QUEUE_MAXIMUM, "root.ns")
     arrived = pod("p", labels={"a": "'\\"}, priority=5)
     waiting = task("w", TaskState.SCHEDULING, wait=Wait(Code.GATED), wait_since=MONDAY + 1)
     history = [
@@ -84,8 +84,8 @@ def test_every_kind_of_entry_shows_in_its_view(seat, sql):
             sql(statement)
 
 
-def test_cluster_at_and_usage_match_a_record_kept_apart_and_totals_outlive_the_detail(seat, sql, database_url):
-    rng, leader, spans = random.Random(2), seat().lead(), {}
+def test_cluster_at_and_usage_match_a_record_kept_apart_and_totals_outlive_the_detail(replica, sql, database_url):
+    rng, leader, spans = random.Random(2), replica().lead(), {}
     sql("UPDATE sched.usage_mark SET summed_until = %s", [at(LONG_AGO)])
     for index in range(40):
         start, queue = LONG_AGO + rng.randrange(20 * DAY), rng.choice(["root.a", "root.b"])
@@ -111,8 +111,8 @@ def test_cluster_at_and_usage_match_a_record_kept_apart_and_totals_outlive_the_d
     assert dict(sql(totals)) == expected
 
 
-def test_retention_keeps_what_live_pods_need_and_holds_up_no_cycle(seat, sql, database_url):
-    leader = seat().lead()
+def test_retention_keeps_what_live_pods_need_and_holds_up_no_cycle(replica, sql, database_url):
+    leader = replica().lead()
     old = [Arrival(pod("live")), Arrival(pod("gone")), NodeChange("n", node("n")), NodeChange("m", node("m"))]
     leader.save(Plan(LONG_AGO, Changes([task("live"), allocation("live", LONG_AGO)]), history=old))
     leader.save(Plan(LONG_AGO + 1, history=[NodeChange("m", None), Release(allocation("gone", LONG_AGO), "failed")]))
@@ -136,8 +136,8 @@ def test_retention_keeps_what_live_pods_need_and_holds_up_no_cycle(seat, sql, da
         assert left == ["node_history"]
 
 
-def test_a_clock_that_jumps_ahead_drops_nothing(seat, sql, database_url):
+def test_a_clock_that_jumps_ahead_drops_nothing(replica, sql, database_url):
     [(now,)] = sql("SELECT extract(epoch FROM now())::float8")
-    seat().lead().save(Plan(now, history=[Arrival(pod("p"))]))
+    replica().lead().save(Plan(now, history=[Arrival(pod("p"))]))
     with connect(database_url) as connection:
         assert keep_house(connection, now + 3650 * DAY, timedelta(90)) == []

@@ -35,8 +35,8 @@ def random_changes(rng, model):
     return Changes(together) if rng.random() < 0.65 else Changes(drops=[(type(row), row.key) for row in together])
 
 
-def test_a_model_fed_row_by_row_equals_one_loaded_afresh(seat):
-    rng, leader, standby = random.Random(1), seat().lead(), seat()
+def test_a_model_fed_row_by_row_equals_one_loaded_afresh(replica):
+    rng, leader, standby = random.Random(1), replica().lead(), replica()
     warm = standby.follow()
     for step in range(400):
         changes = random_changes(rng, leader.follower.model)
@@ -47,7 +47,7 @@ def test_a_model_fed_row_by_row_equals_one_loaded_afresh(seat):
         if rng.random() < 0.2:
             assert contents(standby.follow()) == contents(leader.follower.model)
         if step == 200:
-            leader = seat().lead()
+            leader = replica().lead()
     assert standby.follow() is warm, "it never had to reload"
     fresh = feed.load(standby.connection)
     assert contents(fresh) == contents(warm) == contents(leader.follower.model)
@@ -55,9 +55,9 @@ def test_a_model_fed_row_by_row_equals_one_loaded_afresh(seat):
     assert fresh.root.allocated == warm.root.allocated
 
 
-def test_the_log_is_trimmed_and_a_reader_behind_it_reloads(seat, sql, monkeypatch):
+def test_the_log_is_trimmed_and_a_reader_behind_it_reloads(replica, sql, monkeypatch):
     monkeypatch.setattr(writer, "_LOG_LIFE_S", 0)
-    leader, standby = seat().lead(), seat()
+    leader, standby = replica().lead(), replica()
     leader.store(Changes([node("gone"), node("kept")]))
     standby.follow()
     leader.store(Changes(drops=[(type(node("")), "gone")]))
@@ -66,28 +66,28 @@ def test_the_log_is_trimmed_and_a_reader_behind_it_reloads(seat, sql, monkeypatc
     assert sorted(standby.follow().nodes.row_of) == ["kept", "new"]
 
 
-def test_a_reader_forgets_commits_that_the_database_has_lost(seat, new_database):
+def test_a_reader_forgets_commits_that_the_database_has_lost(replica, new_database):
     """The two databases stand for one, before and after a failover to a replica that lagged."""
-    primary, standby = seat().lead(), seat()
+    primary, standby = replica().lead(), replica()
     primary.store(Changes([node("lost")]))
     standby.follow()
     schema.migrate(replica_url := new_database())
-    successor = seat(replica_url).lead()
+    successor = replica(replica_url).lead()
     for name in "abc":
         successor.store(Changes([node(name)]))
     list(standby.follower.catch_up(successor.connection))
     assert sorted(standby.follower.model.nodes.row_of) == ["a", "b", "c"]
 
 
-def test_an_unreadable_row_does_not_stop_the_others(seat, sql):
-    leader = seat().lead()
+def test_an_unreadable_row_does_not_stop_the_others(replica, sql):
+    leader = replica().lead()
     leader.store(Changes([node("bad"), node("good")]))
     sql("""UPDATE sched.nodes SET body = body || '{"ready": "perhaps"}' WHERE key = 'bad'""")
     assert list(feed.load(leader.connection).nodes.row_of) == ["good"]
 
 
-def test_the_outbox_keeps_the_latest_effect_of_each_key_in_order(seat):
-    leader, first, second = seat().lead(), pod("z").ref, pod("a").ref
+def test_the_outbox_keeps_the_latest_effect_of_each_key_in_order(replica):
+    leader, first, second = replica().lead(), pod("z").ref, pod("a").ref
     report = ReportWait(first, Wait(Code.GATED), "7", MONDAY)
     leader.save(Plan(MONDAY, effects=[Bind(first, "n1"), Bind(second, "n1"), report, Notice(first, "Hello", "")]))
     evict = Evict(second, MONDAY + 60, "why")
@@ -95,7 +95,7 @@ def test_the_outbox_keeps_the_latest_effect_of_each_key_in_order(seat):
     assert outbox.read(leader.connection) == [Bind(second, "n1"), report, Bind(first, "n2"), evict]
 
 
-def test_bad_states_cannot_be_stored(seat, sql):
+def test_bad_states_cannot_be_stored(replica, sql):
     nameless = Bind(type(pod("p").ref)("Pod", "ns", "p"), "n")
     for plan, constraint in [
         (Plan(MONDAY, Changes([allocation("p")])), "allocation_has_a_task"),
@@ -105,8 +105,8 @@ def test_bad_states_cannot_be_stored(seat, sql):
         (Plan(MONDAY, Changes([node("n")]), [nameless]), "harm_names_a_uid"),
     ]:
         with pytest.raises(psycopg.IntegrityError, match=constraint):
-            seat().lead().save(plan)
+            replica().lead().save(plan)
     assert sql("SELECT 1 FROM sched.tasks UNION ALL SELECT 1 FROM sched.nodes") == []
-    seat().lead().store(Changes([task("p"), allocation("p")]))
+    replica().lead().store(Changes([task("p"), allocation("p")]))
     with pytest.raises(psycopg.errors.UniqueViolation):
         sql("INSERT INTO sched.allocations (key, body) SELECT key, body FROM sched.allocations")

@@ -17,9 +17,9 @@ PENDING = "SELECT count(*) FROM pg_inherits WHERE inhdetachpending"
 
 
 @pytest.fixture
-def leader(seat, monkeypatch):
+def leader(replica, monkeypatch):
     monkeypatch.setattr(housekeeping, "_LOCK_TIMEOUT", "200ms")
-    leader = seat().lead()
+    leader = replica().lead()
     for week in WEEKS:
         leader.save(Plan(week + DAY, history=[Release(allocation(f"p{week}", week), "failed")]))
     return leader

@@ -10,8 +10,8 @@ from store.rows import allocation, app, contents, pod, task
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_whatever_the_engine_decides_can_be_stored_and_raises_no_alarm(seat, seed):
-    leader = seat().lead()
+def test_whatever_the_engine_decides_can_be_stored_and_raises_no_alarm(replica, seed):
+    leader = replica().lead()
     for world, _ in happenings(seed):
         world.history = []
         world.settle()
@@ -22,8 +22,8 @@ def test_whatever_the_engine_decides_can_be_stored_and_raises_no_alarm(seat, see
     assert contents(feed.load(leader.connection)) == world.rows
 
 
-def test_each_violation_is_named(seat):
-    leader = seat().lead()
+def test_each_violation_is_named(replica):
+    leader = replica().lead()
     cases = {
         "it has a task, but the pod is gone": [task("a")],
         "it has ended, but still holds room on n": [pod("b", node="n", phase="Failed"), task("b"), allocation("b")],

@@ -7,13 +7,13 @@ from store.rows import node
 from support import eventually
 
 
-def elected(seat):
-    eventually(seat.candidate.try_lock, "the lock is won")
-    return seat.lead()
+def elected(replica):
+    eventually(replica.candidate.try_lock, "the lock is won")
+    return replica.lead()
 
 
-def test_the_lock_passes_as_soon_as_its_connection_drops(seat, sql):
-    first, second, third = elected(seat()), seat(), seat()
+def test_the_lock_passes_as_soon_as_its_connection_drops(replica, sql):
+    first, second, third = elected(replica()), replica(), replica()
     assert first.candidate.leads()
     assert not second.candidate.try_lock()
     sql("SELECT pg_terminate_backend(%s)", [first.lock.info.backend_pid])
@@ -29,9 +29,9 @@ def test_the_lock_passes_as_soon_as_its_connection_drops(seat, sql):
     ]
 
 
-def test_a_leader_frozen_inside_a_transaction_is_ended_and_commits_nothing(seat, sql, monkeypatch):
+def test_a_leader_frozen_inside_a_transaction_is_ended_and_commits_nothing(replica, sql, monkeypatch):
     monkeypatch.setattr(leadership, "LEASE_S", 0.3)
-    frozen, standby = elected(seat()), seat()
+    frozen, standby = elected(replica()), replica()
     with pytest.raises(psycopg.OperationalError), frozen.writer.transaction() as transaction:
         transaction.store(Changes([node("never")]))
         elected(standby).store(Changes([node("new")]))
@@ -40,9 +40,9 @@ def test_a_leader_frozen_inside_a_transaction_is_ended_and_commits_nothing(seat,
     assert sql("SELECT key FROM sched.nodes") == [("new",)]
 
 
-def test_a_leader_that_beats_is_not_deposed_however_long_its_cycle(seat, monkeypatch):
+def test_a_leader_that_beats_is_not_deposed_however_long_its_cycle(replica, monkeypatch):
     monkeypatch.setattr(leadership, "LEASE_S", 0)
-    busy, standby = elected(seat()), seat()
+    busy, standby = elected(replica()), replica()
     with busy.writer.transaction():
         for _ in range(5):
             busy.candidate.renew([], "", 0)
@@ -50,18 +50,18 @@ def test_a_leader_that_beats_is_not_deposed_however_long_its_cycle(seat, monkeyp
     assert busy.candidate.leads()
 
 
-def test_trust_runs_out_without_a_heartbeat(seat, monkeypatch):
-    leader = elected(seat())
+def test_trust_runs_out_without_a_heartbeat(replica, monkeypatch):
+    leader = elected(replica())
     monkeypatch.setattr(leadership, "TRUSTED_S", 0)
     leader.candidate.renew([], "", 0)
     assert not leader.candidate.leads()
 
 
-def test_the_fence_holds_even_if_the_old_backends_survive(seat, sql):
-    old = seat().lead()
+def test_the_fence_holds_even_if_the_old_backends_survive(replica, sql):
+    old = replica().lead()
     for connection in (old.lock, old.connection):
         connection.execute("SET application_name = 'out of reach'")
-    seat().lead()
+    replica().lead()
     with pytest.raises(Deposed):
         old.store(Changes([node("n")]))
     with pytest.raises(Deposed):
@@ -69,8 +69,8 @@ def test_the_fence_holds_even_if_the_old_backends_survive(seat, sql):
     assert sql("SELECT 1 FROM sched.nodes") == []
 
 
-def test_a_leader_notices_that_its_own_commits_are_lost(seat, sql):
-    leader = seat().lead()
+def test_a_leader_notices_that_its_own_commits_are_lost(replica, sql):
+    leader = replica().lead()
     leader.store(Changes([node("n")]))
     sql("UPDATE sched.leader SET revision = 0")
     with pytest.raises(Deposed):
@@ -79,8 +79,8 @@ def test_a_leader_notices_that_its_own_commits_are_lost(seat, sql):
         leader.store(Changes([node("m")]))
 
 
-def test_a_failed_transaction_voids_the_model(seat):
-    leader = seat().lead()
+def test_a_failed_transaction_voids_the_model(replica):
+    leader = replica().lead()
     with pytest.raises(ZeroDivisionError), leader.writer.transaction() as transaction:
         transaction.store(Changes([node("n")]))
         raise ZeroDivisionError
@@ -89,21 +89,21 @@ def test_a_failed_transaction_voids_the_model(seat):
     assert not leader.follow().nodes.row_of
 
 
-def test_only_checkpoints_that_a_recent_heartbeat_vouched_for_are_resumed(seat, sql):
-    first = seat().lead()
+def test_only_checkpoints_that_a_recent_heartbeat_vouched_for_are_resumed(replica, sql):
+    first = replica().lead()
     with first.writer.transaction() as transaction:
         transaction.checkpoint({"pods": "7", "nodes": "8", "relisting": ""}, "scope")
     first.candidate.renew(["pods", "relisting"], "", 0)
-    second = seat().lead()
+    second = replica().lead()
     assert writer.checkpoints(second.connection, second.won.vouched, "scope") == {"pods": "7"}
     assert writer.checkpoints(second.connection, second.won.vouched, "other options") == {}
     second.candidate.renew(["pods"], "", 0)
     sql("UPDATE sched.lease SET renewed_at = now() - interval '31 s'")
-    assert seat().lead().won.vouched == []
+    assert replica().lead().won.vouched == []
 
 
-def test_a_newer_schema_stops_leader_and_standby(seat, sql):
-    leader, standby = elected(seat()), seat()
+def test_a_newer_schema_stops_leader_and_standby(replica, sql):
+    leader, standby = elected(replica()), replica()
     sql("UPDATE sched.alembic_version SET version_num = '9999'")
     for act in (standby.candidate.try_lock, lambda: leader.candidate.renew([], "", 0), lambda: leader.store(Changes())):
         with pytest.raises(schema.SchemaTooNew):

@@ -116,8 +116,8 @@ def test_a_migration_gives_way_to_a_long_reader(database_url, monkeypatch):
     assert schema.migrate(database_url) == "0002"
 
 
-def test_the_audit_role_sees_audit_and_nothing_else(database_url, seat, sql):
-    seat().lead().save(Plan(MONDAY, Changes([task("p"), allocation("p")])))
+def test_the_audit_role_sees_audit_and_nothing_else(database_url, replica, sql):
+    replica().lead().save(Plan(MONDAY, Changes([task("p"), allocation("p")])))
     with connect(database_url) as reader:
         reader.execute(f"SET ROLE {schema.AUDIT_ROLE}")
         for (view,) in sql("SELECT viewname FROM pg_views WHERE schemaname = 'audit'"):

@@ -46,18 +46,18 @@ class Settled(Index):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self.apps: dict[str, dict[TopologyRequest, Tally]] = {}
-        self._seats: dict[str, dict[Task, tuple[tuple[TopologyRequest, ...], int]]] = {}
+        self._counted: dict[str, dict[Task, tuple[tuple[TopologyRequest, ...], int]]] = {}
 
     def members(self, app: App, request: TopologyRequest) -> Scores | None:
         """How many stand in each of `nodes.domains(key)`. None if none stands in any."""
         if not app.count(Status.HELD, Status.PLACED):
             return None
         if app.key not in self.apps:
-            self.apps[app.key], self._seats[app.key] = {}, {}
+            self.apps[app.key], self._counted[app.key] = {}, {}
             for task in app.tasks.values():
                 self._add(task)
         tally = self.apps[app.key].get(request)
-        if not self._seats[app.key]:
+        if not self._counted[app.key]:
             self._forget(app.key)
         counts = tally.by_domain(self.model.nodes, request.topology.key) if tally else None
         return counts if counts is not None and counts.any() else None
@@ -74,22 +74,22 @@ class Settled(Index):
 
     def charge_changed(self, task: Task, usage: QueueUsage, sign: int) -> None:
         key = usage.app.key
-        if (seats := self._seats.get(key)) is None:
+        if (counted := self._counted.get(key)) is None:
             return
-        topology, row = seats.pop(task, ((), 0))
+        topology, row = counted.pop(task, ((), 0))
         for request in topology:
             self.apps[key][request].add(row, -1)
         if sign > 0:
             self._add(task)
-        if not seats:
+        if not counted:
             self._forget(key)
 
     def _add(self, task: Task) -> None:
         if task.node_usage and task.status in (Status.HELD, Status.PLACED) and (topology := topology_requests(task)):
-            self._seats[task.app.key][task] = topology, task.node_usage.row
+            self._counted[task.app.key][task] = topology, task.node_usage.row
             for request in topology:
                 self.apps[task.app.key].setdefault(request, Tally()).add(task.node_usage.row, 1)
 
     def _forget(self, key: str) -> None:
         self.apps.pop(key, None)
-        self._seats.pop(key, None)
+        self._counted.pop(key, None)
