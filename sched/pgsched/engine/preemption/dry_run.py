@@ -75,7 +75,7 @@ class DryRun(Statement):
         if not self.placed or is_unready(session, app) or not session.hooks.job_pipelined(app):
             return False
         self._reprieve()
-        return not self._overreaches()
+        return True
 
     def commit(self) -> None:
         gainers: dict[int, list[Task]] = {}
@@ -278,12 +278,6 @@ class DryRun(Statement):
             if self._is_needless(unit):
                 self.units.remove(unit)
                 self._put_back(unit)
-
-    def _overreaches(self) -> bool:
-        """Unless the rules let whole gangs be taken, one goes only if the room of its every member is needed."""
-        rules = self.session.model.rules
-        members = (victim for unit in self.units if len(unit) > 1 for victim in unit if victim.pod.node)
-        return any(not rules(each.app.row.dialect).whole_gangs and self._is_needless((each,)) for each in members)
 
     def _is_needless(self, victims: Unit) -> bool:
         """Whether the placed tasks would still fit if these stayed."""
