@@ -61,6 +61,10 @@ def _policy(config: Config) -> Iterator[str]:
         "for a higher priority": rules.preempt,
         "to restore a queue's share": rules.reclaim != "never",
         "whole gangs too": rules.whole_gangs and (rules.preempt or rules.reclaim != "never"),
+        **{
+            f"whole gangs to {rule}": size > 1 and not rules.whole_gangs
+            for rule, size in rules.whole_gangs_up_to.items()
+        },
     }
     yield f"evicts: {', '.join(cause for cause, holds in causes.items() if holds) or 'nothing'}"
 

@@ -8,6 +8,7 @@ from pgsched.model.queue_specs import PlacementRule, QueueSpec
 from pgsched.model.records import Record, Value
 
 ACTIVE = "active"
+ANY_SIZE = 2**31
 
 
 class PluginConfig(Value, frozen=True):
@@ -29,10 +30,19 @@ class Rules(Value, frozen=True):
     preempt: bool = True
     """They evict, and are evicted, for priority within a queue."""
     preempt_within_app: bool = False
+    preempt_equals: bool = True
+    """A plugin may offer them victims of their own priority."""
     reclaim: str = "shares"
     """They evict, and are evicted, across queues: `never`, for the plugins' `shares`, or by an integration's rule."""
+    surplus_reclaims: bool = True
+    """Pods beyond a gang's minimum reclaim too."""
     whole_gangs: bool = True
     """They may take a whole gang, and be taken whole."""
+    whole_gangs_up_to: dict[str, int] = {}
+    """Failing that, the rules of eviction under which they still may, each with the largest minimum of such a gang.
+
+    A gang that is below its minimum goes whatever its size.
+    """
     before_admission: bool = True
     """A group may be admitted on the strength of what it can evict."""
     announce: bool = False

@@ -21,9 +21,9 @@ HIGH = PriorityClass("high", 100)
 ALL_ACTIONS = "enqueue, allocate, backfill, preempt, reclaim"
 
 
-def conf(*tiers, actions=ALL_ACTIONS, more=""):
-    """Each tier is a list of plugins, as names or as YAML mappings. The usual first tier goes in front."""
-    listed = [("priority", "gang", "conformance"), *tiers]
+def conf(*tiers, actions=ALL_ACTIONS, more="", first=("priority", "gang", "conformance")):
+    """Each tier is a list of plugins, as names or as YAML mappings. The `first` tier goes in front."""
+    listed = [first, *tiers]
     text = f"actions: {actions}\n{more}\ntiers:\n" + "".join(
         f"- plugins: [{', '.join(each if each[0] == '{' else f'{{name: {each}}}' for each in tier)}]\n"
         for tier in listed

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from engine.volcano.builders import Cluster, conf
-from engine.world import amounts, group, members, node, queue
+from engine.world import amounts, gang, group, members, node, queue
 from pgsched.engine.shares.bookings import Bookings
 from pgsched.model.effects import Evict
 from pgsched.model.groups import Group
@@ -19,12 +19,16 @@ from pgsched.model.resources import less, total_of
 WIDER = """configurations:
 - {name: preempt, arguments: {wholeGangs: true}}
 - {name: enqueue, arguments: {beforeAdmission: true}}"""
+NO_VOTES = "{name: gang, enablePreemptable: false, enableReclaimable: false}"
 POLICIES = {
     "default": None,
     "proportion": conf(["overcommit", "drf", "proportion"]),
     "wider proportion": conf(["overcommit", "proportion"], more=WIDER),
     "capacity": conf(["overcommit", "capacity"]),
     "hdrf": conf(["{name: drf, enableHierarchy: true}"]),
+    "gang actions": conf(["drf", "capacity"], actions="enqueue, allocate, gangpreempt, gangreclaim"),
+    "no votes": conf(["drf", "proportion"], first=["priority", NO_VOTES, "conformance"]),
+    "no shares or priorities": conf(["gang"], first=["conformance"]),
 }
 SEEDS = range(int(os.environ.get("PGSCHED_TEST_SEEDS", "6")))
 PARENTS = {"east": "", "west": "", "a": "east", "b": "east", "c": "west", "d": ""}
@@ -110,7 +114,8 @@ def test_gangs_maximums_and_shares_hold_and_no_two_queues_evict_each_other_in_tu
         change(world, rng, step)
         reclaims = [each for each in world.come_to_rest() if each.rule == "reclaim"]
         gains = {(each.preemptor_queue, each.victim_queue) for each in reclaims}
-        assert not any((loser, gainer) in gains for gainer, loser in gains), "two queues evict each other"
+        if "no shares" not in policy:  # There each queue may take the other's surplus.
+            assert not any((loser, gainer) in gains for gainer, loser in gains), "two queues evict each other"
 
         kept = world.model.index(Bookings).at(world.now)
         kept = kept.booked.total(world.model.root), kept.unfilled.total(world.model.root), dict(kept.stuck)
@@ -119,3 +124,18 @@ def test_gangs_maximums_and_shares_hold_and_no_two_queues_evict_each_other_in_tu
             fresh = world.model.index(Bookings).at(world.now)
             assert (fresh.booked.total(world.model.root), fresh.unfilled.total(world.model.root), fresh.stuck) == kept
             assert not world.cycle().placed, "a wake-up was lost"
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("policy", ["default", "gang actions"])
+def test_evictions_end_where_each_queue_has_borrowed_a_different_resource(policy, seed):
+    rng = random.Random(seed)
+    world = Operated(rng, POLICIES[policy])
+    for name, found in world.queues.items():
+        deserved = rng.choice([amounts(2, gpus=8), amounts(16, gpus=1)]) if name in "abcd" else {}
+        world.queues[name] = queue(name, found.parent, deserved=deserved)
+    world.put(*world.queues.values(), *(node(f"n{i}", 6, gpus=3) for i in range(4)))
+    for step in range(8):
+        size, fields = rng.randint(1, 3), {"gpus": rng.randint(1, 3), "created_at": world.now}
+        world.put(*gang(f"g{step}", size, rng.randint(1, 5), queue=rng.choice("abcd"), **fields))
+        world.come_to_rest()

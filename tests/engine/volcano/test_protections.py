@@ -121,14 +121,6 @@ def test_under_volcanos_rules_pods_without_a_group_are_a_gang_of_one(config, lef
     assert len(world.placements("low")) == left
 
 
-@pytest.mark.parametrize("needed", [1, 4])
-def test_without_the_gangs_vote_a_gang_that_volcano_would_break_goes_whole(needed):
-    usual = conf()
-    first = tuple(replace(each, off=("preemptable",)) if each.name == "gang" else each for each in usual.tiers[0])
-    world = Cluster(node("n"), HIGH, *gang("low", 4), config=replace(usual, tiers=(first,))).settle()
-    assert world.then(*gang("urgent", needed, priority_class="high")).counts("low", "urgent") == [0, needed]
-
-
 def test_a_cycle_never_evicts_for_a_pod_and_then_reclaims_its_room():
     cluster = Cluster(queue("default"), queue("b", deserved=amounts(4)), config=conf(["capacity"]))
     cluster.then(node("n0"), *pods("low", 4))

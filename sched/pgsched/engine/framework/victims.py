@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import inf
 
 from pgsched.engine.framework.allocations import LEAVING_SLACK_S, is_unsent
@@ -140,7 +140,24 @@ def may_shed(session: Session, task: Task, rule: str) -> bool:
 
 
 def takes_whole_gangs(session: Session, rule: str, dialect: str) -> bool:
-    """A configuration without the gang plugin's vote would break a gang. pgsched takes it whole or not at all."""
-    hook = NOMINATING.get(rule)
-    guarded = hook is None or any(each.name == "gang" for tier in session.hooks.tiers[hook] for each in tier)
-    return session.model.rules(dialect).whole_gangs or not guarded
+    """Whether any gang may go whole. Where a configuration limits their size, the gang plugin spares the larger."""
+    rules = session.model.rules(dialect)
+    return rules.whole_gangs or rule in rules.whole_gangs_up_to or rule not in NOMINATING
+
+
+def has_surplus(model: Model, app: App) -> bool:
+    return app.surplus() > implies_group(model, app)
+
+
+def is_too_large(model: Model, rule: str, app: App) -> bool:
+    """Whether it is an intact gang that this rule may not take whole."""
+    rules = model.rules(app.row.dialect)
+    if rules.whole_gangs or rule not in rules.whole_gangs_up_to:
+        return False
+    return (app.floor or implies_group(model, app)) > rules.whole_gangs_up_to[rule] and app.lacks_room() is None
+
+
+def without_whole_gangs(model: Model, tasks: Sequence[Task]) -> list[Task]:
+    """Leaves out one member of each gang, since a gang goes whole only if all of it is offered."""
+    kept = {task.app: task for task in reversed(tasks) if task.app.floor or implies_group(model, task.app)}
+    return [task for task in tasks if kept.get(task.app) is not task]

@@ -5,7 +5,7 @@ That a gang binds whole and is never left in part is the engine's own rule, with
 
 from collections.abc import Sequence
 
-from pgsched.engine.framework.victims import implies_group
+from pgsched.engine.framework.victims import has_surplus, implies_group, is_too_large
 from pgsched.engine.plugin import Plugin, PreemptionRequest, SortKey, Vote
 from pgsched.model.apps import App
 from pgsched.model.tasks import Task
@@ -23,7 +23,7 @@ class Gang(Plugin):
         return Vote.REJECT if app.lacks_room() else Vote.PERMIT
 
     def job_starving(self, app: App) -> bool | None:
-        """Where whole gangs are never taken, only a gang's minimum preempts. Otherwise any pod may."""
+        """Under the narrower rules of a configuration, only a gang's minimum preempts. Otherwise any pod may."""
         if implies_group(self.model, app):
             return app.surplus() < 1
         if not app.minimum or self.model.rules(app.row.dialect).whole_gangs:
@@ -38,6 +38,10 @@ class Gang(Plugin):
 
     def reclaimable(self, preemptor: PreemptionRequest, candidates: Sequence[Task]) -> Sequence[Task]:
         return self.preemptable(preemptor, candidates)
+
+    def spares(self, preemptor: PreemptionRequest, victim: Task) -> bool:
+        app = victim.app
+        return is_too_large(self.model, preemptor.rule, app) and (app.needs(victim) or not has_surplus(self.model, app))
 
 
 PLUGIN = Gang

@@ -49,7 +49,9 @@ class Shares(Entitling):
         super().__init__(session, arguments)
         self.strict: bool = arguments.get(STRICT, False)
         self.levels = 0
-        """How many of a queue's ancestors lend it their shares to reclaim with."""
+        """How many of a queue's ancestors lend it their shares, to reclaim with and as a shield."""
+        self.bounded = True
+        """Whether a queue admits no more than the cluster holds."""
         self.guarantees = self.model.index(Guarantees)
         self.intake = self.model.index(Intake)
         self.use_of = self.model.index(Stranded).use_of
@@ -64,6 +66,10 @@ class Shares(Entitling):
                 return each
         return None
 
+    def claims(self, preemptor: PreemptionRequest) -> list[Resources]:
+        """It may reclaim if a share has room for any one of these."""
+        return [preemptor.requests]
+
     def await_share(self, queue: Queue, requests: Resources) -> None:
         """Have the app at hand tried again when a share may have room for this much."""
         for each in queue.lineage[:-1][: self.levels + 1]:
@@ -73,7 +79,7 @@ class Shares(Entitling):
     def job_enqueueable(self, app: App) -> Vote | Wait:
         admission = Admission(self.session, app)
         booked = admission.bookings.booked.total(app.queue)
-        return admission.over_maximum() or admission.over_cluster(booked) or Vote.PERMIT
+        return admission.over_maximum() or (self.bounded and admission.over_cluster(booked)) or Vote.PERMIT
 
     def allocatable(self, app: App, requests: Resources) -> Wait | None:
         """Strict guarantees are lent only to pods that reclaim could take them back from."""
@@ -96,7 +102,8 @@ class Shares(Entitling):
         if not self._judges(preemptor) or self._owed(preemptor):
             return True
         assert preemptor.app.queue
-        self.await_share(preemptor.app.queue, preemptor.requests)
+        for requests in self.claims(preemptor):
+            self.await_share(preemptor.app.queue, requests)
         return False
 
     def gives_way(self, preemptor: PreemptionRequest, queue: Queue) -> Vote:
@@ -105,7 +112,7 @@ class Shares(Entitling):
         owed = self._owed(preemptor)
         if owed is None or owed in queue.lineage:
             return Vote.REJECT
-        for each in _apart_from(queue, preemptor):
+        for each in _apart_from(queue, preemptor)[: self.levels + 1]:
             used, share = self.use_of(each), self.share(each)
             if all(used.get(name, 0) <= amount for name, amount in share.items()):
                 running = self.model.index(Running).by_queue[queue]
@@ -141,17 +148,18 @@ class Shares(Entitling):
         """Worked out once, before the claim's own tasks begin to count."""
         if self._last is None or self._last[0] is not preemptor:
             assert preemptor.app.queue
-            self._last = preemptor, self.entitled(preemptor.app.queue, preemptor.requests)
+            owed = (self.entitled(preemptor.app.queue, requests) for requests in self.claims(preemptor))
+            self._last = preemptor, next(filter(None, owed), None)
         return self._last[1]
 
     def _protects(self, preemptor: PreemptionRequest, queue: Queue, requests: Resources, broken: bool = False) -> bool:
         owed = self._owed(preemptor)
         if owed is None or owed in queue.lineage:
             return True
-        for each in _apart_from(queue, preemptor):
+        for level, each in enumerate(_apart_from(queue, preemptor)):
             used, share, guaranteed = self.use_of(each), self.share(each), self.guarantees.of(each)
             within = [used.get(name, 0) <= share[name] for name in preemptor.at_stake(share, requests)]
-            if not broken and within and all(within):
+            if level <= self.levels and not broken and within and all(within):
                 return True
             names = guaranteed.keys() & requests.keys() if self.strict else preemptor.at_stake(guaranteed, requests)
             kept = [used.get(name, 0) - requests[name] >= guaranteed[name] for name in names]

@@ -118,6 +118,9 @@ class Bookings(Index):
             self._lapsing[app.key], self.next_lapse = lapses_at, min(self.next_lapse, lapses_at)
             created = (task for task in app.tasks.values() if task.status is not Status.DISCOUNTED)
             uncreated = less(minimum, total_of(task.shape.requests for task in created))
+        elif app.live < app.minimum:
+            # The members that have succeeded do not come back for their room.
+            return _Booking(*whose, less(minimum, unfilled), {}, {}, {})
         elif row.wait and not _is_its_turn_next(row.wait):
             return _Booking(*whose, less(minimum, unfilled), {}, {}, unfilled)
         return _Booking(*whose, minimum, to_come, uncreated, {})

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from pgsched.integrations.volcano.eviction import GANG_ACTIONS, WHOLE_BUNDLES, eviction_rules, with_votes
 from pgsched.integrations.volcano.tiers import read_arguments, read_tiers
 from pgsched.integrations.yaml_text import ConfigError, Item, read, unknown
 from pgsched.model.catalog import Catalog
@@ -20,7 +21,7 @@ tiers:
 - plugins: [{name: overcommit}, {name: drf}, {name: predicates}, {name: proportion}, {name: nodeorder}]
 """
 
-_RUNS_AS = {"gangpreempt": "preempt", "gangreclaim": "reclaim"}
+_RUNS_AS = {action: plain for plain, action in GANG_ACTIONS.items()}
 # Volcano's arguments here only tune its own search, so they are accepted and change nothing.
 _TUNING: dict[str, type] = {"predicateErrorCacheEnable": bool}
 _ARGUMENTS: dict[str, dict[str, type]] = {
@@ -32,6 +33,7 @@ _ARGUMENTS: dict[str, dict[str, type]] = {
         "m??CandidateNodes*": int,
     },
     "reserve": {"enable": bool},
+    **{action: {WHOLE_BUNDLES: bool, "maxDomains": int} for action in _RUNS_AS},
 }
 
 
@@ -43,24 +45,20 @@ def configure(config: Config, data: Mapping[str, str], catalog: Catalog) -> tupl
     try:
         top = read(data[KEY])
         warnings += top.unknown_keys({"actions", "tiers", "configurations", "metrics"})
-        actions = _actions(top["actions"], catalog, warnings)
+        listed = _actions(top["actions"], catalog, warnings)
         tiers = read_tiers(top["tiers"], catalog, warnings)
         arguments = _arguments(top["configurations"], catalog, warnings)
     except ConfigError as error:
         raise ConfigError(f"{KEY}: {error}") from None
+    tiers = with_votes(tiers, listed)
+    actions = _in_running_order(listed)
     if arguments.get(("reserve", "enable"), True):
         actions = _with_reservations(actions)
     else:
         actions = tuple(action for action in actions if action != "reserve")
+    before_admission = arguments.get(("enqueue", "beforeAdmission"), False)
     rules = {
-        dialect: replace(
-            rules,
-            preempt="preempt" in actions,
-            preempt_within_app="preempt" in actions,
-            reclaim="shares" if "reclaim" in actions else "never",
-            whole_gangs=arguments.get(("preempt", "wholeGangs"), False),
-            before_admission=arguments.get(("enqueue", "beforeAdmission"), False),
-        )
+        dialect: replace(eviction_rules(rules, listed, tiers, arguments), before_admission=before_admission)
         for dialect, rules in config.rules.items()
     }
     return replace(config, actions=actions, tiers=tiers, rules=rules), tuple(f"{KEY}: {text}" for text in warnings)
@@ -68,18 +66,22 @@ def configure(config: Config, data: Mapping[str, str], catalog: Catalog) -> tupl
 
 def _actions(listed: Item, catalog: Catalog, warnings: list[str]) -> tuple[str, ...]:
     names = [item.text() for item in listed.sequence()] if listed.is_list else listed.text().split(",")
-    actions = []
-    for name in filter(None, map(str.strip, names)):
-        if name in _RUNS_AS:
-            warnings.append(listed.say(f"{name} runs as {_RUNS_AS[name]}, which always places a whole gang"))
-        elif name not in catalog.actions:
-            raise listed.error(unknown("action", name, catalog.actions))
-        actions.append(_RUNS_AS.get(name, name))
+    actions, known = tuple(filter(None, map(str.strip, names))), {*catalog.actions, *_RUNS_AS}
+    for name in actions:
+        if name not in known:
+            raise listed.error(unknown("action", name, known))
     if not actions:
         raise listed.error('no action is listed, as in actions: "enqueue, allocate, backfill"')
     if "allocate" not in actions:
         warnings.append(listed.say("without allocate, no pod is placed in free room"))
-    return tuple(dict.fromkeys(actions))
+    return actions
+
+
+def _in_running_order(listed: tuple[str, ...]) -> tuple[str, ...]:
+    """Only pods that found no room in this cycle look for victims, so evicting before placing would do nothing."""
+    actions = list(dict.fromkeys(_RUNS_AS.get(name, name) for name in listed))
+    placed = max((i + 1 for i, action in enumerate(actions) if action in ("allocate", "backfill")), default=0)
+    return (*sorted(actions[:placed], key=lambda action: action in GANG_ACTIONS), *actions[placed:])
 
 
 def _arguments(listed: Item, catalog: Catalog, warnings: list[str]) -> dict[tuple[str, str], Any]:
