@@ -26,6 +26,13 @@ def test_a_manifest_is_summed_up(check):
     assert "tier 1: priority, gang, conformance" in result.stdout and "evicts: for a higher priority" in result.stdout
 
 
+def test_it_names_the_actions_that_take_whole_gangs(check):
+    text = CONF.replace("allocate", "allocate, gangpreempt, gangreclaim")
+    result = check(text + "configurations: [{name: gangreclaim, arguments: {allowWholeBundle: false, maxDomains: 4}}]")
+    assert (result.exit_code, result.stderr) == (0, "")
+    assert "evicts: for a higher priority, to restore a queue's share, whole gangs to preempt\n" in result.stdout
+
+
 @pytest.mark.parametrize("text", [CONF, EXAMPLE.read_text()], ids=["bare", "manifest"])
 def test_a_file_saved_on_windows_reads_like_a_clean_one(check, text):
     assert check("\ufeff# ours\r\n" + text.replace("\n", "\r\n")).stdout == check(text).stdout != ""

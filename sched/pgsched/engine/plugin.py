@@ -240,7 +240,7 @@ class Plugin:
         return True
 
     def gives_way(self, preemptor: PreemptionRequest, queue: Queue) -> Vote:
-        """Whether to look for victims among a queue's own apps. Reclaiming needs a permit and no rejection."""
+        """Whether to look for victims among a queue's own apps. Without a permit, reclaim takes only surplus."""
         return Vote.ABSTAIN
 
     def preemptable(self, preemptor: PreemptionRequest, candidates: Sequence[Task]) -> Sequence[Task] | None:

@@ -203,3 +203,39 @@ def test_a_queue_that_borrowed_idle_room_does_not_starve_a_gang_within_its_share
         world.finish(min(world.placements("a-")))
         world.wait_for(10)
     assert world.counts("a", "b") == [4, 4]
+
+
+LIMITS = {
+    "minMember without the gang plugin": (
+        configured("backfill", ["priority"]),
+        job("old", 2),
+        gang("new", 3),
+    ),
+    "capability without a share plugin": (
+        configured("backfill", second=["drf"]),
+        [queue("qa", maximum=amounts(1))],
+        gang("new", 2, queue="qa"),
+    ),
+    "a share behind a tier that offers victims": (
+        configured("reclaim"),
+        [queue("qa", deserved=HALF), queue("qb", deserved=HALF), *job("old", 4, "qa")],
+        gang("new", 1, queue="qb"),
+    ),
+    "a priority that drf would overrule": (
+        configured("preempt", second=["drf"]),
+        job("old", 4, priority_class="high"),
+        gang("new", 1),
+    ),
+    "a cooldown under a gang action": (
+        configured("gangpreempt", second=["cdp"]),
+        gang("old", 4, member={"cooldown_s": 600}),
+        gang("new", 1, priority_class="high"),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LIMITS)
+def test_a_job_waits_that_volcano_starts_by_breaking_a_limit(name):
+    config, running, new = LIMITS[name]
+    world = Cluster(node("n"), HIGH, *running, config=config).settle().then(*new).wait_for(40)
+    assert (world.counts("new"), world.evicted()) == ([0], [])
