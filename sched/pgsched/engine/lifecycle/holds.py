@@ -62,10 +62,15 @@ def settle_holds(session: Session, app: App) -> None:
             tell(session, task, wait or Wait(Code.GANG_HELD, allocation.node))
 
 
+def _awaited(model: Model, task: Task) -> list[Task]:
+    """The pods that must leave before a held task binds, and are still on a node."""
+    assert task.allocation
+    return [other for uid in task.allocation.after if (other := model.tasks.get(uid)) and other.node_usage]
+
+
 def _awaits_only_our_own(session: Session, task: Task) -> bool:
     """Pods that pgsched made for the same app go at once, so the task has nothing to report."""
-    assert task.allocation
-    awaited = [other for uid in task.allocation.after if (other := session.model.tasks.get(uid)) and other.node_usage]
+    awaited = _awaited(session.model, task)
     return all(other.uid in task.app.tasks and other.pod.member and other.member.synthetic for other in awaited)
 
 
@@ -73,10 +78,9 @@ def _obstacle(session: Session, task: Task) -> Wait | None:
     assert task.allocation and task.row
     if task.row.wait and task.row.wait.code is Code.BIND_REFUSED:
         return task.row.wait
-    tasks = session.model.tasks
-    if staying := [uid for uid in task.allocation.after if uid in tasks and tasks[uid].node_usage]:
-        for uid in staying:
-            session.revisit_on((Pod, uid), task.app)
+    if awaited := _awaited(session.model, task):
+        for other in awaited:
+            session.revisit_on((Pod, other.uid), task.app)
         return Wait(Code.VICTIMS_LEAVING, task.allocation.node)
     return session.hooks.bind_ready(task)
 
@@ -84,12 +88,12 @@ def _obstacle(session: Session, task: Task) -> Wait | None:
 def _still_fits(session: Session, task: Task, ready: bool, taken: Callable[[int], Counter[str]]) -> bool:
     """Other schedulers do not know of a hold, and a node can change under it."""
     model, usage = session.model, task.node_usage
-    assert usage and task.allocation
+    assert usage
     row, node = usage.row, model.nodes.facts[usage.row]
     if node is None or not session.fit.allowed(task.shape)[row]:
         return False
     if not ready:
-        return not any(uid in model.tasks and model.tasks[uid].status is Status.PLACED for uid in task.allocation.after)
+        return not any(other.status is Status.PLACED for other in _awaited(model, task))
     if any(taken(row)[name] > node.allocatable.get(name, 0) for name in task.shape.requests):
         return False
     with Statement(session) as statement:
@@ -101,7 +105,6 @@ def _taken(model: Model, row: int) -> Counter[str]:
     """What is leaving a node may be promised to held tasks. They wait for it, so their part is not taken yet."""
     taken = Counter(model.nodes.exact_used[row])
     for task in model.nodes.tasks[row].values():
-        awaited = task.allocation.after if task.status is Status.HELD and task.allocation else ()
-        if any(uid in model.tasks and model.tasks[uid].node_usage for uid in awaited):
+        if task.status is Status.HELD and _awaited(model, task):
             taken.subtract(task.shape.requests)
     return taken
