@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from pgsched.explain.words import count, listed
 from pgsched.model.resources import PODS, Resources, written
-from pgsched.model.waits import INSUFFICIENT, Code, Shortage, Wait
+from pgsched.model.waits import COUNTING_REPLACEMENTS, INSUFFICIENT, Code, Shortage, Wait
 
 _FOR_CAUSES = {
     "taint": "Tolerate the taint {subject}, which keeps it off {nodes}.",
@@ -22,6 +22,7 @@ _FOR_CAUSES = {
     "reserved": "Declare a run time with activeDeadlineSeconds: a pod that will end in time may use reserved room.",
     "nominated": "Wait for another scheduler to finish preempting on {nodes}.",
     "tied": "Wait: room on {nodes} is kept for a pod that has no other node, such as a DaemonSet's.",
+    "replacement": "Wait: room on {nodes} is kept briefly for a running gang whose lost pod is being made again.",
     "topology": "Prefer the gang's topology instead of requiring it.",
     "volume_node_affinity": "Make room on the nodes that can reach its volume.",
     "volume_zone": "Make room in its volume's zone.",
@@ -69,7 +70,9 @@ _LIMITS = {
 def remedies(wait: Wait, largest: Resources) -> Iterator[str]:
     """`largest` is the most that any one node offers of each resource."""
     fields = {"subject": wait.subject, "detail": wait.detail, "have": wait.have, "need": wait.need}
-    if wait.code in _LIMITS:
+    if wait.code in _LIMITS and COUNTING_REPLACEMENTS in wait.detail:
+        yield "Wait: the quota is kept briefly for a running gang whose lost pod is being made again."
+    elif wait.code in _LIMITS:
         yield from _against_limit(_LIMITS[wait.code].format(**fields), wait)
     elif wait.code in _FOR_CODES:
         yield _FOR_CODES[wait.code].format(**fields)

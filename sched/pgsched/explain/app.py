@@ -5,6 +5,7 @@ from datetime import datetime
 
 from pgsched.explain import decisions, waiting
 from pgsched.explain.explanation import Explanation
+from pgsched.explain.outlook import kept_room
 from pgsched.explain.words import amounts, between, count, listed, moment
 from pgsched.integrations.wording import sentence
 from pgsched.model.queue_specs import ANONYMOUS
@@ -28,6 +29,8 @@ def tell(connection: Connection, app: App, now: datetime) -> Explanation:
     summary = f"App {app.namespace}/{app.app} {_outcome(app, now)}. {submitted}."
     told = Explanation("app", app.namespace, app.app, app.app_uid, app.app, app.status.lower(), summary)
     told.add("Pods", _tally(members))
+    if not app.ended_at:
+        told.add("Pods", kept_room(connection, f"{app.namespace}/{app.app}"))
     if app.failure:
         told.add("Why it ended" if app.ended_at else "Why it is ending", decisions.failure(app.failure))
     elif app.waiting or app.status == "Waiting":

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pgsched.explain.words import count, listed, moment, span
 from pgsched.model.decisions import AppRow
 from pgsched.model.estimates import SHOWN_PER_QUEUE, Outlook
+from pgsched.model.replacements import Replacement
 from pgsched.model.reservations import Reservation
 from pgsched.store.connection import Connection
 from pgsched.store.reads import objects
@@ -17,6 +18,18 @@ def outlook(connection: Connection, app: AppRow, now: float) -> list[str]:
     reservation = objects.get(connection, Reservation, app.key)
     held = _reserved(reservation, now) if reservation and reservation.app_uid == app.uid else ()
     return [_start(objects.get(connection, Outlook, app.queue), app, now), *held]
+
+
+def kept_room(connection: Connection, app_key: str) -> str:
+    """What is kept for the members that a started gang has lost."""
+    row = objects.get(connection, Replacement, app_key)
+    if not (row and row.members):
+        return ""
+    nodes = sorted({each.node for each in row.members})
+    lost, where = f"It has lost {count(len(row.members), 'pod')} that it needs", listed(nodes[:5], len(nodes))
+    if row.until is None:
+        return f"{lost}. It has first call on {where} once its replacements may run there again."
+    return f"{lost}. The room on {where} is kept for replacements until {_at(row.until)}."
 
 
 def _at(seconds: float) -> str:

@@ -50,6 +50,10 @@ RESERVED = "reserved"
 """The code of a cause whose subject is the app that holds a reservation."""
 NOMINATED, TIED = "nominated", "tied"
 """The codes of causes: room is kept for another scheduler's nominated pod, or for a pod that has only that node."""
+REPLACEMENT = "replacement"
+"""The code of a cause: room is kept for a started gang's member that is being made again."""
+COUNTING_REPLACEMENTS = "counting what is kept for a gang's replacement pod"
+"""In the `detail` of a limit that is in the way only for that reason."""
 _OF_THE_NODE_ITSELF = frozenset({"not_selected", "cordoned", "taint", "node_affinity", "node_feature", "spread_label"})
 
 

@@ -14,6 +14,7 @@ from pgsched.model.effects import Bind, Effect
 from pgsched.model.history import AppEnd, Arrival, NodeChange, Preemption, Release, Reprieve, Transitions, WaitEnd
 from pgsched.model.pods import Pod, stand_in
 from pgsched.model.records import Changes, Record
+from pgsched.model.replacements import Replacement
 from pgsched.model.reservations import Reservation
 from pgsched.model.tasks import Task
 
@@ -85,7 +86,7 @@ def tasks_behind(item: object, model: Model) -> Iterator[Task]:
             uid = item.uid
         case Transitions():
             apps = [model.apps.get(f"{item.namespace}/{item.app}")]
-        case AppRow(key=key) | Reservation(key=key) | CreatePlaceholder(app=key):
+        case AppRow(key=key) | Replacement(key=key) | Reservation(key=key) | CreatePlaceholder(app=key):
             apps = [model.apps.get(key)]
         case QueueRow() if queue := model.queues.get(item.key):
             apps = list(queue.apps.values())

@@ -187,6 +187,8 @@ class Cluster:
         if app and app.group and self._unfinished[pod.app] and pod.node:
             self._put(replace(pod, phase="Succeeded"))  # It goes on counting towards its gang's minimum.
             return
+        if app and app.floor and pod.node:
+            self._put(replace(pod, phase="Succeeded"))  # Its gang would keep the room of one that just vanished.
         self._drop(Pod, uid)
         if app and not self._unfinished[pod.app]:
             del self._unfinished[pod.app]

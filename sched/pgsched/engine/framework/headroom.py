@@ -113,7 +113,7 @@ class Headroom(Index):
         """The limit that would be passed if this much more got nodes too. `own` is the part that is counted already."""
         for cap in limits:
             account = cap.queue, cap.holder
-            detail = f"{cap.holder} ({BEHIND_OTHERS})" if cap.holder else BEHIND_OTHERS
+            detail = cap.detail(BEHIND_OTHERS)
             used = total_of((cap.used, self._wanted.get(account, {})))
             add(used, own, -1)
             if short := shortages(asked, used, cap.maximum):

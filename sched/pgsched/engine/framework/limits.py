@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from pgsched.model.apps import App
 from pgsched.model.cluster import Model
 from pgsched.model.resources import Resources
-from pgsched.model.waits import Code, Wait, shortages
+from pgsched.model.waits import COUNTING_REPLACEMENTS, Code, Wait, shortages
 
 
 class Cap(NamedTuple):
@@ -23,6 +23,10 @@ class Cap(NamedTuple):
     max_apps: int = 0
     apps: Collection[str] = ()
     """The keys of those that run, if there is a `max_apps`."""
+
+    def detail(self, counting: str) -> str:
+        """For a wait that counts more than is in use."""
+        return f"{self.holder} ({counting})" if self.holder else counting
 
     def out_of_apps(self, running: int) -> Wait:
         code = Code.QUEUE_MAX_APPS if self.code is Code.QUEUE_MAXIMUM else self.code
@@ -60,7 +64,9 @@ class Limits:
     def counts_against(self, wait: Wait, app: App) -> bool:
         """Whether an app's pods use the cap that a wait names, so that their going would help."""
         return any(
-            (cap.code, cap.queue, cap.holder) == (wait.code, wait.subject, wait.detail) for cap in self.caps(app)
+            (cap.code, cap.queue) == (wait.code, wait.subject)
+            and wait.detail in (cap.holder, cap.detail(COUNTING_REPLACEMENTS))
+            for cap in self.caps(app)
         )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from pgsched.engine.framework.obstacles import app_obstacle
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.termination import REJECTED, delete_pod
 from pgsched.engine.framework.transitions import app_id, move_app, step_app, update_app
-from pgsched.engine.lifecycle import runs, tasks
+from pgsched.engine.lifecycle import replacements, runs, tasks
 from pgsched.engine.lifecycle.holds import settle_holds
 from pgsched.engine.queue.scheduling_queue import SchedulingQueue
 from pgsched.engine.queue_tree.assignment import assign_queue
@@ -39,9 +39,10 @@ _LAST_EVENTS = {
 _NEW, _SUBMIT, _ACCEPT, _RUN = AppState.NEW, AppEvent.SUBMIT, AppEvent.ACCEPT, AppEvent.RUN
 
 
-def advance(session: Session, key: str, changed: Iterable[Task], tell_plugins: bool = True) -> None:
+def advance(session: Session, key: str, changed: Collection[Task], tell_plugins: bool = True) -> None:
     """Bring an app's rows up to date with its group and these tasks, and give it another try."""
     app = session.model.apps.get(key)
+    lost = replacements.lost_members(session, changed) if app and app.floor else ()
     live = []
     for task in changed:
         if not task.is_live:
@@ -76,6 +77,7 @@ def advance(session: Session, key: str, changed: Iterable[Task], tell_plugins: b
             _admit_without_enqueue(session, app)
     if counts[HELD]:
         settle_holds(session, app)
+    replacements.follow(session, app, lost)
     if app.row.wait and app.queue and app.row.admitted_at is not None and not app.pending:
         update_app(session, app, wait=None)
     if not (live or app.live):
@@ -271,6 +273,7 @@ def _retire_if_over(session: Session, app: App) -> bool:
 
 def _retire(session: Session, app: App) -> None:
     queue = app.queue
+    replacements.forget(session, app)
     step_app(session, app.row, *_LAST_EVENTS.get(app.row.state, (AppEvent.COMPLETE,)))
     session.log(AppEnd(app.row, app.group))
     session.drop(AppRow, app.key)

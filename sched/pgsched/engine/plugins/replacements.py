@@ -1,0 +1,145 @@
+"""Keeps other pods out of the room and the quota that a started gang's lost members had."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from pgsched.engine.framework.replacements import awaits_replacement, shortfall
+from pgsched.engine.framework.session import Session
+from pgsched.engine.plugin import Plugin, Ruling
+from pgsched.model.apps import App
+from pgsched.model.cluster import Index, Model
+from pgsched.model.nodes import Mask, Rows, Scores
+from pgsched.model.replacements import Replacement
+from pgsched.model.resources import Resources, add, total_of
+from pgsched.model.tasks import HAS_ROOM, PLACED, QueueUsage, Task
+from pgsched.model.waits import COUNTING_REPLACEMENTS, REPLACEMENT, Wait, shortages
+
+_LAST_RESORT = -1e6
+
+
+class _Awaited(Index):
+    """The rows that keep room."""
+
+    kinds = (Replacement,)
+    statuses = HAS_ROOM
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.rows: dict[str, Replacement] = {}
+        self.rooms: dict[int | None, _Room] = {}
+        """By the priority that they are kept from. They are dropped when one of these gangs changes."""
+
+    def record_changed(self, old: Replacement | None, new: Replacement | None) -> None:
+        self.rooms.clear()
+        if new and new.until is not None:
+            self.rows[new.key] = new
+        elif old:
+            self.rows.pop(old.key, None)
+
+    def charge_changed(self, task: Task, usage: QueueUsage, sign: int) -> None:
+        if usage.app.key in self.rows:
+            self.rooms.clear()
+
+
+class _Room:
+    """What some gangs' lost members have left free. One that is still terminating takes up its own room."""
+
+    def __init__(self, session: Session, gangs: Iterable[tuple[App, Replacement]]) -> None:
+        tasks, nodes = session.model.tasks, session.model.nodes
+        on_nodes: dict[int, Resources] = {}
+        self.quota: dict[tuple[str, str], Resources] = {}
+        """By a cap's queue and holder."""
+        self.own_rows: dict[App, list[int]] = {}
+        for app, row in gangs:
+            gone = [each for each in row.members if not (each.uid in tasks and tasks[each.uid].node_usage)]
+            for each in gone:
+                if each.node in nodes.row_of:
+                    add(on_nodes.setdefault(nodes.row_of[each.node], {}), each.requests)
+            for cap in session.limits.caps(app):
+                add(self.quota.setdefault((cap.queue, cap.holder), {}), total_of(each.requests for each in gone))
+            self.own_rows[app] = [nodes.row_of[each.node] for each in row.members if each.node in nodes.row_of]
+        self.rows: Rows = np.array(list(on_nodes), np.intp)
+        self.amounts: dict[str, Scores] = {
+            name: np.array([kept.get(name, 0) for kept in on_nodes.values()], np.float64)
+            for name in total_of(on_nodes.values())
+        }
+
+
+class Replacements(Plugin):
+    """`lifecycle/replacements.py` decides what is kept."""
+
+    ALWAYS = True
+
+    def __init__(self, session: Session, arguments: Mapping[str, Any]) -> None:
+        super().__init__(session, arguments)
+        self._rows = self.model.all(Replacement)
+        self._stamp = session.stamp
+
+    def bears_on(self, task: Task) -> bool:
+        return bool(self._awaited()) and not task.pod.daemon
+
+    def predicate(self, task: Task) -> Iterable[Ruling]:
+        if self.bears_on(task) and (excluded := self._in_the_way(task, self._room(task.priority))).any():
+            return (Ruling(REPLACEMENT, excluded, curable=True, personal=False),)
+        return ()
+
+    def batch_node_order(self, task: Task, feasible: Mask) -> Scores | None:
+        """A higher priority takes the room only if it can go nowhere else."""
+        return np.where(self._in_the_way(task, self._room(None)), _LAST_RESORT, 0.0) if self.bears_on(task) else None
+
+    def allocatable(self, app: App, requests: Resources) -> Wait | None:
+        """Broken gangs do not keep quota from each other, or two could each wait for the other's."""
+        if not self._awaited() or awaits_replacement(self.session, app):
+            return None
+        if (first := next(iter(app.pending.values()), None)) and first.pod.daemon:
+            return None
+        for cap in self.session.limits.caps(app):
+            kept = self._room(self.session.priority(app)).quota.get((cap.queue, cap.holder))
+            if kept and (short := shortages(requests, total_of((cap.used, kept)), cap.maximum)):
+                return Wait(cap.code, cap.queue, cap.detail(COUNTING_REPLACEMENTS), short)
+        return None
+
+    def close(self) -> None:
+        """A gang that this cycle has completed or evicted gives up its room without waiting for news of its pods."""
+        for key in self._awaited():
+            if (app := self.session.changed_apps.get(key)) and app.exists and not _is_broken(app):
+                self.session.touch(key)
+
+    def _awaited(self) -> Mapping[str, Replacement]:
+        """The index is not built until a gang has broken."""
+        return self._rows and self.model.index(_Awaited).rows
+
+    def _room(self, priority: int | None) -> _Room:
+        """What is kept from a priority or, without one, all that is kept."""
+        awaited, apps = self.model.index(_Awaited), self.model.apps
+        if self._stamp != self.session.stamp:  # Nodes and limits change between cycles.
+            self._stamp = self.session.stamp
+            awaited.rooms.clear()
+        if priority not in awaited.rooms:
+            gangs = ((apps[key], row) for key, row in awaited.rows.items() if key in apps and _is_broken(apps[key]))
+            senior = (each for each in gangs if priority is None or each[0].row.priority >= priority)
+            awaited.rooms[priority] = _Room(self.session, senior)
+        return awaited.rooms[priority]
+
+    def _in_the_way(self, task: Task, room: _Room) -> Mask:
+        """The nodes on which a task would take some of another gang's room."""
+        nodes, rows = self.model.nodes, room.rows
+        excluded = np.zeros(nodes.size, np.bool_)
+        for name, amount in task.shape.requests.items():
+            if (kept := room.amounts.get(name)) is not None:
+                free = nodes.allocatable[name][rows] - nodes.used[name][rows]
+                excluded[rows] |= (kept > 0) & (free - kept < float(amount))
+        excluded[room.own_rows.get(task.app, [])] = False
+        return excluded
+
+
+def _is_broken(app: App) -> bool:
+    """As the present Statement has it: one that evicts the survivors gains the kept room too."""
+    return app.exists and bool(app.counts[PLACED] and shortfall(app))
+
+
+PLUGIN = Replacements
