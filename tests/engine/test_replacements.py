@@ -149,6 +149,12 @@ def test_a_gang_that_pgsched_evicts_keeps_nothing():
     assert filled(world) and not world.model.all(Replacement)
 
 
+def test_members_that_are_deleted_together_leave_no_trace():
+    world = full()
+    world.remove("g-0", "g-1")
+    assert filled(world) and not world.model.all(Replacement)
+
+
 def test_only_the_members_own_room_is_kept():
     world = World(queue("default"), node("n", 6), *gang("g", 2, 2)).settle()
     world.remove("g-1")
@@ -208,6 +214,13 @@ def test_a_replacement_does_not_take_another_broken_gangs_room():
     world.remove("g-0", "h-1")
     world.put(*members("h", 1, 4, first=2))
     assert world.settle().placements()["h-2"] == before["h-1"]
+
+
+def test_evicting_a_broken_gang_gains_the_room_that_it_kept():
+    world = World(queue("default"), queue("owed", guaranteed={"cpu": 8000}), *nodes("n", 2), *gang("g", 2, 4))
+    world.settle().remove("g-1")
+    world.settle().put(*gang("heir", 2, 4, queue="owed"))
+    assert sorted(world.settle().placements()) == ["heir-0", "heir-1"]
 
 
 @pytest.mark.parametrize("comes", [False, True])

@@ -11,6 +11,7 @@ from pgsched.simulator.dumped import read_dump
 from pgsched.simulator.report import page
 from pgsched.simulator.table import GPU, read_table
 from pgsched.simulator.workload import Submission, Workload
+from yunikorn import builders as yunikorn
 
 
 def workload_of(rows, nodes="gpu=4"):
@@ -92,3 +93,12 @@ def test_the_report_needs_no_other_file_and_keeps_text_as_text():
     html = page(run(workload, **{"<script>": workload}), "<b>.csv")
     assert html.count("<svg") == 5 and "<polyline" in html and "root.b" in html
     assert not any(text in html for text in ("<script", "<b>", "http:", "https:", "nan"))
+
+
+def test_a_gangs_member_that_ends_early_leaves_its_room_at_once():
+    workload = workload_of(["0,9,1,1,a,"], nodes="cpu=2,memory=1Gi")
+    workload.config, start = yunikorn.configured(), workload.start
+    early, late = yunikorn.pods("g", 2, gang=[yunikorn.task_group("w", 2)], at=start)
+    next_job = Submission(start + 10, yunikorn.pod("next", at=start + 10), 9)
+    workload.submissions = [Submission(start, early, 100), Submission(start, late, 1000), next_job]
+    assert run(workload).results[0].waits.longest == 90

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -12,8 +13,8 @@ from pgsched.engine.framework.session import Session
 from pgsched.engine.plugin import Plugin, Ruling
 from pgsched.model.apps import App
 from pgsched.model.cluster import Index, Model
-from pgsched.model.nodes import Mask, Rows, Scores
-from pgsched.model.replacements import Replacement
+from pgsched.model.nodes import Mask, Scores
+from pgsched.model.replacements import LostMember, Replacement
 from pgsched.model.resources import Resources, add, total_of
 from pgsched.model.tasks import HAS_ROOM, PLACED, QueueUsage, Task
 from pgsched.model.waits import COUNTING_REPLACEMENTS, REPLACEMENT, Wait, shortages
@@ -31,7 +32,7 @@ class _Awaited(Index):
         super().__init__(model)
         self.rows: dict[str, Replacement] = {}
         self.rooms: dict[int | None, _Room] = {}
-        """By the priority that they are kept from. They are dropped when one of these gangs changes."""
+        """By the priority that they are kept from."""
 
     def record_changed(self, old: Replacement | None, new: Replacement | None) -> None:
         self.rooms.clear()
@@ -42,31 +43,40 @@ class _Awaited(Index):
 
     def charge_changed(self, task: Task, usage: QueueUsage, sign: int) -> None:
         if usage.app.key in self.rows:
-            self.rooms.clear()
+            for room in self.rooms.values():
+                room.stale.add(usage.app.key)
 
 
 class _Room:
     """What some gangs' lost members have left free. One that is still terminating takes up its own room."""
 
-    def __init__(self, session: Session, gangs: Iterable[tuple[App, Replacement]]) -> None:
-        tasks, nodes = session.model.tasks, session.model.nodes
-        on_nodes: dict[int, Resources] = {}
+    def __init__(self, session: Session, keys: Iterable[str]) -> None:
+        self.session = session
+        self.stale = set(keys)
+        """The gangs that are to be counted again."""
+        self.on_nodes: defaultdict[str, Scores] = defaultdict(lambda: np.zeros(session.model.nodes.size))
         self.quota: dict[tuple[str, str], Resources] = {}
         """By a cap's queue and holder."""
-        self.own_rows: dict[App, list[int]] = {}
-        for app, row in gangs:
-            gone = [each for each in row.members if not (each.uid in tasks and tasks[each.uid].node_usage)]
-            for each in gone:
-                if each.node in nodes.row_of:
-                    add(on_nodes.setdefault(nodes.row_of[each.node], {}), each.requests)
-            for cap in session.limits.caps(app):
-                add(self.quota.setdefault((cap.queue, cap.holder), {}), total_of(each.requests for each in gone))
-            self.own_rows[app] = [nodes.row_of[each.node] for each in row.members if each.node in nodes.row_of]
-        self.rows: Rows = np.array(list(on_nodes), np.intp)
-        self.amounts: dict[str, Scores] = {
-            name: np.array([kept.get(name, 0) for kept in on_nodes.values()], np.float64)
-            for name in total_of(on_nodes.values())
-        }
+        self._counted: dict[App, list[LostMember]] = {}
+
+    def count(self, app: App, members: Iterable[LostMember]) -> None:
+        """In place of those that were counted for this gang before."""
+        tasks = self.session.model.tasks
+        self._add(app, self._counted.get(app, ()), -1)
+        self._counted[app] = [each for each in members if not (each.uid in tasks and tasks[each.uid].node_usage)]
+        self._add(app, self._counted[app], 1)
+
+    def own_rows(self, app: App) -> list[int]:
+        row_of = self.session.model.nodes.row_of
+        return [row_of[each.node] for each in self._counted.get(app, ()) if each.node in row_of]
+
+    def _add(self, app: App, members: Iterable[LostMember], sign: int) -> None:
+        row_of, caps = self.session.model.nodes.row_of, self.session.limits.caps(app)
+        for each in members:
+            for cap in caps:
+                add(self.quota.setdefault((cap.queue, cap.holder), {}), each.requests, sign)
+            for name, amount in each.requests.items() if each.node in row_of else ():
+                self.on_nodes[name][row_of[each.node]] += sign * float(amount)
 
 
 class Replacements(Plugin):
@@ -120,20 +130,22 @@ class Replacements(Plugin):
             self._stamp = self.session.stamp
             awaited.rooms.clear()
         if priority not in awaited.rooms:
-            gangs = ((apps[key], row) for key, row in awaited.rows.items() if key in apps and _is_broken(apps[key]))
-            senior = (each for each in gangs if priority is None or each[0].row.priority >= priority)
-            awaited.rooms[priority] = _Room(self.session, senior)
-        return awaited.rooms[priority]
+            awaited.rooms[priority] = _Room(self.session, awaited.rows)
+        room = awaited.rooms[priority]
+        while room.stale:
+            if app := apps.get(room.stale.pop()):
+                is_kept = _is_broken(app) and (priority is None or app.row.priority >= priority)
+                room.count(app, awaited.rows[app.key].members if is_kept else ())
+        return room
 
     def _in_the_way(self, task: Task, room: _Room) -> Mask:
         """The nodes on which a task would take some of another gang's room."""
-        nodes, rows = self.model.nodes, room.rows
+        nodes = self.model.nodes
         excluded = np.zeros(nodes.size, np.bool_)
         for name, amount in task.shape.requests.items():
-            if (kept := room.amounts.get(name)) is not None:
-                free = nodes.allocatable[name][rows] - nodes.used[name][rows]
-                excluded[rows] |= (kept > 0) & (free - kept < float(amount))
-        excluded[room.own_rows.get(task.app, [])] = False
+            if (kept := room.on_nodes.get(name)) is not None:
+                excluded |= (kept > 0) & (nodes.allocatable[name] - nodes.used[name] - kept < float(amount))
+        excluded[room.own_rows(task.app)] = False
         return excluded
 
 
