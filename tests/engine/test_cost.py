@@ -156,7 +156,7 @@ def test_a_gang_of_very_many_roles_is_tried_in_few_sets_of_domains():
     its = [each for i in range(500) for each in members("g", 1, first=i, member={"role": f"r{i}", "topology": near})]
     world = World(queue("default"), *nodes("n", 20, cpu=25), group("g", 501), *its).settle()
     app = world.app("g")
-    assert len(list(world.session.hooks.gang_domains(app, list(app.pending.values()), ()))) == 3
+    assert len(list(world.session.hooks.gang_domains(app, list(app.pending.values()), ()))) == 4
     world.change(Group, "default/g", min_member=500)
     assert len(world.settle().placements()) == 500
 

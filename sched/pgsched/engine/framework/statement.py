@@ -1,6 +1,7 @@
 """What if we placed these, and evicted those? Allocation, preemption and every other trial go through a Statement."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from msgspec.structs import replace
 
@@ -12,7 +13,7 @@ from pgsched.engine.framework.obstacles import task_obstacle
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.transitions import step_task, update_app
 from pgsched.engine.plugin import Confinement
-from pgsched.model.decisions import AssumedGone, Choice
+from pgsched.model.decisions import Allocation, AssumedGone, Choice
 from pgsched.model.effects import Bind, ReportWait, effect_key
 from pgsched.model.states import TaskEvent
 from pgsched.model.tasks import HELD, Task
@@ -57,15 +58,23 @@ class Statement(Savepoint):
             session.put(allocation_for(session, task, node, choice))
         self.placed.append(task)
 
+    def unplace(self, task: Task) -> None:
+        """Take back the latest placement."""
+        self.placed.pop()
+        with self._unannounced():
+            self.session.drop(Allocation, task.uid)
+
     def assume_gone(self, task: Task) -> None:
         """Count a task against no node and no queue, until `restore` or the statement's end."""
         if task.node_usage:
             self.gone[task] = task.node_usage.row
-            self._assume(task, AssumedGone(task.uid))
+            with self._unannounced():
+                self.session.put(AssumedGone(task.uid))
 
     def restore(self, task: Task) -> None:
         if self.gone.pop(task, None) is not None:
-            self._assume(task, None)
+            with self._unannounced():
+                self.session.drop(AssumedGone, task.uid)
 
     def evict(self, victim: Task, rule: str, gainer: Task, whole_gang: bool) -> None:
         """It keeps its room until its pod has gone. Let the tasks that need that room `wait_for` it."""
@@ -89,16 +98,14 @@ class Statement(Savepoint):
             self._bind_or_hold()
         super().commit()
 
-    def _assume(self, task: Task, assumption: AssumedGone | None) -> None:
-        """No room comes free by this, so the signals that it raises go nowhere."""
-        session, model = self.session, self.session.model
+    @contextmanager
+    def _unannounced(self) -> Iterator[None]:
+        """No room comes free by what is written here, so the signals that it raises go nowhere."""
+        model = self.session.model
         signals, model.signals = model.signals, {}
-        if assumption:
-            session.put(assumption)
-        else:
-            session.drop(AssumedGone, task.uid)
+        yield
         model.signals = signals
-        session.budget.spent += 0.5
+        self.session.budget.spent += 0.5
 
     def _bind_or_hold(self) -> None:
         session, app = self.session, self.placed[0].app

@@ -1,20 +1,21 @@
 """Gives free room to all that a gang lacks at once, or to none of it."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
-from functools import cache
+from collections.abc import Callable, Collection, Hashable, Iterable
 
 from pgsched.engine.framework.attempts import Attempt, Miss
-from pgsched.engine.framework.gangs import is_unready, missing_members
+from pgsched.engine.framework.gangs import is_unready, missing_members, smallest_members
 from pgsched.engine.framework.obstacles import task_obstacle
 from pgsched.engine.framework.pending_tasks import BatchKey, batch_key
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.statement import Statement
+from pgsched.engine.placement.peers import depends_on_choices, peers_of, reads_labels
 from pgsched.engine.placement.progress import Progress, Searches
-from pgsched.engine.plugin import Confinement
+from pgsched.engine.placement.search import GangSearch, backtracking_steps
+from pgsched.engine.plugin import Confinement, Ruling
 from pgsched.model.apps import App
 from pgsched.model.decisions import Choice
-from pgsched.model.resources import dominant_share, total_of
+from pgsched.model.resources import total_of
 from pgsched.model.shapes import FEW_SHAPES, Shape, merged
 from pgsched.model.tasks import Status, Task
 from pgsched.model.waits import CONFIGURED_MAXIMUMS, Code, Wait
@@ -39,16 +40,15 @@ def place_gang(session: Session, attempt: Attempt) -> bool:
     if wait is None:
         searches = session.component(Searches)
         with searches.resume(attempt, "gang") as progress:
-            packings = (False, True) if is_mixed(session, app) else (False,)
             for place, within in enumerate(session.hooks.gang_domains(app, members, ())):
-                for pack in packings:
-                    if (place, pack) not in progress.outcomes:
-                        progress.outcomes[place, pack] = _try(session, progress, (place, pack), app, within, pack)
-                    if (failure := progress.outcomes[place, pack]) is None:
-                        searches.forget(app, "gang")
-                        return True
-                    its = _explain(attempt, within, len(members), *failure)
-                    wait = its if wait is None or its.have > wait.have else wait
+                if place not in progress.outcomes:
+                    progress.outcomes[place] = _try(session, progress, place, app, within)
+                if (failure := progress.outcomes[place]) is None or _search(session, progress, place, app, within):
+                    searches.forget(app, "gang")
+                    return True
+                its = _explain(attempt, within, len(members), *failure)
+                wait = its if wait is None or its.have > wait.have else wait
+        attempt.personal |= any(reads_labels(session, task) for task in app.pending.values())
         if attempt.again:
             attempt.wants_room = False
             return False
@@ -61,22 +61,10 @@ def place_gang(session: Session, attempt: Attempt) -> bool:
     return False
 
 
-def is_mixed(session: Session, app: App) -> bool:
-    """Whether the order and the nodes in which a gang's members are placed can decide if it fits."""
-    return app.minimum > 1 and len({shape for shape, _, _ in session.pending.batches(app)}) > 1
-
-
-def assemble(
-    session: Session, app: App, place: Callable[[Task], Miss | None], first: Sequence[Task]
-) -> list[tuple[Task, Miss]]:
-    """Place tasks until the app is ready or none is left, and return those turned down.
-
-    Those that are to go `first` do so with the hardest to place at their head.
-    """
+def assemble(session: Session, app: App, place: Callable[[Task], Miss | None]) -> list[tuple[Task, Miss]]:
+    """Place tasks in their order until the app is ready or none is left, and return those turned down."""
     having = Status.HELD, *app.counting
     waiting = sorted(app.pending.values(), key=session.hooks.task_key)
-    if first:
-        waiting = list(dict.fromkeys((*_hardest_first(session, first), *waiting)))
     misses: dict[Task | BatchKey, tuple[Task, Miss]] = {}
 
     def lacks(name: str) -> bool:
@@ -118,28 +106,54 @@ _Failure = tuple[int, list[tuple[Task, Miss]], Wait | None]
 """How many members found room, those that did not, and a plugin's objection."""
 
 
-def _try(
-    session: Session, progress: Progress, key: Hashable, app: App, within: Confinement | None, pack: bool
-) -> _Failure | None:
-    choices = progress.choices.setdefault(key, {})
-    tries = Counter[str]()
+class _FreeRoomPlacer(Statement):
+    """It repeats the choices of a try that was paused."""
 
-    def place(task: Task) -> Miss | None:
-        tries[task.uid] += 1
-        chosen = choices.get(turn := (task.uid, tries[task.uid]))
-        if isinstance(chosen, Miss) or (chosen and place_again(statement, task, chosen[0], chosen[1], within)):
+    def __init__(self, session: Session, progress: Progress, key: Hashable, pack: bool) -> None:
+        super().__init__(session)
+        self._progress, self._pack = progress, pack
+        self._choices, self._tries = progress.choices.setdefault((key, pack), {}), Counter[str]()
+
+    def leaving(self) -> Collection[Task]:
+        return ()
+
+    def obstacles(self, task: Task, within: Confinement | None) -> Iterable[Ruling]:
+        return self.session.fit.rulings(task, within)
+
+    def place_within(self, task: Task, within: Confinement | None) -> Miss | None:
+        self._tries[task.uid] += 1
+        chosen = self._choices.get(turn := (task.uid, self._tries[task.uid]))
+        if isinstance(chosen, Miss) or (chosen and place_again(self, task, chosen[0], chosen[1], within)):
             return chosen if isinstance(chosen, Miss) else None
-        with progress.new_work():
-            miss = statement.try_place(task, within, pack)
-        choices[turn] = (task.node_usage.row, task.allocation.choice) if task.node_usage and task.allocation else miss
+        with self._progress.new_work():
+            miss = self.try_place(task, within, self._pack)
+        usage, allocation = task.node_usage, task.allocation
+        self._choices[turn] = (usage.row, allocation.choice) if usage and allocation else miss
         return miss
 
-    with Statement(session) as statement:
-        misses = assemble(session, app, place, missing_members(session, app, smallest=True) if pack else ())
-        if statement.placed and not is_unready(session, app):
-            statement.commit()
+
+def _try(session: Session, progress: Progress, place: int, app: App, within: Confinement | None) -> _Failure | None:
+    """Each member gets the node with the best score."""
+    with _FreeRoomPlacer(session, progress, place, pack=False) as placer:
+        misses = assemble(session, app, lambda task: placer.place_within(task, within))
+        if placer.placed and not is_unready(session, app):
+            placer.commit()
             return None
-        return len(statement.placed), misses, session.hooks.job_unready(app)
+        return len(placer.placed), misses, session.hooks.job_unready(app)
+
+
+def _search(session: Session, progress: Progress, place: int, app: App, within: Confinement | None) -> bool:
+    """The smallest members that complete the gang go first, each to the tightest node."""
+    if ("searched", place) in progress.outcomes or not app.lacks_room():
+        return False
+    everyone = peers_of(session, list(app.pending.values()), smallest_members(session, app))
+    if app.minimum > 1 and depends_on_choices(everyone):
+        with _FreeRoomPlacer(session, progress, place, pack=True) as placer:
+            if GangSearch(placer, everyone, within, backtracking_steps(place)).run():
+                placer.commit()
+                return True
+    progress.outcomes["searched", place] = None
+    return False
 
 
 def _explain(
@@ -161,20 +175,6 @@ def _explain(
         return miss.wait
     code, subject = (Code.TOPOLOGY, within.subject) if within else (Code.GANG_NO_ROOM, task.pod.name)
     return _for_gang(app, code, subject, miss.wait, needed - placed)
-
-
-def _hardest_first(session: Session, tasks: Sequence[Task]) -> list[Task]:
-    """Those with the fewest nodes to choose from, then the largest."""
-    nodes = session.model.nodes
-
-    @cache
-    def ease(shape: Shape) -> tuple[int, float]:
-        hosts = session.fit.allowed(shape).copy()
-        for name, amount in shape.requests.items():
-            hosts &= nodes.allocatable[name] >= float(amount)
-        return int(hosts.sum()), -dominant_share(shape.requests, nodes.total)
-
-    return sorted(tasks, key=lambda task: ease(task.shape))
 
 
 def _too_few_slots(session: Session, attempt: Attempt, members: list[Task]) -> Wait | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from typing import NamedTuple
 
@@ -11,13 +11,30 @@ import numpy as np
 
 from pgsched.engine.framework.session import Session
 from pgsched.engine.placement.filters.scopes import covers
-from pgsched.model.nodes import Mask, Scores
+from pgsched.model.nodes import Mask, Nodes, Scores
 from pgsched.model.resources import Resources, dominant_share, total_of
 from pgsched.model.shapes import Shape
 from pgsched.model.tasks import Task
 
-_LIFTED_BY_MEMBERS = frozenset({"pod_affinity", "spread"})
+LIFTED_BY_MEMBERS = frozenset({"pod_affinity", "spread"})
 """Rulings that the gang's other members may lift."""
+
+
+def free_amounts(nodes: Nodes, names: Iterable[str], leaving: Iterable[Task]) -> dict[str, Scores]:
+    """What each node would have left of these resources, once some tasks had gone."""
+    usages = [task.node_usage for task in leaving if task.node_usage]
+    rows = np.array([usage.row for usage in usages], np.intp)
+    free = {name: (nodes.allocatable[name] - nodes.used[name]).astype(np.float64) for name in names}
+    for name, amounts in free.items():
+        amounts += np.bincount(rows, [float(usage.shape.requests.get(name, 0)) for usage in usages], nodes.size)
+    return free
+
+
+def slots_in(free: Mapping[str, Scores], requests: Resources) -> Scores:
+    """Large amounts are rounded in floating point, and the count must never be too low."""
+    times = np.minimum.reduce([free[name] / float(amount) for name, amount in requests.items()])
+    slots: Scores = np.floor(times + 1e-9).clip(0)
+    return slots
 
 
 class _Part(NamedTuple):
@@ -32,21 +49,11 @@ class _Part(NamedTuple):
 class Vacancy:
     """The room that there is for some tasks, or would be without some victims."""
 
-    def __init__(self, session: Session, tasks: Sequence[Task], victims: Iterable[Task] = ()) -> None:
+    def __init__(self, session: Session, tasks: Sequence[Task], victims: Collection[Task] = ()) -> None:
         self.session, self.nodes = session, session.model.nodes
-        allocatable, used = self.nodes.allocatable, self.nodes.used
         samples = {(task.shape, task.member.role): task for task in tasks}
-        names = {name for shape, _ in samples for name in shape.requests}
-        self._free = dict.fromkeys(names, np.zeros(self.nodes.size))
-        names &= allocatable.keys()
-        self._free |= {name: (allocatable[name] - used[name]).astype(np.float64) for name in names}
-        evicting = False
-        for victim in victims:
-            if victim.node_usage:
-                evicting = True
-                for name in names & victim.shape.requests.keys():
-                    self._free[name][victim.node_usage.row] += victim.shape.requests[name]
-        self._most = {kind: self._most_per_node(task, evicting) for kind, task in samples.items()}
+        self._free = free_amounts(self.nodes, {name for shape, _ in samples for name in shape.requests}, victims)
+        self._most = {kind: self._most_per_node(task, bool(victims)) for kind, task in samples.items()}
 
     def times_over(self, tasks: Sequence[Task], key: str, within: Mask) -> Scores:
         """How many times each of `nodes.domains(key)` could hold the tasks. Below 1, it surely cannot."""
@@ -81,16 +88,13 @@ class Vacancy:
         return list(parts.values())
 
     def _slots(self, part: _Part) -> Scores:
-        slots = part.most
-        for name, amount in part.requests.items():
-            slots = np.minimum(slots, np.floor(self._free[name] / float(amount)))
-        return slots.clip(0)
+        return np.minimum(part.most, slots_in(self._free, part.requests))
 
     def _most_per_node(self, task: Task, evicting: bool) -> Scores:
         session, constraints = self.session, task.shape.constraints
         allowed = session.fit.allowed(task.shape).copy()
         for ruling in session.hooks.predicate(task):
-            if ruling.cause not in _LIFTED_BY_MEMBERS and not (evicting and ruling.curable):
+            if ruling.cause not in LIFTED_BY_MEMBERS and not (evicting and ruling.curable):
                 allowed &= ~ruling.excluded
         most = np.full(self.nodes.size, 1 if constraints.ports else np.inf)
         for term in constraints.apart:

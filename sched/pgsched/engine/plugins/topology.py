@@ -55,23 +55,27 @@ class Topology(Plugin):
     ) -> Iterable[Ruling | Domains | None] | None:
         unsettled = [request for request in by_topology_request(tasks) if self._members(app, request) is None]
         if not unsettled:
-            return self._by_affinity(tasks, victims) if tasks[0].pod.constraints.near and not app.allocated else None
+            follower = next((task for task in tasks if task.pod.constraints.near), None)
+            return self._by_affinity(follower, tasks, victims) if follower and not app.allocated else None
         room = FreeRoom(self.session, app, tasks, victims)
         required = [request for request in unsettled if request.topology.required]
         if not required:
             return chain(room.ways(unsettled), [None])
         preferred = islice(room.ways(unsettled), _PREFERRED_TRIES) if required != unsettled else ()
-        return chain(preferred, room.ways(required), () if victims else [room.nearest_miss(required)])
+        is_mixed = len(self.session.pending.batches(app)) > 1
+        # The ways are estimates. With any domain allowed, each pod set's first member fixes its domain.
+        anywhere = [Domains(self.model.nodes, dict.fromkeys(required, 0))] if is_mixed else []
+        return chain(preferred, room.ways(required), () if victims else [room.nearest_miss(required)], anywhere)
 
-    def _by_affinity(self, tasks: Sequence[Task], victims: Collection[Task]) -> Iterator[Ruling | None]:
-        """Members that must be near each other follow the first, whose best node may be in too small a domain."""
+    def _by_affinity(self, follower: Task, tasks: Sequence[Task], victims: Collection[Task]) -> Iterator[Ruling | None]:
+        """Members that must be near another follow it, and its best node may be in too small a domain."""
         yield None
-        first = tasks[0]
-        for term in [term for term in first.pod.constraints.near if covers(self.model, term, first.pod)][:1]:
+        near = follower.pod.constraints.near
+        for term in islice((term for term in near if any(covers(self.model, term, task.pod) for task in tasks)), 1):
             domain, values = self.model.nodes.domains(term.topology_key)
-            room = np.bincount(domain, self.session.fit.slots(first.shape), len(values))
+            room = np.bincount(domain, self.session.fit.slots(follower.shape), len(values))
             np.add.at(room, [domain[victim.node_usage.row] for victim in victims if victim.node_usage], 1)
-            needed = 1 if victims else sum(task.shape is first.shape for task in tasks)
+            needed = 1 if victims else sum(task.shape is follower.shape for task in tasks)
             for chosen in np.argsort(-room, kind="stable")[:_ROOMIEST]:
                 if chosen and room[chosen] >= needed:
                     yield Ruling(CAUSE, domain != chosen, term.topology_key)

@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
-import numpy as np
-
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.victims import Leaving
+from pgsched.engine.placement.vacancy import free_amounts, slots_in
 from pgsched.model.apps import App
 from pgsched.model.shapes import FEW_SHAPES, merged
 from pgsched.model.tasks import Task
@@ -21,17 +20,9 @@ def could_make_room(session: Session, app: App, lacking: Sequence[Task], victims
     if len(counts) > FEW_SHAPES:
         return True
     going = [*victims, *session.model.index(Leaving).tasks(session.now)]
-    usages = [task.node_usage for task in going if task.node_usage]
-    rows = np.array([usage.row for usage in usages], np.intp)
-    free = {
-        name: np.bincount(rows, [float(usage.shape.requests.get(name, 0)) for usage in usages], nodes.size)
-        + (nodes.allocatable[name] - nodes.used[name])
-        for name in {name for shape in counts for name in shape.requests}
-    }
-    session.budget.spent += len(counts) + len(usages) / 20
-    room = 0.0
-    for shape, count in counts.items():
-        # Large amounts are rounded in floating point, and the count must never be too low.
-        slots = np.min([np.floor(free[name] / float(amount) + 1e-9) for name, amount in shape.requests.items()], axis=0)
-        room += min(slots[session.fit.allowed(shape)].clip(0).sum(), count)
+    free = free_amounts(nodes, {name for shape in counts for name in shape.requests}, going)
+    session.budget.spent += len(counts) + len(going) / 20
+    room: float = sum(
+        min(slots_in(free, shape.requests)[session.fit.allowed(shape)].sum(), count) for shape, count in counts.items()
+    )
     return room >= len(lacking)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple
 
+from pgsched.engine.framework.replacements import awaits_replacement, shortfall
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.victims import (
     Leaving,
@@ -17,8 +20,9 @@ from pgsched.engine.framework.victims import (
     takes_whole_gangs,
 )
 from pgsched.engine.plugin import PreemptionRequest
+from pgsched.engine.preemption.cost import EvictionCost, loss_of, total_cost
 from pgsched.model.apps import App
-from pgsched.model.resources import Resources, less, total_of
+from pgsched.model.resources import Resources, add, less
 from pgsched.model.shapes import Shape
 from pgsched.model.tasks import STANDING, Task
 
@@ -26,40 +30,40 @@ Unit = tuple[Task, ...]
 """Victims that go together or not at all: one task, or a whole gang."""
 
 
-class EvictionCost(NamedTuple):
-    """Compared in this order."""
-
-    whole_gangs: int = 0
-    reluctance: int = 0
-    """Of the pods that asked to go last, or that own others."""
-    highest_priority: float = -inf
-    pods: float = 0
-    priorities: int = 0
-    ranks: int = 0
-
-
 class Offer(NamedTuple):
     cost: EvictionCost
     units: list[Unit]
     slots: int = 1
-    """How many of the shape the node would then have room for."""
+    """How many of the shape there would then be room for, also on the other nodes of a gang that goes."""
 
     def shared(self, members: int) -> EvictionCost:
-        """Its cost to each, if this many still need room: one large victim is fewer than a small one for each."""
-        cost = self.cost
-        return cost if self.slots == 1 else cost._replace(pods=cost.pods / min(self.slots, members))
+        """Its cost to each, if this many still need room: one large victim may be less than a small one for each."""
+        return self.cost.shared_by(min(self.slots, members))
 
 
 class _AppVictims:
     """What is known of one app's victims, until one of them is taken."""
 
-    __slots__ = ("cost", "gang", "surplus")
+    __slots__ = ("cost", "gang", "slots", "surplus")
 
     def __init__(self, surplus: float) -> None:
         self.surplus = surplus
         self.gang: Unit | None = None
         """Empty if it may not be taken whole."""
         self.cost: EvictionCost | None = None
+        self.slots: dict[Shape, Counter[int]] = {}
+        """How many each of its nodes would have room for without it."""
+
+
+@dataclass(slots=True)
+class _Offers:
+    """For one shape."""
+
+    log: list[int]
+    """The nodes' `touched`, of which it has `seen` so many."""
+    seen: int
+    stale: set[int]
+    by_row: dict[int, Offer]
 
 
 class VictimCandidates:
@@ -72,18 +76,31 @@ class VictimCandidates:
         self._owners = model.index(Owners).uids
         ordered = in_eviction_order(session, nominees)
         self.rank = {task: rank for rank, task in enumerate(ordered)}
-        self._by_row: dict[int, list[Task]] = {}
+        self.rows: dict[int, list[Task]] = {}
         for task in ordered:
             assert task.node_usage
-            self._by_row.setdefault(task.node_usage.row, []).append(task)
+            self.rows.setdefault(task.node_usage.row, []).append(task)
+        apps = {task.app for task in ordered}
+        self._broken = {
+            app for app in apps if app.floor > 1 and shortfall(app) and not awaits_replacement(session, app)
+        }
+        self._costs: dict[Task, EvictionCost] = {}
+        self._by_cost: list[tuple[EvictionCost, Task]] | None = None
         self.leaving: dict[Task, None] = {}
         self._leaving_by_row: dict[int, list[Task]] = {}
-        self.vetoed: set[Task] = set()
-        """Vetoed, given the victims chosen so far."""
+        self.vetoed: set[Task | App] = set()
+        """Vetoed, given the victims chosen so far. An app here may not be taken whole."""
+        self._spared: frozenset[Task | App] = frozenset()
         self._by_app: dict[App, _AppVictims] = {}
-        self._offers: dict[tuple[Shape, bool], tuple[dict[int, Offer], list[int], int]] = {}
+        self._changed: set[App] = set()
+        self._offers: dict[Shape, _Offers] = {}
+        self.are_unequal = self._differ(self.rank)
 
-    def begin(self) -> None:
+    def everyone(self) -> list[Task]:
+        """With those that are leaving anyway."""
+        return list(self.rank | dict.fromkeys(self.session.model.index(Leaving).tasks(self.session.now)))
+
+    def begin(self, spared: frozenset[Task | App]) -> None:
         """Before each dry run."""
         self.leaving = dict.fromkeys(self.session.model.index(Leaving).tasks(self.session.now))
         self._leaving_by_row = {}
@@ -91,14 +108,25 @@ class VictimCandidates:
             assert task.node_usage
             self._leaving_by_row.setdefault(task.node_usage.row, []).append(task)
         self._by_app.clear()
+        self._changed.clear()
+        if spared != self._spared:
+            self._changed |= {each if isinstance(each, App) else each.app for each in spared ^ self._spared}
+            self._spared = spared
+            self.forget()
 
     def forget(self) -> None:
-        """After a dry run was undone, which may have made any offer better."""
-        self.vetoed.clear()
-        self._offers.clear()
+        """After victims were given back, which may have made offers better on any node of their apps."""
+        self._changed |= {each if isinstance(each, App) else each.app for each in self.vetoed - self._spared}
+        self.vetoed = set(self._spared)
+        rows = {task.node_usage.row for app in self._changed for task in app.tasks.values() if task.node_usage}
+        for offers in self._offers.values():
+            offers.stale |= rows
+        self._changed.clear()
+        self._by_app.clear()
 
     def changed(self, app: App) -> None:
         self._by_app.pop(app, None)
+        self._changed.add(app)
 
     def available(self, task: Task) -> bool:
         return (
@@ -109,23 +137,35 @@ class VictimCandidates:
 
     def on(self, row: int) -> list[Task]:
         """Cheapest first."""
-        staying = [task for task in self._by_row.get(row, ()) if task not in self.leaving]
+        staying = [task for task in self.rows.get(row, ()) if task not in self.leaving]
         return [task for task in (*self._leaving_by_row.get(row, ()), *staying) if self.available(task)]
 
-    def offers(self, shape: Shape, whole: bool) -> dict[int, Offer]:
-        """For each node that could be cleared. An offer may have got dearer since it was made."""
-        touched = self.session.model.nodes.touched
-        offers, log, seen = self._offers.get((shape, whole), ({}, None, 0))
-        allowed = self.session.fit.allowed(shape)
-        for row in set(touched[seen:]) if log is touched else self._by_row.keys() | self._leaving_by_row.keys():
-            if allowed[row] and (offer := self.offer(shape, row, whole)):
-                offers[row] = offer
-            else:
-                offers.pop(row, None)
-        self._offers[shape, whole] = offers, touched, len(touched)
-        return offers
+    def cheapest_first(self) -> Iterator[Task]:
+        """On all nodes. A gang's members come up twice: as its surplus, and where the whole of it would."""
+        yield from self.leaving
+        if self._by_cost is None:
+            self.session.budget.spent += len(self.rank) / 8
+            self._by_cost = sorted(
+                ((self._cost(unit), task) for task in self.rank for unit in ((task,), self.gang(task.app)) if unit),
+                key=lambda each: each[0],
+            )
+        yield from (task for cost, task in self._by_cost if not cost.beats(self.cost([self.unit(task) or (task,)])))
 
-    def offer(self, shape: Shape, row: int, whole: bool, forced: Sequence[Task] = ()) -> Offer | None:
+    def offers(self, shape: Shape) -> dict[int, Offer]:
+        """For each node that could be cleared. An offer may have got dearer since it was made."""
+        touched, allowed = self.session.model.nodes.touched, self.session.fit.allowed(shape)
+        offers = self._offers.get(shape)
+        if offers is None or offers.log is not touched:
+            offers = self._offers[shape] = _Offers(touched, len(touched), {*self.rows, *self._leaving_by_row}, {})
+        for row in offers.stale.union(touched[offers.seen :]):
+            if allowed[row] and (offer := self.offer(shape, row)):
+                offers.by_row[row] = offer
+            else:
+                offers.by_row.pop(row, None)
+        offers.seen, offers.stale = len(touched), set()
+        return offers.by_row
+
+    def offer(self, shape: Shape, row: int, forced: Sequence[Task] = ()) -> Offer | None:
         nodes = self.session.model.nodes
         node, used = nodes.facts[row], nodes.exact_used[row]
         assert node
@@ -136,39 +176,76 @@ class VictimCandidates:
         }
         here = self.on(row)
         self.session.budget.spent += 1 + len(here) / 8
-
-        def fewest_first(task: Task) -> tuple[object, ...]:
-            if task in self.leaving:
-                return (False,)
-            helps = sum(min(task.shape.requests.get(name, 0) / over, 1) for name, over in lack.items())
-            size = len(self.unit(task, whole) or ())
-            return (
-                True,
-                bool(task.pod.node),
-                size > 1,
-                is_last_choice(self.session.model, task),
-                task.priority,
-                size,
-                -helps,
-            )
-
-        units = self._cover(row, lack, forced, here, whole)
-        if units is None:
+        covers = (self._cover(lack, forced, order) for order in self._orders(here, lack))
+        offers = [Offer(self.cost(units), units) for units in covers if units is not None]
+        if not offers:
             return None
-        best = Offer(self.cost(units), units)
-        if whole or (len(units) > 1 and len({task.shape for task in here}) > 1):
-            order = sorted(here, key=fewest_first)
-            other = self._cover(row, lack, forced, order, whole) if order != here else None
-            if other is not None and (cost := self.cost(other)) < best.cost:
-                best = Offer(cost, other)
-        freed = [unit[0].shape.requests for unit in best.units if len(unit) == 1]
-        if self._for_gang and any(requests != shape.requests for requests in freed):
-            room = less(total_of((node.allocatable, *freed)), used)
-            slots = min(room.get(name, 0) // amount for name, amount in shape.requests.items())
-            return Offer(best.cost, best.units, max(slots, 1))
-        return best
+        cost, units, _ = min(offers, key=lambda offer: offer.cost)
+        return Offer(cost, units, self._slots(shape, row, units) if self._for_gang else 1)
 
-    def unit(self, task: Task, whole: bool, taken: Collection[Unit] = ()) -> Unit | None:
+    def _differ(self, tasks: Collection[Task]) -> bool:
+        """Whether these victims are unequal in more than their rank."""
+        if len(tasks) < 2:
+            return False
+        shape = next(iter(tasks)).shape
+        return any(
+            task.shape is not shape or len(self.unit(task) or ()) != 1 or task.app in self._broken for task in tasks
+        )
+
+    def twins(self, unit: Unit) -> set[Task]:
+        """The victims on its node that free as much, for the same cost."""
+        (task, *others), usage = unit, unit[0].node_usage
+        if others or not usage:
+            return set()
+
+        def traits(task: Task) -> object:
+            app = task.app
+            return task.shape, self._cost((task,))[:-1], task.pod.labels, app.queue, app.floor > 1 and app
+
+        return {other for other in self.rows[usage.row] if traits(other) == traits(task)}
+
+    def _orders(self, here: list[Task], lack: Resources) -> list[list[Task]]:
+        """In which to take a node's victims: the cheapest first, and those first that give most for their cost."""
+        if not self._differ(here):
+            return [here]
+        self.session.budget.spent += len(here) / 2
+        costs = {task: self.cost([self.unit(task) or (task,)]) for task in here}
+
+        def cost_for_its_help(task: Task) -> EvictionCost:
+            helps = sum(min(task.shape.requests.get(name, 0) / over, 1) for name, over in lack.items())
+            return costs[task].shared_by(helps or 1)
+
+        return [sorted(here, key=costs.__getitem__), sorted(here, key=cost_for_its_help)]
+
+    def _slots(self, shape: Shape, row: int, units: list[Unit]) -> int:
+        if all(len(unit) == 1 and unit[0].shape.requests == shape.requests for unit in units):
+            return 1
+        elsewhere = 0
+        for gang in (unit for unit in units if len(unit) > 1):
+            known = self._of_app(gang[0].app).slots
+            if shape not in known:
+                known[shape] = self._slots_without(shape, gang)
+            elsewhere += known[shape].total() - known[shape][row]
+        gangs, singles = {unit[0].app for unit in units if len(unit) > 1}, {unit[0] for unit in units}
+        here = [task for task in self.on(row) if task in singles or (task in self.rank and task.app in gangs)]
+        return max(self._slots_without(shape, here)[row], 1) + elsewhere
+
+    def _slots_without(self, shape: Shape, victims: Iterable[Task]) -> Counter[int]:
+        """How many of a shape each of their nodes would have room for."""
+        nodes, allowed = self.session.model.nodes, self.session.fit.allowed(shape)
+        used: dict[int, Resources] = {}
+        for task in victims:
+            if (usage := task.node_usage) and allowed[usage.row]:
+                add(used.setdefault(usage.row, dict(nodes.exact_used[usage.row])), task.shape.requests, -1)
+        slots = Counter[int]()
+        for row, staying in used.items():
+            node = nodes.facts[row]
+            assert node
+            room = less(node.allocatable, staying)
+            slots[row] = min(room.get(name, 0) // amount for name, amount in shape.requests.items())
+        return slots
+
+    def unit(self, task: Task, taken: Collection[Unit] = ()) -> Unit | None:
         """What must go if this task does, given others that would."""
         if task in self.leaving:
             return (task,)
@@ -183,38 +260,26 @@ class VictimCandidates:
                 app.surplus(name) > sum(name in app.sets_of(other) for other in roles) for name in app.sets_of(role)
             ):
                 return (task,)
-        gang = self.gang(app)
-        return (
-            gang
-            if gang and (whole or len(gang) == 1 or not (gang[0].pod.node or self.cost([gang]).whole_gangs))
-            else None
-        )
+        return self.gang(app) or None
 
     def gang(self, app: App) -> Unit:
         """All that stands of an app, if all of it may be taken."""
         victims = self._of_app(app)
         if victims.gang is None:
             victims.gang = ()
-            if self.whole_gangs and takes_whole_gangs(self.session, self.rule, app.row.dialect):
+            allowed = self.whole_gangs and takes_whole_gangs(self.session, self.rule, app.row.dialect)
+            if allowed and app not in self.vetoed:
                 members = tuple(task for task in app.tasks.values() if task.status in STANDING)
                 if all(task in self.rank and task not in self.vetoed for task in members):
                     victims.gang = members
         return victims.gang
 
     def cost(self, units: Iterable[Unit]) -> EvictionCost:
-        costs = [self._cost(unit) for unit in units if unit[0] not in self.leaving]
-        if len(costs) < 2:
-            return costs[0] if costs else EvictionCost()
-        gangs, last, highest, *rest = zip(*costs, strict=True)
-        return EvictionCost(sum(gangs), sum(last), max(highest), *map(sum, rest))
+        return total_cost([self._cost(unit) for unit in units if unit[0] not in self.leaving])
 
     def _cost(self, unit: Unit) -> EvictionCost:
         if len(unit) == 1:
-            (task,) = unit
-            if not task.pod.node:
-                return EvictionCost(ranks=self.rank[task] + 1)
-            reluctance = 2 * is_last_choice(self.session.model, task) + (task.uid in self._owners)
-            return EvictionCost(0, reluctance, task.priority, 1, task.priority, self.rank[task] + 1)
+            return self._costs.get(unit[0]) or self._costs.setdefault(unit[0], self._cost_of_pod(unit[0]))
         app = unit[0].app
         victims = self._of_app(app)
         if unit is victims.gang and victims.cost:
@@ -222,10 +287,19 @@ class VictimCandidates:
         # Its surplus may have been taken already, but would not have to be if another gang went instead.
         members = {*unit, *(task for task in app.tasks.values() if task.assumed_gone and task in self.rank)}
         cost = self.cost((task,) for task in members)
-        cost = cost._replace(whole_gangs=cost.pods > 1)
+        cost = cost._replace(jobs=min(cost.pods, 1))
         if unit is victims.gang:
             victims.cost = cost
         return cost
+
+    def _cost_of_pod(self, task: Task) -> EvictionCost:
+        """A pod that is not bound costs nothing. One of a broken gang does no work, whatever its priority."""
+        model, rank = self.session.model, self.rank[task] + 1
+        if not task.pod.node:
+            return EvictionCost(ranks=rank)
+        reluctance = 2 * is_last_choice(model, task) + (task.uid in self._owners)
+        loss = loss_of(task.shape, -inf if task.app in self._broken else task.priority, model.nodes.total)
+        return EvictionCost(reluctance, (loss,), int(task.app.live == 1), 1, rank)
 
     def _of_app(self, app: App) -> _AppVictims:
         victims = self._by_app.get(app)
@@ -235,9 +309,7 @@ class VictimCandidates:
             victims = self._by_app[app] = _AppVictims(app.surplus() - implied if whole else inf)
         return victims
 
-    def _cover(
-        self, row: int, lack: Resources, forced: Sequence[Task], order: Sequence[Task], whole: bool
-    ) -> list[Unit] | None:
+    def _cover(self, lack: Resources, forced: Sequence[Task], order: Sequence[Task]) -> list[Unit] | None:
         """Take victims in order until the lack is covered, then give back those that turn out not to be needed."""
         left = dict(lack)
         freed: dict[Unit, list[int]] = {}
@@ -255,7 +327,7 @@ class VictimCandidates:
                     continue
             if any(task in unit for unit in freed):
                 continue
-            if (unit := self.unit(task, whole, freed)) is None:
+            if (unit := self.unit(task, freed)) is None:
                 if task in forced:
                     return None
                 continue

@@ -2,9 +2,9 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from itertools import chain
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,10 +14,13 @@ from pgsched.engine.framework.gangs import is_unready
 from pgsched.engine.framework.obstacles import task_obstacle
 from pgsched.engine.framework.statement import Statement
 from pgsched.engine.framework.victims import divisible
-from pgsched.engine.placement.gang import assemble, is_mixed, place_again
+from pgsched.engine.placement.gang import assemble, place_again
+from pgsched.engine.placement.peers import depends_on_choices, peers_of, reads_labels
 from pgsched.engine.placement.progress import Progress
-from pgsched.engine.plugin import Confinement, PreemptionRequest
-from pgsched.engine.preemption.candidates import EvictionCost, Unit, VictimCandidates
+from pgsched.engine.placement.search import GangSearch
+from pgsched.engine.plugin import Confinement, PreemptionRequest, Ruling
+from pgsched.engine.preemption.candidates import Unit, VictimCandidates
+from pgsched.engine.preemption.cost import EvictionCost
 from pgsched.model.apps import App
 from pgsched.model.decisions import Choice
 from pgsched.model.shapes import merged
@@ -28,23 +31,43 @@ _PATIENCE = 64
 """How many nodes may turn out dearer than they looked before the best so far is taken."""
 
 
+class Premise(NamedTuple):
+    """What one dry run is given."""
+
+    domain: int
+    """Which of the gang's choices of domains."""
+    taken: tuple[Unit, ...] = ()
+    """They go from the start, so their room is used before anyone else's is taken."""
+    spared: frozenset[Task | App] = frozenset()
+    """An app here is not taken whole."""
+
+
+@dataclass(order=True, frozen=True)
+class EvictionPlan:
+    """What a dry run found. Another with the same premise repeats it."""
+
+    cost: EvictionCost
+    premise: Premise = field(compare=False)
+    units: tuple[Unit, ...] = field(compare=False)
+    rows: tuple[int, ...] = field(compare=False)
+    """The nodes that the preemptor would get."""
+
+
 class DryRun(Statement):
     def __init__(
         self,
         attempt: Attempt,
         candidates: VictimCandidates,
         preemptor: PreemptionRequest,
-        whole: bool,
-        within: Confinement | None,
+        premise: Premise,
         progress: Progress,
-        choices: dict[tuple[str, int], Any],
     ) -> None:
-        """With `whole`, it may take whole gangs. It repeats the `choices` that still hold, and adds its own."""
+        """It repeats the choices that were made under this premise and still hold, and adds its own."""
         super().__init__(candidates.session)
-        self.attempt, self.candidates, self.preemptor = attempt, candidates, preemptor
-        self.whole, self.within = whole, within
+        self.attempt, self.candidates, self.preemptor, self.premise = attempt, candidates, preemptor, premise
         self.units: list[Unit] = []
-        self._progress, self._choices, self._tries = progress, choices, Counter[str]()
+        self._progress, self._choices, self._tries = progress, progress.choices.setdefault(premise, {}), Counter[str]()
+        self._units_before: dict[Task, int] = {}
         self._guards = self.session.hooks.guards("spares", preemptor.rule)
         self._least = merged({task.shape for task in preemptor.tasks}, min)
         self._for_quota: dict[object, Iterator[Task]] = {}
@@ -56,26 +79,24 @@ class DryRun(Statement):
         if not self._committed:
             self.candidates.forget()
 
-    @property
-    def doomed(self) -> list[App]:
-        """The gangs that it takes whole."""
-        return [unit[0].app for unit in self.units if len(unit) > 1]
-
-    def succeeds(self, doomed: Collection[App] = ()) -> bool:
-        session, app = self.session, self.preemptor.app
-        self.candidates.begin()
-        for gang in filter(None, map(self.candidates.gang, doomed)):
-            self._take(gang)
+    def plan(self, within: Confinement | None, backtracking_steps: int) -> EvictionPlan | None:
+        session, app, candidates = self.session, self.preemptor.app, self.candidates
+        candidates.begin(self.premise.spared)
+        for first, *others in self.premise.taken:
+            is_there = first in candidates.rank and candidates.available(first)
+            if is_there and (unit := candidates.gang(first.app) if others else candidates.unit(first)):
+                self._take(unit)
         if is_unready(session, app):
-            self._pack = is_mixed(session, app)
-            assemble(session, app, self._place, self.preemptor.tasks if self._pack else ())
+            self._place_gang(within, backtracking_steps)
         else:
             for task in self.preemptor.tasks:
-                self._place(task)
+                self.place_within(task, within)
         if not self.placed or is_unready(session, app) or not session.hooks.job_pipelined(app):
-            return False
+            return None
         self._reprieve()
-        return True
+        units = tuple(unit for unit in self.units if unit[0] not in candidates.leaving)
+        rows = tuple(task.node_usage.row for task in self.placed if task.node_usage)
+        return EvictionPlan(candidates.cost(units), self.premise, units, rows)
 
     def commit(self) -> None:
         gainers: dict[int, list[Task]] = {}
@@ -98,46 +119,68 @@ class DryRun(Statement):
             self.wait_for(task, leaving)
         super().commit()
 
-    def _place(self, task: Task) -> Miss | None:
+    def leaving(self) -> Collection[Task]:
+        return self.candidates.everyone()
+
+    def obstacles(self, task: Task, within: Confinement | None) -> Iterable[Ruling]:
+        return (ruling for ruling in self.session.fit.rulings(task, within) if not ruling.curable)
+
+    def place_within(self, task: Task, within: Confinement | None) -> Miss | None:
         self._tries[task.uid] += 1
         turn = task.uid, self._tries[task.uid]
-        before, chosen = len(self.units), self._choices.get(turn)
-        if isinstance(chosen, Miss):
+        before = self._units_before[task] = len(self.units)
+        if isinstance(chosen := self._choices.get(turn), Miss):
             return chosen
         if chosen:
             row, choice, units = chosen
-            if units and self._place_in_new_room(task):
+            if units and self._place_in_new_room(task, within):
                 return None
-            if all(map(self._take_again, units)) and place_again(self, task, row, choice, self.within):
+            if all(map(self._take_again, units)) and place_again(self, task, row, choice, within):
                 return None
             self._give_back(before)
         with self._progress.new_work():
-            miss = self._make_room(task)
+            miss = self._make_room(task, within)
         if task.node_usage and task.allocation:
             self._choices[turn] = task.node_usage.row, task.allocation.choice, self.units[before:]
         else:
             self._choices[turn] = miss
         return miss
 
-    def _place_in_new_room(self, task: Task) -> bool:
+    def unplace(self, task: Task) -> None:
+        super().unplace(task)
+        self._give_back(self._units_before[task])
+        self._for_quota.clear()
+        self.candidates.forget()
+
+    def _place_gang(self, within: Confinement | None, backtracking_steps: int) -> None:
+        session, app = self.session, self.preemptor.app
+        everyone = peers_of(session, list(app.pending.values()), self.preemptor.tasks)
+        self.attempt.personal |= any(reads_labels(session, peers.next) for peers in everyone)
+        self._pack = app.minimum > 1 and depends_on_choices(everyone)
+        if self._pack:
+            GangSearch(self, everyone, within, backtracking_steps).run()
+        else:
+            assemble(session, app, lambda task: self.place_within(task, within))
+
+    def _place_in_new_room(self, task: Task, within: Confinement | None) -> bool:
         """Room may have come free since its victims were chosen."""
         fit = self.session.fit
         if not fit.slots(task.shape).any():
             return False
-        found = fit.choose(task, self.within, self._pack)
-        return not isinstance(found, Miss) and place_again(self, task, *found, self.within)
+        found = fit.choose(task, within, self._pack)
+        return not isinstance(found, Miss) and place_again(self, task, *found, within)
 
     def _take_again(self, unit: Unit) -> bool:
         candidates, first = self.candidates, unit[0]
         known = first in candidates.rank or first in candidates.leaving
-        return known and candidates.available(first) and candidates.unit(first, self.whole) == unit and self._take(unit)
+        return known and candidates.available(first) and candidates.unit(first) == unit and self._take(unit)
 
-    def _make_room(self, task: Task) -> Miss | None:
+    def _make_room(self, task: Task, within: Confinement | None) -> Miss | None:
         session, before = self.session, len(self.units)
         if miss := task_obstacle(session, task):
             return miss
-        found = session.fit.choose(task, self.within, self._pack)
-        row = self._clear_node(task) if isinstance(found, Miss) else found[0]
+        found = session.fit.choose(task, within, self._pack)
+        row = self._clear_node(task, within) if isinstance(found, Miss) else found[0]
         if row is None:
             assert isinstance(found, Miss)
             return found
@@ -148,18 +191,18 @@ class DryRun(Statement):
         self.place(task, row, Choice(self.preemptor.rule) if self.units or isinstance(found, Miss) else found[1])
         return None
 
-    def _clear_node(self, task: Task) -> int | None:
+    def _clear_node(self, task: Task, within: Confinement | None) -> int | None:
         """Take the cheapest victims that make room on any one node."""
         session, candidates, nodes = self.session, self.candidates, self.session.model.nodes
         closed, contested = np.zeros(nodes.size, np.bool_), np.zeros(nodes.size, np.bool_)
-        for ruling in session.fit.rulings(task, self.within):
+        for ruling in session.fit.rulings(task, within):
             (contested if ruling.curable else closed)[ruling.excluded] = True
             session.retry_on(*ruling.topics)
             self._contested |= ruling.curable
             self.attempt.personal |= ruling.personal
         # Where a gang has many sizes, the offers for its smallest say which nodes to look at first.
         least = self._least.get(task.shape, task.shape)
-        offers, names, shut = candidates.offers(least, self.whole), nodes.names, closed.tolist()
+        offers, names, shut = candidates.offers(least), nodes.names, closed.tolist()
         left = max(len(self.preemptor.tasks) - len(self.placed), 1)
         heap = [(offer.shared(left), names[row], row) for row, offer in offers.items() if not shut[row]]
         heapq.heapify(heap)
@@ -169,10 +212,10 @@ class DryRun(Statement):
         while heap:
             cost, name, row = heapq.heappop(heap)
             if contested[row] and row not in conflicts:
-                conflicts[row] = self._conflicts(task, row)
+                conflicts[row] = self._conflicts(task, row, within)
             forced = conflicts.get(row, ())
             possible = forced is not None and all(map(candidates.available, forced))
-            offer = candidates.offer(task.shape, row, self.whole, forced or ()) if possible else None
+            offer = candidates.offer(task.shape, row, forced or ()) if possible else None
             if least is task.shape and not contested[row]:
                 if offer:
                     offers[row] = offer
@@ -190,18 +233,18 @@ class DryRun(Statement):
             before = len(self.units)
             if not all(map(self._take, offer.units)):
                 heapq.heappush(heap, (cost, name, row))  # Someone was vetoed. The node may have other victims.
-            elif session.fit.fits(task, row, self.within):
+            elif session.fit.fits(task, row, within):
                 return row
             self._give_back(before)
         return None
 
-    def _conflicts(self, task: Task, row: int) -> list[Task] | None:
+    def _conflicts(self, task: Task, row: int, within: Confinement | None) -> list[Task] | None:
         """The fewest pods whose going would lift the rulings against a node, or None if none would."""
         here = self.candidates.on(row)
 
         def blocked() -> bool:
             self.session.budget.spent += 1
-            return any(ruling.excluded[row] for ruling in self.session.fit.rulings(task, self.within))
+            return any(ruling.excluded[row] for ruling in self.session.fit.rulings(task, within))
 
         with Statement(self.session) as statement:
             for other in here:
@@ -220,20 +263,16 @@ class DryRun(Statement):
         if any(shortage.asked > shortage.limit for shortage in wait.shortages):
             return False
         short = tuple(shortage.resource for shortage in wait.shortages)
-        for whole in (False, True) if self.whole else (False,):
-            key = wait.code, wait.subject, short, whole
-            for victim in self._for_quota.setdefault(key, chain(candidates.leaving, candidates.rank)):
-                usage = victim.queue_usage
-                if not (usage and usage.queue and candidates.available(victim)):
-                    continue
-                if (queue and queue not in usage.queue.lineage) or not any(
-                    name in usage.shape.requests for name in short
-                ):
-                    continue
-                if (unit := candidates.unit(victim, whole)) and self._take(unit):
-                    if self.session.hooks.allocatable(task.app, task.shape.requests) != wait:
-                        return True
-                    self._give_back(len(self.units) - 1)
+        for victim in self._for_quota.setdefault((wait.code, wait.subject, short), candidates.cheapest_first()):
+            usage = victim.queue_usage
+            if not (usage and usage.queue and candidates.available(victim)):
+                continue
+            if (queue and queue not in usage.queue.lineage) or usage.shape.requests.keys().isdisjoint(short):
+                continue
+            if (unit := candidates.unit(victim)) and self._take(unit):
+                if self.session.hooks.allocatable(task.app, task.shape.requests) != wait:
+                    return True
+                self._give_back(len(self.units) - 1)
         return False
 
     def _take(self, unit: Unit) -> bool:
@@ -267,7 +306,7 @@ class DryRun(Statement):
         together: dict[object, Unit] = {}
         apps = {unit[0].app for unit in self.units if unit[0] not in candidates.leaving}
         emptied = {app for app in apps if app.floor and app.surplus() < 0 and not divisible(model, app)}
-        emptied.update(self.doomed)
+        emptied.update(unit[0].app for unit in self.units if len(unit) > 1)
         for unit in self.units:
             key = unit[0].app if unit[0] not in candidates.leaving and unit[0].app in emptied else unit
             together[key] = together.get(key, ()) + unit

@@ -1,31 +1,28 @@
 """Each app that is still in want looks for victims under a rule, in order."""
 
 from collections.abc import Hashable, Sequence
-from itertools import islice
 
 from pgsched.engine.framework.attempts import Attempt
-from pgsched.engine.framework.budget import ACTION_STEPS
+from pgsched.engine.framework.budget import ACTION_STEPS, REFINING_STEPS
 from pgsched.engine.framework.eviction_rule import EvictionRule
-from pgsched.engine.framework.gangs import is_unready, missing_members
+from pgsched.engine.framework.gangs import is_unready, smallest_members
 from pgsched.engine.framework.obstacles import task_obstacle
 from pgsched.engine.framework.pending_tasks import Cursor, batch_key
 from pgsched.engine.framework.session import Session
-from pgsched.engine.framework.victims import Leaving, available_now, takes_whole_gangs
-from pgsched.engine.placement.progress import Progress, Searches
-from pgsched.engine.plugin import Confinement, PreemptionRequest
+from pgsched.engine.framework.victims import available_now, takes_whole_gangs
+from pgsched.engine.placement.progress import Searches
+from pgsched.engine.plugin import PreemptionRequest
 from pgsched.engine.preemption.bound import could_make_room
 from pgsched.engine.preemption.candidates import VictimCandidates
-from pgsched.engine.preemption.dry_run import DryRun
+from pgsched.engine.preemption.planner import Planner
 from pgsched.engine.queue.active import in_order
 from pgsched.engine.queue.equivalence import equivalence_key, run_time_s
 from pgsched.engine.queue.scheduling_queue import SchedulingQueue
-from pgsched.model.apps import App
 from pgsched.model.objects import PriorityClass
 from pgsched.model.resources import total_of
 from pgsched.model.tasks import Task
 from pgsched.model.waits import Code, Wait
 
-_MOST_DOMAINS = 16
 _POLL_S = 30
 """A gang may gain a surplus without any room being freed."""
 _FOLLOWERS = 2
@@ -49,6 +46,7 @@ class _Search:
     def __init__(self, session: Session, rule: EvictionRule) -> None:
         self.session, self.rule = session, rule
         self._most_spent = session.budget.spent + ACTION_STEPS
+        self._refine_until = session.budget.spent + REFINING_STEPS
         self._candidates: dict[Hashable, VictimCandidates | None] = {}
         self._failed: dict[Hashable, Attempt] = {}
 
@@ -62,12 +60,32 @@ class _Search:
         if not app.pending or (named and not named.may_preempt):
             return
         if is_unready(session, app):
-            if self._evict_for(attempt, kind, missing_members(session, app)):
+            if self._evict_for(attempt, kind, self._members_to_ask_for(attempt)):
                 attempt.wait = None
         else:
             self._serve_each(attempt, kind)
         if not attempt.again:
             self._failed[kind] = attempt
+
+    def _members_to_ask_for(self, attempt: Attempt) -> Sequence[Task]:
+        """The least that completes a gang. Members of a higher priority go first, if it may ask for that much."""
+        session, app = self.session, attempt.app
+        first = smallest_members(session, app, by_priority=True)
+        if len(app.pending) > len(first) and not self._may_ask(self._request(attempt, first)):
+            return smallest_members(session, app)
+        return first
+
+    def _request(self, attempt: Attempt, tasks: Sequence[Task]) -> PreemptionRequest:
+        app, name = attempt.app, self.rule.NAME
+        requests = total_of(task.shape.requests for task in tasks)
+        whole_gangs = takes_whole_gangs(self.session, name, app.row.dialect)
+        return PreemptionRequest(name, app, tasks, requests, whole_gangs, attempt.scarce)
+
+    def _may_ask(self, preemptor: PreemptionRequest) -> bool:
+        if not (all(task.member.may_preempt for task in preemptor.tasks) and self.rule.entitled(preemptor)):
+            return False
+        limit = self.session.hooks.allocatable(preemptor.app, preemptor.requests)
+        return not (limit and any(shortage.asked > shortage.limit for shortage in limit.shortages))
 
     def _serve_each(self, attempt: Attempt, kind: Hashable) -> None:
         session = self.session
@@ -92,16 +110,10 @@ class _Search:
     def _evict_for(self, attempt: Attempt, kind: Hashable, tasks: Sequence[Task]) -> bool:
         session, app, name = self.session, attempt.app, self.rule.NAME
         session.budget.spent += 1
-        requests = total_of(task.shape.requests for task in tasks)
-        whole_gangs = takes_whole_gangs(session, name, app.row.dialect)
-        preemptor = PreemptionRequest(name, app, tasks, requests, whole_gangs, attempt.scarce)
-        if not (all(task.member.may_preempt for task in tasks) and self.rule.entitled(preemptor)):
+        if not self._may_ask(preemptor := self._request(attempt, tasks)):
             return False
         if session.budget.spent >= self._most_spent:
             attempt.again = True
-            return False
-        limit = session.hooks.allocatable(app, requests)
-        if limit and any(shortage.asked > shortage.limit for shortage in limit.shortages):
             return False
         if kind not in self._candidates:
             self._candidates[kind] = self._nominate(attempt, preemptor)
@@ -109,7 +121,7 @@ class _Search:
             return False
         searches = session.component(Searches)
         with searches.resume(attempt, name) as progress:
-            if _evict_cheapest(attempt, candidates, preemptor, progress):
+            if Planner(attempt, candidates, preemptor, progress).evict(self._refine_until):
                 searches.forget(app, name)
                 attempt.again = True
                 session.component(SchedulingQueue).unschedulable.passed(app, _FOLLOWERS)
@@ -129,40 +141,3 @@ class _Search:
             return None
         session.budget.spent += len(nominees) / 2
         return VictimCandidates(session, preemptor, nominees)
-
-
-def _evict_cheapest(
-    attempt: Attempt, candidates: VictimCandidates, preemptor: PreemptionRequest, progress: Progress
-) -> bool:
-    """Whole gangs are taken only if surplus is not enough."""
-    session, domains = candidates.session, list[Confinement | None]([None])
-    if is_unready(session, preemptor.app):
-        victims = [*candidates.rank, *session.model.index(Leaving).tasks(session.now)]
-        domains = list(islice(session.hooks.gang_domains(preemptor.app, preemptor.tasks, victims), _MOST_DOMAINS))
-
-    def dry_run(whole: bool, place: int, doomed: Sequence[App] = ()) -> DryRun:
-        choices = progress.choices.setdefault((whole, place, *doomed), {})
-        return DryRun(attempt, candidates, preemptor, whole, domains[place], progress, choices)
-
-    for whole in (False, True) if preemptor.whole_gangs else (False,):
-        for place in range(len(domains)):
-            if (whole, place) in progress.outcomes:
-                continue
-            with dry_run(whole, place) as run:
-                if not run.succeeds():
-                    progress.outcomes[whole, place] = None
-                    continue
-                if len(domains) == 1 and not (run.doomed and len(run.units) > len(run.doomed)):
-                    run.commit()
-                    return True
-                units, doomed = run.units.copy(), run.doomed
-            progress.outcomes[whole, place] = candidates.cost(units), place, doomed
-        if outcomes := [found for place in range(len(domains)) if (found := progress.outcomes[whole, place])]:
-            _, place, doomed = min(outcomes)
-            # With the doomed gangs gone from the start, their room is used before anyone else's is taken.
-            for gone in (doomed, []) if doomed else (doomed,):
-                with dry_run(whole, place, gone) as run:
-                    if run.succeeds(gone):
-                        run.commit()
-                        return True
-    return False

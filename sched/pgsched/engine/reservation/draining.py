@@ -1,17 +1,16 @@
-"""Finds the room for a need that is likely to be free soonest."""
+"""When the pods on each node are likely to end, and which nodes a need should wait for."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from math import hypot, inf
-from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from pgsched.engine.framework.session import Session
-from pgsched.engine.placement.domains import Domains, Unit, search
+from pgsched.engine.placement.vacancy import LIFTED_BY_MEMBERS
 from pgsched.engine.reservation.needs import Need, Part, hosts
 from pgsched.engine.reservation.run_times import samples, started_at
 from pgsched.model.constraints import matches
@@ -27,7 +26,6 @@ OVERRUN_S = 60
 """How long after its declared end a pod may still be there before that end counts for nothing."""
 _LEAST_GUESS_S, _OVERRUN_GUESS_S = 600, 3600
 _FEWEST_NODES_FOR_SPARES = 4
-_MOST_WAYS = 4
 
 Room = dict[int, Resources]
 """By row."""
@@ -87,19 +85,6 @@ class Draining:
                     unsure_s = hypot(unsure_s, departure.in_s)
             yield max(sure_s, unsure_s), gone
 
-    def choose(self, need: Need, allowed: list[Mask], rows: Iterable[int], own: Collection[int] = ()) -> Room | None:
-        """Room for all of a need among these rows. Its `own` are only given up for much better ones."""
-        among = np.zeros(self.nodes.size, np.bool_)
-        among[list(rows)] = True
-        room = _FutureRoom(self, need, [mask & among for mask in allowed], own, {})
-        wanted = need.topology
-        required = {each: size for each, size in wanted.items() if each.topology.required}
-        for sizes in (wanted, required) if wanted != required else (wanted,):
-            ways = islice(search(self.nodes, sizes, room), _MOST_WAYS) if sizes else [Domains(self.nodes, {})]
-            if options := [found for way in ways if (found := room.fill(way))]:
-                return min(options, key=itemgetter(0))[1]
-        return None
-
     def spare(self, need: Need, allowed: list[Mask], rows: Iterable[int], room: Room, own: Collection[int]) -> Room:
         """More nodes to drain beside a need's room, which take the place of any that turn out to be slow.
 
@@ -107,7 +92,7 @@ class Draining:
         meanwhile. To drain half as many again, and take the first, about halves both the wait and the idle time.
         Declared ends are only upper bounds, so there a few spares still pay.
         """
-        if len(room) < _FEWEST_NODES_FOR_SPARES:
+        if len(room) < _FEWEST_NODES_FOR_SPARES or any(part.shape.constraints.near for part in need.parts):
             return {}
         if not (blockers := [each for row, kept in room.items() for each in next(self.steps(row, {}, kept))[1]]):
             return {}
@@ -172,49 +157,6 @@ class Draining:
         return [*domains, self.nodes.name_ranks()] if constraints.ports else domains
 
 
-class _FutureRoom(NamedTuple):
-    """The room that a need could have once pods had ended, as the search for domains sees it."""
-
-    draining: Draining
-    need: Need
-    allowed: list[Mask]
-    """For each part."""
-    own: Collection[int]
-    kept: Room
-
-    def candidates(self, unit: Unit, within: Mask) -> list[int]:
-        """The soonest first."""
-        domain, _ = self.draining.nodes.domains(unit[0].topology.key)
-        numbers = np.unique(domain[within & np.logical_or.reduce(self.allowed)]).tolist()
-        found = ((self._fill_unit(unit, within & (domain == number)), number) for number in numbers if number)
-        return [number for _, number in sorted((filled[0], number) for filled, number in found if filled)]
-
-    def without(self, unit: Unit, inside: Mask) -> _FutureRoom:
-        filled = self._fill_unit(unit, inside)
-        return self._replace(kept=filled[1]) if filled else self
-
-    def fill(self, domains: Domains) -> Filled | None:
-        masks = (
-            np.logical_and.reduce([mask, *(domains.inside(each) for each in part.topology if each in domains.chosen)])
-            for part, mask in zip(self.need.parts, self.allowed, strict=True)
-        )
-        return self._fill(zip(self.need.parts, masks, strict=True))
-
-    def _fill_unit(self, unit: Unit, inside: Mask) -> Filled | None:
-        parts = zip(self.need.parts, self.allowed, strict=True)
-        return self._fill((part, mask & inside) for part, mask in parts if not set(unit).isdisjoint(part.topology))
-
-    def _fill(self, parts: Iterable[tuple[Part, Mask]]) -> Filled | None:
-        worst_s, room = 0.0, {row: dict(kept) for row, kept in self.kept.items()}
-        for part, mask in parts:
-            if (found := self.draining.soonest(part, room, self.own, np.flatnonzero(mask).tolist())) is None:
-                return None
-            worst_s = max(worst_s, found[0])
-            for row, more in found[1].items():
-                add(room.setdefault(row, {}), more)
-        return worst_s, room
-
-
 def with_switching_cost(in_s: float) -> float:
     """What a wait counts as on a node that would take the place of one that has begun to drain."""
     return 1.5 * in_s + 1
@@ -222,11 +164,11 @@ def with_switching_cost(in_s: float) -> float:
 
 def allowed_nodes(session: Session, need: Need, now_too: bool) -> list[Mask]:
     """For each part. With `now_too`, also by the rulings that would lift when some pods ended."""
-    masks = []
+    masks, ignored = [], {RESERVED, *(LIFTED_BY_MEMBERS if need.is_interdependent else ())}
     for part in need.parts:
         mask = hosts(session, part)
         for ruling in session.hooks.predicate(part.task) if part.task else ():
-            if ruling.cause != RESERVED and (now_too or not ruling.curable):
+            if ruling.cause not in ignored and (now_too or not ruling.curable):
                 mask &= ~ruling.excluded
         masks.append(mask)
     return masks

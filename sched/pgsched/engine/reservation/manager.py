@@ -21,6 +21,7 @@ from pgsched.engine.reservation.draining import (
     with_switching_cost,
 )
 from pgsched.engine.reservation.fairness import judge
+from pgsched.engine.reservation.future_room import choose_room
 from pgsched.engine.reservation.needs import Need, could_fit, need_of
 from pgsched.engine.reservation.quota import is_overtaken, reserved_quota
 from pgsched.engine.reservation.reserved_room import ReservedNodes, ReservedRoom
@@ -72,6 +73,7 @@ class ReservationManager:
         for row in sorted(self.rows.values(), key=_seniority):
             if not self.session.guard(self._review, row, draining, touched):
                 self.end(row.key)
+        self._seen = len(log)  # Its own trial placements changed nothing.
 
     def plan(self, need: Need, draining: Draining, ignoring: Collection[str] = ()) -> ReservedRoom | None:
         """The best room on nodes that no other reservation has or, while its queue may not use that much, quota."""
@@ -259,7 +261,7 @@ def objections(session: Session, app: App) -> set[Code]:
 def _on_nodes(
     draining: Draining, need: Need, allowed: list[Mask], rows: list[int], own: Collection[int] = ()
 ) -> ReservedNodes | None:
-    room = draining.choose(need, allowed, rows, own)
+    room = choose_room(draining, need, allowed, rows, own)
     return ReservedNodes(draining, need, room, draining.spare(need, allowed, rows, room, own)) if room else None
 
 

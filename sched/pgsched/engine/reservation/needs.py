@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from pgsched.engine.framework.gangs import missing_members
+from pgsched.engine.framework.gangs import smallest_members
 from pgsched.engine.framework.session import Session
+from pgsched.engine.placement.peers import pod_terms
 from pgsched.engine.placement.topology import TopologyRequest, topology_requests
 from pgsched.model.apps import App
 from pgsched.model.constraints import UNCONSTRAINED
@@ -28,6 +30,7 @@ class Part(NamedTuple):
     task: Task | None
     """One of them. None while a group's pods do not exist."""
     topology: tuple[TopologyRequest, ...] = ()
+    tasks: Sequence[Task] = ()
 
 
 class Need(NamedTuple):
@@ -48,15 +51,25 @@ class Need(NamedTuple):
             sizes.update(dict.fromkeys(part.topology, part.size))
         return sizes
 
+    @property
+    def is_interdependent(self) -> bool:
+        """Whether a member's node bears on where the others may go, by more than a count of room can show."""
+        constraints = [part.shape.constraints for part in self.parts]
+        if len(self.parts) > 1:
+            return any(map(pod_terms, constraints))
+        return self.parts[0].size > 1 and (
+            bool(constraints[0].near) or pod_terms(constraints[0]) != constraints[0].apart
+        )
+
 
 def need_of(session: Session, app: App, pod_uid: str = "") -> Need | None:
-    """Its gang's missing members or, if it lacks none, the pod that is named or its first large pod."""
+    """The least that completes its gang or, if it lacks none, the pod that is named or its first large pod."""
     if not (app.exists and app.queue):
         return None
     if not pod_uid and app.minimum > 1 and app.lacks_room():
         if app.lacks(Status.PENDING, Status.HELD, *app.counting):
             return _before_pods(session, app)
-        return _of_tasks(session, app, missing_members(session, app))
+        return _of_tasks(session, app, smallest_members(session, app))
     if pod_uid:
         return _of_tasks(session, app, [app.pending[pod_uid]], pod_uid) if pod_uid in app.pending else None
     if not app.pending:
@@ -132,7 +145,7 @@ def _of_tasks(session: Session, app: App, tasks: list[Task], pod_uid: str = "") 
     largest = merged({task.shape for task in tasks}, max)
     for task in tasks:
         sorts.setdefault((largest[task.shape], topology_requests(task)), []).append(task)
-    parts = [Part(shape, len(alike), alike[0], topology) for (shape, topology), alike in sorts.items()]
+    parts = [Part(shape, len(alike), alike[0], topology, alike) for (shape, topology), alike in sorts.items()]
     parts.sort(key=lambda part: -dominant_share(part.shape.requests, session.model.nodes.total))
     requests: Resources = {}
     for part in parts:

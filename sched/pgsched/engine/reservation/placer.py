@@ -1,0 +1,101 @@
+"""Lets the search for a gang's nodes choose by how soon each will have room."""
+
+from collections.abc import Collection, Iterable
+from math import inf
+
+import numpy as np
+
+from pgsched.engine.framework.allocations import allocation_for
+from pgsched.engine.framework.attempts import Miss
+from pgsched.engine.framework.statement import Statement
+from pgsched.engine.placement.peers import peers_of
+from pgsched.engine.placement.search import GangSearch, backtracking_steps
+from pgsched.engine.plugin import Confinement, Ruling
+from pgsched.engine.reservation.draining import Draining, Filled, Room, rows_of, with_switching_cost
+from pgsched.engine.reservation.needs import Need
+from pgsched.model.decisions import Choice
+from pgsched.model.nodes import Mask, Scores
+from pgsched.model.resources import add
+from pgsched.model.shapes import Shape
+from pgsched.model.tasks import Task
+from pgsched.model.waits import RESERVED, Code, Wait
+
+
+def search_future_room(draining: Draining, need: Need, allowed: list[Mask], own: Collection[int]) -> Filled | None:
+    """`allowed` has the nodes for each part."""
+    parts = {task: (part.shape, mask) for part, mask in zip(need.parts, allowed, strict=True) for task in part.tasks}
+    if not (everyone := peers_of(draining.session, [task for task in parts if task.uid in need.app.pending], ())):
+        return None
+    with _SoonestPlacer(draining, parts, rows_of(allowed), own) as placer:
+        for peers in everyone:
+            placer.note_conflicts(peers.tasks)
+        if not GangSearch(placer, everyone, None, backtracking_steps(0)).run():
+            return None
+        room: Room = {}
+        for task in placer.placed:
+            assert task.node_usage
+            add(room.setdefault(task.node_usage.row, {}), task.shape.requests)
+        return max((placer.free_in_s[task] for task in placer.placed), default=0), room
+
+
+class _SoonestPlacer(Statement):
+    """It puts members on nodes that are still full, so that the filters see them. It is never committed."""
+
+    def __init__(
+        self, draining: Draining, parts: dict[Task, tuple[Shape, Mask]], rows: list[int], own: Collection[int]
+    ) -> None:
+        super().__init__(draining.session)
+        self._draining, self._parts, self._rows, self._own = draining, parts, rows, own
+        self._leaving = [each.task for row in rows for each in draining.departures(row)]
+        self._conflicts: dict[Task, Mask] = {}
+        """Where other pods are in a member's way. Those nodes are allowed only if such pods are expected to end."""
+        self._times: dict[Shape, Scores] = {}
+        self.free_in_s: dict[Task, float] = {}
+
+    def note_conflicts(self, peers: list[Task]) -> None:
+        """Before any member is placed."""
+        conflicts = np.zeros(self._draining.nodes.size, np.bool_)
+        for ruling in self.session.hooks.predicate(peers[0]):
+            conflicts |= ruling.excluded & ruling.conflict
+        self._conflicts |= dict.fromkeys(peers, conflicts)
+
+    def leaving(self) -> Collection[Task]:
+        return self._leaving
+
+    def obstacles(self, task: Task, within: Confinement | None) -> Iterable[Ruling]:
+        yield Ruling(RESERVED, ~self._parts[task][1])
+        for ruling in self.session.fit.rulings(task, within):
+            if ruling.cause != RESERVED:
+                yield ruling._replace(excluded=ruling.excluded & ~self._conflicts[task]) if ruling.curable else ruling
+
+    def place_within(self, task: Task, within: Confinement | None) -> Miss | None:
+        session, nodes, shape = self.session, self._draining.nodes, self._parts[task][0]
+        if shape not in self._times:
+            self._times[shape] = np.full(nodes.size, inf)
+            self._times[shape][self._rows] = [self._time(row, shape) for row in self._rows]
+        times = np.where(
+            np.any([each.excluded for each in self.obstacles(task, within)], axis=0), inf, self._times[shape]
+        )
+        row = int(np.where(times == times.min(), nodes.name_ranks(), nodes.size + 1).argmin())
+        if times[row] == inf:
+            return Miss(Wait(Code.NO_NODE))
+        self.free_in_s[task] = float(times[row])
+        session.put(allocation_for(session, task, nodes.names[row], Choice(RESERVED)))
+        self.placed.append(task)
+        self._renew(row)
+        return None
+
+    def unplace(self, task: Task) -> None:
+        assert task.node_usage
+        row = task.node_usage.row
+        super().unplace(task)
+        self._renew(row)
+
+    def _renew(self, row: int) -> None:
+        self.session.budget.spent += 1
+        for shape, times in self._times.items():
+            times[row] = self._time(row, shape)
+
+    def _time(self, row: int, shape: Shape) -> float:
+        in_s, _ = next(self._draining.steps(row, {}, shape.requests), (inf, []))
+        return in_s if row in self._own or not self._own else with_switching_cost(in_s)
