@@ -1,0 +1,108 @@
+"""Which victims are chosen, where several sets would do. tests/exhaustive compares many more with all the others."""
+
+import pytest
+
+from engine.world import START, World, gang, group, members, node, nodes, pod, queue
+from pgsched.model.constraints import Constraints, PodTerm
+from pgsched.model.objects import PriorityClass
+from placement.rules import HOST, RACK, having, term
+
+HIGH = PriorityClass("high", 100)
+
+
+def job(name, gpus, *hosts, **fields):
+    """A running gang with a member on each of these nodes."""
+    pods = [each for i, host in enumerate(hosts) for each in members(name, 1, gpus=gpus, first=i, node=host)]
+    return [group(name, **{"min_member": len(hosts), **fields}), *pods]
+
+
+def evicted_jobs(*records, cluster=None):
+    world = World(HIGH, PriorityClass("mid", 5), *(cluster or nodes("n", 3, cpu=64, gpus=8)), *records).settle()
+    assert world.app("g").lacks_room() is None
+    return sorted({name.split("-")[0] for name in world.evicted()})
+
+
+def urgent(size, gpus, **fields):
+    return gang("g", size, gpus=gpus, priority_class="high", **fields)
+
+
+FULL = job("other", 8, "n2", priority_class="high")
+
+
+@pytest.mark.parametrize(
+    ("residents", "asked", "victims"),
+    [
+        pytest.param(
+            [*job("a", 2, "n0"), *job("b", 6, "n0"), *job("c", 8, "n1")], (1, 2), "a", id="the small job is enough"
+        ),
+        pytest.param(
+            [*job("a", 2, "n0", priority_class="mid"), *job("b", 6, "n0"), *job("c", 8, "n1")], (1, 2), "b",
+            id="priority comes before size",
+        ),
+        pytest.param(
+            [*job("a", 1, "n0"), *job("b", 1, "n0"), *job("c", 6, "n0"), *job("d", 8, "n1")], (1, 2), "ab",
+            id="two small jobs rather than one large",
+        ),
+        pytest.param(
+            [*job("a", 4, "n0", "n1"), *job("b", 4, "n0"), *job("c", 4, "n1")], (2, 4), "a",
+            id="a gang's room counts on all its nodes",
+        ),
+        pytest.param(
+            [*job("a", 4, "n0", "n1"), *job("b", 4, "n0"), *job("c", 4, "n1")], (1, 4), "c",
+            id="but not when one pod needs only one",
+        ),
+    ],
+)  # fmt: skip
+def test_the_least_work_is_destroyed(residents, asked, victims):
+    assert evicted_jobs(*residents, *FULL, *urgent(*asked)) == list(victims)
+
+
+def test_under_a_maximum_too_the_small_job_is_enough():
+    residents = *job("a", 1, "n0", queue="team"), *job("b", 7, "n1", queue="team")
+    assert evicted_jobs(queue("team", maximum={"nvidia.com/gpu": 8}), *residents, *urgent(1, 1, queue="team")) == ["a"]
+
+
+def test_a_gang_that_stays_broken_gives_way_before_a_smaller_job_of_a_lower_priority():
+    residents = *job("broken", 8, "n0", "n1", priority_class="mid"), *job("small", 1, "n2"), *job("rest", 7, "n2")
+    world = World(HIGH, PriorityClass("mid", 5), *nodes("n", 3, gpus=8), *residents).settle()
+    world.remove("broken-1")
+    world.put(pod("foreign", gpus=8, node="n1", foreign=True))
+    world.wait_for(600).put(*urgent(1, 1))
+    assert world.settle().evicted() == ["broken-0"]
+
+
+@pytest.mark.parametrize("sizes", [(2, 1, 1), (1, 2, 1), (1, 1, 2)])
+def test_an_elastic_gang_preempts_for_its_small_members_in_any_order(sizes):
+    its = [each for i, gpus in enumerate(sizes) for each in members("g", 1, gpus=gpus, first=i)]
+    assert evicted_jobs(*job("a", 2, "n0"), group("g", 2, priority_class="high"), *its, cluster=[node("n0", gpus=2)])
+
+
+def test_victims_are_taken_in_the_rack_that_holds_the_leader_and_its_worker():
+    racks = [node(name, gpus=8, labels={RACK: name[0]}) for name in ("a0", "b0", "b1")]
+    leader = members("g", 1, gpus=8, labels={"role": "leader"})
+    worker = members("g", 1, gpus=8, first=1, constraints=Constraints(near=(term(RACK, role="leader"),)))
+    residents = *job("a", 1, "a0"), *job("b", 8, "b0"), *job("c", 8, "b1")
+    assert evicted_jobs(*residents, group("g", 2, priority_class="high"), *leader, *worker, cluster=racks) == ["b", "c"]
+
+
+@pytest.mark.parametrize("victim_comes_later", [False, True])
+@pytest.mark.parametrize(
+    ("repelled", "welcome"),
+    [
+        ({"labels": {"noisy": "yes"}}, {}),
+        ({"labels": {"noisy": "yes"}, "app": "job"}, {"app": "job"}),
+        ({"labels": {"noisy": "yes"}, "namespace": "loud"}, {"labels": {"noisy": "yes"}}),
+    ],
+    ids=["labels", "labels within an app", "namespaces"],
+)
+def test_a_pod_preempts_although_an_equal_one_is_repelled(repelled, welcome, victim_comes_later):
+    shy = Constraints(apart=(PodTerm(HOST, having(noisy="yes"), (repelled.get("namespace", "default"),)),))
+    shared = {"member": {"dialect": "volcano", "queue": "default"}}
+    world = World(queue("default"), node("n0"), pod("shy", node="n0", foreign=True, constraints=shy))
+    world.put(pod("peer", 2, node="n0", foreign=True), pod("low", node="n0", **shared))
+    if not victim_comes_later:
+        world.finish("peer")
+    world.put(pod("a", 3, priority=9, **shared, **repelled))
+    world.put(pod("b", 3, priority=9, created_at=START + 1, **shared, **welcome))
+    world.wait_for(10).finish("peer")
+    assert sorted(world.wait_for(10).placements()) == ["b", "shy"]
