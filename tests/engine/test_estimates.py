@@ -16,7 +16,7 @@ def waiter(name, run_time_s=None, gpus=1, at=0, **member):
 
 
 def test_declared_run_times_bound_the_start_of_each_in_line():
-    world = World(node("n", gpus=1), running("r", "n", run_time_s=600), waiter("b", 100, at=1), waiter("a", 1000))
+    world = World(node("n", gpus=1), running("r", "n", run_time_s=600), waiter("b", 1000, at=1), waiter("a", 1000))
     world.wait_for(5)
     first, second = estimate(world, "a"), estimate(world, "b")
     assert (first[0], first[2:]) == (1, (600, ("declared",))) and 150 <= first[1] < 600

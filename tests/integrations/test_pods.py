@@ -298,6 +298,7 @@ MEMBERS = {
     ),
     "never preempts": ({"preemptionPolicy": "Never"}, "may_preempt", False),
     "a deadline is a run time": ({"activeDeadlineSeconds": 60}, "run_time_s", 60),
+    "a deadline is known to be enforced": ({"activeDeadlineSeconds": 60}, "deadline_s", 60),
     "the shorter run time holds": (
         {"activeDeadlineSeconds": 9000, "annotations": {"pgsched.io/run-time": " 1h30m "}},
         "run_time_s",

@@ -45,6 +45,8 @@ class Rules(Value, frozen=True):
     """
     before_admission: bool = True
     """A group may be admitted on the strength of what it can evict."""
+    by_run_time: bool = True
+    """Their run times may bear on their order."""
     announce: bool = False
     """Each step of their pods is told in an event."""
     linger_s: float = 0
@@ -77,6 +79,7 @@ DEFAULT_TIERS = (
     (
         *(PluginConfig(name) for name in ("usage-memory", "resourcequota", "overcommit")),
         PluginConfig("drf", off=("preemptable",)),  # It would evict for an equal priority.
+        PluginConfig("shortest-first"),
         *(PluginConfig(name) for name in ("predicates", "capacity", "nodegroup", "nodeorder", "packing")),
     ),
 )

@@ -30,3 +30,10 @@ class RunTimes(Record, frozen=True):
 
     seconds: tuple[float, ...]
     updated_at: float
+
+
+class Overrun(Record, frozen=True):
+    """What it costs a user that pods ran longer than they were taken to. By namespace, user and basis."""
+
+    penalty_s: float
+    at: float

@@ -42,6 +42,8 @@ class Member(Value, frozen=True):
     cooldown_s: float = 0
     run_time_s: float | None = None
     """A declared upper bound."""
+    deadline_s: float | None = None
+    """The bound that Kubernetes enforces. `run_time_s` is no longer than this."""
     topology: Topology | None = None
     unsupported: str = ""
     """A hard requirement that pgsched cannot evaluate. The pod waits."""

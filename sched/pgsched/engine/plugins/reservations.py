@@ -11,6 +11,7 @@ import numpy as np
 
 from pgsched.engine.framework.session import Session
 from pgsched.engine.plugin import Plugin, Ruling, SortKey
+from pgsched.engine.plugins.shortest_first import ShortestFirst
 from pgsched.engine.queue.equivalence import EquivalenceClass
 from pgsched.engine.queue.scheduling_queue import SchedulingQueue
 from pgsched.engine.reservation.fairness import Siblings, busy_weights
@@ -105,10 +106,11 @@ class Reservations(Plugin):
 
     def _against(self, sleepers: EquivalenceClass) -> tuple[ReservedRoom, ...]:
         """Those whose nodes are closed to a class's pods, unless these end in time."""
-        in_force, app = self.manager.in_force, next(iter(sleepers.members))
+        in_force, app = self.manager.in_force, sleepers.head()[1]
         if not in_force or sleepers.daemon or _has_begun(app):
             return ()
-        key = app if app.key in in_force else sleepers.queue, sleepers.priority
+        passed = tuple(holder for holder in in_force if self._goes_before(holder, app, sleepers.priority))
+        key = app if app.key in in_force else sleepers.queue, sleepers.priority, passed
         if key not in self._closed:
             seniors = takewhile(lambda each: each[1].need.app is not app, in_force.items())
             closed = (
@@ -120,7 +122,13 @@ class Reservations(Plugin):
     def _yields(self, key: str, app: App, priority: int) -> bool:
         row = self.manager.rows[key]
         owed = row.yields_to and app.queue and any(queue.path in row.yields_to for queue in app.queue.lineage)
-        return bool(owed) or priority > row.priority
+        return bool(owed) or priority > row.priority or self._goes_before(key, app, priority)
+
+    def _goes_before(self, key: str, app: App, priority: int) -> bool:
+        """Otherwise a long job that took a reservation in a quiet minute would hold up all the short ones after it."""
+        order, need = self.session.hooks.plugins.get("shortest-first"), self.manager.in_force[key].need
+        is_peer = app.queue is need.app.queue and priority == need.priority
+        return is_peer and isinstance(order, ShortestFirst) and order.overtakes(app, need.app)
 
     def _quota_taken(self, reserved: ReservedRoom, task: Task) -> Wait | None:
         """The room would be of no use if the holder's queue had meanwhile filled its maximum elsewhere."""

@@ -95,6 +95,12 @@ class Unschedulable:
                 self._wakeups.cancel(sleepers)
                 self._unindex(sleepers)
 
+    def reorder(self, is_affected: Callable[[App], bool]) -> None:
+        """For a plugin whose `job_order` has changed for apps that sleep."""
+        for app, sleepers in self._class_of.items():
+            if app.exists and is_affected(app):
+                sleepers.add(app, self.session.hooks.job_key(app))
+
     def passed(self, app: App, followers: int = 0) -> None:
         """An app got what it waited for, so its equals may too. `followers` are woken whatever an offer would say."""
         origin, offered = self._in_flight.pop(app, (None, False))

@@ -3,6 +3,8 @@
 import hashlib
 import re
 from collections.abc import Sequence
+from math import inf, sqrt
+from typing import NamedTuple
 
 from pgsched.model.caching import bounded_cache
 from pgsched.model.cluster import Model
@@ -11,10 +13,32 @@ from pgsched.model.resources import Resources
 from pgsched.model.tasks import Task
 
 FEWEST_SAMPLES = 3
+LONG_RUN_S, LONGEST_DELAY_S = 24 * 3600, 30 * 3600
+_WIDEST_SPREAD = 4
 _LONGEST_KEY = 600
 """In characters, of up to four bytes each. An entry of an index has room for 2,700 bytes."""
 # Serial numbers, dates and hashes. Kubernetes' random suffixes have no vowels.
 _VARYING = re.compile(r"\b(?:[0-9a-f]*[0-9][0-9a-f]*|[^\Waeiou]{5,})\b|[0-9]+")
+
+
+class ExpectedRun(NamedTuple):
+    seconds: float
+    is_learnt: bool
+
+
+def expected_run(model: Model, task: Task) -> ExpectedRun:
+    """What it says or, if it has at most a deadline, the longest that pods like it ran, if they ran about as long."""
+    declared = task.run_time_s
+    if declared and declared != task.member.deadline_s:
+        return ExpectedRun(declared, False)
+    past = samples(model, task)
+    is_regular = past and max(past) <= _WIDEST_SPREAD * min(past)
+    return ExpectedRun(max(past) if is_regular else inf, True)
+
+
+def delay_s(run_s: float) -> float:
+    """How much later a job of this length counts as submitted. The root tells minutes apart as well as hours."""
+    return LONGEST_DELAY_S * sqrt(min(run_s / LONG_RUN_S, 1))
 
 
 def started_at(task: Task, now: float) -> float:

@@ -85,6 +85,7 @@ def _from_spec(
         priority_class=priority_class,
         may_preempt=preemption_policy != "Never",
         run_time_s=None if deadline_s is None else float(deadline_s),
+        deadline_s=deadline_s,
         unsupported=unsupported_device,
         invalid=invalid,
         warnings=warnings,
