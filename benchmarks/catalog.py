@@ -14,6 +14,7 @@ from benchmarks.replay import replay
 from benchmarks.response import failover, latency
 from benchmarks.scale import scale
 from benchmarks.throughput import backlog, constrained
+from benchmarks.workloads import PHILLY_START
 
 
 class Benchmark(NamedTuple):
@@ -125,7 +126,14 @@ BENCHMARKS = [
     Benchmark(simulated.philly, {"days": (21, "days for which jobs come"), "nodes": (41, "nodes, of 8 GPUs each")}),
     Benchmark(scale, {"nodes": (5000, _NODES), "pods": (150_000, "pods to bind")}),
     Benchmark(engine, {"workloads": (list(WORKLOADS), "which to run")}),
-    Benchmark(simulated.reservations, _gpu_jobs(nodes=24, gang_pods=10, declaring=1.0)),
+    Benchmark(
+        simulated.waits,
+        {
+            "start": (PHILLY_START, "the first day"),
+            "days": (21, "days for which jobs come"),
+            "load": (0.85, "the part of the GPUs that they ask for"),
+        },
+    ),
     Benchmark(simulated.estimates, _gpu_jobs(seeds=[1], hours=16.0, load=1.0)),
     Benchmark(simulated.week, _gpu_jobs(nodes=1000, median_s=15_900.0)),
     Benchmark(

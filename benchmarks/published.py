@@ -174,9 +174,15 @@ _ENGINE = [
 ]
 
 
-def _with_and_without(figure: str, unit: str) -> str:
-    return f"{{with[{figure}]:,.1f}}{unit} with, {{without[{figure}]:,.1f}}{unit} without"
-
+_WAITS = {
+    label: f"{{{case}[mean_min]:,.0f}}, {{{case}[gangs_mean_min]:,.0f}}, {{{case}[longest_min]:,.0f}} min"
+    for case, label in {
+        "declared": "Mean, gangs' mean and longest wait",
+        "easy": "Under EASY backfill",
+        "undeclared": "With no run time declared",
+        "greedy": "Under a greedy scheduler",
+    }.items()
+}
 
 _SIMULATOR = [
     Measurement(
@@ -184,15 +190,9 @@ _SIMULATOR = [
         "--nodes 20 --hours 24",
         {"A week on 1,000 nodes": "{pods:,.0f} pods in {wall_s:.0f} s and {peak_mib:.0f} MiB"},
     ),
-    Measurement(
-        "reservations --seeds 101 102 103",
-        "--seeds 101 --hours 48",
-        {
-            "Large gangs' p95 wait": _with_and_without("p95_wait_min, over 32 GPUs", " min"),
-            "p95 wait of jobs of 2 to 4 GPUs": _with_and_without("p95_wait_min, 2-4 GPUs", " min"),
-            "GPU utilisation": _with_and_without("gpu_utilisation_percent", "%"),
-        },
-        once=True,
+    *(
+        Measurement(f"waits{stretch}", "--days 1", _WAITS, once=True)
+        for stretch in ("", " --start 2017-10-23", " --start 2017-11-06")
     ),
     Measurement(
         "estimates",

@@ -6,8 +6,8 @@ import math
 import random
 from collections.abc import Iterator
 from datetime import datetime
-from operator import itemgetter
 from pathlib import Path
+from typing import NamedTuple
 
 NODE = "cpu=64,memory=512Gi,gpu=8"
 GPUS_PER_NODE = 8
@@ -26,7 +26,15 @@ _LONGEST = 8
 """Times the median."""
 _DAY_S = 86400
 _PHILLY = Path(__file__).parent / "philly-2017" / "philly.csv.gz"
-_PHILLY_FROM, _PHILLY_LONGEST_S = datetime(2017, 11, 20), 3 * _DAY_S
+PHILLY_START, _PHILLY_LONGEST_S = "2017-11-20", 3 * _DAY_S
+
+
+class TraceJob(NamedTuple):
+    at: float
+    run_s: float
+    pods: int
+    gpus: int
+    """For each pod."""
 
 
 def jobs_csv(
@@ -49,14 +57,26 @@ def jobs_csv(
     yield from (f"{at},{rest}\n" for at, rest in sorted(jobs))
 
 
-def philly_csv(days: int, declared: bool) -> Iterator[str]:
-    """The Philly trace's jobs from 20 November 2017 on. A declared run time is the true one."""
+def philly_jobs(start: str, days: int) -> list[TraceJob]:
+    """In order of submission. A job of more than a node's GPUs is a gang of whole nodes."""
+    first, jobs = datetime.fromisoformat(start), []
     with gzip.open(_PHILLY, "rt") as file:
-        rows = sorted(csv.DictReader(file), key=itemgetter("timestamp"))
+        for row in csv.DictReader(file):
+            at, gpus = (datetime.fromisoformat(row["timestamp"]) - first).total_seconds(), int(row["num_gpus"])
+            if 0 <= at < days * _DAY_S:
+                run_s = min(float(row["duration"]), _PHILLY_LONGEST_S)
+                jobs.append(TraceJob(at, run_s, math.ceil(gpus / GPUS_PER_NODE), min(gpus, GPUS_PER_NODE)))
+    return sorted(jobs)
+
+
+def nodes_for(jobs: list[TraceJob], days: int, load: float) -> int:
+    """The fewest of whose GPU time the jobs ask for at most `load`, and which can hold each job."""
+    gpus = sum(job.run_s * job.pods * job.gpus for job in jobs) / (days * _DAY_S)
+    return max(math.ceil(gpus / load / GPUS_PER_NODE), *(job.pods for job in jobs))
+
+
+def trace_csv(jobs: list[TraceJob], declared: bool) -> Iterator[str]:
+    """A declared run time is the true one."""
     yield "submit,name,duration,declared,pods,gpu,cpu,memory\n"
-    for number, row in enumerate(rows):
-        at = (datetime.fromisoformat(row["timestamp"]) - _PHILLY_FROM).total_seconds()
-        if 0 <= at < days * _DAY_S:
-            seconds, all_gpus = min(float(row["duration"]), _PHILLY_LONGEST_S), int(row["num_gpus"])
-            pods, gpus = math.ceil(all_gpus / GPUS_PER_NODE), min(all_gpus, GPUS_PER_NODE)
-            yield f"{at},job-{number},{seconds},{seconds if declared else ''},{pods},{gpus},{gpus},1Gi\n"
+    for number, (at, run_s, pods, gpus) in enumerate(jobs):
+        yield f"{at},j{number},{run_s},{run_s if declared else ''},{pods},{gpus},{gpus},1Gi\n"
