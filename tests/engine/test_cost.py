@@ -169,3 +169,11 @@ def test_room_that_comes_during_a_paused_search_spares_its_victims(monkeypatch):
     assert not any(world.cycle().evicted for _ in range(5))
     world.put(*nodes("new", 9))
     assert len(world.settle().placements("g-")) == 10 and len(world.evicted()) == 1
+
+
+def test_a_gang_finds_its_victims_in_one_cycle_though_a_look_at_all_nodes_takes_more_steps_than_that(monkeypatch):
+    monkeypatch.setattr(progress, "SEARCH_STEPS", 100)
+    low = [each for i in range(200) for each in gang(f"low{i}", 1, 4, node=f"n{i}")]
+    world = World(queue("default"), PriorityClass("high", 1), *nodes("n", 200), *low).settle()
+    world.put(*gang("g", 8, 4, priority_class="high"))
+    assert world.cycle().evicted == 8

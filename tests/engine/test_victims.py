@@ -57,6 +57,12 @@ def test_the_least_work_is_destroyed(residents, asked, victims):
     assert evicted_jobs(*residents, *FULL, *urgent(*asked)) == list(victims)
 
 
+def test_two_gangs_each_lose_their_surplus_rather_than_one_its_all():
+    residents = *job("a", 2, "n0", "n0", min_member=1), *job("b", 2, "n0", "n0", "n1", "n1", min_member=3)
+    world = World(HIGH, node("n0", gpus=8), node("n1", gpus=4), *residents, *urgent(1, 4)).settle()
+    assert world.evicted() == ["a-1", "b-1"]
+
+
 def test_under_a_maximum_too_the_small_job_is_enough():
     residents = *job("a", 1, "n0", queue="team"), *job("b", 7, "n1", queue="team")
     assert evicted_jobs(queue("team", maximum={"nvidia.com/gpu": 8}), *residents, *urgent(1, 1, queue="team")) == ["a"]

@@ -39,6 +39,13 @@ class Progress:
         yield
         self.steps_left -= self._budget.spent - spent
 
+    @contextmanager
+    def groundwork(self) -> Iterator[None]:
+        """A part of new work that each cycle must do again. If it counted, it could use up every cycle's steps."""
+        spent = self._budget.spent
+        yield
+        self.steps_left += self._budget.spent - spent
+
 
 class Searches:
     """Those that have paused, for as long as their apps go on being tried. Get it with `session.component`."""

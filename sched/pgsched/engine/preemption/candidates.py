@@ -94,7 +94,7 @@ class VictimCandidates:
         self._by_app: dict[App, _AppVictims] = {}
         self._changed: set[App] = set()
         self._offers: dict[Shape, _Offers] = {}
-        self.are_unequal = self._differ(self.rank)
+        self.are_unequal = self._differ(self.rank) or (len(apps) > 1 and any(app.floor > 1 for app in apps))
 
     def everyone(self) -> list[Task]:
         """With those that are leaving anyway."""
@@ -176,21 +176,15 @@ class VictimCandidates:
         }
         here = self.on(row)
         self.session.budget.spent += 1 + len(here) / 8
-        covers = (self._cover(lack, forced, order) for order in self._orders(here, lack))
-        offers = [Offer(self.cost(units), units) for units in covers if units is not None]
+        offers = [Offer(self.cost(units), units) for units in self._covers(lack, forced, here)]
         if not offers:
             return None
         cost, units, _ = min(offers, key=lambda offer: offer.cost)
         return Offer(cost, units, self._slots(shape, row, units) if self._for_gang else 1)
 
     def _differ(self, tasks: Collection[Task]) -> bool:
-        """Whether these victims are unequal in more than their rank."""
-        if len(tasks) < 2:
-            return False
-        shape = next(iter(tasks)).shape
-        return any(
-            task.shape is not shape or len(self.unit(task) or ()) != 1 or task.app in self._broken for task in tasks
-        )
+        """Whether these victims free different amounts, or some are of a broken gang."""
+        return len({task.shape for task in tasks}) > 1 or not self._broken.isdisjoint(task.app for task in tasks)
 
     def twins(self, unit: Unit) -> set[Task]:
         """The victims on its node that free as much, for the same cost."""
@@ -204,10 +198,21 @@ class VictimCandidates:
 
         return {other for other in self.rows[usage.row] if traits(other) == traits(task)}
 
+    def _covers(self, lack: Resources, forced: Sequence[Task], here: list[Task]) -> Iterator[list[Unit]]:
+        """A few sets of a node's victims that are enough. Where all are equal and can go alone, the first will do."""
+        if (first := self._cover(lack, forced, here)) is not None:
+            yield first
+        if len(here) > 1 and (self._differ(here) or any(len(unit) > 1 for unit in first or ())):
+            for order in self._orders(here, lack):
+                for whole_gangs in (True, False):
+                    if (units := self._cover(lack, forced, order, whole_gangs)) is None:
+                        break
+                    yield units
+                    if all(len(unit) == 1 for unit in units):
+                        break
+
     def _orders(self, here: list[Task], lack: Resources) -> list[list[Task]]:
         """In which to take a node's victims: the cheapest first, and those first that give most for their cost."""
-        if not self._differ(here):
-            return [here]
         self.session.budget.spent += len(here) / 2
         costs = {task: self.cost([self.unit(task) or (task,)]) for task in here}
 
@@ -309,7 +314,9 @@ class VictimCandidates:
             victims = self._by_app[app] = _AppVictims(app.surplus() - implied if whole else inf)
         return victims
 
-    def _cover(self, lack: Resources, forced: Sequence[Task], order: Sequence[Task]) -> list[Unit] | None:
+    def _cover(
+        self, lack: Resources, forced: Sequence[Task], order: Sequence[Task], whole_gangs: bool = True
+    ) -> list[Unit] | None:
         """Take victims in order until the lack is covered, then give back those that turn out not to be needed."""
         left = dict(lack)
         freed: dict[Unit, list[int]] = {}
@@ -327,7 +334,7 @@ class VictimCandidates:
                     continue
             if any(task in unit for unit in freed):
                 continue
-            if (unit := self.unit(task, freed)) is None:
+            if (unit := self.unit(task, freed)) is None or (len(unit) > 1 and not whole_gangs):
                 if task in forced:
                     return None
                 continue

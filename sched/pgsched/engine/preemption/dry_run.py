@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -71,7 +72,7 @@ class DryRun(Statement):
         self._guards = self.session.hooks.guards("spares", preemptor.rule)
         self._least = merged({task.shape for task in preemptor.tasks}, min)
         self._for_quota: dict[object, Iterator[Task]] = {}
-        self._contested = self._pack = False
+        self._contested = self._pack = self._has_surveyed = False
 
     def __exit__(self, error: object, *more: object) -> None:
         super().__exit__(error, *more)
@@ -202,7 +203,9 @@ class DryRun(Statement):
             self.attempt.personal |= ruling.personal
         # Where a gang has many sizes, the offers for its smallest say which nodes to look at first.
         least = self._least.get(task.shape, task.shape)
-        offers, names, shut = candidates.offers(least), nodes.names, closed.tolist()
+        with nullcontext() if self._has_surveyed else self._progress.groundwork():
+            offers, self._has_surveyed = candidates.offers(least), True
+        names, shut = nodes.names, closed.tolist()
         left = max(len(self.preemptor.tasks) - len(self.placed), 1)
         heap = [(offer.shared(left), names[row], row) for row, offer in offers.items() if not shut[row]]
         heapq.heapify(heap)
