@@ -162,7 +162,7 @@ def test_a_gang_of_very_many_roles_is_tried_in_few_sets_of_domains():
 
 
 def test_room_that_comes_during_a_paused_search_spares_its_victims(monkeypatch):
-    monkeypatch.setattr(progress, "SEARCH_STEPS", 30)
+    monkeypatch.setattr(progress, "SEARCH_STEPS", 2)
     low = [each for i in range(20) for each in gang(f"low{i}", 1, 4, node=f"n{i}")]
     world = World(queue("default"), PriorityClass("high", 1), *nodes("n", 20), *low).settle()
     world.put(*differing(10))
