@@ -174,25 +174,33 @@ _ENGINE = [
 ]
 
 
-_WAITS = {
-    label: f"{{{case}[mean_min]:,.0f}}, {{{case}[gangs_mean_min]:,.0f}}, {{{case}[longest_min]:,.0f}} min"
-    for case, label in {
-        "declared": "Mean, gangs' mean and longest wait",
-        "easy": "Under EASY backfill",
-        "undeclared": "With no run time declared",
-        "greedy": "Under a greedy scheduler",
-    }.items()
-}
+def _waits(**labels: str) -> dict[str, str]:
+    """The labels are by case."""
+    return {
+        label: f"{{{case}[mean_min]:,.0f}}, {{{case}[gangs_mean_min]:,.0f}}, {{{case}[longest_min]:,.0f}} min"
+        for case, label in labels.items()
+    }
+
+
+_BESIDE_EASY = _waits(declared="Mean, gangs' mean and longest wait", easy="EASY backfill's")
+_REAL_TRACE = [
+    Measurement(
+        "waits",
+        "--days 1",
+        _BESIDE_EASY | _waits(undeclared="With no run time declared", greedy="A greedy scheduler's"),
+        once=True,
+    ),
+    *(
+        Measurement(f"waits --start {start}", "--days 1", _BESIDE_EASY, once=True)
+        for start in ("2017-09-25", "2017-10-23", "2017-11-06", "2017-12-01")
+    ),
+]
 
 _SIMULATOR = [
     Measurement(
         "week",
         "--nodes 20 --hours 24",
         {"A week on 1,000 nodes": "{pods:,.0f} pods in {wall_s:.0f} s and {peak_mib:.0f} MiB"},
-    ),
-    *(
-        Measurement(f"waits{stretch}", "--days 1", _WAITS, once=True)
-        for stretch in ("", " --start 2017-10-23", " --start 2017-11-06")
     ),
     Measurement(
         "estimates",
@@ -222,5 +230,6 @@ TABLES = {
     "A full cluster": _FULL_CLUSTER,
     "Size and time": _SIZE_AND_TIME,
     "The engine alone": _ENGINE,
+    "Waits on a real trace": _REAL_TRACE,
     "In the simulator": _SIMULATOR,
 }
