@@ -139,6 +139,10 @@ class Shares(Entitling):
             return True
         # Once a gang is below its minimum the rest of it is useless, and only a guarantee can still save it.
         broken = app.surplus() < 0 and any(other.app is app for other in preemptor.victims.values())
+        # This victim takes the rest along, and may itself use none of the share, as a launcher has no GPU.
+        is_last = not broken and app.floor > 1 and app.surplus() <= 0
+        if is_last and self._is_within_share(preemptor, app.queue, app.allocated):
+            return True
         return self._protects(preemptor, app.queue, victim.shape.requests, broken)
 
     def _judges(self, preemptor: PreemptionRequest) -> bool:
@@ -156,14 +160,20 @@ class Shares(Entitling):
         owed = self._owed(preemptor)
         if owed is None or owed in queue.lineage:
             return True
-        for level, each in enumerate(_apart_from(queue, preemptor)):
-            used, share, guaranteed = self.use_of(each), self.share(each), self.guarantees.of(each)
-            within = [used.get(name, 0) <= share[name] for name in preemptor.at_stake(share, requests)]
-            if level <= self.levels and not broken and within and all(within):
-                return True
+        if not broken and self._is_within_share(preemptor, queue, requests):
+            return True
+        for each in _apart_from(queue, preemptor):
+            used, guaranteed = self.use_of(each), self.guarantees.of(each)
             names = guaranteed.keys() & requests.keys() if self.strict else preemptor.at_stake(guaranteed, requests)
             kept = [used.get(name, 0) - requests[name] >= guaranteed[name] for name in names]
             if kept and not (all(kept) if self.strict else any(kept)):
+                return True
+        return False
+
+    def _is_within_share(self, preemptor: PreemptionRequest, queue: Queue, losing: Resources) -> bool:
+        for each in _apart_from(queue, preemptor)[: self.levels + 1]:
+            used, share = self.use_of(each), self.share(each)
+            if (names := preemptor.at_stake(share, losing)) and all(used.get(name, 0) <= share[name] for name in names):
                 return True
         return False
 
