@@ -168,12 +168,20 @@ def test_a_terminating_members_room_is_not_counted_twice():
     assert len(world.settle().placements("p")) == 2
 
 
-@pytest.mark.parametrize("fields", [{"priority": 1}, {"daemon": True}])
-def test_higher_priorities_and_daemons_are_not_kept_out(fields):
+@pytest.mark.parametrize(
+    ("fields", "gets_in"),
+    [
+        ({"priority": 1}, True),
+        ({"daemon": True, "namespace": "other"}, True),
+        ({"priority": 1, "namespace": "other"}, False),
+        ({"priority": 1, "member": {"may_preempt": False}}, False),
+    ],
+)
+def test_only_daemons_and_pods_that_could_preempt_the_gang_take_its_room(fields, gets_in):
     world = full()
     world.remove("g-1")
-    world.put(pod("urgent", 4, namespace="other", **fields))
-    assert world.settle().placements("urgent") == {"urgent": "n1"}
+    world.put(pod("urgent", 4, **fields))
+    assert world.settle().placements("urgent") == ({"urgent": "n1"} if gets_in else {})
 
 
 def test_a_higher_priority_takes_other_room_if_there_is_any():

@@ -14,12 +14,16 @@ from pgsched.engine.plugin import Plugin, Ruling
 from pgsched.model.apps import App
 from pgsched.model.cluster import Index, Model
 from pgsched.model.nodes import Mask, Scores
+from pgsched.model.queues import Queue
 from pgsched.model.replacements import LostMember, Replacement
 from pgsched.model.resources import Resources, add, total_of
 from pgsched.model.tasks import HAS_ROOM, PLACED, QueueUsage, Task
 from pgsched.model.waits import COUNTING_REPLACEMENTS, REPLACEMENT, Wait, shortages
 
 _LAST_RESORT = -1e6
+
+_Rank = tuple[Queue | None, int]
+"""A pod's queue and priority. It takes the room of the gangs that it could evict anyway."""
 
 
 class _Awaited(Index):
@@ -31,8 +35,8 @@ class _Awaited(Index):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self.rows: dict[str, Replacement] = {}
-        self.rooms: dict[int | None, _Room] = {}
-        """By the priority that they are kept from."""
+        self.rooms: dict[_Rank | None, _Room] = {}
+        """By whom they are kept from."""
 
     def record_changed(self, old: Replacement | None, new: Replacement | None) -> None:
         self.rooms.clear()
@@ -93,12 +97,12 @@ class Replacements(Plugin):
         return bool(self._awaited()) and not task.pod.daemon
 
     def predicate(self, task: Task) -> Iterable[Ruling]:
-        if self.bears_on(task) and (excluded := self._in_the_way(task, self._room(task.priority))).any():
+        if self.bears_on(task) and (excluded := self._in_the_way(task, self._room(_rank(task, task.priority)))).any():
             return (Ruling(REPLACEMENT, excluded, curable=True, personal=False),)
         return ()
 
     def batch_node_order(self, task: Task, feasible: Mask) -> Scores | None:
-        """A higher priority takes the room only if it can go nowhere else."""
+        """A pod that may take the room does so only if it can go nowhere else."""
         return np.where(self._in_the_way(task, self._room(None)), _LAST_RESORT, 0.0) if self.bears_on(task) else None
 
     def allocatable(self, app: App, requests: Resources) -> Wait | None:
@@ -108,7 +112,9 @@ class Replacements(Plugin):
         if (first := next(iter(app.pending.values()), None)) and first.pod.daemon:
             return None
         for cap in self.session.limits.caps(app):
-            kept = self._room(self.session.priority(app)).quota.get((cap.queue, cap.holder))
+            kept = self._room(_rank(first, self.session.priority(app)) if first else None).quota.get(
+                (cap.queue, cap.holder)
+            )
             if kept and (short := shortages(requests, total_of((cap.used, kept)), cap.maximum)):
                 return Wait(cap.code, cap.queue, cap.detail(COUNTING_REPLACEMENTS), short)
         return None
@@ -123,18 +129,19 @@ class Replacements(Plugin):
         """The index is not built until a gang has broken."""
         return self._rows and self.model.index(_Awaited).rows
 
-    def _room(self, priority: int | None) -> _Room:
-        """What is kept from a priority or, without one, all that is kept."""
+    def _room(self, rank: _Rank | None) -> _Room:
+        """What is kept from a rank or, without one, all that is kept."""
         awaited, apps = self.model.index(_Awaited), self.model.apps
         if self._stamp != self.session.stamp:  # Nodes and limits change between cycles.
             self._stamp = self.session.stamp
             awaited.rooms.clear()
-        if priority not in awaited.rooms:
-            awaited.rooms[priority] = _Room(self.session, awaited.rows)
-        room = awaited.rooms[priority]
+        if rank not in awaited.rooms:
+            is_like_all = rank and not any(_outranks(rank, apps[key]) for key in awaited.rows if key in apps)
+            awaited.rooms[rank] = self._room(None) if is_like_all else _Room(self.session, awaited.rows)
+        room = awaited.rooms[rank]
         while room.stale:
             if app := apps.get(room.stale.pop()):
-                is_kept = _is_broken(app) and (priority is None or app.row.priority >= priority)
+                is_kept = _is_broken(app) and not (rank and _outranks(rank, app))
                 room.count(app, awaited.rows[app.key].members if is_kept else ())
         return room
 
@@ -147,6 +154,14 @@ class Replacements(Plugin):
                 excluded |= (kept > 0) & (nodes.allocatable[name] - nodes.used[name] - kept < float(amount))
         excluded[room.own_rows(task.app)] = False
         return excluded
+
+
+def _rank(task: Task, priority: int) -> _Rank | None:
+    return (task.app.queue, priority) if task.member.may_preempt else None
+
+
+def _outranks(rank: _Rank, app: App) -> bool:
+    return app.exists and app.queue is rank[0] and app.row.priority < rank[1]
 
 
 def _is_broken(app: App) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from pgsched.engine.framework.replacements import shortfall
 from pgsched.engine.framework.session import Session
 from pgsched.engine.plugin import Plugin, Ruling, SortKey
 from pgsched.engine.plugins.shortest_first import ShortestFirst
@@ -144,7 +145,7 @@ class Reservations(Plugin):
 
 def _has_begun(app: App) -> bool:
     """Whether a gang that lacks members has others with room. Those of a try that may yet be undone do not count."""
-    if app.row.started_at is None or not app.lacks_room():
+    if app.row.started_at is None or not (app.floor and shortfall(app)):
         return False
     return any(
         task.node_usage and task.row and task.row.state is not TaskState.SCHEDULING for task in app.tasks.values()
