@@ -177,3 +177,11 @@ def test_a_gang_finds_its_victims_in_one_cycle_though_a_look_at_all_nodes_takes_
     world = World(queue("default"), PriorityClass("high", 1), *nodes("n", 200), *low).settle()
     world.put(*gang("g", 8, 4, priority_class="high"))
     assert world.cycle().evicted == 8
+
+
+def test_a_paused_search_that_takes_elastic_gangs_whole_comes_to_its_end(monkeypatch):
+    monkeypatch.setattr(progress, "SEARCH_STEPS", 20)
+    low = [each for i in range(10) for each in gang(f"low{i}", 2, 2, min_member=1, node=f"n{i}")]
+    world = World(queue("default"), PriorityClass("high", 1), *nodes("n", 10), *low).settle()
+    world.put(*gang("g", 10, 4, priority_class="high"))
+    assert len(world.settle().placements("g-")) == 10

@@ -2,9 +2,10 @@
 
 import pytest
 
-from engine.world import START, World, gang, group, members, node, nodes, pod, queue
+from engine.world import GPU, START, World, gang, group, members, node, nodes, pod, queue
 from pgsched.model.constraints import Constraints, PodTerm
-from pgsched.model.objects import PriorityClass
+from pgsched.model.objects import DisruptionBudget, PriorityClass
+from pgsched.model.workload import Topology
 from placement.rules import HOST, RACK, having, term
 
 HIGH = PriorityClass("high", 100)
@@ -65,7 +66,7 @@ def test_two_gangs_each_lose_their_surplus_rather_than_one_its_all():
 
 def test_under_a_maximum_too_the_small_job_is_enough():
     residents = *job("a", 1, "n0", queue="team"), *job("b", 7, "n1", queue="team")
-    assert evicted_jobs(queue("team", maximum={"nvidia.com/gpu": 8}), *residents, *urgent(1, 1, queue="team")) == ["a"]
+    assert evicted_jobs(queue("team", maximum={GPU: 8}), *residents, *urgent(1, 1, queue="team")) == ["a"]
 
 
 def test_a_gang_that_stays_broken_gives_way_before_a_smaller_job_of_a_lower_priority():
@@ -112,3 +113,83 @@ def test_a_pod_preempts_although_an_equal_one_is_repelled(repelled, welcome, vic
     world.put(pod("b", 3, priority=9, created_at=START + 1, **shared, **welcome))
     world.wait_for(10).finish("peer")
     assert sorted(world.wait_for(10).placements()) == ["b", "shy"]
+
+
+def guarded(name, gpus, host, **fields):
+    return [group(name, **fields), *members(name, 1, gpus=gpus, node=host, labels={"guarded": "yes"})]
+
+
+ONE_DISRUPTION = DisruptionBudget("default/b", "default", having(guarded="yes"), 1)
+
+
+def test_a_disruption_budget_is_spent_on_the_pod_that_makes_enough_room():
+    cheap = *guarded("a", 2, "n0"), *guarded("b", 2, "n0")
+    dear = *guarded("c", 3, "n0", priority_class="mid"), *job("d", 1, "n0", priority_class="mid")
+    assert evicted_jobs(ONE_DISRUPTION, *cheap, *dear, *urgent(1, 4), cluster=[node("n0", 9, gpus=8)]) == ["c", "d"]
+
+
+def test_a_disruption_budget_is_spent_on_the_node_that_holds_the_whole_gang():
+    residents = *guarded("a", 4, "n0"), *guarded("c", 8, "n1", priority_class="mid")
+    cluster = node("n0", gpus=4), node("n1", gpus=8)
+    assert evicted_jobs(ONE_DISRUPTION, *residents, *urgent(2, 4), cluster=cluster) == ["c"]
+
+
+@pytest.mark.parametrize("others", [guarded, lambda *where: job(*where, priority_class="mid")])
+def test_the_last_of_many_racks_is_taken_if_the_others_are_guarded_or_dearer(others):
+    cluster = [node(f"n{i:02}{side}", gpus=8, labels={RACK: f"r{i:02}"}) for i in range(20) for side in "ab"]
+    residents = [each for host in cluster[:-2] for each in others(f"v{host.key}", 8, host.key)]
+    residents += [*job("x", 8, "n19a"), *job("y", 8, "n19b")]
+    in_one_rack = urgent(2, 8, member={"topology": Topology(RACK, required=True)})
+    assert evicted_jobs(ONE_DISRUPTION, *residents, *in_one_rack, cluster=cluster) == ["x", "y"]
+
+
+@pytest.mark.parametrize("repeller", ["v", "g"])
+def test_a_member_on_a_free_node_waits_for_the_victim_that_anti_affinity_keeps_it_from(repeller):
+    def traits(name, other):
+        return {
+            "labels": {"job": name},
+            "constraints": Constraints(apart=(term(RACK, job=other),) * (name == repeller)),
+        }
+
+    rack = node("n0", gpus=8, labels={RACK: "a"}), node("n1", gpus=4, labels={RACK: "a"})
+    world = World(HIGH, *rack, *gang("v", 1, gpus=8, **traits("v", "g"))).settle()
+    world.graceful = True
+    world.put(group("g", 2, priority_class="high"), *members("g", 1, gpus=8, **traits("g", "v")))
+    world.put(*members("g", 1, gpus=4, first=1, **traits("g", "v")))
+    world.settle().put(pod("filler", gpus=4, namespace="other"))
+    world.wait_for(20).reap()
+    assert sorted(world.settle().placements()) == ["g-0", "g-1"]
+
+
+def test_a_gang_whose_member_succeeded_and_was_deleted_is_not_taken_for_broken():
+    world = World(HIGH, PriorityClass("mid", 5), *nodes("n", 2, gpus=8), *job("v", 8, "n0", "n1", priority_class="mid"))
+    world.settle().finish("v-1")
+    world.settle().put(*gang("x", 1, gpus=8))
+    world.settle().remove("v-1")
+    world.wait_for(5).put(*urgent(1, 8))
+    assert world.settle().evicted() == ["x-0"]
+
+
+def test_a_gang_within_its_share_is_not_taken_by_way_of_a_launcher_that_has_no_gpu():
+    def mpi(name):
+        return group(name, 2, name), *members(name, 1), *members(name, 1, gpus=6, first=1)
+
+    queues = [queue(name, deserved={GPU: 8}) for name in "ab"]
+    world = World(node("n0", gpus=8), node("n1", gpus=8, cordoned=True), *queues, *mpi("a")).settle()
+    world.put(*mpi("b"))
+    assert not world.wait_for(100).evicted()
+
+
+@pytest.mark.parametrize(
+    ("asker", "large"),
+    [({"queue": "b"}, {}), ({"queue": "a", "priority_class": "high"}, {"member": {"may_preempt": False}})],
+    ids=["beyond its share", "it may not preempt"],
+)
+def test_an_elastic_gang_evicts_nobody_for_a_member_that_it_could_not_have_asked_for(asker, large):
+    queues = queue("a", deserved={GPU: 14}), queue("b", deserved={GPU: 2})
+    residents = *job("x", 8, "n0", queue="a"), *job("y", 7, "n1", queue="a")
+    nowhere = Constraints(node_terms=(having(rack="none"),))
+    its = *members("g", 1, gpus=1), *members("g", 1, gpus=1, first=1, constraints=nowhere)
+    its += (*members("g", 1, gpus=8, first=2, **large),)
+    world = World(HIGH, *queues, *nodes("n", 2, gpus=8), *residents, group("g", 2, **asker), *its)
+    assert not world.wait_for(100).evicted()

@@ -5,9 +5,10 @@ import pytest
 from engine.world import START, World, group, members, node, nodes, pod
 from pgsched.engine.framework.budget import ACTION_STEPS, SEARCH_STEPS
 from pgsched.engine.placement import progress
-from pgsched.model.constraints import Constraints
+from pgsched.model.constraints import Constraints, HostPort
+from pgsched.model.reservations import Reservation
 from pgsched.model.waits import Code
-from placement.rules import HOST, RACK, term
+from placement.rules import HOST, RACK, having, term
 
 BESIDE_LEADER = Constraints(near=(term(RACK, role="leader"),))
 
@@ -66,3 +67,22 @@ def test_a_gang_starts_although_one_that_differs_only_in_labels_cannot():
     world = World(node("n"), pod("old", 4, node="n"), *first, group("b", 2), *members("b", 2, constraints=apart))
     world.wait_for(10).finish("old")
     assert sorted(world.settle().placements()) == ["b-0", "b-1"]
+
+
+NOWHERE, ONE_PORT = Constraints(node_terms=(having(rack="none"),)), Constraints(ports=(HostPort(80),))
+
+
+@pytest.mark.parametrize(
+    "specs",
+    [
+        [{"gpus": 4}] * 3 + [{"gpus": 1, "constraints": NOWHERE}],
+        [{"gpus": 4}] * 2 + [{"gpus": 1, "constraints": ONE_PORT}] * 3,
+        [{"gpus": 8, "labels": {"role": "leader"}}] + [{"gpus": 4, "constraints": BESIDE_LEADER}] * 4,
+    ],
+    ids=["fit nowhere", "repel each other", "need their leader"],
+)
+def test_an_elastic_gang_gets_a_reservation_though_its_smallest_members(specs):
+    its = [each for i, spec in enumerate(specs) for each in members("g", 1, first=i, **spec)]
+    running = [pod(f"old{i}", gpus=8, node=f"n{i}") for i in range(2)]
+    world = World(*nodes("n", 2, cpu=16, gpus=8, labels={RACK: "a"}), *running, group("g", 3), *its)
+    assert world.wait_for(100).get(Reservation, "default/g").room

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from typing import NamedTuple
 
 from pgsched.engine.framework.session import Session
@@ -24,13 +25,13 @@ def missing_members(session: Session, app: App) -> list[Task]:
     return _completing(app, sorted(app.pending.values(), key=session.hooks.task_key))
 
 
-def smallest_members(session: Session, app: App, by_priority: bool = False) -> list[Task]:
+def smallest_members(session: Session, app: App, by_priority: bool = False, last: Container[Task] = ()) -> list[Task]:
     """The smallest that would. With `by_priority`, size only decides among those that the plugins rank equal."""
     keys = session.hooks.all["task_order"] if by_priority else ()
 
     def order(task: Task) -> SortKey:
         size = dominant_share(task.shape.requests, session.model.nodes.total)
-        return *[key(task) for key in keys], bool(task.shape.devices), size, session.hooks.task_key(task)
+        return task in last, *[key(task) for key in keys], bool(task.shape.devices), size, session.hooks.task_key(task)
 
     return _completing(app, sorted(app.pending.values(), key=order))
 

@@ -3,13 +3,20 @@
 from pgsched.engine.framework.session import Session
 from pgsched.model.apps import App
 from pgsched.model.replacements import Replacement
-from pgsched.model.tasks import HELD
+from pgsched.model.tasks import FAILED, HELD, LEAVING, PENDING
 
 
 def awaits_replacement(session: Session, app: App) -> bool:
     """Whether room is being kept for members that a started gang has lost. No Statement changes the answer."""
     row = session.model.all(Replacement).get(app.key)
     return row is not None and row.until is not None
+
+
+def stays_broken(session: Session, app: App) -> bool:
+    """Whether a gang does no work for want of members. One whose members succeeded and were deleted still does."""
+    if app.floor < 2 or not shortfall(app) or awaits_replacement(session, app):
+        return False
+    return app.key in session.model.all(Replacement) or app.count(PENDING, FAILED, LEAVING) > 0
 
 
 def shortfall(app: App) -> dict[str, int]:

@@ -17,6 +17,7 @@ from pgsched.model.tasks import Task
 
 _BEST, _ROOMIEST = 8, 3
 """Each try costs as much as placing the gang, so only the best few are offered, and then the surest."""
+_PRIORITIES = 4
 
 
 def ranked(session: Session, key: str, domains: Rows, times_over: Scores) -> list[int]:
@@ -36,7 +37,12 @@ class FreeRoom:
         pending = list(app.pending.values())
         self._lacking, self._pending = by_topology_request(lacking), by_topology_request(pending)
         self._free = Vacancy(session, pending)
-        self._freeable = Vacancy(session, pending, victims) if victims else self._free
+        priorities = sorted({task.priority for task in victims})
+        self._freeable = [self._free] + [
+            Vacancy(session, pending, [task for task in victims if task.priority <= highest])
+            for highest in dict.fromkeys((*priorities[:_PRIORITIES], *priorities[-1:]))
+        ]
+        """Without victims, then with those of the lowest priority, and so on up to all."""
 
     def ways(self, topology: Sequence[TopologyRequest]) -> Iterator[Domains]:
         return search(self.nodes, {each: len(self._lacking[each]) for each in topology}, self)
@@ -48,14 +54,17 @@ class FreeRoom:
 
     def candidates(self, unit: Unit, within: Mask) -> list[int]:
         key = unit[0].topology.key
-        least = self._freeable.times_over(_tasks(self._lacking, unit), key, within)
-        whole = self._free.times_over(_tasks(self._pending, unit), key, within)
+        times = np.array([each.times_over(_tasks(self._lacking, unit), key, within) for each in self._freeable])
+        whole, least = self._free.times_over(_tasks(self._pending, unit), key, within), times[-1]
         order = ranked(self.session, key, np.flatnonzero(least >= 1), whole)
+        if len(self._freeable) > 1:  # A veto, which no count shows, can rule out any number of them.
+            return sorted(order, key=(times >= 1).argmax(axis=0).tolist().__getitem__)
         return order[:_BEST] + sorted(order[_BEST:], key=lambda each: -least[each])[:_ROOMIEST]
 
     def without(self, unit: Unit, inside: Mask) -> FreeRoom:
         rest, tasks = copy(self), _tasks(self._lacking, unit)
-        rest._free, rest._freeable = self._free.without(tasks, inside), self._freeable.without(tasks, inside)
+        rest._freeable = [each.without(tasks, inside) for each in self._freeable]
+        rest._free = rest._freeable[0]
         return rest
 
 

@@ -24,6 +24,8 @@ from pgsched.model.tasks import Task
 from pgsched.model.waits import LACK_OF_ROOM
 
 _STEPS_PER_RETREAT = 4
+_NODES_PER_STEP = 20
+"""Where room must be made, each placement compares what that takes on every node."""
 
 _Tried = Mapping[Peers, Mask]
 """The nodes on which one more of these peers is known to lead nowhere."""
@@ -91,7 +93,10 @@ class GangSearch:
         """The peers before this place have nothing more to give."""
         for peers in everyone:
             peers.placed = 0
-        self._lookahead = Lookahead(self._session, everyone, placer.leaving()) if len(everyone) <= FEW_SHAPES else None
+        leaving = placer.leaving()
+        self._lookahead = Lookahead(self._session, everyone, leaving) if len(everyone) <= FEW_SHAPES else None
+        self._retreat_steps = _STEPS_PER_RETREAT + len(everyone) / (1 if self._lookahead else 20)
+        self._retreat_steps += len(self._nowhere) / _NODES_PER_STEP if leaving else 0
 
     def run(self) -> bool:
         """Returns whether the gang now has its minimum. If not, some of its members may be left placed."""
@@ -123,7 +128,7 @@ class GangSearch:
         return is_new
 
     def _retreat(self) -> bool:
-        self._steps_left -= _STEPS_PER_RETREAT + (len(self._everyone) if self._lookahead else len(self._everyone) / 20)
+        self._steps_left -= self._retreat_steps
         if not self._moves or self._steps_left < 0:
             return False
         peers, row, before, _ = self._moves.pop()

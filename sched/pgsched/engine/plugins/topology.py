@@ -19,6 +19,8 @@ from pgsched.model.tasks import Task
 
 _PREFERRED_TRIES = 2
 """How many tries go to meeting a gang's preferences as well as its requirements."""
+_TRIES_BEFORE_ANYWHERE = 14
+"""For a gang that has only preferences."""
 _ROOMIEST = 8
 """How many domains a gang that is held together by pod affinity is tried in."""
 _ARRIVING_S = 2
@@ -60,7 +62,7 @@ class Topology(Plugin):
         room = FreeRoom(self.session, app, tasks, victims)
         required = [request for request in unsettled if request.topology.required]
         if not required:
-            return chain(room.ways(unsettled), [None])
+            return chain(islice(room.ways(unsettled), _TRIES_BEFORE_ANYWHERE), [None])
         preferred = islice(room.ways(unsettled), _PREFERRED_TRIES) if required != unsettled else ()
         is_mixed = len(self.session.pending.batches(app)) > 1
         # The ways are estimates. With any domain allowed, each pod set's first member fixes its domain.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple
 
-from pgsched.engine.framework.replacements import awaits_replacement, shortfall
+from pgsched.engine.framework.replacements import stays_broken
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.victims import (
     Leaving,
@@ -24,7 +24,7 @@ from pgsched.engine.preemption.cost import EvictionCost, loss_of, total_cost
 from pgsched.model.apps import App
 from pgsched.model.resources import Resources, add, less
 from pgsched.model.shapes import Shape
-from pgsched.model.tasks import STANDING, Task
+from pgsched.model.tasks import PLACED, STANDING, Task
 
 Unit = tuple[Task, ...]
 """Victims that go together or not at all: one task, or a whole gang."""
@@ -81,9 +81,7 @@ class VictimCandidates:
             assert task.node_usage
             self.rows.setdefault(task.node_usage.row, []).append(task)
         apps = {task.app for task in ordered}
-        self._broken = {
-            app for app in apps if app.floor > 1 and shortfall(app) and not awaits_replacement(session, app)
-        }
+        self._broken = {app for app in apps if stays_broken(session, app)}
         self._costs: dict[Task, EvictionCost] = {}
         self._by_cost: list[tuple[EvictionCost, Task]] | None = None
         self.leaving: dict[Task, None] = {}
@@ -267,13 +265,21 @@ class VictimCandidates:
                 return (task,)
         return self.gang(app) or None
 
+    def is_exhausted(self, app: App) -> bool:
+        """Whether it has more members, and may lose none of them."""
+        return self._of_app(app).surplus <= 0 < app.counts[PLACED] and not self._may_go_whole(app)
+
+    def _may_go_whole(self, app: App) -> bool:
+        return (
+            self.whole_gangs and app not in self.vetoed and takes_whole_gangs(self.session, self.rule, app.row.dialect)
+        )
+
     def gang(self, app: App) -> Unit:
         """All that stands of an app, if all of it may be taken."""
         victims = self._of_app(app)
         if victims.gang is None:
             victims.gang = ()
-            allowed = self.whole_gangs and takes_whole_gangs(self.session, self.rule, app.row.dialect)
-            if allowed and app not in self.vetoed:
+            if self._may_go_whole(app):
                 members = tuple(task for task in app.tasks.values() if task.status in STANDING)
                 if all(task in self.rank and task not in self.vetoed for task in members):
                     victims.gang = members

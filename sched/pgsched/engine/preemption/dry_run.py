@@ -21,6 +21,7 @@ from pgsched.engine.placement.progress import Progress
 from pgsched.engine.placement.search import GangSearch
 from pgsched.engine.plugin import Confinement, PreemptionRequest, Ruling
 from pgsched.engine.preemption.candidates import Unit, VictimCandidates
+from pgsched.engine.preemption.conflicts import repelling
 from pgsched.engine.preemption.cost import EvictionCost
 from pgsched.model.apps import App
 from pgsched.model.decisions import Choice
@@ -47,11 +48,13 @@ class Premise(NamedTuple):
 class EvictionPlan:
     """What a dry run found. Another with the same premise repeats it."""
 
+    has_failed: bool
     cost: EvictionCost
     premise: Premise = field(compare=False)
     units: tuple[Unit, ...] = field(compare=False)
-    rows: tuple[int, ...] = field(compare=False)
-    """The nodes that the preemptor would get."""
+    """Its victims. If it has failed: those that may have used up a budget or a surplus that others needed."""
+    placed: dict[Task, int] = field(compare=False, default_factory=dict)
+    """The preemptor's tasks, each with the row of its node."""
 
 
 class DryRun(Statement):
@@ -69,6 +72,10 @@ class DryRun(Statement):
         self.units: list[Unit] = []
         self._progress, self._choices, self._tries = progress, progress.choices.setdefault(premise, {}), Counter[str]()
         self._units_before: dict[Task, int] = {}
+        self._taken: dict[Unit, None] = {}
+        """Also those that were given back."""
+        self._ran_out = False
+        """Whether it came to the end of what some victims may lose."""
         self._guards = self.session.hooks.guards("spares", preemptor.rule)
         self._least = merged({task.shape for task in preemptor.tasks}, min)
         self._for_quota: dict[object, Iterator[Task]] = {}
@@ -80,30 +87,29 @@ class DryRun(Statement):
         if not self._committed:
             self.candidates.forget()
 
-    def plan(self, within: Confinement | None, backtracking_steps: int) -> EvictionPlan | None:
+    def plan(self, within: Confinement | None, backtracking_steps: int) -> EvictionPlan:
         session, app, candidates = self.session, self.preemptor.app, self.candidates
         candidates.begin(self.premise.spared)
-        for first, *others in self.premise.taken:
-            is_there = first in candidates.rank and candidates.available(first)
-            if is_there and (unit := candidates.gang(first.app) if others else candidates.unit(first)):
-                self._take(unit)
+        for unit in filter(None, map(self._as_now, self.premise.taken)):
+            self._take(unit)
         if is_unready(session, app):
             self._place_gang(within, backtracking_steps)
         else:
             for task in self.preemptor.tasks:
                 self.place_within(task, within)
         if not self.placed or is_unready(session, app) or not session.hooks.job_pipelined(app):
-            return None
+            return EvictionPlan(True, EvictionCost(), self.premise, tuple(self._taken) if self._ran_out else ())
         self._reprieve()
         units = tuple(unit for unit in self.units if unit[0] not in candidates.leaving)
-        rows = tuple(task.node_usage.row for task in self.placed if task.node_usage)
-        return EvictionPlan(candidates.cost(units), self.premise, units, rows)
+        placed = {task: task.node_usage.row for task in self.placed if task.node_usage}
+        return EvictionPlan(False, candidates.cost(units), self.premise, units, placed)
 
     def commit(self) -> None:
         gainers: dict[int, list[Task]] = {}
         for task in self.placed:
             assert task.node_usage
             gainers.setdefault(task.node_usage.row, []).append(task)
+        rows = self.gone | {task: row for row, tasks in gainers.items() for task in tasks}
         awaited: dict[Task, list[Task]] = {task: [] for task in self.placed}
         for unit in self.units:
             for victim in unit:
@@ -116,6 +122,9 @@ class DryRun(Statement):
                     self.evict(victim, self.preemptor.rule, nearby[0], whole_gang=len(unit) > 1)
                 for task in nearby:
                     awaited[task].append(victim)
+        victims = list({victim: None for each in awaited.values() for victim in each})
+        for task, others in repelling(self.session.model, self.placed, victims, rows).items():
+            awaited[task] = list(dict.fromkeys((*awaited[task], *others)))
         for task, leaving in awaited.items():
             self.wait_for(task, leaving)
         super().commit()
@@ -172,21 +181,28 @@ class DryRun(Statement):
         return not isinstance(found, Miss) and place_again(self, task, *found, within)
 
     def _take_again(self, unit: Unit) -> bool:
+        return self._as_now(unit) == unit and self._take(unit)
+
+    def _as_now(self, unit: Unit) -> Unit | None:
+        """What must go now, for victims that were chosen in another dry run."""
         candidates, first = self.candidates, unit[0]
-        known = first in candidates.rank or first in candidates.leaving
-        return known and candidates.available(first) and candidates.unit(first) == unit and self._take(unit)
+        if not ((first in candidates.rank or first in candidates.leaving) and candidates.available(first)):
+            return None
+        return candidates.gang(first.app) if len(unit) > 1 else candidates.unit(first)
 
     def _make_room(self, task: Task, within: Confinement | None) -> Miss | None:
         session, before = self.session, len(self.units)
         if miss := task_obstacle(session, task):
             return miss
         found = session.fit.choose(task, within, self._pack)
-        row = self._clear_node(task, within) if isinstance(found, Miss) else found[0]
-        if row is None:
-            assert isinstance(found, Miss)
+        may_preempt = task.member.may_preempt
+        if not isinstance(found, Miss):
+            row: int | None = found[0]
+        elif not may_preempt or (row := self._clear_node(task, within)) is None:
             return found
+        assert row is not None
         while wait := session.hooks.allocatable(task.app, task.shape.requests):
-            if not self._free_quota(task, wait):
+            if not (may_preempt and self._free_quota(task, wait)):
                 self._give_back(before)
                 return Miss(wait)
         self.place(task, row, Choice(self.preemptor.rule) if self.units or isinstance(found, Miss) else found[1])
@@ -284,6 +300,7 @@ class DryRun(Statement):
             if victim not in candidates.leaving:
                 if any(guard.spares(preemptor, victim) for guard in self._guards):
                     self._put_back(unit[:done])
+                    self._ran_out |= bool(preemptor.victims)
                     candidates.vetoed.add(victim)
                     candidates.changed(victim.app)
                     return False
@@ -291,6 +308,9 @@ class DryRun(Statement):
                 candidates.changed(victim.app)
             self.assume_gone(victim)
         self.units.append(unit)
+        if unit[0] not in candidates.leaving:
+            self._taken[unit] = None
+            self._ran_out |= candidates.is_exhausted(unit[0].app)
         return True
 
     def _put_back(self, unit: Unit) -> None:

@@ -1,5 +1,6 @@
 """Makes the dry runs for one request, and commits the one that destroys least."""
 
+from collections.abc import Callable, Sequence
 from itertools import islice
 from math import inf
 
@@ -9,85 +10,119 @@ from pgsched.engine.placement.progress import Progress
 from pgsched.engine.placement.search import backtracking_steps
 from pgsched.engine.plugin import Confinement, PreemptionRequest
 from pgsched.engine.preemption.candidates import VictimCandidates
+from pgsched.engine.preemption.cost import EvictionCost
 from pgsched.engine.preemption.dry_run import DryRun, EvictionPlan, Premise
 from pgsched.engine.preemption.refinement import MOST_VICTIMS, refine, shortlist
+from pgsched.model.resources import less, total_of
+from pgsched.model.tasks import Task
 
-_MOST_DOMAINS = 16
+_COMPARED_DOMAINS, _MOST_DOMAINS = 16, 128
+"""Those beyond the first are tried only until one has a plan."""
 _STEPS_WHILE_REFINING = 200
 """For dead ends in each dry run. Many such runs fail, since they lack a victim that was needed."""
+_STEPS_WITHOUT_A_PLAN = 600
+"""For varying dry runs that all failed. Most such requests are hopeless, and come again."""
 
 
 class Planner:
     def __init__(
-        self, attempt: Attempt, candidates: VictimCandidates, preemptor: PreemptionRequest, progress: Progress
+        self,
+        attempt: Attempt,
+        candidates: VictimCandidates,
+        preemptor: PreemptionRequest,
+        progress: Progress,
+        may_ask: Callable[[Sequence[Task]], bool],
     ) -> None:
+        """An elastic gang may end up with other members than those that it asked for. `may_ask` then decides."""
         self._attempt, self._candidates, self._preemptor, self._progress = attempt, candidates, preemptor, progress
-        self._session = session = candidates.session
+        self._session, self._may_ask = candidates.session, may_ask
         self._domains: list[Confinement | None] = [None]
-        if is_unready(session, preemptor.app):
-            ways = session.hooks.gang_domains(preemptor.app, preemptor.tasks, candidates.everyone())
+        if is_unready(self._session, preemptor.app):
+            ways = self._session.hooks.gang_domains(preemptor.app, preemptor.tasks, candidates.everyone())
             self._domains = list(islice(ways, _MOST_DOMAINS))
 
     def evict(self, refine_until: float) -> bool:
         """It looks for cheaper victims than the first that it finds until the budget's count reaches `refine_until`."""
-        outcomes = self._progress.outcomes
+        plans: list[EvictionPlan] = []
         for premise in map(Premise, range(len(self._domains))):
-            if premise not in outcomes:
+            if premise.domain >= _COMPARED_DOMAINS and not min(plans).has_failed:
+                break
+            if premise not in self._progress.outcomes:
                 with self._dry_run(premise) as run:
-                    outcomes[premise] = plan = self._plan(run)
-                    if plan and self._is_final(plan, refine_until):
+                    plan = self._plan(run, backtracking_steps(premise.domain))
+                    if self._is_final(plan, refine_until):
                         run.commit()
                         return True
-        if not (plans := [plan for plan in outcomes.values() if plan]):
+                self._progress.outcomes[premise] = self._permitted(plan)
+            plans.append(self._progress.outcomes[premise])
+        if not (plans := [plan for plan in plans if plan.units or not plan.has_failed]):
             return False
-        if (gangs_first := _gangs_first(min(plans))) and gangs_first not in outcomes:
-            with self._dry_run(gangs_first) as run:
-                outcomes[gangs_first] = plan = self._plan(run)
-            plans += filter(None, [plan])
-        if self._is_worth_refining(min(plans), refine_until) and self._evict_fewer(plans, refine_until):
+        if gangs_first := _gangs_first(min(plans)):
+            if gangs_first not in self._progress.outcomes:
+                steps = backtracking_steps(gangs_first.domain)
+                self._progress.outcomes[gangs_first] = self._try_out(self._dry_run(gangs_first), steps)
+            plans.append(self._progress.outcomes[gangs_first])
+        best = min(plans)
+        if best.has_failed:
+            refine_until = min(refine_until, self._session.budget.spent + _STEPS_WITHOUT_A_PLAN)
+        if self._is_worth_refining(best, refine_until) and self._evict_others(plans, refine_until):
             return True
-        with self._dry_run(min(plans).premise) as run:
-            return self._commit(run, self._plan(run))
+        return not best.has_failed and self._commit(
+            self._dry_run(best.premise), best, backtracking_steps(best.premise.domain)
+        )
 
     def _is_final(self, plan: EvictionPlan, refine_until: float) -> bool:
         has_rivals = len(self._domains) > 1 or _gangs_first(plan) or self._is_worth_refining(plan, refine_until)
-        return not (plan.units and has_rivals)
+        return not plan.has_failed and self._is_as_asked(plan) and not (plan.units and has_rivals)
+
+    def _is_as_asked(self, plan: EvictionPlan) -> bool:
+        return not less(total_of(task.shape.requests for task in plan.placed), self._preemptor.requests)
 
     def _is_worth_refining(self, plan: EvictionPlan, refine_until: float) -> bool:
-        is_small = 0 < plan.cost.pods <= MOST_VICTIMS and len(plan.rows) <= MOST_VICTIMS
+        is_small = 0 < sum(map(len, plan.units)) <= MOST_VICTIMS and len(self._preemptor.tasks) <= MOST_VICTIMS
         has_choices = self._candidates.are_unequal or len({task.shape for task in self._preemptor.tasks}) > 1
-        return is_small and has_choices and self._session.budget.spent < refine_until
+        return is_small and (has_choices or plan.has_failed) and self._session.budget.spent < refine_until
 
-    def _evict_fewer(self, plans: list[EvictionPlan], refine_until: float) -> bool:
-        session, attempt, preemptor = self._session, self._attempt, self._preemptor
+    def _evict_others(self, plans: list[EvictionPlan], refine_until: float) -> bool:
+        """If refining finds a better plan than these."""
+        session, preemptor = self._session, self._preemptor
         few = VictimCandidates(session, preemptor, shortlist(self._candidates, plans, preemptor.tasks[0].shape))
         progress = Progress(session, len(preemptor.app.pending))
         progress.steps_left = inf
 
-        def try_out(premise: Premise) -> EvictionPlan | None:
-            with DryRun(attempt, few, preemptor, premise, progress) as run:
-                return run.plan(self._domains[premise.domain], _STEPS_WHILE_REFINING)
+        def dry_run(premise: Premise) -> DryRun:
+            return DryRun(self._attempt, few, preemptor, premise, progress)
 
-        if (best := refine(few, plans, try_out, refine_until)) is min(plans):
-            return False
-        with DryRun(attempt, few, preemptor, best.premise, progress) as run:
-            return self._commit(run, run.plan(self._domains[best.premise.domain], _STEPS_WHILE_REFINING))
+        best = refine(few, plans, lambda premise: self._try_out(dry_run(premise), _STEPS_WHILE_REFINING), refine_until)
+        return best is not min(plans) and self._commit(dry_run(best.premise), best, _STEPS_WHILE_REFINING)
 
     def _dry_run(self, premise: Premise) -> DryRun:
         return DryRun(self._attempt, self._candidates, self._preemptor, premise, self._progress)
 
-    def _plan(self, run: DryRun) -> EvictionPlan | None:
-        """A search that was paused may have had more domains."""
-        at = run.premise.domain
-        return run.plan(self._domains[at], backtracking_steps(at)) if at < len(self._domains) else None
+    def _plan(self, run: DryRun, steps: int) -> EvictionPlan:
+        return run.plan(self._domains[run.premise.domain], steps)
 
-    def _commit(self, run: DryRun, plan: EvictionPlan | None) -> bool:
-        if plan:
-            run.commit()
-        return plan is not None
+    def _try_out(self, run: DryRun, steps: int) -> EvictionPlan:
+        with run:
+            plan = self._plan(run, steps)
+        return self._permitted(plan)
+
+    def _permitted(self, plan: EvictionPlan) -> EvictionPlan:
+        """Ask once the dry run has been undone."""
+        if plan.has_failed or self._is_as_asked(plan) or self._may_ask(list(plan.placed)):
+            return plan
+        return EvictionPlan(True, EvictionCost(), plan.premise, ())
+
+    def _commit(self, run: DryRun, found: EvictionPlan, steps: int) -> bool:
+        """If the search was paused, the cluster may have changed since the plan was found."""
+        with run:
+            plan = self._plan(run, steps)
+            if holds := not plan.has_failed and (self._is_as_asked(plan) or plan.placed.keys() == found.placed.keys()):
+                run.commit()
+            return holds
 
 
 def _gangs_first(plan: EvictionPlan) -> Premise | None:
     """If a plan takes whole gangs and other victims too, the gangs' room may have been enough."""
     gangs = tuple(unit for unit in plan.units if len(unit) > 1)
-    return Premise(plan.premise.domain, gangs) if 0 < len(gangs) < len(plan.units) else None
+    return Premise(plan.premise.domain, gangs) if not plan.has_failed and 0 < len(gangs) < len(plan.units) else None

@@ -1,6 +1,7 @@
 """Each app that is still in want looks for victims under a rule, in order."""
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 
 from pgsched.engine.framework.attempts import Attempt
 from pgsched.engine.framework.budget import ACTION_STEPS, REFINING_STEPS
@@ -71,7 +72,7 @@ class _Search:
         """The least that completes a gang. Members of a higher priority go first, if it may ask for that much."""
         session, app = self.session, attempt.app
         first = smallest_members(session, app, by_priority=True)
-        if len(app.pending) > len(first) and not self._may_ask(self._request(attempt, first)):
+        if len(app.pending) > len(first) and not self._may_ask(attempt, first):
             return smallest_members(session, app)
         return first
 
@@ -81,8 +82,9 @@ class _Search:
         whole_gangs = takes_whole_gangs(self.session, name, app.row.dialect)
         return PreemptionRequest(name, app, tasks, requests, whole_gangs, attempt.scarce)
 
-    def _may_ask(self, preemptor: PreemptionRequest) -> bool:
-        if not (all(task.member.may_preempt for task in preemptor.tasks) and self.rule.entitled(preemptor)):
+    def _may_ask(self, attempt: Attempt, tasks: Sequence[Task]) -> bool:
+        preemptor = self._request(attempt, tasks)
+        if not (all(task.member.may_preempt for task in tasks) and self.rule.entitled(preemptor)):
             return False
         limit = self.session.hooks.allocatable(preemptor.app, preemptor.requests)
         return not (limit and any(shortage.asked > shortage.limit for shortage in limit.shortages))
@@ -110,18 +112,21 @@ class _Search:
     def _evict_for(self, attempt: Attempt, kind: Hashable, tasks: Sequence[Task]) -> bool:
         session, app, name = self.session, attempt.app, self.rule.NAME
         session.budget.spent += 1
-        if not self._may_ask(preemptor := self._request(attempt, tasks)):
+        if not self._may_ask(attempt, tasks):
             return False
         if session.budget.spent >= self._most_spent:
             attempt.again = True
             return False
+        preemptor = self._request(attempt, tasks)
         if kind not in self._candidates:
             self._candidates[kind] = self._nominate(attempt, preemptor)
         if (candidates := self._candidates[kind]) is None:
             return False
         searches = session.component(Searches)
         with searches.resume(attempt, name) as progress:
-            if Planner(attempt, candidates, preemptor, progress).evict(self._refine_until):
+            if Planner(attempt, candidates, preemptor, progress, partial(self._may_ask, attempt)).evict(
+                self._refine_until
+            ):
                 searches.forget(app, name)
                 attempt.again = True
                 session.component(SchedulingQueue).unschedulable.passed(app, _FOLLOWERS)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from itertools import takewhile
 from math import inf
 
+import numpy as np
 from msgspec.structs import replace
 
 from pgsched.engine.framework.obstacles import app_obstacle
@@ -23,6 +24,7 @@ from pgsched.engine.reservation.draining import (
 from pgsched.engine.reservation.fairness import judge
 from pgsched.engine.reservation.future_room import choose_room
 from pgsched.engine.reservation.needs import Need, could_fit, need_of
+from pgsched.engine.reservation.placer import other_members
 from pgsched.engine.reservation.quota import is_overtaken, reserved_quota
 from pgsched.engine.reservation.reserved_room import ReservedNodes, ReservedRoom
 from pgsched.model.apps import App
@@ -77,16 +79,22 @@ class ReservationManager:
 
     def plan(self, need: Need, draining: Draining, ignoring: Collection[str] = ()) -> ReservedRoom | None:
         """The best room on nodes that no other reservation has or, while its queue may not use that much, quota."""
-        for now_too in (True, False):
-            allowed = self._allowed(need, now_too, ignoring)
-            if reserved := _on_nodes(draining, need, allowed, rows_of(allowed)):
-                break
+        reserved = self._plan_on_nodes(need, draining, ignoring)
+        if reserved is None and (other := other_members(draining, need)):
+            need, reserved = other, self._plan_on_nodes(other, draining, ignoring)
         if reserved is None or self._within_limits(reserved):
             return reserved
         others = (each for key, each in self.in_force.items() if key != need.app.key and key not in ignoring)
         if any(not each.room and each.need.app.queue is need.app.queue for each in others):
             return None
         return reserved_quota(draining, need, self._senior_quota(need)) if is_overtaken(self.session, need) else None
+
+    def _plan_on_nodes(self, need: Need, draining: Draining, ignoring: Collection[str]) -> ReservedRoom | None:
+        preferred, allowed = (self._allowed(need, now_too, ignoring) for now_too in (True, False))
+        reserved = _on_nodes(draining, need, preferred, rows_of(preferred))
+        if reserved or np.array_equal(preferred, allowed):
+            return reserved
+        return _on_nodes(draining, need, allowed, rows_of(allowed))
 
     def has_all_it_can(self, app: App) -> bool:
         """Whether an app has a reservation, other than one of quota that is now free, which may go on to nodes."""

@@ -69,16 +69,16 @@ def need_of(session: Session, app: App, pod_uid: str = "") -> Need | None:
     if not pod_uid and app.minimum > 1 and app.lacks_room():
         if app.lacks(Status.PENDING, Status.HELD, *app.counting):
             return _before_pods(session, app)
-        return _of_tasks(session, app, smallest_members(session, app))
+        return need_for(session, app, smallest_members(session, app, last=_without_hosts(session, app)))
     if pod_uid:
-        return _of_tasks(session, app, [app.pending[pod_uid]], pod_uid) if pod_uid in app.pending else None
+        return need_for(session, app, [app.pending[pod_uid]], pod_uid) if pod_uid in app.pending else None
     if not app.pending:
         return _before_pods(session, app) if app.lacks_room() else None
     order = session.hooks.task_key
     batches = session.pending.batches(app).values()
     large = [each.first(order) for each in batches if is_large(session, each.key[0])]
     session.pending.trim(app)
-    return _of_tasks(session, app, [first := min(large, key=order)], first.uid) if large else None
+    return need_for(session, app, [first := min(large, key=order)], first.uid) if large else None
 
 
 def next_pod(session: Session, app: App) -> Need | None:
@@ -87,7 +87,7 @@ def next_pod(session: Session, app: App) -> Need | None:
     session.pending.trim(app)
     if not firsts or (app.minimum > 1 and app.lacks_room()):
         return None
-    return _of_tasks(session, app, [first := min(firsts, key=session.hooks.task_key)], first.uid)
+    return need_for(session, app, [first := min(firsts, key=session.hooks.task_key)], first.uid)
 
 
 def is_large(session: Session, shape: Shape) -> bool:
@@ -134,13 +134,22 @@ def could_fit(session: Session, need: Need) -> bool:
     )
 
 
+def _without_hosts(session: Session, app: App) -> set[Task]:
+    """The members that no node could hold, if a gang has others to choose from."""
+    batches = session.pending.batches(app).values() if len(app.pending) > app.minimum else ()
+    unfit = (
+        each for each in batches if not hosts(session, Part(each.key[0], 1, each.first(session.hooks.task_key))).any()
+    )
+    return {task for batch in unfit for task in batch.tasks.values()}
+
+
 def _typical_node(session: Session, shape: Shape) -> dict[str, float]:
     nodes = session.model.nodes
     mask = session.fit.allowed(shape) & (capacity(nodes, shape.requests) > 0)
     return {name: float(np.median(nodes.allocatable[name][mask])) for name in shape.requests} if mask.any() else {}
 
 
-def _of_tasks(session: Session, app: App, tasks: list[Task], pod_uid: str = "") -> Need:
+def need_for(session: Session, app: App, tasks: list[Task], pod_uid: str = "") -> Need:
     sorts: dict[tuple[Shape, tuple[TopologyRequest, ...]], list[Task]] = {}
     largest = merged({task.shape for task in tasks}, max)
     for task in tasks:

@@ -7,35 +7,55 @@ import numpy as np
 
 from pgsched.engine.framework.allocations import allocation_for
 from pgsched.engine.framework.attempts import Miss
+from pgsched.engine.framework.budget import BACKTRACKING_STEPS
 from pgsched.engine.framework.statement import Statement
 from pgsched.engine.placement.peers import peers_of
-from pgsched.engine.placement.search import GangSearch, backtracking_steps
+from pgsched.engine.placement.search import GangSearch
 from pgsched.engine.plugin import Confinement, Ruling
-from pgsched.engine.reservation.draining import Draining, Filled, Room, rows_of, with_switching_cost
-from pgsched.engine.reservation.needs import Need
+from pgsched.engine.reservation.draining import Draining, Filled, Room, allowed_nodes, rows_of, with_switching_cost
+from pgsched.engine.reservation.needs import Need, need_for
 from pgsched.model.decisions import Choice
 from pgsched.model.nodes import Mask, Scores
 from pgsched.model.resources import add
-from pgsched.model.shapes import Shape
+from pgsched.model.shapes import FEW_SHAPES, Shape
 from pgsched.model.tasks import Task
 from pgsched.model.waits import RESERVED, Code, Wait
+
+_STEPS = BACKTRACKING_STEPS // 4
+"""This search does not pause, and one look at the waiting apps may make several."""
 
 
 def search_future_room(draining: Draining, need: Need, allowed: list[Mask], own: Collection[int]) -> Filled | None:
     """`allowed` has the nodes for each part."""
+    if not (chosen := _search(draining, need, allowed, own)):
+        return None
+    room: Room = {}
+    for task, (_, row) in chosen.items():
+        add(room.setdefault(row, {}), task.shape.requests)
+    return max(chosen.values())[0], room
+
+
+def other_members(draining: Draining, need: Need) -> Need | None:
+    """For an elastic gang whose smallest members cannot be placed together: some that can."""
+    session, app = draining.session, need.app
+    if need.pod_uid or not 0 < sum(len(part.tasks) for part in need.parts) < len(app.pending):
+        return None
+    everyone = need_for(session, app, list(app.pending.values()))
+    if not 1 < len(everyone.parts) <= FEW_SHAPES:
+        return None
+    chosen = _search(draining, everyone, allowed_nodes(session, everyone, now_too=False), ())
+    return need_for(session, app, list(chosen)) if chosen else None
+
+
+def _search(draining: Draining, need: Need, allowed: list[Mask], own: Collection[int]) -> dict[Task, tuple[float, int]]:
+    """How soon each chosen member could have its node, and that node's row. Empty if there is no room."""
     parts = {task: (part.shape, mask) for part, mask in zip(need.parts, allowed, strict=True) for task in part.tasks}
     if not (everyone := peers_of(draining.session, [task for task in parts if task.uid in need.app.pending], ())):
-        return None
+        return {}
     with _SoonestPlacer(draining, parts, rows_of(allowed), own) as placer:
         for peers in everyone:
             placer.note_conflicts(peers.tasks)
-        if not GangSearch(placer, everyone, None, backtracking_steps(0)).run():
-            return None
-        room: Room = {}
-        for task in placer.placed:
-            assert task.node_usage
-            add(room.setdefault(task.node_usage.row, {}), task.shape.requests)
-        return max((placer.free_in_s[task] for task in placer.placed), default=0), room
+        return placer.chosen if GangSearch(placer, everyone, None, _STEPS).run() else {}
 
 
 class _SoonestPlacer(Statement):
@@ -50,7 +70,7 @@ class _SoonestPlacer(Statement):
         self._conflicts: dict[Task, Mask] = {}
         """Where other pods are in a member's way. Those nodes are allowed only if such pods are expected to end."""
         self._times: dict[Shape, Scores] = {}
-        self.free_in_s: dict[Task, float] = {}
+        self.chosen: dict[Task, tuple[float, int]] = {}
 
     def note_conflicts(self, peers: list[Task]) -> None:
         """Before any member is placed."""
@@ -79,17 +99,15 @@ class _SoonestPlacer(Statement):
         row = int(np.where(times == times.min(), nodes.name_ranks(), nodes.size + 1).argmin())
         if times[row] == inf:
             return Miss(Wait(Code.NO_NODE))
-        self.free_in_s[task] = float(times[row])
+        self.chosen[task] = float(times[row]), row
         session.put(allocation_for(session, task, nodes.names[row], Choice(RESERVED)))
         self.placed.append(task)
         self._renew(row)
         return None
 
     def unplace(self, task: Task) -> None:
-        assert task.node_usage
-        row = task.node_usage.row
         super().unplace(task)
-        self._renew(row)
+        self._renew(self.chosen.pop(task)[1])
 
     def _renew(self, row: int) -> None:
         self.session.budget.spent += 1
