@@ -83,3 +83,8 @@ def test_a_gang_preempts_if_it_can_and_hardly_any_plan_is_beaten(victims):
                 beaten += [(family, seed)] * bool(oracle.better_than(evicted, whole_gangs))
     print(f"{victims}: {len(beaten)} of {plans} plans are beaten", beaten, missed)
     assert not missed and len(beaten) < 0.02 * plans
+
+
+def test_two_members_that_swap_nodes_are_another_choice():
+    world = World(HIGH, *case("apart", 140, (4, 7), **VICTIMS["gangs"]))
+    assert first_victims(world) and has_started(world)

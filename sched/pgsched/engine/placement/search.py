@@ -115,7 +115,8 @@ class GangSearch:
             return self._has_enough(self._left())
         assert task.node_usage
         row = task.node_usage.row
-        state = hash((self._places[peers], row)) + (self._moves[-1].state if self._moves else 0)
+        # The hashes of tuples are nearly linear, so their sums would collide.
+        state = hash(f"{self._places[peers]} {row}") + (self._moves[-1].state if self._moves else 0)
         self._moves.append(_Move(peers, row, self._tried, state))
         self._count(peers, row, 1)
         if peers.opens_for:
