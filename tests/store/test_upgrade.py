@@ -33,6 +33,8 @@ from yunikorn.builders import manifest, task_group
 
 WRITTEN_AT = 1_798_617_705.0
 HISTORY = "placements preemptions waits task_transitions app_transitions apps pods arrivals node_changes cycles leaders"
+COLUMNS = """SELECT table_name, string_agg(column_name, ', ') FROM information_schema.columns
+             WHERE table_schema = 'audit' AND table_name = ANY (%s) GROUP BY 1"""
 
 
 @pytest.fixture
@@ -47,7 +49,9 @@ def released(version, postgres, database_url):
 @pytest.mark.parametrize("version", ["0002", "0003"])
 def test_it_opens_whole(version, released, database_url, sql):
     def audit():
-        return {view: sorted(map(str, sql(f"TABLE audit.{view}"))) for view in HISTORY.split()}
+        return {view: sorted(map(str, sql(f"SELECT {columns} FROM audit.{view}"))) for view, columns in views}
+
+    views = sql(COLUMNS, [HISTORY.split()])
 
     with pytest.raises(Unusable, match=r"older .* upgrade the scheduler"):
         schema.require_current(released)

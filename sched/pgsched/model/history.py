@@ -41,6 +41,10 @@ class Release(Entry, frozen=True):
     allocation: Allocation
     reason: str
     """`succeeded`, `failed`, `deleted`, `evicted`, `killed`, `refused`, `expired`, `withdrawn` or `superseded`."""
+    ended_at: float | None = None
+    """Set if the news came late. Otherwise it ended at its plan's time."""
+    estimated: bool = False
+    """The cluster has no time for the end, so `ended_at` is the last moment that the pod was known to run."""
 
 
 class WaitEnd(Entry, frozen=True):

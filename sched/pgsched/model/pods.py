@@ -104,6 +104,10 @@ class Pod(Record, frozen=True):
     """The name of the DaemonSet that controls it."""
     controller: str = ""
     """The UID of the owner that controls it, if it is a member of a group."""
+    ended_at: float | None = None
+    """Once it has ended: when its last container stopped, if its status says. In whole seconds, by its node's clock."""
+    resized_at: float | None = None
+    """When a resize was last asked for, in whole seconds."""
 
     @property
     def ended(self) -> bool:

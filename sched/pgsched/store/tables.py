@@ -90,7 +90,7 @@ lease = _table(
     "lease",
     columns(Boolean, "only_row"),
     columns(Text, "holder state waiting_for"),
-    columns(TIME, "renewed_at"),
+    columns(TIME, "renewed_at pods_seen_at?"),
     columns(ARRAY(Text), "watching"),
     columns(JSONB, "installation"),
     key="only_row",
@@ -110,7 +110,8 @@ requests = _table("requests", columns(NAME, "kind key"), columns(JSONB, "body"),
 placement_history = _weekly(
     "placement",
     columns(NAME, f"{POD} queue user_name node"),
-    columns(TIME, "decided_at bound_at?"),
+    columns(TIME, "decided_at bound_at? resized_at?"),
+    columns(Boolean, "estimated"),
     columns(BigInteger, "cycle_id epoch"),
     columns(Double, "score?"),
     columns(Integer, "feasible?"),
@@ -119,6 +120,13 @@ placement_history = _weekly(
     pod="namespace pod",
     app="namespace app",
     bound="bound_at",
+)
+size_history = _weekly(
+    "size",
+    columns(TIME, "since"),
+    columns(NAME, f"{POD} queue user_name node"),
+    columns(JSONB, "requests"),
+    pod="namespace pod",
 )
 task_history = _weekly(
     "task", columns(BigInteger, "cycle_id"), columns(NAME, POD), columns(Text, "states events"), pod="namespace pod"

@@ -19,12 +19,20 @@ def _view(name: str, *groups: list[Column[Any]]) -> Table:
 placements = _view(
     "placements",
     columns(NAME, f"{POD} queue user_name node"),
-    columns(TIME, "decided_at bound_at released_at"),
+    columns(TIME, "decided_at bound_at released_at resized_at"),
+    columns(Boolean, "estimated"),
     columns(BigInteger, "cycle_id epoch"),
     columns(Double, "score"),
     columns(Integer, "feasible_nodes"),
     columns(JSONB, "requests"),
     columns(Text, "release_reason chosen_by config_version"),
+)
+sizes = _view(
+    "sizes",
+    columns(NAME, f"{POD} queue user_name node"),
+    columns(JSONB, "requests"),
+    columns(TIME, "started_at ended_at"),
+    columns(Boolean, "estimated"),
 )
 preemptions = _view(
     "preemptions",

@@ -86,5 +86,20 @@ def decode_pod(scheduler_names: Container[str], raw: bytes, own_namespace: str =
         preempted=preempted,
         controller=shortened(controller.uid, _UID_LENGTH) if controller and member and member.needs_group else "",
         daemon_set=controller.name if controller and controller.kind == "DaemonSet" else "",
+        ended_at=_finished_at(pod.status) if ended else None,
+        resized_at=_resized_at(raw) if ours and meta.generation != 1 and b'"resize"' in raw else None,
     )
     return meta.uid, within_limits(record, rules.excess)
+
+
+def _finished_at(status: wire.PodStatus) -> float | None:
+    """None unless every container that began has a time for its end. One that was lost with its node has none."""
+    states = [each.state for each in (*status.init_container_statuses, *status.container_statuses) if each.state]
+    ends = [state.terminated and state.terminated.finished_at for state in states if state.running or state.terminated]
+    seconds = [end.timestamp() if end else 0 for end in ends]
+    return max(seconds) if seconds and min(seconds) > 0 else None
+
+
+def _resized_at(raw: bytes) -> float | None:
+    managers = wire.decode(raw, wire.Managed).metadata.managed_fields
+    return max((each.time.timestamp() for each in managers if each.subresource == "resize" and each.time), default=None)

@@ -172,8 +172,18 @@ class Condition(Wire):
     last_transition_time: datetime | None = None
 
 
+class Terminated(Wire):
+    finished_at: datetime | None = None
+
+
+class ContainerState(Wire):
+    running: Wire | None = None
+    terminated: Terminated | None = None
+
+
 class ContainerStatus(Wire):
     name: str = ""
+    state: ContainerState | None = None
     resources: Requirements | None = None
     allocated_resources: Quantities | None = None
 
@@ -192,6 +202,21 @@ class PodStatus(Wire):
 class Pod(Object):
     spec: PodSpec = msgspec.field(default_factory=PodSpec)
     status: PodStatus = msgspec.field(default_factory=PodStatus)
+
+
+class FieldManager(Wire):
+    subresource: str = ""
+    time: datetime | None = None
+
+
+class ManagedMeta(Wire):
+    managed_fields: tuple[FieldManager, ...] = ()
+
+
+class Managed(Wire):
+    """Who wrote to an object, and when. It is seldom needed, so it is decoded apart."""
+
+    metadata: ManagedMeta
 
 
 _decoder = cache(msgspec.json.Decoder)
