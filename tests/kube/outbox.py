@@ -4,6 +4,7 @@ import time
 
 from pgsched.integrations.installation import Installation
 from pgsched.integrations.kubernetes.answers import call
+from pgsched.integrations.registry import installed
 from pgsched.kube.sender import Sender
 from pgsched.model.api import Done
 from pgsched.model.records import Ref
@@ -13,12 +14,21 @@ from support import eventually
 class Outbox:
     def __init__(self, loop, client):
         self.open, self.outcomes, self.started, self._loop = True, [], [], loop
-        self.sender = Sender(client, self._call, lambda: self.open, lambda *settled: self.outcomes.append(settled))
+        self._follow_ups = []
+        installed()  # Loading the integrations registers their calls.
+        self.sender = Sender(client, self._call, lambda: self.open, self._settled)
         loop.start(self.sender.run())
 
     def _call(self, effect):
         self.started.append(effect)
         return call(effect, Installation())
+
+    def _settled(self, effect, outcome):
+        if not any(effect is each for each in self._follow_ups):
+            self.outcomes.append((effect, outcome))
+        if isinstance(outcome, Done):
+            self._follow_ups += outcome.then
+            self.sender.submit(outcome.then)
 
     def submit(self, *effects, **options):
         self._loop.do(self.sender.submit, effects, **options)

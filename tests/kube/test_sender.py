@@ -95,6 +95,11 @@ def test_an_eviction_respects_budgets_namesakes_and_its_deadline(outbox, cluster
     eventually(lambda: events(cluster, "victim"), equals=[("Preempted", "Preempted by default/urgent")])
 
 
+def test_an_eviction_whose_outcome_was_lost_is_announced_though_the_pod_has_gone(outbox, cluster):
+    outbox.submit(Evict(Ref("Pod", "default", "gone", "uid"), time.time() - 1, "Preempted by a/b"), inherited=True)
+    eventually(lambda: events(cluster, "gone"), equals=[("Preempted", "Preempted by a/b")])
+
+
 def test_only_an_unbound_pod_is_failed(outbox, cluster):
     for pod in created(cluster, k.pod("waiting"), k.pod("bound", nodeName="n")):
         outbox.succeeds(FailPod(pod, soon(), "no such queue", "ApplicationRejected"))

@@ -3,6 +3,7 @@ import json
 
 import urllib3
 
+from pgsched.sandbox import objects as k
 from support import consistently, eventually
 
 
@@ -61,3 +62,28 @@ def test_an_older_replica_stands_down_when_the_schema_moves_past_it(scheduler, s
     for replica in replicas:
         assert replica.wait() == 1
         assert replica.log.splitlines()[-1].endswith("upgrade pgsched")
+
+
+def test_the_next_leader_sends_the_events_that_were_unsent(scheduler, cluster, webhook, sql):
+    def events():
+        found = ((each["involvedObject"]["name"], each["reason"]) for each in cluster.list("Event", "tenant"))
+        return sorted(event for event in found if event[1] != "FailedScheduling")
+
+    def unsent():
+        rows = sql("SELECT body FROM sched.outbox WHERE kind = 'Notice'")
+        return {(body["target"]["name"], body["reason"]) for (body,) in rows}
+
+    expected = [("high", "Scheduled"), ("low", "Preempted"), ("low", "Scheduled")]
+    webhook.intercept("tenant", "events")
+    cluster.create(k.node("n", 1), k.priority_class("high", 9), k.pod("low", namespace="tenant"))
+    leader = scheduler()
+    eventually(lambda: cluster.phase("low", "tenant"), equals="Running")
+    cluster.create(k.pod("high", namespace="tenant", priorityClassName="high"))
+    eventually(lambda: unsent() >= set(expected))
+    leader.kill()
+    assert events() == []
+
+    scheduler().wait_ready()
+    webhook.release()
+    eventually(unsent, equals=set())
+    assert events() == expected

@@ -42,7 +42,6 @@ _LOG_INTERVAL_S = 10
 class _Job:
     effect: Effect
     key: str
-    reported: bool
     doubt_until: float = 0
     attempts: int = 0
     faults: int = 0
@@ -74,7 +73,10 @@ class Sender:
         guard: Callable[[], bool],
         settled: Callable[[Effect, Done | Refused], None],
     ) -> None:
-        """Nothing is sent while `guard` is false. `settled` hears once of each submitted effect that is not dropped."""
+        """Nothing is sent while `guard` is false. `settled` hears once of each submitted effect that is not dropped.
+
+        What follows from an outcome is for the listener to commit and submit.
+        """
         self._client = client
         self._call = call
         self._guard = guard
@@ -93,7 +95,7 @@ class Sender:
         """Each replaces an unsent one with its key. An earlier leader may already have sent inherited ones."""
         doubt_until = time.monotonic() + DOUBT_S if inherited else 0
         for effect in effects:
-            self._add(_Job(effect, effect.key, True, doubt_until))
+            self._add(_Job(effect, effect.key, doubt_until))
         self._changed.set()
 
     def withdraw(self, keys: Iterable[str]) -> None:
@@ -204,17 +206,12 @@ class Sender:
         if isinstance(outcome, Refused):
             self._log("refused", job.effect, outcome.answer)
         else:
-            for effect in outcome.then:
-                self._follow_up(_Job(effect, effect.key, False))
-        if job.reported:
-            self._settled(job.effect, outcome)
+            outcome = Done(tuple(filter(self._has_room_for, outcome.then)))
+        self._settled(job.effect, outcome)
 
-    def _follow_up(self, job: _Job) -> None:
-        """It never takes the place of an effect whose submitter awaits its outcome."""
-        earlier, urgency = self._jobs.get(job.key), job.effect.urgency
-        has_room = self._queues[urgency].length(job.lane_key) < _MAX_FOLLOW_UPS - self._counts[urgency]
-        if has_room and not (earlier and earlier.reported):
-            self._add(job)
+    def _has_room_for(self, effect: Effect) -> bool:
+        lane, urgency = LaneKey(effect.target.namespace, type(effect), False), effect.urgency
+        return self._queues[urgency].length(lane) < _MAX_FOLLOW_UPS - self._counts[urgency]
 
     async def _outcome(self, job: _Job, lane: Lane) -> Outcome:
         effect = job.effect

@@ -94,7 +94,7 @@ class Done(NamedTuple):
     """It happened, or there is no longer anything to do."""
 
     then: tuple[Effect, ...] = ()
-    """Effects to send next, which are worth no outbox row."""
+    """Effects to send next. They enter the outbox in the transaction in which this one leaves it."""
 
 
 class Refused(NamedTuple):

@@ -73,6 +73,8 @@ class Notice(Effect, frozen=True):
     note: str
     action: str = "Scheduling"
     warning: bool = False
+    once: bool = False
+    """It happens once in its object's life, so a repeat is the same event however late it comes."""
 
     @property
     def key(self) -> str:

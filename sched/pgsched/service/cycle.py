@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import psycopg
 import structlog
@@ -54,6 +55,11 @@ class Inbox:
     def __bool__(self) -> bool:
         return bool(self.facts or self.outcomes or self.has_requests)
 
+    @cached_property
+    def follow_ups(self) -> list[Effect]:
+        """The latest for each key."""
+        return list({each.key: each for _, how in self.outcomes if isinstance(how, Done) for each in how.then}.values())
+
 
 @dataclass
 class Committed:
@@ -62,6 +68,8 @@ class Committed:
     timing: Timing | None = None
     inherited: list[Effect] = field(default_factory=list)
     """With a leadership's first plan: the earlier leaders' effects that it lets stand."""
+    follow_ups: list[Effect] = field(default_factory=list)
+    """What the outcomes that it settled have led to, such as the event of a binding."""
 
 
 class Cycles:
@@ -123,7 +131,7 @@ class Cycles:
         began = time.perf_counter()
         retrying = self._retry_at is not None and self._retry_at <= time.time() and not inbox.facts.listed
         with self._writer.transaction(skip_refused=self._retry_at is not None) as transaction:
-            committed = Committed(transaction.stamp.cycle_id)
+            committed = Committed(transaction.stamp.cycle_id, follow_ups=inbox.follow_ups)
             if retrying:
                 self._try_again(transaction, inbox.facts)
             # The outcome of an effect that has since been replaced or withdrawn says nothing about its row.
@@ -153,12 +161,13 @@ class Cycles:
         self._refusals = []
         for key in outcomes:
             del self._outbox[key]
+        self._outbox.update((effect.key, effect) for effect in committed.follow_ups)
         if committed.plan is not None and (timing := committed.timing):
-            self._follow_up(committed.plan, committed.inherited)
+            self._take_note(committed.plan, committed.inherited)
             committed.timing = timing._replace(commit_s=time.perf_counter() - began - sum(timing))
         return committed
 
-    def _follow_up(self, plan: Plan, inherited: list[Effect]) -> None:
+    def _take_note(self, plan: Plan, inherited: list[Effect]) -> None:
         self._has_planned = True
         for key in plan.withdrawn:
             self._outbox.pop(key, None)
@@ -186,9 +195,9 @@ class Cycles:
         if entries := node_history(self.model, changes):
             transaction.save(Plan(time.time(), history=entries))
         transaction.store(changes)
+        transaction.settle(list(outcomes), inbox.follow_ups)
         while self._deal_with_refusals(transaction):
             transaction.store(self._set_aside.screen(Changes(), self.model))
-        transaction.settle(list(outcomes))
         return len(changes.puts) + len(changes.drops)
 
     def _deal_with_refusals(self, transaction: Transaction) -> bool:

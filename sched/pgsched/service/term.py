@@ -191,6 +191,7 @@ class Term:
 
     def _act_on(self, committed: Committed) -> None:
         self._revision = committed.revision
+        self._sender.submit(committed.follow_ups)
         plan, timing = committed.plan, committed.timing
         if plan is None or timing is None:
             return

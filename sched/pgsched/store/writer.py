@@ -198,8 +198,9 @@ class Transaction:
     def unsettled(self) -> list[Effect]:
         return outbox.read(self._connection)
 
-    def settle(self, keys: list[str]) -> None:
+    def settle(self, keys: list[str], follow_ups: list[Effect]) -> None:
         outbox.remove(self._connection, keys)
+        self._batch(follow_ups, partial(outbox.add, self._connection, self.stamp.cycle_id))
 
     def take_requests(self) -> list[Record]:
         rows = self._connection.execute("DELETE FROM sched.requests RETURNING kind, key, body::text")

@@ -49,7 +49,7 @@ def _bind(effect: Bind, installation: Installation) -> Call:
         if pod.spec.node_name != effect.node:
             return Refused(f"the pod is already bound to {pod.spec.node_name}", final=True)
     note = f"Successfully assigned {target.namespace}/{target.name} to {effect.node}"
-    return Done((Notice(target, "Scheduled", note, "Binding"),))
+    return Done((Notice(target, "Scheduled", note, "Binding", once=True),))
 
 
 @call.register
@@ -57,9 +57,9 @@ def _evict(effect: Evict, installation: Installation) -> Call:
     target = effect.target
     # The server spends a disruption budget before it checks the UID, so a namesake must be ruled out first.
     pod = yield from _read(target)
-    if not isinstance(pod, wire.Pod):
+    if isinstance(pod, Refused | Retry):
         return pod
-    if not pod.metadata.deletion_timestamp:
+    if isinstance(pod, wire.Pod) and not pod.metadata.deletion_timestamp:
         eviction = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
@@ -71,15 +71,16 @@ def _evict(effect: Evict, installation: Installation) -> Call:
             return Retry(response.message)
         if response.status == 500 and "more than one PodDisruptionBudget" in response.message:
             return Refused(response.message, final=True)
-        if not response.ok:
-            return judged(response, done=(404,), again=(409,))
+        if not (response.ok or response.status == 404):
+            return judged(response, again=(409,))
     return _announced(effect, "Preempted", "Preempting")
 
 
 @call.register
 def _delete(effect: DeletePod, installation: Installation) -> Call:
     response = yield Request("DELETE", _path(effect.target), wire.encode({"preconditions": {"uid": effect.target.uid}}))
-    return _announced(effect, "Killing", "Deleting") if response.ok else judged(response, done=(404, 409))
+    is_over = response.ok or response.status in (404, 409)
+    return _announced(effect, "Killing", "Deleting") if is_over else judged(response)
 
 
 @call.register
@@ -137,4 +138,5 @@ def _status_patch(target: Ref, version: str, status: dict[str, Any]) -> Request:
 
 
 def _announced(effect: Destructive, reason: str, action: str) -> Done:
-    return Done((Notice(effect.target, reason, effect.note, action),)) if effect.note else DONE
+    """Also for a pod that has gone, since that may be the work of an attempt whose outcome was lost."""
+    return Done((Notice(effect.target, reason, effect.note, action, once=True),)) if effect.note else DONE

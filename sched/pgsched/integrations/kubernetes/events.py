@@ -18,7 +18,8 @@ _SAME_EVENT_S = 300
 def _notice(effect: Notice, installation: Installation) -> Call:
     target, now = effect.target, datetime.now(UTC)
     # A repeat gets the same name, so the server refuses it, whichever replica sends it.
-    digest = hashlib.blake2s(wire.encode((effect, now.timestamp() // _SAME_EVENT_S)), digest_size=8).hexdigest()
+    period = 0 if effect.once else now.timestamp() // _SAME_EVENT_S
+    digest = hashlib.blake2s(wire.encode((effect, period)), digest_size=8).hexdigest()
     api_versions = {kind: version for each in installed() for kind, version in each.api_versions.items()}
     note = effect.note.encode()
     if len(note) > _MAX_NOTE_BYTES:
