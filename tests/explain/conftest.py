@@ -1,14 +1,12 @@
-import importlib
 import shutil
+from functools import partial
 from urllib.parse import urlsplit
 
 import pytest
-import typer
 from playwright.sync_api import expect, sync_playwright
-from typer.testing import CliRunner
 
+from explain.commands import run_command
 from explain.scene import staged
-from pgsched.cli.main import COMMANDS
 
 
 @pytest.fixture(scope="module")
@@ -29,16 +27,7 @@ def recorded(control_plane, postgres, tmp_path_factory):
 @pytest.fixture
 def ask(recorded):
     """A function that runs a command on the recorded database, in this process, and returns all that it prints."""
-
-    def run(name, *arguments, status=0, url=recorded.database_url):
-        module, _, function = COMMANDS[name].partition(":")
-        app = typer.Typer()
-        app.command()(getattr(importlib.import_module(f"pgsched.cli.{module}"), function))
-        done = CliRunner().invoke(app, [*arguments, "--database-url", url], catch_exceptions=False)
-        assert done.exit_code == status, done.output
-        return done.output
-
-    return run
+    return partial(run_command, url=recorded.database_url)
 
 
 @pytest.fixture(scope="module")

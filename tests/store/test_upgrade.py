@@ -70,6 +70,30 @@ def test_it_opens_whole(version, released, database_url, sql):
 
 
 @pytest.mark.parametrize("version", ["0002"])
+def test_ended_apps_get_the_outcome_that_their_placements_tell(released, database_url, sql):
+    done = "FROM sched.app_history WHERE app = 'pod:done'"
+    for app, reasons in {"job:a": "failed failed", "job:b": "failed succeeded", "job:c": "deleted", "d": ""}.items():
+        sql(f"CREATE TABLE copy AS SELECT * {done}")
+        sql(f"UPDATE copy SET app = '{app}', at = at + '30 s', started_at = {'started_at' if reasons else 'NULL'}")
+        sql("INSERT INTO sched.app_history TABLE copy; DROP TABLE copy")
+        for reason in reasons.split():
+            sql("CREATE TABLE copy AS SELECT * FROM sched.placement_history WHERE pod = 'done'")
+            sql(f"UPDATE copy SET app = '{app}', reason = '{reason}'")
+            sql("INSERT INTO sched.placement_history TABLE copy; DROP TABLE copy")
+    schema.migrate(database_url)
+    assert sql(
+        """SELECT app, outcome, extract(epoch FROM ended_at - finished_at)::int, owners -> 0 ->> 'name' FROM audit.apps
+           WHERE app ~ '^(job:.|d|pod:done)$' ORDER BY app"""
+    ) == [
+        ("d", "cancelled", None, None),
+        ("job:a", "failed", 30, "a"),
+        ("job:b", "unknown", 30, "b"),
+        ("job:c", "cancelled", 30, "c"),
+        ("pod:done", "succeeded", 0, None),
+    ]
+
+
+@pytest.mark.parametrize("version", ["0002"])
 def test_scheduling_carries_on(released, database_url, sql, monkeypatch):
     schema.migrate(database_url)
     monkeypatch.setattr(time, "time", lambda: WRITTEN_AT)

@@ -19,13 +19,15 @@ class Status(StrEnum):
     KILLING = "Killing"
     COMPLETED = "Completed"
     FAILED = "Failed"
+    CANCELLED = "Cancelled"
     KILLED = "Killed"
+    UNKNOWN = "Unknown"
 
 
-_ENDED = (Status.COMPLETED, Status.FAILED, Status.KILLED)
+_ENDED = (Status.COMPLETED, Status.FAILED, Status.CANCELLED, Status.KILLED, Status.UNKNOWN)
 _COLUMNS = (
     "namespace", "app", "app_uid", "queue", "user_name", "dialect", "status", "state", "priority", "running", "waiting",
-    "created_at", "started_at", "ended_at",
+    "created_at", "started_at", "ended_at", "finished_at", "outcome",
 )  # fmt: skip
 
 

@@ -46,6 +46,7 @@ def history(
     """
     from pgsched.explain import lookup, timeline
     from pgsched.explain.words import moment
+    from pgsched.model.owners import Owner
     from pgsched.store.reads import events
     from pgsched.store.reads.pods import PodRun
 
@@ -59,7 +60,8 @@ def history(
         if name:
             run = lookup.find(connection, *reading.target(name, namespace)).run
             scope = replace(scope, namespace=run.namespace)
-            scope = replace(scope, pod=run.pod) if isinstance(run, PodRun) else replace(scope, app=run.app)
+            app = run.ref.id if isinstance(run, Owner) else run.app
+            scope = replace(scope, pod=run.pod) if isinstance(run, PodRun) else replace(scope, app=app)
         elif not all_namespaces and (namespace or not node):
             scope = replace(scope, namespace=namespace or reading.DEFAULT_NAMESPACE)
         found = events.latest(connection, scope, limit + 1, kinds)

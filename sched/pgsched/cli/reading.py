@@ -62,7 +62,7 @@ def period(since: str, until: str | None, now: datetime) -> tuple[datetime, date
 
 
 def target(typed: str, namespace: str | None) -> tuple[str, str, Kind | None]:
-    """NAMESPACE/NAME, or NAME with -n. With -n, kubectl's pod/NAME, job/NAME and podgroup/NAME are read too."""
+    """NAMESPACE/NAME, or NAME with -n. With -n, kubectl's pod/NAME, job/NAME and the like are read too."""
     first, slash, name = typed.partition("/")
     if not (first and (name or not slash)):
         fail(f"{typed!r} lacks a part: write NAMESPACE/NAME, or NAME with -n NAMESPACE")
@@ -73,7 +73,7 @@ def target(typed: str, namespace: str | None) -> tuple[str, str, Kind | None]:
     assert namespace
     if first in ("pod", "pods", "po"):
         return namespace, name, "pod"
-    if first not in ("app", "apps", "job", "job.batch", "podgroup", "pg"):
+    if first.partition(".")[0] not in ("app", "apps", "podgroup", "pg", "job", "cronjob", "deployment", "statefulset"):
         fail(f"{typed} is in namespace {first}, but -n says {namespace}: give one of them")
     return namespace, name, "app"
 

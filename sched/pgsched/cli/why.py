@@ -19,7 +19,7 @@ def why(
         str,
         typer.Argument(
             metavar="NAMESPACE/NAME",
-            help="A pod or an app, live or gone.",
+            help="A pod, an app or an owner such as a Job, live or gone.",
             callback=reading.text,
             autocompletion=completion.names,
         ),

@@ -3,7 +3,7 @@
 from collections import Counter
 from datetime import datetime
 
-from pgsched.explain import decisions, waiting
+from pgsched.explain import decisions, owner, waiting
 from pgsched.explain.explanation import Explanation
 from pgsched.explain.outlook import kept_room
 from pgsched.explain.words import amounts, between, count, listed, moment
@@ -18,6 +18,7 @@ from pgsched.store.reads.apps import App, AppPod
 MOST_PODS = 5000
 """How many of an app's pods are looked at."""
 _SHOWN = 3
+_VERBS = {"Completed": "succeeded", "Failed": "failed", "Cancelled": "was cancelled", "Killed": "was killed"}
 
 
 def tell(connection: Connection, app: App, now: datetime) -> Explanation:
@@ -26,11 +27,14 @@ def tell(connection: Connection, app: App, now: datetime) -> Explanation:
     where = f" in queue {app.queue}" if app.queue else ""
     whose = f" for user {app.user_name}" if app.user_name not in ("", ANONYMOUS) else ""
     submitted = f"It was submitted at {moment(app.created_at)}{whose}{where}"
+    if app.started_at:
+        submitted += f", and waited {between(app.created_at, app.started_at)} to start"
     summary = f"App {app.namespace}/{app.app} {_outcome(app, now)}. {submitted}."
     told = Explanation("app", app.namespace, app.app, app.app_uid, app.app, app.status.lower(), summary)
     told.add("Pods", _tally(members))
     if not app.ended_at:
         told.add("Pods", kept_room(connection, f"{app.namespace}/{app.app}"))
+    told.add("Owners", *owner.lines(connection, app))
     if app.failure:
         told.add("Why it ended" if app.ended_at else "Why it is ending", decisions.failure(app.failure))
     elif app.waiting or app.status == "Waiting":
@@ -54,9 +58,10 @@ def tell(connection: Connection, app: App, now: datetime) -> Explanation:
 
 def _outcome(app: App, now: datetime) -> str:
     if app.ended_at:
-        verb = {"Failed": "failed", "Killed": "was killed"}.get(app.status, "ended")
-        ran = f"{between(app.started_at, app.ended_at)} after it started" if app.started_at else "without ever running"
-        return f"{verb} at {moment(app.ended_at)}, {ran}"
+        verb, over_at = _VERBS.get(app.status, "ended"), app.finished_at or app.ended_at
+        if app.started_at:
+            return f"{verb} at {moment(over_at)}, {between(app.started_at, over_at)} after it started"
+        return f"{verb} at {moment(over_at)}, without ever running, after waiting {between(app.created_at, over_at)}"
     if app.status == "Waiting":
         return (
             "is waiting for room again"

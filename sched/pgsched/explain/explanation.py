@@ -13,13 +13,13 @@ class Section(msgspec.Struct):
 
 
 class Explanation(msgspec.Struct):
-    kind: Kind
+    kind: Kind | Literal["owner"]
     namespace: str
     name: str
     uid: str
     app: str
     status: str
-    """waiting or running, or how it ended: succeeded, completed, failed, evicted, killed, deleted."""
+    """Such as waiting or running, or how it ended: succeeded, completed, failed, evicted, cancelled, deleted."""
     summary: str
     sections: list[Section] = []
 

@@ -1,4 +1,4 @@
-"""Finds the pod or app that a name stands for, and explains it."""
+"""Finds the pod, app or owner that a name stands for, and explains it."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,16 +6,16 @@ from datetime import datetime
 from typing import NamedTuple
 
 from pgsched.explain import app as app_story
+from pgsched.explain import owner as owner_story
 from pgsched.explain import pod as pod_story
 from pgsched.explain.explanation import Explanation, Kind
 from pgsched.explain.words import between, listed, moment
+from pgsched.model.owners import Owner
 from pgsched.store.connection import Connection
-from pgsched.store.reads import apps, leaders, names, pods
+from pgsched.store.reads import apps, leaders, names, owners, pods
 from pgsched.store.reads.apps import App
 from pgsched.store.reads.pods import PodRun
 
-_OWNERS = ("job", "replicaset", "statefulset", "daemonset", "pod")
-"""A plain app's id is its owner's kind and name, and people type the name alone."""
 _NAMESAKES_SHOWN = 5
 
 
@@ -28,7 +28,8 @@ class Unknown(Exception):
 
 
 class Found(NamedTuple):
-    run: PodRun | App
+    run: PodRun | App | Owner
+    """An owner only if it has had no app."""
     namesakes: list[PodRun | App]
 
 
@@ -46,10 +47,13 @@ def find(connection: Connection, namespace: str, name: str, kind: Kind | None = 
     if kind != "app":
         runs += pods.runs(connection, namespace, name, uid)
     if kind != "pod":
-        owners = [f"{owner}:{name}" for owner in _OWNERS if not (runs and owner == "pod")]
-        ids = [name, *owners, *(() if runs else names.owned_ids(connection, namespace, name))]
-        runs += [app for app in apps.runs(connection, namespace, ids, uid) if uid or not _adds_nothing(app, runs)]
-    runs.sort(key=lambda run: (run.ended_at is None, _is_exact(run, name), run.ended_at or 0), reverse=True)
+        found = _apps(connection, namespace, name, [name] if runs else [name, f"pod:{name}"], uid)
+        runs += [app for app in found if uid or not _adds_nothing(app, runs)]
+    runs.sort(key=lambda run: _rank(run, name), reverse=True)
+    if kind != "pod" and not uid:
+        for owner in owners.named(connection, namespace, name):
+            if all(_is_over_before(run, owner) for run in runs):
+                return Found(owner, runs)
     if chosen := next((run for run in runs if _uid(run).startswith(uid)), None):
         return Found(chosen, [run for run in runs if run is not chosen])
     if runs:
@@ -59,8 +63,11 @@ def find(connection: Connection, namespace: str, name: str, kind: Kind | None = 
 
 def explain(connection: Connection, found: Found, now: datetime) -> Explanation:
     run = found.run
-    told = pod_story.tell(connection, run, now) if isinstance(run, PodRun) else app_story.tell(connection, run, now)
-    if run.ended_at is None and (notice := _staleness(connection, now)):
+    if isinstance(run, Owner):
+        told = owner_story.tell(run)
+    else:
+        told = pod_story.tell(connection, run, now) if isinstance(run, PodRun) else app_story.tell(connection, run, now)
+    if (isinstance(run, Owner) or run.ended_at is None) and (notice := _staleness(connection, now)):
         told.add("Note", notice)
     others = [_namesake(each) for each in found.namesakes[:_NAMESAKES_SHOWN]]
     if len(found.namesakes) > len(others):
@@ -70,8 +77,20 @@ def explain(connection: Connection, found: Found, now: datetime) -> Explanation:
 
 
 def namespaces_with(connection: Connection, name: str) -> list[str]:
-    ids = [name, *(f"{owner}:{name}" for owner in _OWNERS)]
-    return names.elsewhere(connection, names.namespaces(connection), name, ids)
+    with_apps = names.elsewhere(connection, names.namespaces(connection), name, [name])
+    return sorted({*with_apps, *owners.namespaces_with(connection, name)})
+
+
+def _apps(connection: Connection, namespace: str, name: str, ids: list[str], uid: str) -> list[App]:
+    """Those with these ids, and those of an owner that has this name, or this id."""
+    found = apps.runs(connection, namespace, ids, uid, owner=name.rpartition(":")[2])
+    return [app for app in found if app.app in ids or any(name in (each.name, each.id) for each in app.owners or ())]
+
+
+def _is_over_before(run: PodRun | App, owner: Owner) -> bool:
+    """An app can outlast its pods. An owner's time is in whole seconds, so one of the same second counts as its own."""
+    over_at = run.finished_at or run.ended_at if isinstance(run, App) else run.ended_at
+    return over_at is not None and over_at.timestamp() < owner.created_at
 
 
 def _uid(run: PodRun | App) -> str:
@@ -91,8 +110,10 @@ def _adds_nothing(app: App, runs: list[PodRun | App]) -> bool:
     return bool(own) and app.running + app.waiting <= sum(run.live for run in own)
 
 
-def _is_exact(run: PodRun | App, name: str) -> bool:
-    return isinstance(run, PodRun) or run.app == name
+def _rank(run: PodRun | App, name: str) -> tuple[object, ...]:
+    """Of an owner's live apps, as in a rollout, the question is about the one that waits."""
+    is_exact, waits = isinstance(run, PodRun) or run.app == name, isinstance(run, App) and run.waiting > 0
+    return run.ended_at is None, is_exact, waits, run.ended_at or 0
 
 
 def _namesake(run: PodRun | App) -> str:

@@ -22,6 +22,7 @@ _APP_STATES = {
     "Running": "Accepted: its pods may be placed.",
     "Failing": "Failing.",
     "Killing": "Being killed.",
+    "Completed": "Ended.",
 }
 _RELEASES = {
     "succeeded": "Succeeded",

@@ -10,6 +10,7 @@ from pgsched.model.pods import Member, Pod, stand_in
 from pgsched.model.workload import PodSet
 
 NAME_LENGTH = 253
+KIND_LENGTH = 63
 APP_ID_LENGTH = 320
 """Enough for a kind, a colon and a name."""
 USER_LENGTH = 512

@@ -13,7 +13,7 @@ from pgsched.kube.buffer import Buffer
 from pgsched.kube.client import Client, unanswered
 from pgsched.kube.errors import KubeError, explained
 from pgsched.kube.http import UNREAD_BYTES, Connection
-from pgsched.kube.listing import Absent, Expired, address, decoded, failure, metadata, page, pages
+from pgsched.kube.listing import Absent, Denied, Expired, address, decoded, failure, metadata, page, pages
 from pgsched.model.api import Response, Watched
 from pgsched.model.nesting import decode_any_depth
 
@@ -66,7 +66,9 @@ class Informer:
                 if not self._version:
                     await self._list()
                 await self._watch()
-            except Absent:
+            except Absent as error:
+                if isinstance(error, Denied) and not (self._version or self._absent):
+                    log.warning("scheduling without a collection", collection=self._watched.name, error=str(error))
                 await self._note_absence()
             except Expired as error:
                 log.info("listing again", collection=self._watched.name, cause=str(error))

@@ -29,6 +29,8 @@ class Watched:
     label_selector: str = ""
     optional: bool = False
     """The server may not have it, as with a CRD. While it is absent, it reads as empty."""
+    may_deny: bool = False
+    """Scheduling can do without it. While RBAC forbids it, it reads as empty."""
 
 
 @dataclass(slots=True)

@@ -1,5 +1,6 @@
 """The rows that cycles write. Times are seconds since the epoch."""
 
+from pgsched.model.owners import Ends, OwnerRef
 from pgsched.model.queue_specs import QueueSpec
 from pgsched.model.records import Record, Ref, Value
 from pgsched.model.resources import Resources
@@ -48,6 +49,11 @@ class AppRow(Record, frozen=True):
     """The `controller` of each pod in its group's present run."""
     earlier_until: float | None = None
     """When the last pod of its group's earlier runs was created."""
+    owners: tuple[OwnerRef, ...] = ()
+    """Those of its pods, and the controllers of its Jobs."""
+    jobs: dict[str, str] = {}
+    """The UID, by name, of each Job of its pods whose verdict is still to be taken."""
+    ends: Ends | None = None
 
 
 class TaskRow(Record, frozen=True):

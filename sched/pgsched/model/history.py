@@ -5,6 +5,7 @@ from typing import Literal
 from pgsched.model.decisions import Allocation, AppRow
 from pgsched.model.groups import Group
 from pgsched.model.nodes import Node
+from pgsched.model.owners import Outcome
 from pgsched.model.pods import Pod
 from pgsched.model.records import Value
 from pgsched.model.resources import Resources
@@ -90,6 +91,7 @@ class Reprieve(Entry, frozen=True):
 class AppEnd(Entry, frozen=True):
     app: AppRow
     group: Group | None = None
+    outcome: Outcome = "unknown"
 
 
 class NodeChange(Entry, frozen=True):

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import field
 
 from pgsched.model.constraints import UNCONSTRAINED, Constraints, Labels
+from pgsched.model.owners import OwnerRef
 from pgsched.model.records import Record, Ref, Value
 from pgsched.model.resources import PODS, Resources
 from pgsched.model.workload import PodSet, Topology
@@ -103,7 +104,9 @@ class Pod(Record, frozen=True):
     daemon_set: str = ""
     """The name of the DaemonSet that controls it."""
     controller: str = ""
-    """The UID of the owner that controls it, if it is a member of a group."""
+    """The UID of the owner that controls it, if that is a Job or it is a member of a group."""
+    owners: tuple[OwnerRef, ...] = ()
+    """For a pod of ours: its controller and, if that is a Deployment's ReplicaSet, the Deployment."""
     ended_at: float | None = None
     """Once it has ended: when its last container stopped, if its status says. In whole seconds, by its node's clock."""
     resized_at: float | None = None

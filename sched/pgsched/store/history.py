@@ -20,6 +20,7 @@ from pgsched.model.history import (
     Transitions,
     WaitEnd,
 )
+from pgsched.model.owners import Ends
 from pgsched.model.plan import Plan
 from pgsched.model.vitals import Timing
 from pgsched.store.connection import Connection
@@ -39,7 +40,7 @@ _COLUMNS = {
         preemptor_queue preemptor_priority:bigint cycle_id:bigint config_version""",
     "reprieve": "victim_uid evicted_at:time answer",
     "app": """app_uid namespace app queue user_name dialect state priority:bigint created_at:time admitted_at:time
-        started_at:time failure pod_group:jsonb""",
+        started_at:time failure pod_group:jsonb outcome finished_at:time owners:jsonb""",
     "node": "node body:jsonb cycle_id:bigint",
     "config": "version body:jsonb cycle_id:bigint",
     "repair": "kind name difference cycle_id:bigint",
@@ -126,10 +127,11 @@ def _reprieve(entry: Reprieve, *_: object) -> Row:
 
 
 def _app_end(entry: AppEnd, *_: object) -> Row:
-    app = entry.app
+    app, ends = entry.app, entry.app.ends or Ends()
     return "app", (
         app.uid, app.namespace, app.id, app.queue, app.user, app.dialect, app.state, app.priority, app.created_at,
-        app.admitted_at, app.started_at, app.failure or None, entry.group,
+        app.admitted_at, app.started_at, app.failure or ends.failure or None, entry.group, entry.outcome, ends.at,
+        app.owners or None,
     )  # fmt: skip
 
 

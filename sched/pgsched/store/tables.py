@@ -170,12 +170,19 @@ reprieve_history = _weekly(
 )
 app_history = _weekly(
     "app",
-    columns(TIME, "created_at admitted_at? started_at?"),
+    columns(TIME, "created_at admitted_at? started_at? finished_at?"),
     columns(BigInteger, "priority"),
     columns(NAME, "app_uid namespace app queue user_name"),
-    columns(Text, "dialect state failure?"),
-    columns(JSONB, "pod_group?"),
+    columns(Text, "dialect state failure? outcome"),
+    columns(JSONB, "pod_group? owners?"),
     app="namespace app",
+)
+Index(
+    "app_history_owners",
+    app_history.c.owners,
+    postgresql_using="gin",
+    postgresql_ops={"owners": "jsonb_path_ops"},
+    postgresql_with={"fastupdate": "off"},
 )
 node_history = _weekly(
     "node", columns(BigInteger, "cycle_id"), columns(NAME, "node"), columns(JSONB, "body?"), node="node at"

@@ -62,10 +62,10 @@ task_transitions = _view(
 apps = _view(
     "apps",
     columns(NAME, "namespace app app_uid queue user_name"),
-    columns(Text, "dialect state failure"),
+    columns(Text, "dialect state failure outcome"),
     columns(BigInteger, "priority"),
-    columns(TIME, "created_at admitted_at started_at ended_at"),
-    columns(JSONB, "wait pod_group"),
+    columns(TIME, "created_at admitted_at started_at ended_at finished_at"),
+    columns(JSONB, "wait pod_group owners"),
 )
 arrivals = _view("arrivals", columns(TIME, "at created_at"), columns(NAME, POD), columns(JSONB, "requests record"))
 nodes = _view(

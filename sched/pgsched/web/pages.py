@@ -11,6 +11,7 @@ from starlette.routing import Route
 from pgsched.explain import lookup, nodes, queues, timeline
 from pgsched.explain.explanation import Kind
 from pgsched.explain.words import in_order
+from pgsched.model.owners import Owner
 from pgsched.model.resources import CPU, MEMORY, PODS, is_extended
 from pgsched.store.reads import apps, cluster, events, leaders, usage
 from pgsched.store.reads.apps import App
@@ -165,7 +166,7 @@ def _why(visit: Visit, kind: Kind | None = None) -> Response:
     if isinstance(run, App):
         since = apps.began_after(connection, run)
         paged = _paged(visit, lambda limit, offset: apps.pods(connection, run, since, offset + limit)[offset:])
-    past = events.latest(connection, timeline.scope_of(run, since), _TIMELINE_EVENTS)
+    past = [] if isinstance(run, Owner) else events.latest(connection, timeline.scope_of(run, since), _TIMELINE_EVENTS)
     happenings = timeline.folded(past)
     return _show(
         visit,

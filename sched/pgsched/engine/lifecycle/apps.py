@@ -12,7 +12,7 @@ from pgsched.engine.framework.obstacles import app_obstacle
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.termination import REJECTED, delete_pod
 from pgsched.engine.framework.transitions import app_id, move_app, step_app, update_app
-from pgsched.engine.lifecycle import replacements, runs, tasks
+from pgsched.engine.lifecycle import outcomes, replacements, runs, tasks
 from pgsched.engine.lifecycle.holds import settle_holds
 from pgsched.engine.queue.scheduling_queue import SchedulingQueue
 from pgsched.engine.queue_tree.assignment import assign_queue
@@ -29,6 +29,8 @@ from pgsched.model.waits import Code, Wait
 
 _bearing = attrgetter("state", "wait", "queue")
 """The parts of an app's row that all its tasks follow."""
+_PAST = ("uid", "state", "started_at", "owners", "jobs", "ends")
+"""The parts that stay when it is described again."""
 _LAST_EVENTS = {
     AppState.REJECTED: (AppEvent.FAIL,),
     AppState.FAILING: (AppEvent.FAIL,),
@@ -43,12 +45,16 @@ def advance(session: Session, key: str, changed: Collection[Task], tell_plugins:
     """Bring an app's rows up to date with its group and these tasks, and give it another try."""
     app = session.model.apps.get(key)
     lost = replacements.lost_members(session, changed) if app and app.floor else ()
-    live = []
+    live, ended = [], []
     for task in changed:
         if not task.is_live:
-            tasks.end(session, task)
+            ended.append(task)
         elif task.app is app:
             live.append(task)
+    if ended and app and app.exists:
+        outcomes.count_ends(session, app, ended)
+    for task in ended:
+        tasks.end(session, task)
     session.app_alarms.cancel(key)
     if app is None:
         return
@@ -60,10 +66,13 @@ def advance(session: Session, key: str, changed: Collection[Task], tell_plugins:
             session.wake(app)
             return
     before = app.row if app.exists else None
+    if before and before.jobs and not app.group and outcomes.is_another_jobs(app, live):
+        _start_anew(session, app)
     _follow(session, app)
     row, counts = app.row, app.counts
     if len(live) < len(app.tasks) and not (before and _bearing(before) == _bearing(row)):
         live = list(_live(app))
+    outcomes.count_members(session, app, live)
     for task in live:
         tasks.follow(session, task)
     if app.group:
@@ -130,7 +139,7 @@ def _follow(session: Session, app: App) -> None:
     row, group = app.row, app.group
     if row.state in APP_UNDECIDED:
         fresh = _describe(session.model, app) if group or app.live else row
-        _seek_queue(session, app, replace(fresh, uid=row.uid, state=row.state, started_at=row.started_at))
+        _seek_queue(session, app, replace(fresh, **{name: getattr(row, name) for name in _PAST}))
         return
     if row.state in APP_ENDING and app.live and all(map(tasks.outlives_app, _live(app))):
         _start_anew(session, app)
@@ -166,8 +175,10 @@ def _follow(session: Session, app: App) -> None:
 
 
 def _start_anew(session: Session, app: App) -> None:
+    outcomes.take_verdict(session, app)
     _retire(session, app)
     _seek_queue(session, app, _describe(session.model, app), first=True)
+    outcomes.count_members(session, app, list(_live(app)))
 
 
 def _describe(model: Model, app: App) -> AppRow:
@@ -255,6 +266,7 @@ def _queue_for(session: Session, row: AppRow) -> str | Wait:
 
 def _retire_if_over(session: Session, app: App) -> bool:
     """For an app without a live task."""
+    outcomes.take_verdict(session, app)
     row = app.row
     if row.state in APP_ACTIVE or row.state in APP_UNDECIDED:
         if _awaits_pods(app):
@@ -267,6 +279,8 @@ def _retire_if_over(session: Session, app: App) -> bool:
             if app.row.idle_since + linger_s > session.now:
                 session.wake_at(app.row.idle_since + linger_s, app)
                 return False
+        if row.jobs and row.state is AppState.RUNNING:
+            return False
     _retire(session, app)
     return True
 
@@ -275,7 +289,7 @@ def _retire(session: Session, app: App) -> None:
     queue = app.queue
     replacements.forget(session, app)
     step_app(session, app.row, *_LAST_EVENTS.get(app.row.state, (AppEvent.COMPLETE,)))
-    session.log(AppEnd(app.row, app.group))
+    session.log(AppEnd(app.row, app.group, outcomes.outcome_of(app)))
     session.drop(AppRow, app.key)
     session.app_alarms.cancel(app.key)
     if queue:

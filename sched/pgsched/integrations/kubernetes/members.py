@@ -6,8 +6,10 @@ from pgsched.integrations.installation import PLAIN
 from pgsched.integrations.kubernetes import constraints, unsupported, wire
 from pgsched.integrations.kubernetes.affinity import Placement
 from pgsched.integrations.kubernetes.hints import hints
+from pgsched.integrations.limits import KIND_LENGTH, NAME_LENGTH, shortened
 from pgsched.integrations.registry import Dialect, dialects, installed
 from pgsched.model.caching import bounded_cache
+from pgsched.model.owners import OwnerRef
 from pgsched.model.pods import Member
 
 _HEED_FAILURE = frozenset(
@@ -65,7 +67,22 @@ def membership(pod: wire.Pod, placement: Placement) -> tuple[str, Member]:
 
 def _own_app(meta: wire.ObjectMeta) -> str:
     owner = meta.controller
-    return f"{owner.kind.lower()}:{owner.name}" if owner else f"pod:{meta.name}"
+    return OwnerRef(owner.kind, owner.name).id if owner else f"pod:{meta.name}"
+
+
+def owners(controller: wire.OwnerReference, labels: dict[str, str]) -> tuple[OwnerRef, ...]:
+    """A pod's. A Deployment names each ReplicaSet after itself and the hash that it labels the pods with."""
+    direct = owner_ref(controller.kind, controller.name)
+    deployment, _, digest = controller.name.rpartition("-")
+    if controller.kind == "ReplicaSet" and deployment and digest == labels.get("pod-template-hash"):
+        return direct, owner_ref("Deployment", deployment)
+    return (direct,)
+
+
+@bounded_cache
+def owner_ref(kind: str, name: str) -> OwnerRef:
+    """The API server limits neither part of an owner reference."""
+    return OwnerRef(shortened(kind, KIND_LENGTH), shortened(name, NAME_LENGTH))
 
 
 @bounded_cache

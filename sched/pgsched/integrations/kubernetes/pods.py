@@ -6,11 +6,12 @@ from msgspec.structs import replace
 
 from pgsched.integrations.kubernetes import constraints, requests, wire
 from pgsched.integrations.kubernetes.affinity import placement
-from pgsched.integrations.kubernetes.members import membership
+from pgsched.integrations.kubernetes.members import membership, owners
 from pgsched.integrations.limits import shortened, within_limits
 from pgsched.integrations.registry import gate_lifter, installed
 from pgsched.model.api import Decoded
 from pgsched.model.constraints import only_node
+from pgsched.model.owners import JOB
 from pgsched.model.pods import Phase, Pod
 from pgsched.model.resources import PODS
 
@@ -57,7 +58,8 @@ def decode_pod(scheduler_names: Container[str], raw: bytes, own_namespace: str =
             preempted |= condition.reason == "PreemptionByScheduler"
             if condition.type == "PodScheduled" and condition.last_transition_time:
                 started_at = condition.last_transition_time.timestamp()
-    owners, controller = meta.owner_references, meta.controller
+    references, controller = meta.owner_references, meta.controller
+    has_runs = controller and member and (member.needs_group or controller.kind == JOB)
     record = Pod(
         meta.uid,
         meta.namespace,
@@ -77,14 +79,15 @@ def decode_pod(scheduler_names: Container[str], raw: bytes, own_namespace: str =
         grace_s=max(0, min(spec.termination_grace_period_seconds, _MAX_GRACE_S)),
         gated=gated,
         critical=meta.namespace == "kube-system" or spec.priority_class_name in _SYSTEM_CLASSES,
-        daemon=any(owner.kind in ("DaemonSet", "Node") for owner in owners) if owners else False,
-        owner_pods=tuple(owner.uid for owner in owners if owner.kind == "Pod") if owners else (),
+        daemon=any(owner.kind in ("DaemonSet", "Node") for owner in references) if references else False,
+        owner_pods=tuple(owner.uid for owner in references if owner.kind == "Pod") if references else (),
         rival=not ended and any(each.is_rival(pod, own_namespace) for each in installed()),
         claims=constraints.claims(pod) if spec.volumes else (),
         version=version if ours and not spec.node_name and not ended else "",
         nominated_node=nominated_node,
         preempted=preempted,
-        controller=shortened(controller.uid, _UID_LENGTH) if controller and member and member.needs_group else "",
+        controller=shortened(controller.uid, _UID_LENGTH) if controller and has_runs else "",
+        owners=owners(controller, meta.labels) if controller and member else (),
         daemon_set=controller.name if controller and controller.kind == "DaemonSet" else "",
         ended_at=_finished_at(pod.status) if ended else None,
         resized_at=_resized_at(raw) if ours and meta.generation != 1 and b'"resize"' in raw else None,

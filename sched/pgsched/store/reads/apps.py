@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sqlalchemy import FromClause, case, cast, exists, func, null, select
+from sqlalchemy import FromClause, case, cast, exists, func, null, select, union
 from sqlalchemy.dialects.postgresql import distinct_on
 
 from pgsched.model.decisions import AppRow
+from pgsched.model.owners import Outcome, OwnerRef
 from pgsched.model.resources import Resources
 from pgsched.model.waits import Wait
 from pgsched.store import tables, views
@@ -18,6 +19,7 @@ from pgsched.store.reads.expressions import (
     below,
     between,
     fenced,
+    has_owner,
     has_room,
     is_waiting,
     page,
@@ -40,14 +42,18 @@ class App(Row, frozen=True):
     user_name: str
     dialect: str
     status: str
-    """Waiting, Running, Idle, Failing or Killing while it is live; then Completed, Failed or Killed."""
+    """Waiting, Running, Idle, Failing or Killing while live; then Completed, Failed, Cancelled, Killed or Unknown."""
     state: str
     """In the app state machine, where Running only means that its pods may be placed."""
     priority: int
     created_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
+    finished_at: datetime | None
+    """For one that has ended: when the last of its pods that ran did."""
+    outcome: Outcome | None
     failure: str | None
+    owners: tuple[OwnerRef, ...] | None
     running: int = 0
     waiting: int = 0
     wait: Wait | None = None
@@ -133,7 +139,10 @@ def _live(*of_tasks: Expression) -> Query:
         time_of(app.body, "created_at").label("created_at"),
         time_of(app.body, "started_at").label("started_at"),
         null().label("ended_at"),
+        null().label("finished_at"),
+        null().label("outcome"),
         app.body["failure"].astext.label("failure"),
+        app.body["owners"].label("owners"),
         func.coalesce(counts.c.running, 0).label("running"),
         func.coalesce(counts.c.waiting, 0).label("waiting"),
         app.body["wait"].label("own_wait"),
@@ -149,11 +158,15 @@ def _with_wait(apps: Query) -> Query:
 
 def _ended() -> Query:
     app = tables.app_history.c
+    status = case(
+        (app.state != "Completed", app.state),
+        (app.outcome == "succeeded", "Completed"),
+        else_=func.initcap(app.outcome),
+    )
     return select(
         *app["namespace", "app", "app_uid", "queue", "user_name", "dialect", "state", "priority", "failure"],
-        app.state.label("status"),
-        app.created_at,
-        app.started_at,
+        *app["created_at", "started_at", "finished_at", "outcome", "owners"],
+        status.label("status"),
         app.at.label("ended_at"),
     )
 
@@ -196,14 +209,22 @@ def search_floor(connection: Connection, until: datetime) -> datetime | None:
     return found
 
 
-def runs(connection: Connection, namespace: str, ids: list[str], uid: str = "") -> list[App]:
-    """The apps that have had any of these ids: the live ones, the one whose UID begins so, and then the latest."""
-    key, task, history = tables.apps.c.key, tables.tasks.c, tables.app_history.c
-    keys, found = [f"{namespace}/{id}" for id in ids], []
-    if scalar(connection, select(key).where(among(key, keys))):
+def runs(connection: Connection, namespace: str, ids: list[str], uid: str = "", owner: str = "") -> list[App]:
+    """The apps that have had any of these ids, or an owner of this name.
+
+    The live ones come first, then the one whose UID begins so, and then the latest.
+    """
+    app, task, history = tables.apps.c, tables.tasks.c, tables.app_history.c
+    key, found, its_own = app.key, [], among(app.id, ids)
+    past = fenced(_ended().where(history.namespace == namespace, among(history.app, ids)))
+    if owner:
+        its_own |= has_owner(app.body["owners"], owner)
+        owned = fenced(_ended().where(has_owner(history.owners, owner)))
+        past = union(select(past), select(owned).where(owned.c.namespace == namespace)).subquery()
+    newest = select(key).where(app.namespace == namespace, its_own).order_by(app.body["created_at"].desc())
+    if keys := [each for (each,) in rows(connection, newest.limit(MOST_NAMESAKES))]:
         query = _live(task.namespace == namespace, among(task.app, keys)).where(among(key, keys))
         found = fetch(connection, App, _with_wait(query.order_by(query.selected_columns.created_at.desc())))
-    past = fenced(_ended().where(history.namespace == namespace, among(history.app, ids)))
     query = select(past).order_by(func.starts_with(past.c.app_uid, uid).desc(), past.c.ended_at.desc())
     return found + fetch(connection, App, query.limit(MOST_NAMESAKES + 1))
 

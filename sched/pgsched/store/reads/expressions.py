@@ -1,5 +1,6 @@
 """The expressions that several readers share."""
 
+import json
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
@@ -86,6 +87,10 @@ def is_unfinished(pod: FromClause) -> Expression:
 def has_room(task: FromClause) -> Expression:
     """It runs, or its binding is under way."""
     return or_(task.c.state.in_(("Bound", "Evicting")), (task.c.state == "Allocated") & ~task.c.body.has_key("wait"))
+
+
+def has_owner(owners: Expression, name: str) -> Expression:
+    return owners.op("@>", is_comparison=True)(cast(literal(json.dumps([{"name": name}])), JSONB))
 
 
 def is_pending(task: FromClause) -> Expression:

@@ -6,7 +6,7 @@ from sqlalchemy.dialects.postgresql import array
 from pgsched.store import tables
 from pgsched.store.connection import Connection
 from pgsched.store.reads import rows
-from pgsched.store.reads.expressions import among
+from pgsched.store.reads.expressions import among, has_owner
 
 _NEIGHBOURS = 200
 
@@ -36,17 +36,13 @@ def namespaces(connection: Connection) -> list[str]:
 
 
 def elsewhere(connection: Connection, namespaces: list[str], name: str, app_ids: list[str]) -> list[str]:
-    """Those of these namespaces that have had a pod of this name, or an app of one of these ids."""
+    """Those of these namespaces that have had a pod of this name, or an app with such an owner or one of these ids."""
     pod, app = tables.arrival_history.c, tables.app_step_history.c
+    live, ended = tables.apps.c, tables.app_history.c
     query = union(
         select(pod.namespace).where(among(pod.namespace, namespaces), pod.pod == name),
         select(app.namespace).where(among(app.namespace, namespaces), among(app.app, app_ids)),
+        select(live.namespace).where(among(live.namespace, namespaces), has_owner(live.body["owners"], name)),
+        select(ended.namespace).where(among(ended.namespace, namespaces), has_owner(ended.owners, name)),
     )
     return [found for (found,) in rows(connection, query.order_by("namespace"))]
-
-
-def owned_ids(connection: Connection, namespace: str, name: str) -> list[str]:
-    """The ids of live apps that stand for an owner of this name, whatever its kind."""
-    app = tables.apps.c
-    query = select(app.id).where(app.namespace == namespace, func.split_part(app.id, ":", 2) == name).limit(10)
-    return [found for (found,) in rows(connection, query)]

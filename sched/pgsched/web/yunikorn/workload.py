@@ -22,6 +22,8 @@ def state_of(app: App) -> str:
     """As YuniKorn's core would have it."""
     if app.failure and app.failure.startswith(_REJECTED):
         return "Rejected"
+    if app.ended_at:
+        return STATES.get(app.state, app.state)
     if app.status != "Waiting" and (app.status != "Idle" or app.started_at):
         return STATES.get(app.status, app.status)
     if app.state == "Resuming":

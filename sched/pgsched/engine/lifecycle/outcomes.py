@@ -1,0 +1,123 @@
+"""Keeps in an app's row whose pods it has and how they ended, and so gives its outcome."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from pgsched.engine.framework.session import Session
+from pgsched.engine.framework.transitions import update_app
+from pgsched.model.apps import App
+from pgsched.model.decisions import AppRow
+from pgsched.model.owners import JOB, Ends, Outcome, Owner, OwnerRef
+from pgsched.model.pods import Pod
+from pgsched.model.states import AppState
+from pgsched.model.tasks import Task
+
+_MOST_OWNERS = 32
+"""An app that is never idle can see any number. The latest are kept."""
+_NO_ENDS = Ends()
+
+
+def count_ends(session: Session, app: App, ended: Iterable[Task]) -> None:
+    """For tasks whose pods have ended or gone. Ask before their rows end."""
+    ends = before = app.row.ends or _NO_ENDS
+    its_own = [task for task in ended if task.row and task.row.app == app.key and not _is_placeholder(task)]
+    for at, outcome, task in sorted(((*_end_of(session, task), task) for task in its_own), key=lambda end: end[:2]):
+        if task.allocation and (task.allocation.bound_at is not None or (_pod(task) and task.pod.node)):
+            ends = replace(ends, at=max(at, ends.at or at))
+        if not (_pod(task) and task.pod.owner_pods):  # An executor's end is for its driver to judge.
+            succeeded, failures = ends.any_succeeded or outcome == "succeeded", ends.failures + (outcome == "failed")
+            ends = Ends(ends.at, outcome, succeeded, failures)
+    if ends != before:
+        update_app(session, app, ends=ends)
+
+
+def _pod(task: Task) -> Pod | None:
+    """As it was last seen. A leader that read the rows after its deletion never saw it."""
+    return getattr(task, "pod", None)
+
+
+def _is_placeholder(task: Task) -> bool:
+    pod = _pod(task)
+    return bool(pod and pod.member and pod.member.synthetic)
+
+
+def _end_of(session: Session, task: Task) -> tuple[float, Outcome]:
+    pod = _pod(task)
+    if pod and pod.ended and pod.gone_by is None:
+        return session.now, "succeeded" if pod.phase == "Succeeded" else "failed"
+    return session.now, "cancelled"
+
+
+def count_members(session: Session, app: App, live: Sequence[Task]) -> None:
+    """For live tasks that have changed. Ask before the new ones get their rows."""
+    row = app.row
+    owners, jobs, ends = dict.fromkeys(row.owners), dict(row.jobs), row.ends
+    for task in live:
+        pod = task.pod
+        if task.member.synthetic:
+            continue
+        if ends and ends.failures and task.row is None:
+            ends = replace(ends, failures=ends.failures - 1)
+        if pod.owners:
+            owners.update(dict.fromkeys(pod.owners))
+            if pod.owners[0].kind == JOB and (task.row is None or pod.owners[0].name not in jobs):
+                jobs[pod.owners[0].name] = pod.controller
+    if jobs:
+        jobs = dict(list(jobs.items())[-_MOST_OWNERS:])
+        owners.update((job.controller, None) for job in _known(session, row, jobs) if job.controller)
+    if (latest := tuple(owners)[-_MOST_OWNERS:]) != row.owners or jobs != row.jobs or ends is not row.ends:
+        update_app(session, app, owners=latest, jobs=jobs, ends=ends)
+
+
+def _known(session: Session, row: AppRow, jobs: dict[str, str]) -> list[Owner]:
+    """Those of these Jobs that are still there, if pgsched may read them."""
+    owners = session.model.all(Owner)
+    found = (owners.get(f"{row.namespace}/{OwnerRef(JOB, name).id}") for name in jobs)
+    return [job for job in found if job and job.uid == jobs[job.name]]
+
+
+def is_another_jobs(app: App, live: Sequence[Task]) -> bool:
+    """Whether its only live pods are the first of a new Job, which has the name of the one that it knew."""
+    jobs = app.row.jobs
+    return 0 < len(live) == app.live and all(
+        task.row is None and task.pod.owners and jobs.get(task.pod.owners[0].name) not in (None, task.pod.controller)
+        for task in live
+    )
+
+
+def take_verdict(session: Session, app: App) -> None:
+    """For an app without a live task. Its `jobs` are left only if one of them may make more pods."""
+    row = app.row
+    if not row.jobs:
+        return
+    jobs = _known(session, row, row.jobs)
+    if unfinished := [job for job in jobs if job.outcome is None]:
+        for job in unfinished:
+            session.revisit_on((Owner, job.key), app)
+        return
+    ends = row.ends or _NO_ENDS
+    if failed := next((job for job in jobs if job.outcome == "failed"), None):
+        ends = Ends(ends.at, "failed", failure=f"{failed.reason or 'JobFailed'}: Job {failed.name} has given up")
+    elif len(jobs) == len(row.jobs):
+        ends = Ends(ends.at, "succeeded")
+    else:  # A Job that went without a verdict was not done if its last pod was stopped, whatever the others did.
+        ends = Ends(ends.at, "failed" if ends.failures else ends.last)
+    update_app(session, app, jobs={}, ends=ends)
+
+
+def outcome_of(app: App) -> Outcome:
+    """For an app in its last state."""
+    row = app.row
+    ends = row.ends or _NO_ENDS
+    if row.state is AppState.KILLED:
+        return "cancelled"
+    if row.state is AppState.FAILED or ends.failures:
+        return "failed"
+    if ends.last is None:
+        has_run = row.started_at is not None or any(task.pod.ended for task in app.tasks.values())
+        return "unknown" if has_run else "cancelled"
+    # An operator that stops the workers of a finished job looks just like a user who gives up half way.
+    return "unknown" if ends.last == "cancelled" and ends.any_succeeded else ends.last

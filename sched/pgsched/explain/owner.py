@@ -1,0 +1,58 @@
+"""What a Job or another owner has to do with an app, and why one has no pods."""
+
+from datetime import UTC, datetime
+
+from pgsched.explain.explanation import Explanation
+from pgsched.explain.words import listed, moment
+from pgsched.model.owners import JOB, Owner
+from pgsched.store.connection import Connection
+from pgsched.store.reads import owners
+from pgsched.store.reads.apps import App
+
+_SHOWN = 4
+
+
+def tell(owner: Owner) -> Explanation:
+    """For one that has had no app."""
+    created = moment(datetime.fromtimestamp(owner.created_at, UTC))
+    summary = f"{owner.kind} {owner.namespace}/{owner.name} has no pods on record. It was created at {created}."
+    status = owner.outcome or ("suspended" if owner.suspended else "idle")
+    told = Explanation("owner", owner.namespace, owner.name, owner.uid, owner.ref.id, status, summary)
+    told.add("Owners", _standing(owner) or f"{owner.kind} {owner.name} has made none so far. {_see_events(owner)}")
+    return told
+
+
+def lines(connection: Connection, app: App) -> list[str]:
+    """Whose pods it has, and what those that still exist are doing."""
+    if not app.owners:
+        return []
+    shown = app.owners[-_SHOWN:]
+    present = owners.by_key(connection, [f"{app.namespace}/{each.id}" for each in shown])
+    its_own = [each for each in present if not app.ended_at or each.created_at <= app.ended_at.timestamp()]
+    return [
+        f"Its pods are those of {listed((f'{each.kind} {each.name}' for each in shown), len(app.owners))}.",
+        *(_standing(each) or (_between_pods(each) if app.status == "Idle" else "") for each in its_own),
+    ]
+
+
+def _standing(owner: Owner) -> str:
+    """Empty for one that is simply at work."""
+    who = f"{owner.kind} {owner.name}"
+    if owner.outcome:
+        return f"{who} has {owner.outcome}{f' with {owner.reason}' if owner.reason else ''}."
+    if owner.suspended and (owner.kind == JOB or owner.schedule):
+        return f"{who} is suspended, and makes no {'Jobs' if owner.schedule else 'pods'} until `spec.suspend` is false."
+    if owner.suspended:
+        return f"{who} is scaled to zero."
+    if owner.reason:
+        return f"{who} cannot make its pods ({owner.reason}). {_see_events(owner)}"
+    return f"{who} makes a Job on the schedule `{owner.schedule}`." if owner.schedule else ""
+
+
+def _between_pods(owner: Owner) -> str:
+    return f"Job {owner.name} has not finished, and may make more pods." if owner.kind == JOB else ""
+
+
+def _see_events(owner: Owner) -> str:
+    # A Deployment's pods are made, and refused, in its ReplicaSet's name.
+    return f"`kubectl get events -n {owner.namespace} --field-selector reason=FailedCreate` shows any refusal."

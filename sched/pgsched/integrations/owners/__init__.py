@@ -1,0 +1,1 @@
+"""Kubernetes' own workloads: Jobs, CronJobs, Deployments and StatefulSets."""

@@ -1,0 +1,131 @@
+"""How apps end, by their pods and by their Jobs."""
+
+import pytest
+
+from engine.world import RULES, START, World, config, gang, group, members, node, pod, pods, queue
+from pgsched.model.config import Rules
+from pgsched.model.groups import Group
+from pgsched.model.history import AppEnd
+from pgsched.model.objects import Kill
+from pgsched.model.owners import Owner, OwnerRef
+from pgsched.model.pods import Pod
+
+JOB = "default/job:j"
+
+
+def job(uid="first", **fields):
+    return Owner(JOB, uid, "default", "Job", "j", START, **fields)
+
+
+def of_job(uid="first"):
+    return {"owners": (OwnerRef("Job", "j"),), "controller": uid}
+
+
+def jobs_pod(name, uid="first"):
+    return pod(name, app="job:j", **of_job(uid))
+
+
+def outcomes(world):
+    return [each.outcome for each in world.settle().entries(AppEnd)]
+
+
+def play(world, steps):
+    for step in steps.split(", "):
+        verb, name = step.split()
+        if verb == "add":
+            world.put(pod(name, app="a"))
+        elif verb == "delete":
+            world.remove(name)
+        elif verb == "stop":
+            world.change(Pod, name, phase="Failed", gone_by=world.now)
+        else:
+            world.finish(name, phase={"succeed": "Succeeded", "fail": "Failed"}[verb])
+        world.wait_for(5)
+
+
+BY_PODS = {
+    "succeed p0, succeed p1": "succeeded",
+    "fail p0, fail p1": "failed",
+    "fail p0, succeed p1": "failed",
+    "fail p0, delete p1": "failed",
+    "fail p0, add retry, succeed p1, succeed retry": "succeeded",
+    "delete p0, add again, succeed p1, succeed again": "succeeded",
+    "delete p0, stop p1": "cancelled",
+    "succeed p0, delete p1": "unknown",
+}
+
+
+@pytest.mark.parametrize("steps", BY_PODS)
+def test_without_a_job_the_pods_decide(steps):
+    world = World(node("n"), *pods("p", 2, app="a")).settle()
+    play(world, steps)
+    assert outcomes(world) == [BY_PODS[steps]]
+
+
+def test_a_driver_speaks_for_its_executors():
+    world = World(node("n"), pod("driver", app="a"), *pods("e", 2, app="a", owner_pods=("driver",))).settle()
+    play(world, "fail e0, succeed driver, delete e1")
+    assert outcomes(world) == ["succeeded"]
+
+
+def test_a_job_is_one_app_through_its_retries_and_a_restart():
+    world = World(node("n"), job(controller=OwnerRef("CronJob", "c")), jobs_pod("p")).settle()
+    play(world, "fail p")
+    world.restart()
+    world.wait_for(600).put(jobs_pod("retry"))
+    world.wait_for(10).finish("retry")
+    last_pod_at = world.now
+    assert outcomes(world.wait_for(7)) == []
+    world.change(Owner, JOB, outcome="succeeded")
+    (end,) = world.settle().entries(AppEnd)
+    assert (end.outcome, end.app.uid, end.app.ends.at) == ("succeeded", "p", last_pod_at)
+    assert [each.id for each in end.app.owners] == ["job:j", "cronjob:c"]
+
+
+@pytest.mark.parametrize(("steps", "outcome"), [("delete q", "cancelled"), ("succeed q", "succeeded")])
+def test_a_job_that_goes_without_a_verdict_is_judged_by_its_last_pod(steps, outcome):
+    world = World(node("n"), job(), jobs_pod("p"), jobs_pod("q")).settle()
+    play(world, f"succeed p, {steps}")
+    world.drop(Owner, JOB)
+    assert outcomes(world) == [outcome]
+
+
+def test_a_job_that_is_made_again_is_another_app():
+    world = World(node("n"), job(), jobs_pod("p")).settle()
+    world.remove("p")
+    world.put(job("second"), jobs_pod("q", "second"))
+    assert outcomes(world) == ["cancelled"] and world.app("job:j").row.jobs == {"j": "second"}
+
+
+def test_an_app_that_waits_for_its_job_can_be_killed():
+    world = World(node("n"), job(), jobs_pod("p")).settle()
+    play(world, "fail p")
+    world.put(Kill(JOB, "p"))
+    assert outcomes(world) == ["cancelled"]
+
+
+def test_a_group_keeps_its_jobs_verdict_and_its_last_pods_end_until_it_is_deleted():
+    world = World(queue("default"), node("n"), job(), *gang("g", 2, **of_job())).wait_for(5)
+    play(world, "succeed g-0, succeed g-1")
+    world.put(*members("g", 1, first=2, **of_job()))
+    world.settle().remove("g-0", "g-1", "g-2")
+    last_pod_at = world.now
+    world.change(Owner, JOB, outcome="failed", reason="DeadlineExceeded")
+    world.wait_for(60).drop(Owner, JOB)
+    world.wait_for(60).drop(Group, "default/g")
+    (end,) = world.settle().entries(AppEnd)
+    assert (end.outcome, end.app.ends.at) == ("failed", last_pod_at)
+    assert end.app.ends.failure.startswith("DeadlineExceeded: ")
+
+
+def test_a_group_that_never_ran_is_cancelled():
+    world = World(queue("default"), node("n"), group("empty"), *gang("big", 2, 4)).wait_for(5)
+    world.remove("big-0", "big-1")
+    world.drop(Group, "default/empty", "default/big")
+    assert [(each.outcome, each.app.started_at) for each in world.settle().entries(AppEnd)] == [("cancelled", None)] * 2
+
+
+def test_lingering_is_no_part_of_the_run():
+    world = World(node("n"), pod("p"), config=config(rules=RULES | {"plain": Rules(linger_s=30)})).wait_for(5)
+    world.finish("p")
+    assert [each.app.ends.at for each in world.wait_for(60).entries(AppEnd)] == [START + 5]
