@@ -90,8 +90,13 @@ def columns(title: str, up: Axis, groups: Sequence[tuple[str, Sequence[Column | 
     return _framed(title, labels, up.ticks, marks)
 
 
-def stacked(title: str, up: Axis, bands: Sequence[Band], tips: Sequence[str], limit: float | None) -> Markup:
-    """Steps of equal width, each with a tip. It stretches to any size, so the page writes the axes' labels."""
+def stacked(
+    title: str, up: Axis, bands: Sequence[Band], tips: Sequence[str], limit: float | None, peaks: Sequence[float] = ()
+) -> Markup:
+    """Steps of equal width, each with a tip. It stretches to any size, so the page writes the axes' labels.
+
+    `peaks` are shaded behind the bands.
+    """
 
     def outline(levels: Sequence[float]) -> list[str]:
         return [
@@ -102,6 +107,8 @@ def stacked(title: str, up: Axis, bands: Sequence[Band], tips: Sequence[str], li
 
     marks = [_tag("path", class_="grid", d="".join(f"M0 {100 * part:g}H100" for part, _ in up.ticks))]
     base = [0.0] * len(tips)
+    if peaks:
+        marks.append(_tag("path", class_="peak", d=f"M0,100 {' '.join(outline(peaks))} 100,100"))
     for band in bands:
         roof = [below + value for below, value in zip(base, band.values, strict=True)]
         points = " ".join(outline(roof) + outline(base)[::-1])

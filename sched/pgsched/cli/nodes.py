@@ -7,8 +7,8 @@ import typer
 from pgsched.cli import completion, reading
 from pgsched.cli.database import DatabaseUrl, snapshot
 from pgsched.cli.output import Format, Output, gauge, records, table
-from pgsched.explain.words import in_order
-from pgsched.model.resources import CPU, MEMORY, PODS, is_extended
+from pgsched.explain.words import in_order, rough_amounts
+from pgsched.model.resources import PODS
 
 
 def nodes(
@@ -22,29 +22,33 @@ def nodes(
     database_url: DatabaseUrl = None,
 ) -> None:
     """List nodes with what is requested on them, by the pods of every scheduler."""
-    from pgsched.explain.nodes import uses
+    from pgsched.explain.nodes import main_resources, uses
 
     with snapshot(database_url) as (connection, _):
         found = uses(connection, name)
+        main = main_resources(connection, found)
     taints = [
         [f"{each.key}={each.value}:{each.effect}".replace("=:", ":") for each in use.node.taints] for use in found
     ]
     if not output.is_for_people:
         rows = (
-            (use.node.node, use.status, use.node.allocatable, use.used, tainted, use.reserved_for)
+            (use.node.node, use.status, use.node.allocatable, use.used, tainted, use.reserved_for, use.promised)
             for use, tainted in zip(found, taints, strict=True)
         )
-        records(("node", "status", "allocatable", "used", "taints", "reserved_for"), rows, output)
+        records(("node", "status", "allocatable", "used", "taints", "reserved_for", "promised"), rows, output)
         return
     wide = output is Format.WIDE
     offered = {name for use in found for name, amount in use.node.allocatable.items() if amount} - {PODS}
-    resources = in_order(name for name in offered if wide or name in (CPU, MEMORY) or is_extended(name))
+    resources = in_order(offered) if wide else main
+    promised = any(use.promised for use in found)
+    header = ["NAME", "STATUS", "PODS", *(name.upper() for name in resources)]
     table(
-        ["NAME", "STATUS", "PODS", *(name.upper() for name in resources), *["TAINTS", "RESERVED FOR"] * wide],
+        header + ["PROMISED"] * promised + ["TAINTS", "RESERVED FOR"] * wide,
         (
             [
                 *(use.node.node, use.status, f"{use.used.get(PODS, 0)}/{use.node.allocatable.get(PODS, 0)}"),
                 *(gauge(name, use.used.get(name, 0), use.node.allocatable.get(name, 0)) for name in resources),
+                *[rough_amounts(use.promised)] * promised,
                 *[",".join(tainted) or "<none>", use.reserved_for] * wide,
             ]
             for use, tainted in zip(found, taints, strict=True)

@@ -44,7 +44,8 @@ def queues(
         records(_COLUMNS, map(_record, top.walk()), output)
         return
     wide = output is Format.WIDE
-    resources = main_resources(root, 12 if wide else 4)
+    resources = main_resources(root, 12, idle=12) if wide else main_resources(root)
+    deserved = wide or any(use.spec.deserved for use in top.walk())
 
     def row(name: str, use: "QueueUse") -> list[object]:
         spec = use.spec
@@ -53,11 +54,13 @@ def queues(
             *(use.allocated.get(PODS, 0), use.pending.get(PODS, 0)),
             *(gauge(resource, use.allocated.get(resource, 0), use.ceiling.get(resource, 0)) for resource in resources),
             rough_amounts(spec.guaranteed),
-            *((rough_amounts(spec.deserved), rough_amounts(spec.maximum), spec.weight) if wide else ()),
+            *[rough_amounts(spec.deserved)] * deserved,
+            *[rough_amounts(spec.maximum), spec.weight] * wide,
         ]
 
     header = ["QUEUE", "RUNNING", "WAITING", *(name.upper() for name in resources), "GUARANTEED"]
-    table(header + ["DESERVED", "MAXIMUM", "WEIGHT"] * wide, (row(*each) for each in _drawn(top, top.path, "")), "")
+    header += ["DESERVED"] * deserved + ["MAXIMUM", "WEIGHT"] * wide
+    table(header, (row(*each) for each in _drawn(top, top.path, "")), "")
 
 
 def _record(use: "QueueUse") -> tuple[object, ...]:

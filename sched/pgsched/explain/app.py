@@ -31,7 +31,9 @@ def tell(connection: Connection, app: App, now: datetime) -> Explanation:
         submitted += f", and waited {between(app.created_at, app.started_at)} to start"
     summary = f"App {app.namespace}/{app.app} {_outcome(app, now)}. {submitted}."
     told = Explanation("app", app.namespace, app.app, app.app_uid, app.app, app.status.lower(), summary)
-    told.add("Pods", _tally(members))
+    told.add("Pods", _tally([each for each in members if not each.has_placeholder]))
+    if any(each.has_placeholder for each in members):
+        told.add("Pods", "A pod and its placeholder count as one.")
     if not app.ended_at:
         told.add("Pods", kept_room(connection, f"{app.namespace}/{app.app}"))
     told.add("Owners", *owner.lines(connection, app))

@@ -52,6 +52,8 @@ NOMINATED, TIED = "nominated", "tied"
 """The codes of causes: room is kept for another scheduler's nominated pod, or for a pod that has only that node."""
 REPLACEMENT = "replacement"
 """The code of a cause: room is kept for a started gang's member that is being made again."""
+NO_PLACEHOLDER = "a placeholder could not be created"
+"""Begins the `detail` of a wait for placeholders that do not exist."""
 COUNTING_REPLACEMENTS = "counting what is kept for a gang's replacement pod"
 """In the `detail` of a limit that is in the way only for that reason."""
 _OF_THE_NODE_ITSELF = frozenset({"not_selected", "cordoned", "taint", "node_affinity", "node_feature", "spread_label"})

@@ -122,7 +122,7 @@ class Metrics:
 
 def _of_cluster(connection: Connection, now: datetime) -> Iterator[Metric]:
     root, reasons = queues.tree(connection), cluster.reasons(connection)
-    resources = [*queues.main_resources(root, MOST_RESOURCES - 1), PODS]
+    resources = [*queues.main_resources(root, MOST_RESOURCES - 1, idle=MOST_RESOURCES), PODS]
     # A parent counts its whole subtree, so leaving out the deepest loses detail and no totals.
     every = sorted(root.walk(), key=lambda use: (use.depth, not (use.spec.guaranteed or use.spec.maximum), use.path))
     shown = every[:MOST_QUEUES]
@@ -135,6 +135,7 @@ def _of_cluster(connection: Connection, now: datetime) -> Iterator[Metric]:
         ("allocated", "What a queue's subtree holds", [units(use.allocated) for use in shown]),
         ("pending", "What its waiting pods ask for", [units(use.pending) for use in shown]),
         ("guaranteed", "What it is guaranteed", [units(use.spec.guaranteed, False) for use in shown]),
+        ("deserved", "What it may reclaim up to", [units(use.spec.deserved, False) for use in shown]),
         ("maximum", "What it may not exceed", [units(use.spec.maximum, False) for use in shown]),
     ):
         pairs = zip(shown, amounts, strict=True)

@@ -1,5 +1,6 @@
 """The dashboard's pages."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -12,8 +13,8 @@ from pgsched.explain import lookup, nodes, queues, timeline
 from pgsched.explain.explanation import Kind
 from pgsched.explain.words import in_order
 from pgsched.model.owners import Owner
-from pgsched.model.resources import CPU, MEMORY, PODS, is_extended
-from pgsched.store.reads import apps, cluster, events, leaders, usage
+from pgsched.model.resources import PODS, is_extended
+from pgsched.store.reads import apps, cluster, events, leaders, peaks, usage
 from pgsched.store.reads.apps import App
 from pgsched.web import trends
 from pgsched.web.gate import Reader
@@ -23,6 +24,7 @@ from pgsched.web.visit import Visit, endpoint
 PAGE_SIZE = 50
 _MOST_PAGES = 2000
 _MAP_SIZE = 2000
+_NODE_COLUMNS = 6
 _OVERVIEW_QUEUES, _OVERVIEW_NODES = 12, 600
 _TIMELINE_EVENTS, _TIMELINE_LINES = 1000, 100
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -76,23 +78,26 @@ def _overview(visit: Visit) -> Response:
     resource = visit.text("resource", busiest)
     span = visit.choice("range", trends.RANGES, trends.range_for(now - (leaders.first_started_at(connection) or now)))
     window = trends.Window.ending(now, span)
-    held, waiting = usage.held(connection, resource, *window), usage.waiting(connection, *window)
-    colours, every = trends.palette(held, waiting), list(root.walk())
-    # Parents hold what their children do, so the busiest still form a tree.
-    ranked = sorted(every, key=lambda use: (-use.allocated.get(PODS, 0) - use.pending.get(PODS, 0), use.depth))
-    shown = {use.path for use in ranked[:_OVERVIEW_QUEUES]}
+    held = window.means(partial(usage.held, connection, resource))
+    waiting = window.means(partial(usage.waiting, connection))
+    most_held = window.peaks(partial(peaks.held, connection, resource))
+    most_waiting = window.peaks(partial(peaks.waiting, connection))
+    colours = trends.palette(held, waiting)
+    used, foreign = cluster.used_of_capacity(connection)
     return _show(
         visit,
         "overview",
         root=root,
+        used=used,
+        foreign=foreign,
         resources=resources,
         resource=resource,
         ranges=trends.RANGES,
         span=span,
-        held=trends.trend(held, colours, window, resource, root.ceiling.get(resource, 0)),
-        waiting=trends.trend(waiting, colours, window, PODS),
-        queues=[use for use in every if use.path in shown],
-        queue_count=len(every),
+        held=trends.trend(held, most_held, colours, window, resource, root.ceiling.get(resource, 0)),
+        waiting=trends.trend(waiting, most_waiting, colours, window, PODS),
+        queues=queues.notable(root, _OVERVIEW_QUEUES),
+        queue_count=len(list(root.walk())),
         nodes=nodes.uses(connection, limit=_OVERVIEW_NODES),
         node_count=sum(cluster.node_states(connection).values()),
         reasons=cluster.reasons(connection),
@@ -108,10 +113,14 @@ def _queues(visit: Visit) -> Response:
 
 
 def _nodes(visit: Visit) -> Response:
-    text, resource = visit.text("q"), visit.text("resource")
+    text, resource, sort, free = visit.text("q"), visit.text("resource"), visit.text("sort"), bool(visit.text("free"))
     every = nodes.uses(visit.connection)
-    offered = {name for use in every for name, amount in use.node.allocatable.items() if amount and is_extended(name)}
-    matching = [use for use in every if text.lower() in f"{use.node.node} {use.status}".lower()]
+    offered = {name for use in every for name, amount in use.node.allocatable.items() if amount}
+    columns = nodes.main_resources(visit.connection, every)[:_NODE_COLUMNS]
+    columns += sorted(({resource, sort} & offered) - {*columns, PODS})
+    matching = [use for use in nodes.matching(every, text) if use.share(resource) is not None]
+    if sort:
+        matching = nodes.ordered(matching, sort, free)
     paged = _sliced(visit, matching)
     start = (paged.number - 1) * PAGE_SIZE // _MAP_SIZE * _MAP_SIZE
     return _show(
@@ -119,7 +128,11 @@ def _nodes(visit: Visit) -> Response:
         "nodes",
         q=text,
         resource=resource,
-        resources=in_order({CPU, MEMORY, *offered})[:5],
+        sort=sort,
+        free=free,
+        columns=columns,
+        resources=columns + in_order(name for name in offered if is_extended(name) and name not in columns),
+        states=Counter(state for use in every for state in use.states),
         nodes=matching[start : start + _MAP_SIZE],
         node_count=len(matching),
         paged=paged,
@@ -128,10 +141,21 @@ def _nodes(visit: Visit) -> Response:
 
 def _node(visit: Visit) -> Response:
     connection, name = visit.connection, visit.text("name")
-    [use] = nodes.uses(connection, name, labels=True)
+    try:
+        [use] = nodes.uses(connection, name, labels=True)
+    except nodes.Deleted as deleted:
+        return _deleted_node(visit, name, deleted.at)
     past = events.latest(connection, events.Scope(visit.now - timedelta(1), node=name), PAGE_SIZE)
     paged = _sliced(visit, cluster.residents(connection, name))
     return _show(visit, "node", use=use, paged=paged, happenings=timeline.folded(past))
+
+
+def _deleted_node(visit: Visit, name: str, at: datetime) -> Response:
+    # Its pods are removed after it.
+    last_day = events.Scope(at - timedelta(1), at + timedelta(hours=1), node=name)
+    past = events.latest(visit.connection, last_day, PAGE_SIZE, set(events.KINDS) - {"node"})
+    changes = timeline.folded(events.latest(visit.connection, events.Scope(node=name), PAGE_SIZE, ["node"]))
+    return _show(visit, "deleted_node", name=name, deleted_at=at, happenings=timeline.folded(past), changes=changes)
 
 
 def _apps(visit: Visit) -> Response:

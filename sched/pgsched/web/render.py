@@ -19,7 +19,12 @@ from pgsched.integrations.wording import sentence
 from pgsched.web.access import COOKIE
 
 _HERE = Path(__file__).parent
-_TYPES = {"style.css": "text/css", "live.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_TYPES = {
+    "style.css": "text/css",
+    "live.js": "text/javascript",
+    "chart.js": "text/javascript",
+    "icon.svg": "image/svg+xml",
+}
 _ASSETS = {name: (_HERE / "static" / name).read_bytes() for name in _TYPES}
 _DIGEST = hashlib.sha256(b"".join(_ASSETS.values())).hexdigest()[:10]
 
@@ -46,10 +51,9 @@ def address(request: Request, /, **changes: object) -> str:
 def _cells(uses: Iterable[NodeUse], resource: str) -> Iterator[tuple[str, str, str]]:
     """For each square of a map: its node, whose name is a DNS name and so safe in a path; its classes; its tip."""
     for use in uses:
-        name, share = use.node.node, use.share(resource)
-        shade = "off" if not use.is_usable else "lacks" if share is None else f"heat{min(math.ceil(5 * share), 5)}"
-        amount = "none offered" if share is None else f"{share:.0%} requested"
-        yield name, f"{shade} reserved" if use.reserved_for else shade, f"{name}: {amount}, {use.status}"
+        name, share = use.node.node, use.share(resource) or 0
+        shade = f"heat{min(math.ceil(5 * share), 5)}" if use.is_usable else "off"
+        yield name, f"{shade} reserved" if use.reserved_for else shade, f"{name}: {share:.0%} requested, {use.status}"
 
 
 @cache

@@ -1,5 +1,6 @@
 """What the dashboard's charts show: which queues, over which time, in which colours."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import NamedTuple
@@ -7,8 +8,9 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from pgsched import charts
-from pgsched.explain.words import is_bytes, moment, rough
+from pgsched.explain.words import is_bytes, moment, rough, span
 from pgsched.model.resources import CPU
+from pgsched.store.reads.peaks import Peaks
 from pgsched.store.reads.usage import Series
 
 RANGES = {
@@ -20,34 +22,51 @@ RANGES = {
 }
 """The length of a step, and how many there are."""
 COLOURS = 6
+_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 class Window(NamedTuple):
+    """Its last step is still under way."""
+
     since: datetime
-    until: datetime
+    step: timedelta
     steps: int
+    now: datetime
 
     @classmethod
     def ending(cls, now: datetime, name: str) -> "Window":
         """Its steps keep their places from one refresh to the next."""
         step, steps = RANGES[name]
-        until = datetime.fromtimestamp((now.timestamp() // step.total_seconds() + 1) * step.total_seconds(), UTC)
-        return cls(until - step * steps, until, steps)
+        until = now + (_EPOCH - now) % step
+        return cls(until - step * steps, step, steps, now)
 
-    def at(self, part: float) -> datetime:
-        return self.since + (self.until - self.since) * part
+    def at(self, steps: float) -> datetime:
+        return min(self.since + self.step * steps, self.now)
+
+    def means(self, read: Callable[[datetime, datetime, int], Series]) -> Series:
+        """The last is over the time that has passed."""
+        whole = self.steps - 1
+        past, present = read(self.since, self.at(whole), whole), read(self.at(whole), self.now, 1)
+        return {queue: past.get(queue, [0.0] * whole) + present.get(queue, [0.0]) for queue in past | present}
+
+    def peaks(self, read: Callable[[datetime, datetime, int], Peaks]) -> Peaks:
+        return read(self.since, self.since + self.step * self.steps, self.steps)
 
 
 class Trend(NamedTuple):
     bands: list[charts.Band]
+    peaks: list[float]
     up: charts.Axis
     times: list[str]
     tips: list[str]
     """One for each step."""
     limit: int | None
+    mean_label: str
+    peak_label: str
+    """Empty if no peak is known."""
 
     def svg(self, title: str) -> Markup:
-        return charts.stacked(title, self.up, self.bands, self.tips, self.limit)
+        return charts.stacked(title, self.up, self.bands, self.tips, self.limit, self.peaks)
 
 
 def range_for(age: timedelta) -> str:
@@ -67,7 +86,9 @@ def palette(*shown: Series) -> dict[str, int]:
     return {name: colour for colour, name in enumerate(sorted(heaviest))}
 
 
-def trend(series: Series, colours: dict[str, int], window: Window, resource: str, limit: int = 0) -> Trend | None:
+def trend(
+    series: Series, peaks: Peaks, colours: dict[str, int], window: Window, resource: str, limit: int = 0
+) -> Trend | None:
     """None if there is nothing to draw. Queues without a colour are drawn as one."""
     bands = [
         charts.Band(_short(name), colour, series[name]) for name, colour in colours.items() if any(series.get(name, ()))
@@ -76,21 +97,38 @@ def trend(series: Series, colours: dict[str, int], window: Window, resource: str
         bands.append(charts.Band("others", COLOURS, [sum(column) for column in zip(*rest, strict=True)]))
     if not bands:
         return None
-    peak = max(map(sum, zip(*(band.values for band in bands), strict=True)))
+    means = [sum(column) for column in zip(*(band.values for band in bands), strict=True)]
+    # The hourly totals behind a mean outlive the placements that its peak needs.
+    known = {step: peak for step, peak in enumerate(peaks) if peak is not None and peak >= means[step] * 0.999}
+    highest = max((*means, *known.values()))
     # A limit far above the data would flatten it.
-    shown_limit = limit if 0 < limit <= 4 * peak else None
-    least_step = 250 if resource == CPU else 1
-    up = charts.grid_axis(max(peak, shown_limit or 0), partial(rough, resource), least_step, is_bytes(resource))
-    tips = [
-        "\n".join(
-            [moment(window.at(step / window.steps))]
-            + [f"{name}: {rough(resource, values[step])}" for name, _, values in bands[::-1] if values[step] >= 0.005]
-        )
-        for step in range(window.steps)
-    ]
-    clock = "%a %H:%M" if window.until - window.since >= timedelta(1) else "%H:%M"
-    times = [*(window.at(part / 4).astimezone().strftime(clock) for part in range(4)), "now"]
-    return Trend(bands, up, times, tips, shown_limit)
+    shown_limit = limit if 0 < limit <= 4 * highest else None
+    least_step, worded = 250 if resource == CPU else 1, partial(rough, resource)
+    up = charts.grid_axis(max(highest, shown_limit or 0), worded, least_step, is_bytes(resource))
+
+    def tip(step: int) -> str:
+        start, peak = window.at(step), f", peak {worded(known[step])}" if step in known else ""
+        length = span((window.at(step + 1) - start).total_seconds()) + " so far" * (step == window.steps - 1)
+        queues = (f"{name}: {worded(values[step])}" for name, _, values in bands[::-1] if values[step] >= 0.005)
+        return "\n".join([f"{moment(start)}, for {length}", f"Mean {worded(means[step])}{peak}", *queues])
+
+    clock = "%a %H:%M" if window.step * window.steps >= timedelta(1) else "%H:%M"
+
+    def time(steps: float) -> str:
+        return window.at(steps).astimezone().strftime(clock)
+
+    unknown = set(range(window.steps)) - known.keys()
+    reach = f" (incomplete before {time(max(unknown) + 1)})" if unknown else ""
+    return Trend(
+        bands,
+        [known.get(step, 0) for step in range(window.steps)],
+        up,
+        [*(time(window.steps * part / 4) for part in range(4)), "now"],
+        [tip(step) for step in range(window.steps)],
+        shown_limit,
+        f"mean of each {span(window.step.total_seconds())}",
+        f"peak {worded(max(known.values()))}{reach}" if known else "",
+    )
 
 
 def _short(queue: str) -> str:

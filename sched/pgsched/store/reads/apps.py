@@ -20,7 +20,9 @@ from pgsched.store.reads.expressions import (
     between,
     fenced,
     has_owner,
+    has_placeholder,
     has_room,
+    is_demand,
     is_waiting,
     page,
     priority_of,
@@ -71,6 +73,7 @@ class AppPod(Row, frozen=True):
     bound_at: datetime | None
     ended_at: datetime | None
     wait: Wait | None
+    has_placeholder: bool = False
 
 
 @dataclass(frozen=True)
@@ -112,7 +115,7 @@ def _live(*of_tasks: Expression) -> Query:
         select(
             tasks.c.app,
             func.count().filter(has_room(tasks)).label("running"),
-            func.count().filter(is_waiting(tasks)).label("waiting"),
+            func.count().filter(is_demand(tasks)).label("waiting"),
             func.min(tasks.c.key).filter(tasks.c.body.has_key("wait")).label("sample"),
         )
         .where(*of_tasks)
@@ -274,6 +277,7 @@ def _live_pods(app: App, limit: int) -> Query:
             time_of(held.c.body, "bound_at").label("bound_at"),
             null().label("ended_at"),
             task.c.body["wait"].label("wait"),
+            has_placeholder(task).label("has_placeholder"),
         )
         .select_from(task.outerjoin(pod, pod.c.key == task.c.key).outerjoin(held, held.c.key == task.c.key))
         .order_by(*order(task))

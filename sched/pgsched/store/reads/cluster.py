@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from sqlalchemy import Double, Numeric, Subquery, case, cast, func, select, true, union_all
+from sqlalchemy import Double, Numeric, Subquery, case, cast, false, func, select, true, union_all
 from sqlalchemy.dialects.postgresql import JSON
 
 from pgsched.model.config import ACTIVE, DEFAULT_CONFIG, Config
@@ -11,7 +11,7 @@ from pgsched.model.constraints import Labels, Taint
 from pgsched.model.decisions import QueueRow
 from pgsched.model.pods import Pod
 from pgsched.model.queue_specs import QueueSpec
-from pgsched.model.resources import Resources
+from pgsched.model.resources import Resources, add
 from pgsched.store import tables, views
 from pgsched.store.connection import Connection
 from pgsched.store.reads import Query, Row, bodies, fetch, objects, rows, scalar
@@ -20,9 +20,9 @@ from pgsched.store.reads.expressions import (
     among,
     entries,
     errors_of,
-    is_pending,
+    is_demand,
+    is_held,
     is_unfinished,
-    is_waiting,
     page,
     priority_of,
     text_of,
@@ -56,6 +56,9 @@ class Resident(Row, frozen=True):
     """None for another scheduler's pod."""
     priority: int
     requests: Resources
+    promised: bool
+    """It is not there yet, and its room may still be another pod's."""
+    terminating: bool
 
 
 class Reason(Row, frozen=True):
@@ -76,7 +79,7 @@ def queue_specs(connection: Connection) -> list[QueueSpec]:
 
 def allocated_by_queue(connection: Connection) -> list[Batch]:
     body = tables.allocations.c.body
-    return _batches(connection, select(body["queue"].astext.label("place")), body)
+    return _batches(connection, select(body["queue"].astext.label("place")).where(~is_held(tables.allocations)), body)
 
 
 def pending_by_queue(connection: Connection) -> list[Batch]:
@@ -85,7 +88,7 @@ def pending_by_queue(connection: Connection) -> list[Batch]:
     query = (
         select(text_of(app.c.body, "queue").label("place"))
         .select_from(task.join(pod, pod.c.key == task.c.key).join(app, app.c.key == task.c.app))
-        .where(is_pending(task))
+        .where(is_demand(task))
     )
     return _batches(connection, query, pod.c.body)
 
@@ -100,45 +103,64 @@ def _batches(connection: Connection, places: Query, body: Expression) -> list[Ba
 def _residents() -> Subquery:
     pod, held = tables.pods, tables.allocations
     is_bound = pod.c.body.has_key("node")
-    bound = select(pod.c.body["node"].astext.collate("C").label("node"), pod.c.body).where(is_bound, is_unfinished(pod))
-    unbound = select(held.c.node, pod.c.body).where(
+    bound = select(pod.c.body["node"].astext.collate("C").label("node"), pod.c.body, false().label("promised"))
+    unbound = select(held.c.node, pod.c.body, is_held(held)).where(
         held.c.key == pod.c.key, ~held.c.body.has_key("bound_at"), ~is_bound
     )
-    return union_all(bound, unbound).subquery()
+    return union_all(bound.where(is_bound, is_unfinished(pod)), unbound).subquery()
 
 
-def used_by_node(connection: Connection, names: list[str]) -> dict[str, Resources]:
-    """By every scheduler's pods, and by those that hold room and are not yet bound."""
+def requested_by_node(connection: Connection, names: list[str]) -> tuple[dict[str, Resources], dict[str, Resources]]:
+    """What every scheduler's pods use, and what is promised to pods that may not bind yet."""
     pod = _residents().c
     requests = pod.body["requests"].label("requests")
-    alike = select(pod.node, requests, func.count().label("pods")).where(among(pod.node, names))
-    batch = alike.group_by(pod.node, requests).subquery()
+    alike = select(pod.node, pod.promised, requests, func.count().label("pods")).where(among(pod.node, names))
+    batch = alike.group_by(pod.node, pod.promised, requests).subquery()
     each = entries(batch.c.requests)
-    sums = (
-        select(batch.c.node, each.c.key, func.sum(cast(each.c.value, Numeric) * batch.c.pods).label("amount"))
-        .join_from(batch, each, true())
-        .group_by(batch.c.node, each.c.key)
-        .subquery()
-    )
-    query = select(sums.c.node, func.json_object_agg(sums.c.key, sums.c.amount).label("used")).group_by(sums.c.node)
-    return {found.node: found.used for found in fetch(connection, _Used, query)}
+    groups = batch.c.node, batch.c.promised, each.c.key
+    amount = func.sum(cast(each.c.value, Numeric) * batch.c.pods).label("amount")
+    sums = select(*groups, amount).join_from(batch, each, true()).group_by(*groups).subquery().c
+    query = select(sums.node, sums.promised, func.json_object_agg(sums.key, sums.amount).label("amounts"))
+    found = fetch(connection, _Requested, query.group_by(sums.node, sums.promised))
+    used = {row.node: row.amounts for row in found if not row.promised}
+    return used, {row.node: row.amounts for row in found if row.promised}
 
 
-class _Used(Row, frozen=True):
+class _Requested(Row, frozen=True):
     node: str
-    used: Resources
+    promised: bool
+    amounts: Resources
+
+
+def used_of_capacity(connection: Connection) -> tuple[Resources, Resources]:
+    """On the nodes that `capacity` counts: what all pods use, and what other schedulers' do."""
+    pod, node = _residents().c, views.nodes.c
+    whose = select(case((pod.body.has_key("member"), "own"), else_="foreign").label("place"))
+    query = whose.where(~pod.promised, pod.node.in_(select(node.node).where(node.ready, node.selected)))
+    used: Resources = {}
+    foreign: Resources = {}
+    for batch in _batches(connection, query, pod.body):
+        add(used, batch.requests, batch.pods)
+        if batch.place == "foreign":
+            add(foreign, batch.requests, batch.pods)
+    return used, foreign
 
 
 def residents(connection: Connection, node: str) -> list[Resident]:
+    """Those that come or go are first."""
     pod = _residents().c
+    terminating = pod.body.has_key("gone_by").label("terminating")
     query = select(
         pod.body["namespace"].astext.label("namespace"),
         pod.body["name"].astext.label("pod"),
         case((pod.body.has_key("member"), func.substring(pod.body["app"].astext, "/(.*)"))).label("app"),
         priority_of(pod.body).label("priority"),
         pod.body["requests"].label("requests"),
+        pod.promised,
+        terminating,
     )
-    return fetch(connection, Resident, query.where(pod.node == node).order_by("namespace", "pod"))
+    order = terminating.desc(), pod.promised.desc(), "namespace", "pod"
+    return fetch(connection, Resident, query.where(pod.node == node).order_by(*order))
 
 
 def foreign_pods(connection: Connection) -> list[Pod]:
@@ -156,6 +178,13 @@ def nodes(connection: Connection, *, name: str = "", labels: bool = False, limit
     if name:
         query = query.where(node.node == name)
     return fetch(connection, Node, page(query.order_by(node.node), limit))
+
+
+def node_deleted_at(connection: Connection, name: str) -> datetime | None:
+    """The last time that a node of this name was."""
+    change = views.node_changes.c
+    at: datetime | None = scalar(connection, select(func.max(change.at)).where(change.node == name, change.deleted))
+    return at
 
 
 def capacity(connection: Connection, combine: Literal["sum", "max"] = "sum") -> Resources:
@@ -181,7 +210,7 @@ def reasons(connection: Connection) -> list[Reason]:
     body = tables.tasks.c.body
     reason, pods = text_of(body["wait"], "code", "undecided").label("reason"), func.count().label("pods")
     since = func.to_timestamp(func.min(cast(body["created_at"], Double))).label("since")
-    query = select(reason, pods, since).where(is_waiting(tables.tasks)).group_by(reason).order_by(pods.desc(), reason)
+    query = select(reason, pods, since).where(is_demand(tables.tasks)).group_by(reason).order_by(pods.desc(), reason)
     return fetch(connection, Reason, query)
 
 

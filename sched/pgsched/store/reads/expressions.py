@@ -19,6 +19,7 @@ from sqlalchemy import (
     func,
     literal,
     or_,
+    select,
 )
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB, JSONPATH
 
@@ -100,3 +101,32 @@ def is_pending(task: FromClause) -> Expression:
 def is_waiting(task: FromClause) -> Expression:
     """It is pending, or its allocation is held."""
     return or_(is_pending(task), (task.c.state == "Allocated") & task.c.body.has_key("wait"))
+
+
+def is_held(allocation: FromClause) -> Expression:
+    """Its room is promised to a pod that may not bind yet, and may still be another pod's."""
+    return and_(allocation.c.body.has_key("held_until"), ~allocation.c.body.has_key("bound_at"))
+
+
+def has_placeholder(task: FromClause) -> Expression:
+    """It waits, and so does a placeholder that asks for room on its behalf. Counting both would double the demand."""
+    app, each, pod = tables.apps.alias(), tables.tasks.alias(), tables.pods.alias()
+    member = pod.c.body["member"]
+    is_placeholder, task_group = member["placeholder"].is_not(None), (each.c.app, text_of(member, "role"))
+    waiting = (
+        select(
+            each.c.key,
+            is_placeholder.label("is_placeholder"),
+            func.row_number().over(partition_by=(*task_group, is_placeholder), order_by=each.c.key).label("number"),
+            func.count().filter(is_placeholder).over(partition_by=task_group).label("placeholders"),
+        )
+        .select_from(app.join(each, each.c.app == app.c.key).join(pod, pod.c.key == each.c.key))
+        .where(app.c.state == "Reserving", is_waiting(each))
+        .subquery()
+    ).c
+    return task.c.key.in_(select(waiting.key).where(~waiting.is_placeholder, waiting.number <= waiting.placeholders))
+
+
+def is_demand(task: FromClause) -> Expression:
+    """It counts among the pods that wait."""
+    return is_waiting(task) & ~has_placeholder(task)

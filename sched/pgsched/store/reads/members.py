@@ -1,6 +1,6 @@
 """Live pods and apps in bulk, with the fields that YuniKorn's REST API shows."""
 
-from sqlalchemy import func, select
+from sqlalchemy import case, func, select
 
 from pgsched.model.decisions import AppRow
 from pgsched.model.resources import Resources
@@ -8,7 +8,7 @@ from pgsched.model.waits import Wait
 from pgsched.store import tables
 from pgsched.store.connection import Connection
 from pgsched.store.reads import Query, Row, bodies, fetch
-from pgsched.store.reads.expressions import among, is_unfinished, priority_of, text_of
+from pgsched.store.reads.expressions import among, has_placeholder, is_held, is_unfinished, priority_of, text_of
 
 
 class Member(Row, frozen=True):
@@ -18,13 +18,14 @@ class Member(Row, frozen=True):
     app: str
     """Its app's key. Empty for another scheduler's pod."""
     node: str
-    """Empty while it has no room."""
+    """Empty while it has no room, or may not bind yet."""
     requests: Resources
     priority: int
     created_at: float
     decided_at: float | None
     role: str
     placeholder: bool
+    has_placeholder: bool
     evicted: bool
     wait: Wait | None
     wait_seen_at: float | None
@@ -51,13 +52,14 @@ def _members() -> Query:
             pod.c.body["namespace"].astext.label("namespace"),
             pod.c.body["name"].astext.label("name"),
             func.coalesce(task.c.app, "").label("app"),
-            func.coalesce(held.c.node, pod.c.body["node"].astext, "").label("node"),
+            func.coalesce(case((~is_held(held), held.c.node)), pod.c.body["node"].astext, "").label("node"),
             pod.c.body["requests"].label("requests"),
             priority_of(pod.c.body).label("priority"),
             pod.c.body["created_at"].label("created_at"),
             held.c.body["decided_at"].label("decided_at"),
             text_of(pod.c.body["member"], "role").label("role"),
             pod.c.body["member"]["placeholder"].is_not(None).label("placeholder"),
+            has_placeholder(pod).label("has_placeholder"),
             held.c.body["evicted_at"].is_not(None).label("evicted"),
             task.c.body["wait"].label("wait"),
             task.c.body["wait_seen_at"].label("wait_seen_at"),
@@ -87,7 +89,8 @@ def tenants(connection: Connection) -> list[Tenant]:
     app, held = tables.apps.c, tables.allocations.c
     key = (held.namespace + "/" + held.body["app"].astext).label("key")
     requests = held.body["requests"].label("requests")
-    batch = select(key, requests, func.count().label("pods")).group_by(key, requests).subquery()
+    placed = select(key, requests, func.count().label("pods")).where(~is_held(tables.allocations))
+    batch = placed.group_by(key, requests).subquery()
     query = select(
         app.key,
         app.id.label("app"),

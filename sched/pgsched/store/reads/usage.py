@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy import Double, Integer, cast, column, func, literal, select, true, union_all, values
 
 from pgsched.model.resources import CPU
+from pgsched.model.waits import NO_PLACEHOLDER, Code
 from pgsched.store import tables, views
 from pgsched.store.connection import Connection
 from pgsched.store.reads import Query, rows, scalar
@@ -71,10 +72,8 @@ def held(connection: Connection, resource: str, since: datetime, until: datetime
         mark = scalar(connection, select(tables.usage_mark.c.summed_until)) or since
         summed = min(max(0, (mark - since) // step), steps - 1)
     split = since + summed * step
-    placement, hourly = views.placements.c, tables.usage.c
-    amount = cast(placement.requests[resource], Double)
-    spans = _spans(placement.queue, placement.bound_at, placement.released_at, amount)
-    series = _levels(connection, spans, split, until, steps - summed)
+    hourly = tables.usage.c
+    series = _levels(connection, held_spans(resource), split, until, steps - summed)
     series = defaultdict(lambda: [0.0] * steps, {queue: [0.0] * summed + levels for queue, levels in series.items()})
     its_step = cast(func.floor(_in_steps(hourly.hour, since, step.total_seconds())), Integer)
     query = (
@@ -89,13 +88,25 @@ def held(connection: Connection, resource: str, since: datetime, until: datetime
 
 def waiting(connection: Connection, since: datetime, until: datetime, steps: int) -> Series:
     """How many pods waited."""
-    wait = views.waits.c
-    return _levels(connection, _spans(wait.queue, wait.started_at, wait.ended_at), since, until, steps)
+    return _levels(connection, waiting_spans(), since, until, steps)
 
 
 def live_apps(connection: Connection, since: datetime, until: datetime, steps: int) -> Series:
     app = views.apps.c
     return _levels(connection, _spans(app.queue, app.created_at, app.ended_at), since, until, steps)
+
+
+def held_spans(resource: str) -> Query:
+    placement = views.placements.c
+    amount = cast(placement.requests[resource], Double)
+    return _spans(placement.queue, placement.bound_at, placement.released_at, amount)
+
+
+def waiting_spans() -> Query:
+    """Without the pods that waited behind placeholders, which are counted instead."""
+    wait = views.waits.c
+    counts = wait.reason.is_distinct_from(Code.PLACEHOLDERS.value) | func.starts_with(wait.detail, NO_PLACEHOLDER)
+    return _spans(wait.queue, wait.started_at, wait.ended_at).where(counts)
 
 
 def _spans(queue: Expression, began: Expression, ended: Expression, amount: Expression = _ONE) -> Query:

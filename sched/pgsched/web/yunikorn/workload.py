@@ -66,7 +66,7 @@ def _live_parts(row: AppRow, pods: list[Member], reserved: list[str]) -> Json:
     return present(
         groups=row.user_groups,
         usedResource=amounts(total_of(pod.requests for pod in placed if not pod.placeholder)),
-        pendingResource=amounts(total_of(pod.requests for pod in asking)),
+        pendingResource=amounts(total_of(pod.requests for pod in asking if not pod.has_placeholder)),
         requests=[_ask(pod) | present(originator=pod.uid == originator) for pod in asking],
         allocations=[_allocation(pod) | present(originator=pod.uid == originator) for pod in placed],
         maxRequestPriority=max((pod.priority for pod in asking), default=0),

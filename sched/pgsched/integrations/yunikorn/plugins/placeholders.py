@@ -31,7 +31,7 @@ from pgsched.model.records import Ref
 from pgsched.model.resources import PODS, Resources, add, written
 from pgsched.model.states import AppEvent, AppState, TaskEvent, TaskState
 from pgsched.model.tasks import Status, Task
-from pgsched.model.waits import Code, Wait, shortages
+from pgsched.model.waits import NO_PLACEHOLDER, Code, Wait, shortages
 from pgsched.model.workload import PodSet
 
 DEFAULT_TIMEOUT_S = 15 * 60
@@ -88,7 +88,7 @@ class PlaceholderGangs(Plugin):
         """The gang goes on waiting, and says why, until its deadline settles the matter."""
         app = self.model.apps.get(refusal.app)
         if refusal.effect == CreatePlaceholder.__name__ and app and app.exists and app.row.state is AppState.RESERVING:
-            note = f"a placeholder could not be created: {refusal.answer.replace(refusal.target.name, '...')}"
+            note = f"{NO_PLACEHOLDER}: {refusal.answer.replace(refusal.target.name, '...')}"
             wait = Wait(Code.PLACEHOLDERS, app.row.id, note)
             for task in _own_pods(app):
                 if task.row and task.row.wait != wait and not task.allocation:
