@@ -39,6 +39,22 @@ def test_times_as_people_type_them(typed, meant):
 
 
 @pytest.mark.parametrize(
+    ("typed", "meant"),
+    {
+        "Today": NOW,
+        "2026-01-08": NOW,
+        "yesterday": local(2026, 1, 8),
+        "last tuesday": local(2026, 1, 7),
+        "2026-01-31": local(2026, 2, 1),
+        "2026-01-02 00:00": local(2026, 1, 2),
+        "1d": NOW - timedelta(1),
+    }.items(),
+)
+def test_a_period_that_ends_on_a_day_includes_it(typed, meant):
+    assert times.parse_end(typed, NOW) == meant
+
+
+@pytest.mark.parametrize(
     "typed", ["", "7", "-1d", "7x", "01/02/2026", "2026-02-30", "0001-01-01", "9" * 12 + "w", "\0"]
 )
 def test_a_bad_time_gives_the_forms(typed):

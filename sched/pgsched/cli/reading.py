@@ -43,7 +43,9 @@ IgnoredAllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A", hi
 Limit = Annotated[int, typer.Option(envvar="PGSCHED_LIMIT", min=1, max=MOST_ROWS, help="The most rows to show.")]
 _TIMES = "Such as 30m, 7d, tuesday, 2026-01-31 or 2026-01-31T14:30Z."
 Since = Annotated[str | None, typer.Option(envvar="PGSCHED_SINCE", metavar="TIME", help=f"From this time. {_TIMES}")]
-Until = Annotated[str | None, typer.Option(envvar="PGSCHED_UNTIL", metavar="TIME", help="Up to this time.")]
+Until = Annotated[
+    str | None, typer.Option(envvar="PGSCHED_UNTIL", metavar="TIME", help="Up to this time, or to the end of this day.")
+]
 
 
 def period(since: str, until: str | None, now: datetime) -> tuple[datetime, datetime]:
@@ -51,9 +53,9 @@ def period(since: str, until: str | None, now: datetime) -> tuple[datetime, date
     from pgsched.explain.words import moment
 
     ends = []
-    for option, typed in (("--since", since), ("--until", until or "now")):
+    for option, typed, parse in (("--since", since, times.parse), ("--until", until or "now", times.parse_end)):
         try:
-            ends.append(times.parse(typed, now))
+            ends.append(parse(typed, now))
         except ValueError as error:
             fail(f"{option}: {error}")
     if ends[0] > ends[1]:

@@ -1,7 +1,7 @@
 """Reads the times that people type."""
 
 import re
-from datetime import datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 
 FORMS = (
     "write how long ago (90s, 30m, 1h30m, 7d, 2w), a date (2026-01-31), a date and time (2026-01-31 14:30, or "
@@ -14,19 +14,15 @@ _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday",
 
 def parse(text: str, now: datetime) -> datetime:
     """Days begin at local midnight, and a time without a zone is local. Raises ValueError, which lists the forms."""
-    typed = " ".join(text.split())
-    word, today = typed.lower().removeprefix("last ").removesuffix(" ago"), now.astimezone().date()
-    days_ago = {"today": 0, "yesterday": 1} | {
-        name: (today.weekday() - day - 1) % 7 + 1 for day, name in enumerate(_WEEKDAYS)
-    }
+    typed, word = " ".join(text.split()), _word(text)
     if re.fullmatch(r"[0-9]+ ?M", typed):
         raise ValueError(f"{typed[:40]!r} could be months or minutes: write days (30d) or minutes (30m)")
     try:
         if word == "now":
             return now
-        if word in days_ago:
-            return datetime.combine(today - timedelta(days_ago[word]), time()).astimezone()
-        if re.fullmatch(f"(?:{_PART}){{1,5}}", word):
+        if day := _day(word, now):
+            found = datetime.combine(day, time())
+        elif re.fullmatch(f"(?:{_PART}){{1,5}}", word):
             found = now - timedelta(seconds=sum(float(n) * _UNITS_S[unit] for n, unit in re.findall(_PART, word)))
         else:
             found = datetime.fromisoformat(typed.upper().replace(" UTC", "Z"))
@@ -35,3 +31,27 @@ def parse(text: str, now: datetime) -> datetime:
     except (ValueError, OverflowError):
         pass
     raise ValueError(f"{typed[:40]!r} is not a time: {FORMS}")
+
+
+def parse_end(text: str, now: datetime) -> datetime:
+    """Of a period. A day counts whole, and today as far as it has got."""
+    start, day = parse(text, now), _day(_word(text), now)
+    if day is None:
+        return start
+    end = datetime.combine(day + timedelta(1), time()).astimezone()
+    return now if start <= now < end else end
+
+
+def _word(text: str) -> str:
+    return " ".join(text.lower().split()).removeprefix("last ").removesuffix(" ago")
+
+
+def _day(word: str, now: datetime) -> date | None:
+    today = now.astimezone().date()
+    days_ago = {"today": 0, "yesterday": 1} | {
+        name: (today.weekday() - day - 1) % 7 + 1 for day, name in enumerate(_WEEKDAYS)
+    }
+    try:
+        return today - timedelta(days_ago[word]) if word in days_ago else date.fromisoformat(word.upper())
+    except ValueError:
+        return None
