@@ -1,8 +1,11 @@
 """Readers get a bounded share of the interpreter and of the database."""
 
 import asyncio
+import os
+import signal
 import time
 
+import psycopg
 import pytest
 
 from pgsched.web import gate
@@ -56,5 +59,30 @@ def test_queries_are_read_only_and_cut_short_and_a_lost_connection_is_replaced(d
         monkeypatch.setattr(gate, "QUERY_TIMEOUT_S", 0.1)
         with pytest.raises(Unavailable, match="took more than"):
             await value("SELECT pg_sleep(60)")
+
+    asyncio.run(run())
+
+
+def test_a_database_that_hangs_or_is_locked_is_named_as_the_cause(database_url, sql, monkeypatch):
+    monkeypatch.setattr(gate, "_SILENCE_S", 2)
+    monkeypatch.setattr(gate, "_LOCK_TIMEOUT_S", 0.1)
+
+    async def run():
+        reader = Reader(database_url, lanes=1, share=1)
+
+        def value(query):
+            return reader.read(lambda connection, _: connection.execute(query).fetchone()[0])
+
+        os.kill(backend := await value("SELECT pg_backend_pid()"), signal.SIGSTOP)
+        try:
+            outcomes = await asyncio.gather(*(value("SELECT 1") for _ in range(3)), return_exceptions=True)
+        finally:
+            os.kill(backend, signal.SIGCONT)
+        assert list(map(str, outcomes)) == ["The database does not answer."] * 3
+        assert await value("SELECT 1") == 1
+        sql("CREATE TABLE busy ()")
+        with psycopg.connect(database_url) as other, pytest.raises(Unavailable, match="has locked"):
+            other.execute("LOCK busy")
+            await value("TABLE busy")
 
     asyncio.run(run())

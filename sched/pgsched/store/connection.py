@@ -29,12 +29,12 @@ _FORM = "write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with any @ /
 _FILE = "file:"
 
 
-def connect(url: str, name: str = "pgsched") -> Connection:
+def connect(url: str, name: str = "pgsched", kind: type[Connection] = Connection) -> Connection:
     """An autocommit connection. `name` is what pg_stat_activity shows. `file:PATH` means the URL that is there now."""
     options: dict[str, Any] = (
         _UNLESS_GIVEN | _parse(_resolve(url)) | {"application_name": name, "client_encoding": "UTF8"}
     )
-    return psycopg.connect(autocommit=True, **options)
+    return kind.connect(autocommit=True, **options)
 
 
 def _resolve(url: str) -> str:

@@ -5,10 +5,12 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 import psycopg
 import structlog
+from psycopg.abc import PQGen
+from psycopg.errors import ConnectionTimeout
 
 from pgsched.store.connection import Connection, connect, describe
 from pgsched.store.reads import reading
@@ -18,6 +20,7 @@ T = TypeVar("T")
 log = structlog.get_logger()
 
 QUERY_TIMEOUT_S = 5
+_LOCK_TIMEOUT_S, _SILENCE_S = QUERY_TIMEOUT_S - 1, QUERY_TIMEOUT_S + 1
 _MOST_WAITING = 32
 _PATIENCE_S = 10
 _BURST_S = 2.0
@@ -63,6 +66,28 @@ class Gate:
             self._paid_until = max(self._paid_until, rested) + (time.thread_time() - began) / self._share
 
 
+class _Impatient(Connection):
+    """It hangs up on a server that is frozen, which enforces no timeout of its own and still satisfies TCP's."""
+
+    def wait(self, gen: PQGen[T], *args: Any, **kwargs: Any) -> T:
+        try:
+            return super().wait(_until(time.monotonic() + _SILENCE_S, gen), *args, **kwargs)
+        except ConnectionTimeout:
+            self.close()
+            raise
+
+
+def _until(deadline: float, exchange: PQGen[T]) -> PQGen[T]:
+    """psycopg resumes an exchange several times a second, even if nothing has arrived."""
+    try:
+        awaited = next(exchange)
+        while time.monotonic() < deadline:
+            awaited = exchange.send((yield awaited))
+    except StopIteration as done:
+        return cast(T, done.value)
+    raise ConnectionTimeout("no answer in time")
+
+
 class Reader:
     """A gate with a connection for each lane."""
 
@@ -70,11 +95,15 @@ class Reader:
         self._url = database_url
         self._gate = Gate(lanes, share)
         self._idle: list[Connection] = []
+        self._timed_out_at = float("-inf")
 
     async def read(self, work: Callable[[Connection, datetime], T]) -> T:
         """`work` is given a snapshot and its time. Raises Unavailable."""
+        asked_at = time.monotonic()
         try:
-            return await self._gate.run(lambda: self._read(work))
+            return await self._gate.run(lambda: self._read_unless_silent(work, asked_at))
+        except psycopg.errors.LockNotAvailable:
+            raise Unavailable("Another session of the database has locked pgsched's tables.") from None
         except psycopg.errors.QueryCanceled:
             raise Unavailable(f"The query took more than {QUERY_TIMEOUT_S} s. Ask for less, or use SQL.") from None
         except (psycopg.errors.UndefinedTable, psycopg.errors.InvalidSchemaName):
@@ -83,10 +112,21 @@ class Reader:
             log.debug("a reader cannot use the database", reason=describe(error))
             raise Unavailable("The database does not answer.") from None
 
+    def _read_unless_silent(self, work: Callable[[Connection, datetime], T], asked_at: float) -> T:
+        """Those who queued behind a timeout share it, rather than each sit through their own."""
+        if asked_at < self._timed_out_at:
+            raise ConnectionTimeout("no answer to an earlier reader")
+        try:
+            return self._read(work)
+        except ConnectionTimeout:
+            self._timed_out_at = time.monotonic()
+            raise
+
     def _read(self, work: Callable[[Connection, datetime], T]) -> T:
         connection = self._take()
         try:
             with reading(connection, QUERY_TIMEOUT_S) as now:
+                connection.execute(f"SET LOCAL lock_timeout = '{_LOCK_TIMEOUT_S}s'")
                 return work(connection, now)
         finally:
             if not connection.closed:
@@ -97,9 +137,11 @@ class Reader:
             try:
                 connection = self._idle.pop()
             except IndexError:
-                return connect(self._url, "pgsched reader")
+                return connect(self._url, "pgsched reader", _Impatient)
             try:
                 connection.execute("")  # The server may have restarted since.
                 return connection
+            except ConnectionTimeout:
+                raise
             except psycopg.OperationalError:
                 connection.close()
