@@ -10,6 +10,7 @@ from pgsched.sandbox.certificates import self_signed
 from pgsched.sandbox.process import free_port
 from support import eventually
 from support.accounts import account
+from support.proxy import reverse_proxy
 
 PRIVATE = ("/", "/apps", "/pods/default/secret", "/ws/v1/fullstatedump", "/debug/fullstatedump", "/ws/v1/config", "/x")
 PUBLIC = ("/healthz", "/readyz", "/metrics", "/ws/v1/scheduler/healthcheck", "/static/style.css")
@@ -66,6 +67,42 @@ def test_a_token_that_may_list_all_pods_opens_the_pages_of_a_standby(cluster, sc
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
     assert get("/apps", cookie["value"]).status == 401
     assert reader not in standby.log
+
+
+def test_two_replicas_keep_a_reader_signed_in_on_localhost_and_behind_a_proxy(cluster, scheduler, page, tmp_path):
+    token = account(cluster, "reader", ("", ["pods"], ["list"]))
+    replicas = [each.wait_ready() for each in (scheduler("--auth=token"), scheduler("--auth=token"))]
+
+    def sign_in(url):
+        assert page.goto(f"{url}/queues?q=root").status == 401
+        page.get_by_label("Token").fill(token)
+        page.get_by_role("button", name="Sign in").click()
+        expect(page.get_by_role("heading", name="Queues")).to_be_visible()
+        assert page.url == f"{url}/queues?q=root"
+
+    def sign_out():
+        page.get_by_role("button", name="Sign out").click()
+        expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+
+    for each in replicas:
+        sign_in(each.url)
+    assert [page.goto(each.url).status for each in replicas] == [200, 200]
+    tickets = page.context.cookies()
+    sign_out()
+    assert [page.goto(each.url).status for each in replicas] == [200, 401]
+    page.context.add_cookies(tickets)  # One that the replica has forgotten, as after a restart.
+    page.reload()
+    expect(page.get_by_role("alert")).to_contain_text("has restarted, or this is another")
+
+    with reverse_proxy(replicas, tmp_path) as url:
+        sign_in(url)
+        [cookie] = [each for each in page.context.cookies() if each not in tickets]
+        assert cookie["httpOnly"] and cookie["secure"]
+        assert {page.evaluate("async () => (await fetch('/nodes')).status") for _ in range(4)} == {200}
+        served = {line for line in (tmp_path / "access.log").read_text().splitlines() if line.endswith("/nodes")}
+        assert served == {f"{each.url.removeprefix('http://')} 200 /nodes" for each in replicas}
+        sign_out()
+        assert [page.goto(url).status for _ in replicas] == [401, 401]
 
 
 def test_with_tls_validate_conf_is_still_served_in_the_clear_and_the_pages_are_not(scheduler, tmp_path):

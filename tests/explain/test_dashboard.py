@@ -94,6 +94,47 @@ def test_empty_and_error_states(live, page, postgres):
     expect(page.get_by_role("row", name="research")).to_be_visible()
 
 
+def test_one_box_finds_pods_apps_owners_queues_and_nodes(live, page):
+    live.cluster.create(k.job(k.pod("nightly", namespace="ops"), suspend=True))
+    eventually(lambda: b"job:nightly" in live.scheduler.http_get("/search?q=nightly").data, "the Job is found")
+    page.goto(f"{live.scheduler.url}/leaders")
+    for typed, kind, link, heading in (
+        ("OPS/withdr", "Pods", "ops/withdrawn", "Pod ops/withdrawn"),
+        ("rend", "Owners", "ops/job:render", "render"),
+        ("night", "Owners", "ops/job:nightly", "nightly"),
+        ("%s", "Apps", "onerror", "onerror"),
+        ("search", "Queues", "root.research", "Queues"),
+        ("taint", "Nodes", "tainted", "Node tainted"),
+    ):
+        page.get_by_label("Find", exact=True).fill(typed)
+        page.keyboard.press("Enter")
+        page.get_by_role("region", name=kind).get_by_role("link", name=link).click()
+        expect(page.locator("h1")).to_contain_text(heading)
+    page.goto(f"{live.scheduler.url}/search?q=_")
+    expect(page.locator("main")).to_contain_text("Nothing has such a name")
+
+
+def test_preemptions_are_searched_and_a_bad_filter_keeps_the_form(live, page):
+    for typed, rows in (("default/low", 1), ("URGENT big", 1), ("root.default", 1), ("research", 0)):
+        page.goto(f"{live.scheduler.url}/preemptions?q={typed}&until=today")
+        expect(page.locator("tbody tr")).to_have_count(rows)
+    page.get_by_role("searchbox").fill("low")
+    page.get_by_label("Until").fill("soon")
+    page.keyboard.press("Enter")
+    expect(page.locator(".refused")).to_contain_text("'soon' is not a time")
+    expect(page.get_by_label("Until")).to_have_value("soon")
+    expect(page.get_by_role("searchbox")).to_have_value("low")
+
+    page.evaluate("tick()")
+    expect(page.locator("#stale")).to_be_hidden()
+    page.locator("tbody td").first.select_text()
+    page.evaluate("tick()")
+    expect(page.locator("#stale")).to_contain_text("paused while text is selected. What you see is from")
+    assert "ago" in page.evaluate("getSelection().toString()")
+    page.evaluate("getSelection().empty(), tick()")
+    expect(page.locator("#stale")).to_be_hidden()
+
+
 def test_a_page_updates_itself_without_disturbing_typing_and_long_lists_are_paged(live, page):
     page.goto(f"{live.scheduler.url}/apps?q=many")
     page.get_by_role("searchbox").fill("half-typed")

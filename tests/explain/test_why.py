@@ -38,7 +38,7 @@ ANSWERS = {
         "default/low",
         "Pod default/low was evicted for default/urgent",
         "priority 100",
-        "Its own priority was 0",
+        "It had priority 0, in queue",
         "The rule is preempt",
     ),
     "whom it displaced": ("default/urgent", "To make room for it, pgsched evicted default/low"),

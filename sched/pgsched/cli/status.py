@@ -15,6 +15,7 @@ def status(
     output: Output = Format.TEXT,
 ) -> None:
     """Show the leader, its standbys and the work in hand, from the database alone."""
+    from pgsched.explain.scheduler import holds
     from pgsched.store.queries import read_status
 
     with connected(database_url) as connection:
@@ -26,7 +27,8 @@ def status(
     if leader is None:
         lines = {"Leader": "none yet: start one with `pgsched run`"}
     elif leader.active:
-        working = "only watching (--shadow)" if leader.installation.get("shadow") else "scheduling"
+        placing = "; ".join(holds(found.held)) or "scheduling"
+        working = "only watching (--shadow)" if leader.installation.get("shadow") else placing
         since = moment(leader.since)
         lines = {
             "Leader": f"{leader.instance} (pgsched {leader.version}), epoch {leader.epoch}, since {since}",
@@ -34,10 +36,14 @@ def status(
         }
     else:
         lines = {"Leader": f"none: the last, {leader.instance}, was heard from {leader.silent_s:.0f} s ago"}
+        if leader.waiting_for:
+            lines["Last state"] = f"waiting: {leader.waiting_for}"
+    sources = [f"{dialect} from {origin}" for dialect, origin in found.config_sources.items()]
+    errors = [f"not loaded: {error}" for error in found.config_errors]
     lines |= {
         "Standbys": str(found.standbys),
         "Schema": found.schema,
-        "Configuration": "; ".join([found.config_version or "none yet", *found.config_errors]),
+        "Configuration": "; ".join([found.config_version or "none yet", *sources, *errors]),
         "Nodes": str(found.nodes),
         "Apps": _tally(found.apps),
         "Pods": _tally(found.pods),

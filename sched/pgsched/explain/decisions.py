@@ -45,13 +45,18 @@ def rule(eviction: Eviction) -> str:
     return f"The rule is {eviction.rule}: {_RULES.get(eviction.rule, 'a plugin of that name chose it')}."
 
 
+def priority(counted: int | None, own: int | None) -> str:
+    return f"priority {counted}" + ("" if own in (None, counted) else f" (its PodGroup's; the pod's own is {own})")
+
+
 def gainer(eviction: Eviction) -> str:
     """Empty if no pod gained."""
     if not eviction.preemptor_pod:
         return ""
+    ranked = priority(eviction.preemptor_priority, eviction.preemptor_pod_priority)
     return (
         f"{eviction.preemptor_namespace}/{eviction.preemptor_pod} "
-        f"(app {eviction.preemptor_app}, queue {eviction.preemptor_queue}, priority {eviction.preemptor_priority})"
+        f"(app {eviction.preemptor_app}, queue {eviction.preemptor_queue}, {ranked})"
     )
 
 
@@ -61,7 +66,7 @@ def eviction_lines(eviction: Eviction) -> list[str]:
         return [f"An eviction{for_whom} was decided at {moment(eviction.at)}, and called off: {eviction.reprieve}."]
     return [
         f"At {moment(eviction.at)}, {eviction.victim_pod} was evicted from node {eviction.node}{for_whom}.",
-        f"Its own priority was {eviction.victim_priority}, in queue {eviction.victim_queue}.",
+        f"It had {priority(eviction.victim_priority, eviction.victim_pod_priority)}, in queue {eviction.victim_queue}.",
         rule(eviction),
         "Its whole gang went, since the rest could not have run without it." if eviction.whole_gang else "",
     ]

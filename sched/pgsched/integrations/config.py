@@ -81,12 +81,12 @@ def _load(config: Config, apply: _Apply, found: list[ConfigMap], before: Source)
     for each in found:
         if each.unreadable:
             return _keep(config, apply, replace(before, error=f"{each.namespace}/{each.name}: {each.unreadable}"))
+    where = " with ".join(f"{each.namespace}/{each.name}" for each in found)
     try:
         config, warnings = apply(config, data)
     except ConfigError as error:
-        where = " with ".join(f"{each.namespace}/{each.name}" for each in found)
         return _keep(config, apply, replace(before, error=f"{where}: {error}"))
-    return config, Source(data, warnings=warnings[:_MOST_WARNINGS])
+    return config, Source(data, warnings=warnings[:_MOST_WARNINGS], origin=where)
 
 
 def _keep(config: Config, apply: _Apply, source: Source) -> tuple[Config, Source]:

@@ -71,6 +71,8 @@ class Source(Value, frozen=True):
     error: str = ""
     """What is wrong with the present ones."""
     warnings: tuple[str, ...] = ()
+    origin: str = ""
+    """The ConfigMaps that `valid` was read from."""
 
 
 DEFAULT_ACTIONS = ("enqueue", "allocate", "backfill", "reclaim", "preempt", "reserve")

@@ -35,6 +35,10 @@ class Status:
     schema: str
     config_version: str
     config_errors: list[str]
+    config_sources: dict[str, str]
+    """By dialect, the ConfigMaps that its text in force was read from."""
+    held: dict[str, str]
+    """By dialect, why none of its pods is placed."""
     nodes: int
     apps: dict[str, int]
     pods: dict[str, int]
@@ -72,6 +76,8 @@ def read_status(connection: Connection) -> Status:
             schema=schema.HEAD,
             config_version=config.version,
             config_errors=[f"{name}: {source.error}" for name, source in config.sources.items() if source.error],
+            config_sources={name: source.origin for name, source in config.sources.items() if source.origin},
+            held=leaders.holds(connection),
             nodes=scalar(connection, select(func.count()).select_from(tables.nodes)),
             apps=apps_by_status(connection),
             pods=tally(tables.tasks.c.state),

@@ -12,6 +12,7 @@ from starlette.requests import Request
 
 from pgsched.kube import access
 from pgsched.kube.client import Client, KubeError
+from pgsched.web import cookies
 from pgsched.web.gate import Unavailable
 
 K = TypeVar("K")
@@ -19,7 +20,7 @@ V = TypeVar("V")
 
 log = structlog.get_logger()
 
-COOKIE = "pgsched_token"
+_TICKET = "pgsched-ticket."
 _TOKEN = re.compile(r"[!-~]{1,16384}")
 _TRUSTED_S = 30
 _MOST_REMEMBERED = 1024
@@ -30,6 +31,7 @@ class Verdict(Enum):
     ALLOWED = 200, ""
     NO_TOKEN = 401, "This needs a Kubernetes token, as a bearer token or through the sign-in page."
     BAD_TOKEN = 401, "Kubernetes does not accept that token. It may have expired."
+    LOST_TICKET = 401, "The replica that you signed in to has restarted, or this is another. Sign in again."
     FORBIDDEN = 403, "That token may not list pods in all namespaces, which is what reading here takes."
 
     def __init__(self, status: int, text: str) -> None:
@@ -38,7 +40,7 @@ class Verdict(Enum):
 
 def token_of(request: Request) -> str:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
-    return token.strip() if scheme.lower() == "bearer" else request.cookies.get(COOKIE, "")
+    return token.strip() if scheme.lower() == "bearer" else request.cookies.get(cookies.name(request), "")
 
 
 class Doorkeeper:
@@ -52,7 +54,7 @@ class Doorkeeper:
 
     def ticket_for(self, token: str) -> str:
         """Something that stands for the token before this replica, and is worth nothing to Kubernetes."""
-        _remember(self._tickets, ticket := secrets.token_urlsafe(), token)
+        _remember(self._tickets, ticket := _TICKET + secrets.token_urlsafe(), token)
         return ticket
 
     def forget(self, ticket: str) -> None:
@@ -61,6 +63,8 @@ class Doorkeeper:
     async def judge(self, token: str) -> Verdict:
         """Of a token or a ticket. Raises Unavailable if Kubernetes cannot say."""
         token = self._tickets.get(token, token)
+        if token.startswith(_TICKET):
+            return Verdict.LOST_TICKET
         if not _TOKEN.fullmatch(token):
             return Verdict.BAD_TOKEN if token else Verdict.NO_TOKEN
         digest, now = hashlib.sha256(token.encode()).digest(), time.monotonic()
@@ -88,7 +92,7 @@ class Doorkeeper:
             )
         except KubeError as error:
             log.warning("cannot check a reader's token", reason=str(error))
-            raise Unavailable("Kubernetes could not check the token. The scheduler's log says why.") from None
+            raise Unavailable("The API server could not check the token. The scheduler's log says why.") from None
 
 
 def _remember(memory: dict[K, V], key: K, value: V) -> None:

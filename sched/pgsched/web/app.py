@@ -29,6 +29,7 @@ def probe_app(site: Site) -> FastAPI:
 def main_app(site: Site) -> ASGIApp:
     """For --listen."""
     app = probe_app(site)
+    app.state.vitals = site.vitals
     doorkeeper = Doorkeeper(site.client) if site.needs_token else None
     reader = Reader(site.database_url, lanes=2, share=0.1)
     public = [

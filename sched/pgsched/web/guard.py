@@ -1,8 +1,6 @@
 """What every request to the main listener passes first. A path needs a token unless it is listed as open."""
 
 import asyncio
-import ipaddress
-import re
 
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
@@ -12,9 +10,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from pgsched.web import problems
 from pgsched.web.access import Doorkeeper, Verdict, token_of
+from pgsched.web.cookies import is_local
 from pgsched.web.gate import Unavailable
 
-_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9.-]+?)\.?)(?::[0-9]{1,5})?")
 _BODY_TIMEOUT_S = 10
 _HANG_UP = {"connection": "close"}
 _HEADERS = {
@@ -24,16 +22,6 @@ _HEADERS = {
     "referrer-policy": "same-origin",
     "cache-control": "no-store",
 }
-
-
-def is_local(host_header: str) -> bool:
-    """Whether no one else's DNS could have led a browser here."""
-    found = _HOST.fullmatch(host_header.lower())
-    host = (found[1] or found[2]) if found else ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
 
 
 class Guard:

@@ -8,9 +8,9 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
-from pgsched.web import problems
-from pgsched.web.access import COOKIE, Doorkeeper, Verdict
-from pgsched.web.guard import body_of, is_local
+from pgsched.web import cookies, problems
+from pgsched.web.access import Doorkeeper, Verdict
+from pgsched.web.guard import body_of
 
 _MOST_BYTES = 32_768
 _LONGEST_COOKIE = 4000
@@ -27,29 +27,23 @@ def routes(doorkeeper: Doorkeeper) -> list[Route]:
         back_to = form["next"] if _LOCAL_PATH.fullmatch(form.get("next", "")) else "/"
         if (verdict := await doorkeeper.judge(token)) is not Verdict.ALLOWED:
             return problems.turn_away(request, verdict, back_to)
-        if _shares_cookies(request):
+        if cookies.are_shared(request):
             token = doorkeeper.ticket_for(token)
         if len(token) > _LONGEST_COOKIE:
             raise HTTPException(400, "That token is too long for a cookie. Use one from `kubectl create token`.")
         response = RedirectResponse(back_to, 303)
         secure = "https" in (request.scope["scheme"], request.headers.get("x-forwarded-proto"))
-        response.set_cookie(COOKIE, token, httponly=True, secure=secure, samesite="lax")
+        response.set_cookie(cookies.name(request), token, httponly=True, secure=secure, samesite="lax")
         return response
 
     async def logout(request: Request) -> Response:
         _refuse_other_sites(request)
-        doorkeeper.forget(request.cookies.get(COOKIE, ""))
+        doorkeeper.forget(request.cookies.get(cookies.name(request), ""))
         response = RedirectResponse("/", 303)
-        response.delete_cookie(COOKIE)
+        response.delete_cookie(cookies.name(request))
         return response
 
     return [Route("/login", login, methods=["GET", "POST"]), Route("/logout", logout, methods=["POST"])]
-
-
-def _shares_cookies(request: Request) -> bool:
-    """A browser sends localhost's cookies to every port, so also to any tenant's pod that is port-forwarded."""
-    proxied = any(name.startswith(("x-forwarded-", "forwarded")) for name in request.headers)
-    return is_local(request.headers.get("host", "")) and not proxied
 
 
 def _refuse_other_sites(request: Request) -> None:

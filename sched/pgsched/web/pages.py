@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 from starlette.responses import Response
 from starlette.routing import Route
 
-from pgsched.explain import lookup, nodes, queues, timeline
+from pgsched.explain import lookup, nodes, queues, scheduler, timeline
 from pgsched.explain.explanation import Kind
 from pgsched.explain.words import in_order
 from pgsched.model.owners import Owner
 from pgsched.model.resources import PODS, is_extended
 from pgsched.store.reads import apps, cluster, events, leaders, peaks, usage
 from pgsched.store.reads.apps import App
-from pgsched.web import trends
+from pgsched.web import search, trends
 from pgsched.web.gate import Reader
 from pgsched.web.render import page
 from pgsched.web.visit import Visit, endpoint
@@ -50,13 +50,15 @@ def routes(reader: Reader) -> list[Route]:
         "/why/{namespace}/{name:path}": _why,
         "/preemptions": _preemptions,
         "/leaders": _leaders,
+        "/search": _search,
     }
-    return [Route(path, endpoint(reader, answer)) for path, answer in pages.items()]
+    return [Route(path, endpoint(reader, answer, lenient=True)) for path, answer in pages.items()]
 
 
 def _show(visit: Visit, template: str, **values: Any) -> Response:
-    leader = leaders.last(visit.connection)
-    return page(visit.request, template, now=visit.now, leader=leader, **values)
+    activity = scheduler.activity(visit.connection, visit.now, visit.request.app.state.vitals.missing())
+    status = 400 if visit.refused else 200
+    return page(visit.request, template, status, now=visit.now, activity=activity, refused=visit.refused, **values)
 
 
 def _paged(visit: Visit, read: Callable[[int, int], Sequence[Any]], size: int = PAGE_SIZE) -> Paged:
@@ -162,7 +164,7 @@ def _apps(visit: Visit) -> Response:
     connection, view = visit.connection, visit.choice("view", (*_LIVE_VIEWS, *_ENDED_VIEWS), "live")
     status = (_LIVE_VIEWS | _ENDED_VIEWS)[view]
     wanted = apps.Filter(visit.text("namespace"), visit.text("queue"), status=status, text=visit.text("q"))
-    floor, until = None, visit.time("until") or visit.now
+    floor, until = None, visit.until()
     if view in _LIVE_VIEWS:
         paged = _paged(visit, partial(apps.live, connection, wanted))
     else:
@@ -205,8 +207,8 @@ def _why(visit: Visit, kind: Kind | None = None) -> Response:
 
 
 def _preemptions(visit: Visit) -> Response:
-    paged = _paged(visit, partial(events.evictions, visit.connection, visit.time("until") or visit.now))
-    return _show(visit, "preemptions", paged=paged, typed_until=visit.text("until"))
+    paged = _paged(visit, partial(events.evictions, visit.connection, visit.until(), visit.text("q")))
+    return _show(visit, "preemptions", paged=paged, q=visit.text("q"), typed_until=visit.text("until"))
 
 
 def _leaders(visit: Visit) -> Response:
@@ -217,4 +219,10 @@ def _leaders(visit: Visit) -> Response:
         paged=_paged(visit, partial(leaders.latest, connection)),
         replicas=leaders.replicas(connection),
         configurations=cluster.configurations(connection, 10),
+        config=cluster.config(connection),
     )
+
+
+def _search(visit: Visit) -> Response:
+    text = visit.text("q")
+    return _show(visit, "search", sought=text, groups=search.groups(visit.connection, text) if text else [])

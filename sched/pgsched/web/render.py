@@ -13,10 +13,10 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
-from pgsched.explain import timeline, waiting, words
+from pgsched.explain import decisions, timeline, waiting, words
 from pgsched.explain.nodes import NodeUse
 from pgsched.integrations.wording import sentence
-from pgsched.web.access import COOKIE
+from pgsched.web import cookies
 
 _HERE = Path(__file__).parent
 _TYPES = {
@@ -73,6 +73,7 @@ def _environment() -> jinja2.Environment:
         "rough": words.rough,
         "between": words.between,
         "count": words.count,
+        "priority": decisions.priority,
     }
     environment.filters |= {
         "moment": words.moment,
@@ -94,6 +95,6 @@ def page(
     shared = {
         "section": request.scope["path"].split("/")[1] if request.scope["path"].startswith("/") else "",
         "here": partial(address, request),
-        "signed_in": COOKIE in request.cookies,
+        "signed_in": cookies.name(request) in request.cookies,
     }
     return HTMLResponse(_environment().get_template(f"{template}.html").render(shared | values), status, headers)

@@ -1,7 +1,7 @@
 """One request, with the snapshot that answers it."""
 
 from collections.abc import Awaitable, Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from starlette.exceptions import HTTPException
@@ -20,12 +20,16 @@ class Visit:
     request: Request
     connection: Connection
     now: datetime
+    is_lenient: bool
+    """A filter with a bad value is left out, so that a page can keep its form and say what is wrong."""
+    refused: dict[str, str] = field(default_factory=dict)
 
     def text(self, name: str, default: str = "") -> str:
         """A parameter of the path or the query."""
         value: str = self.request.path_params.get(name) or self.request.query_params.get(name, "").strip()
         if len(value) > _LONGEST_TEXT or "\0" in value:
-            raise HTTPException(400, f"{name} may have at most {_LONGEST_TEXT} characters, and no NUL.")
+            self._refuse(name, f"{name} may have at most {_LONGEST_TEXT} characters, and no NUL.")
+            return default
         return value or default
 
     def choice(self, name: str, known: Collection[str], default: str = "") -> str:
@@ -33,26 +37,36 @@ class Visit:
         value = self.text(name, default)
         found = next((each for each in (*known, default) if each.lower() == value.lower()), None)
         if found is None:
-            raise HTTPException(400, f"{name} must be one of {', '.join(known)}.")
+            self._refuse(name, f"{name} must be one of {', '.join(filter(None, known))}.")
+            return default
         return found
 
     def number(self, name: str, default: int, least: int, most: int) -> int:
         value = self.text(name, str(default))
         if not (value.isascii() and value.isdecimal() and least <= int(value) <= most):
-            raise HTTPException(400, f"{name} must be a whole number from {least:,} to {most:,}.")
+            self._refuse(name, f"{name} must be a whole number from {least:,} to {most:,}.")
+            return default
         return int(value)
 
-    def time(self, name: str) -> datetime | None:
+    def until(self) -> datetime:
         try:
-            return times.parse(value, self.now) if (value := self.text(name)) else None
+            return times.parse_end(self.text("until", "now"), self.now)
         except ValueError as error:
-            raise HTTPException(400, f"{error}.") from None
+            self._refuse("until", f"{error}.")
+            return self.now
+
+    def _refuse(self, name: str, problem: str) -> None:
+        if not self.is_lenient or name in self.request.path_params:
+            raise HTTPException(400, problem)
+        self.refused[name] = problem
 
 
-def endpoint(reader: Reader, answer: Callable[[Visit], Response]) -> Callable[[Request], Awaitable[Response]]:
+def endpoint(
+    reader: Reader, answer: Callable[[Visit], Response], *, lenient: bool = False
+) -> Callable[[Request], Awaitable[Response]]:
     """`answer` runs behind the reader's gate, rendering and all."""
 
     async def serve(request: Request) -> Response:
-        return await reader.read(lambda connection, now: answer(Visit(request, connection, now)))
+        return await reader.read(lambda connection, now: answer(Visit(request, connection, now, lenient)))
 
     return serve

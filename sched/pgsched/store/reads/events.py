@@ -10,8 +10,8 @@ from sqlalchemy import Text, cast, false, func, literal, select, union_all
 from pgsched.store import tables, views
 from pgsched.store.connection import Connection
 from pgsched.store.reads import Query, Row, fetch, scalar
-from pgsched.store.reads.expressions import Expression, between, errors_of, fenced, page
-from pgsched.store.reads.pods import Eviction
+from pgsched.store.reads.expressions import Expression, between, contains, errors_of, fenced, page
+from pgsched.store.reads.pods import Eviction, with_pod_priorities
 
 
 class Event(Row, frozen=True):
@@ -109,11 +109,17 @@ def _latest_of(kind: str, scope: Scope, limit: int) -> Query:
     return page(query.order_by(found.c.at.desc()), limit)
 
 
-def evictions(connection: Connection, until: datetime, limit: int, offset: int = 0) -> list[Eviction]:
-    """The latest first."""
+def evictions(connection: Connection, until: datetime, text: str, limit: int, offset: int = 0) -> list[Eviction]:
+    """The latest first. Each word of the text must be in a name of either side, in the node's or in the rule's."""
     eviction = views.preemptions.c
-    query = select(views.preemptions).where(eviction.at <= until).order_by(eviction.at.desc(), eviction.victim_uid)
-    return fetch(connection, Eviction, page(query, limit, offset))
+    names: list[Expression] = [eviction.node, eviction.rule]
+    for side in ("victim", "preemptor"):
+        namespace, pod, app, queue = (eviction[f"{side}_{name}"] for name in ("namespace", "pod", "app", "queue"))
+        names += namespace + "/" + pod, namespace + "/" + app, queue
+    named = (contains(func.concat_ws(" ", *names), word) for word in text.split())
+    query = select(views.preemptions).where(eviction.at <= until, *named)
+    query = page(query.order_by(eviction.at.desc(), eviction.victim_uid), limit, offset)
+    return fetch(connection, Eviction, with_pod_priorities(query))
 
 
 def eviction_count(connection: Connection, since: datetime) -> int:

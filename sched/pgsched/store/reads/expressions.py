@@ -39,6 +39,11 @@ def below(column: Expression, queue: str) -> Expression:
     return func.starts_with(column.concat("."), f"{queue}.")
 
 
+def contains(words: Expression, text: str) -> Expression:
+    """In any letter case. Unlike in LIKE, no character is special."""
+    return func.strpos(func.lower(words.collate("default")), func.lower(text)) > 0
+
+
 def between(column: Expression, since: datetime | None, until: datetime | None) -> list[Expression]:
     """Both ends count, and None is no bound."""
     return [*([column >= since] if since else []), *([column <= until] if until else [])]

@@ -5,9 +5,10 @@ from typing import Any
 
 from sqlalchemy import and_, func, select, true
 
+from pgsched.model.config import ACTIVE, Config, Rules
 from pgsched.store import leadership, tables, views
 from pgsched.store.connection import Connection
-from pgsched.store.reads import Row, fetch, scalar
+from pgsched.store.reads import Row, bodies, fetch, scalar
 from pgsched.store.reads.expressions import among, page
 
 
@@ -49,6 +50,14 @@ def latest(connection: Connection, limit: int, offset: int = 0) -> list[Leadersh
 
 def last(connection: Connection) -> Leadership | None:
     return next(iter(latest(connection, 1)), None)
+
+
+def holds(connection: Connection) -> dict[str, str]:
+    """By dialect, why the configuration lets none of its pods be placed."""
+    stored = tables.objects.c
+    query = select(stored.body["rules"]).where(stored.kind == Config.__name__, stored.key == ACTIVE)
+    found = bodies(connection, dict[str, Rules], query.where(stored.body.has_key("rules")))
+    return {dialect: rules.on_hold for each in found for dialect, rules in each.items() if rules.on_hold}
 
 
 def replicas(connection: Connection) -> int:

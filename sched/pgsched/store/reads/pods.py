@@ -10,7 +10,7 @@ from pgsched.model.waits import Wait
 from pgsched.store import tables, views
 from pgsched.store.connection import Connection
 from pgsched.store.reads import Query, Row, fetch, scalar
-from pgsched.store.reads.expressions import text_of, time_of
+from pgsched.store.reads.expressions import Expression, priority_of, text_of, time_of
 
 MOST_NAMESAKES = 20
 
@@ -75,6 +75,9 @@ class Eviction(Row, frozen=True):
     preemptor_priority: int | None
     reprieved_at: datetime | None
     reprieve: str | None
+    victim_pod_priority: int | None = None
+    """In its spec. The priority that counted is its PodGroup's, if it has one."""
+    preemptor_pod_priority: int | None = None
 
 
 def runs(connection: Connection, namespace: str, name: str, uid: str = "") -> list[PodRun]:
@@ -157,7 +160,22 @@ def evictions(connection: Connection, run: PodRun, side: str) -> list[Eviction]:
         eviction[f"{side}_pod"] == run.pod,
         eviction[f"{side}_uid"] == run.pod_uid,
     )
-    return fetch(connection, Eviction, query.order_by(eviction.at.desc()).limit(200))
+    return fetch(connection, Eviction, with_pod_priorities(query.order_by(eviction.at.desc()).limit(200)))
+
+
+def with_pod_priorities(evictions: Query) -> Query:
+    """The latest first."""
+    found, arrival = evictions.subquery(), tables.arrival_history.c
+
+    def own(side: str) -> Expression:
+        query = select(priority_of(cast(arrival.rest, JSONB))).where(
+            arrival.namespace == found.c[f"{side}_namespace"],
+            arrival.pod == found.c[f"{side}_pod"],
+            arrival.pod_uid == found.c[f"{side}_uid"],
+        )
+        return query.limit(1).label(f"{side}_pod_priority")
+
+    return select(found, own("victim"), own("preemptor")).order_by(found.c.at.desc(), found.c.victim_uid)
 
 
 def measured_at(connection: Connection, run: PodRun) -> datetime | None:

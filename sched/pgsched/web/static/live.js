@@ -1,23 +1,39 @@
 // Keeps a page current by fetching it again and swapping the parts that are marked data-live.
 const INTERVAL_MS = 4000;
 const PATIENCE_MS = 20000;
+const SELECTING = "Updates are paused while text is selected.";
 const mode = document.body.dataset.refresh;
 const stale = document.getElementById("stale");
+let timer;
 
+// Returns why the page is out of date, if it is.
 async function refresh() {
   const response = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) });
-  if (response.status === 401 || response.status === 403 || (response.ok && mode === "page")) {
+  const isGone = response.status === 404 && mode === "parts";
+  if (response.status === 401 || response.status === 403 || isGone || (response.ok && mode === "page")) {
     location.reload();
   } else if (mode === "parts") {
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-    if (!response.ok) return fresh.querySelector(".notice p")?.textContent ?? `The server answered ${response.status}.`;
+    if (fresh.body.dataset.refresh !== "parts") {
+      return fresh.querySelector(".notice p")?.textContent ?? `The server answered ${response.status}.`;
+    }
+    if (isSelecting()) return SELECTING;
+    labelCells(fresh);
     for (const part of document.querySelectorAll("[data-live]")) swap(part, fresh.getElementById(part.id));
   }
 }
 
-function swap(part, fresh) {
+function isSelecting() {
   const selection = getSelection();
-  if (!fresh || part.isEqualNode(fresh) || (!selection.isCollapsed && part.contains(selection.anchorNode))) return;
+  return !selection.isCollapsed && selection.getRangeAt(0).intersectsNode(document.getElementById("content"));
+}
+
+function swap(part, fresh) {
+  if (!fresh) return;
+  for (const opened of part.querySelectorAll("details[open]")) {
+    fresh.ownerDocument.getElementById(opened.id)?.setAttribute("open", "");
+  }
+  if (part.isEqualNode(fresh)) return;
   const focused = part.contains(document.activeElement) && document.activeElement.getAttribute("href");
   const scrolled = [...part.querySelectorAll(".scroll")].map((each) => each.scrollLeft);
   part.replaceWith(fresh);
@@ -25,14 +41,28 @@ function swap(part, fresh) {
   if (focused) [...fresh.querySelectorAll("a")].find((a) => a.getAttribute("href") === focused)?.focus({ preventScroll: true });
 }
 
-async function tick() {
-  if (!document.hidden) {
-    const problem = await refresh().catch(() => "The scheduler does not answer.");
-    stale.hidden = !problem || mode !== "parts";
-    stale.textContent = problem ? `${problem} What you see is out of date, and will catch up by itself.` : "";
-    document.body.classList.toggle("stale", !stale.hidden);
+// On a phone a row becomes a block, in which each cell shows its column's title.
+function labelCells(page) {
+  for (const table of page.querySelectorAll(".scroll table")) {
+    const titles = [...table.querySelectorAll("thead th")].map((each) => each.textContent.trim());
+    for (const cell of table.querySelectorAll("tbody td")) cell.dataset.label = titles[cell.cellIndex] ?? "";
   }
-  setTimeout(tick, INTERVAL_MS);
 }
 
-if (mode !== "never") setTimeout(tick, INTERVAL_MS);
+async function tick() {
+  if (!document.hidden) {
+    const problem = await refresh().catch(() => "This replica of pgsched does not answer.");
+    const shown = document.querySelector("#pulse time")?.textContent;
+    stale.hidden = !problem || mode !== "parts";
+    stale.textContent = stale.hidden ? "" : `${problem} What you see is from ${shown}.`;
+    document.body.classList.toggle("stale", !stale.hidden && problem !== SELECTING);
+  }
+  clearTimeout(timer);
+  timer = setTimeout(tick, INTERVAL_MS);
+}
+
+labelCells(document);
+if (mode !== "never") {
+  timer = setTimeout(tick, INTERVAL_MS);
+  document.addEventListener("visibilitychange", tick);
+}
