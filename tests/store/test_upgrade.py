@@ -55,7 +55,10 @@ def test_it_opens_whole(version, released, database_url, sql):
 
     with pytest.raises(Unusable, match=r"older .* upgrade the scheduler"):
         schema.require_current(released)
-    before = audit()
+    before = {
+        view: sorted(row.replace("user_name=''", "user_name='nobody'") for row in rows)
+        for view, rows in audit().items()
+    }
     assert sql("TABLE sched.checkpoints")
     assert schema.migrate(database_url) == version
     assert not sql("TABLE sched.checkpoints"), "the next leader lists the cluster"
@@ -110,6 +113,15 @@ def test_scheduling_carries_on(released, database_url, sql, monkeypatch):
     assert invariants.violations(released) == []
     ended = sql("SELECT pod, release_reason FROM audit.placements WHERE released_at IS NOT NULL AND pod !~ '^tg-'")
     assert sorted(ended) == [("done", "succeeded"), ("low-1", "evicted"), ("victim", "evicted")]
+
+
+@pytest.mark.parametrize("version", ["0003"])
+def test_old_usage_has_one_name_for_the_anonymous_user(released, database_url, sql):
+    sql("""INSERT INTO sched.usage SELECT '2020-01-01Z', 'root.q', 'old', name, 'cpu', 5
+           FROM unnest(ARRAY['', 'nobody', 'ann']) AS name""")
+    schema.migrate(database_url)
+    found = sql("SELECT user_name, resource_seconds FROM audit.usage WHERE namespace = 'old' ORDER BY 1")
+    assert found == [("ann", 5), ("nobody", 10)]
 
 
 def huge_gang():

@@ -89,11 +89,7 @@ def apps(
             [
                 *[app.namespace] * all_namespaces,
                 *(app.app, app.queue or "<none>", app.status, app.running, app.waiting, between(app.created_at, now)),
-                *(
-                    (app.user_name or "<none>", app.priority, why)
-                    if wide
-                    else (waiting.label(app.wait.code) if app.wait else "",)
-                ),
+                *((app.user_name, app.priority, why) if wide else (waiting.label(app.wait.code) if app.wait else "",)),
             ]
             for app, why in zip(found, reasons, strict=True)
         ),

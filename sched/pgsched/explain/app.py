@@ -3,16 +3,15 @@
 from collections import Counter
 from datetime import datetime
 
-from pgsched.explain import decisions, owner, waiting
+from pgsched.explain import asked_queue, decisions, owner, present, waiting
 from pgsched.explain.explanation import Explanation
 from pgsched.explain.outlook import kept_room
 from pgsched.explain.words import amounts, between, count, listed, moment
-from pgsched.integrations.wording import sentence
 from pgsched.model.queue_specs import ANONYMOUS
 from pgsched.model.resources import total_of
 from pgsched.model.waits import Code, Wait
 from pgsched.store.connection import Connection
-from pgsched.store.reads import apps
+from pgsched.store.reads import app_waits, apps
 from pgsched.store.reads.apps import App, AppPod
 
 MOST_PODS = 5000
@@ -25,12 +24,13 @@ def tell(connection: Connection, app: App, now: datetime) -> Explanation:
     since = apps.began_after(connection, app)
     members = apps.pods(connection, app, since, MOST_PODS)
     where = f" in queue {app.queue}" if app.queue else ""
-    whose = f" for user {app.user_name}" if app.user_name not in ("", ANONYMOUS) else ""
+    whose = f" for user {app.user_name}" if app.user_name != ANONYMOUS else ""
     submitted = f"It was submitted at {moment(app.created_at)}{whose}{where}"
     if app.started_at:
         submitted += f", and waited {between(app.created_at, app.started_at)} to start"
     summary = f"App {app.namespace}/{app.app} {_outcome(app, now)}. {submitted}."
     told = Explanation("app", app.namespace, app.app, app.app_uid, app.app, app.status.lower(), summary)
+    asked_queue.tell(connection, told, app.ended_at)
     told.add("Pods", _tally([each for each in members if not each.has_placeholder]))
     if any(each.has_placeholder for each in members):
         told.add("Pods", "A pod and its placeholder count as one.")
@@ -41,6 +41,8 @@ def tell(connection: Connection, app: App, now: datetime) -> Explanation:
         told.add("Why it ended" if app.ended_at else "Why it is ending", decisions.failure(app.failure))
     elif app.waiting or app.status == "Waiting":
         _explain_waits(connection, told, app, members, now)
+    elif not app.ended_at and (quota := present.quota_against_handover(connection, app.namespace, app.app)):
+        waiting.explain(connection, told, quota)
     evictions = [each for each in apps.evictions(connection, app, since, "victim") if not each.reprieved_at]
     if evictions:
         gainers = {decisions.gainer(each) for each in evictions} - {""}
@@ -53,8 +55,12 @@ def tell(connection: Connection, app: App, now: datetime) -> Explanation:
     if losers := sorted({f"{each.victim_namespace}/{each.victim_app}" for each in victims}):
         evicted = f"{count(len(victims), 'pod')} of {listed(losers[:_SHOWN], len(losers))}"
         told.add("Evictions", f"To make room for it, pgsched evicted {evicted}.")
-    if app.ended_at and not app.started_at and (last := apps.last_wait(connection, app, since)):
-        waiting.describe(told, last, "What it last waited for")
+    podless = app_waits.ended(connection, app)
+    if app.ended_at and not app.started_at:
+        last = apps.last_wait(connection, app, since) or next((each.figures for each in podless), None)
+        if last:
+            waiting.describe(told, last, "What it last waited for")
+    told.add("Earlier", f"While it had no pods, it waited {waiting.spent(podless, now)}." if podless else "")
     return told
 
 
@@ -104,7 +110,7 @@ def _explain_waits(connection: Connection, told: Explanation, app: App, members:
     if len(groups) > 1:
         told.add("In the way", f"That holds up {_names(groups[0])}.")
     for group in groups[1:]:
-        told.add("Also in the way", f"For {_names(group)}: {sentence(group[0][1])}")
+        told.add("Also in the way", f"For {_names(group)}: {waiting.in_short(connection, app.namespace, group[0][1])}")
     advised = [wait for wait in waits if wait.code is not Code.PLACEHOLDERS] or waits
     waiting.look_ahead(connection, told, apps.row(connection, app.namespace, app.app), advised, now)
 

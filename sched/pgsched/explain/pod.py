@@ -1,11 +1,12 @@
 """Why a pod waits, runs where it does, or ended."""
 
-from collections import Counter
 from datetime import datetime
 
-from pgsched.explain import decisions, waiting
+from msgspec.structs import replace
+
+from pgsched.explain import asked_queue, decisions, waiting
 from pgsched.explain.explanation import Explanation
-from pgsched.explain.words import amounts, between, listed, moment, span
+from pgsched.explain.words import amounts, between, listed, moment
 from pgsched.model.waits import Code, Wait
 from pgsched.store.connection import Connection
 from pgsched.store.reads import apps, pods
@@ -36,6 +37,7 @@ def tell(connection: Connection, run: PodRun, now: datetime) -> Explanation:
         f"Pod {run.namespace}/{run.pod} {outcome}. It belongs to app {run.app}{f' in queue {queue}' if queue else ''}"
         f"{f', and asks for {asks}' if asks else ''}."
     )
+    asked_queue.tell(connection, told, run.ended_at)
     if told.status == "waiting":
         _explain_wait(connection, told, run, wait, now)
     if told.status in ("killed", "failed") and not (placement and placement.release_reason == "failed"):
@@ -46,7 +48,8 @@ def tell(connection: Connection, run: PodRun, now: datetime) -> Explanation:
         told.add("Why this node", decisions.choice(placement), _victims(connection, run), _provenance(placement))
     elif waits and told.status != "waiting":
         waiting.describe(told, waits[0].figures, "What it last waited for")
-    told.add("Earlier", _past_waits([each for each in waits if each is not wait], now))
+    if earlier := [each for each in waits if each is not wait]:
+        told.add("Earlier", f"It waited {waiting.spent(earlier, now)}.")
     return told
 
 
@@ -87,13 +90,14 @@ def _explain_wait(connection: Connection, told: Explanation, run: PodRun, wait: 
         told.add("In the way", "Nothing so far: the scheduler has yet to try it.")
         return
     if figures.code is Code.PLACEHOLDERS and (theirs := _placeholders_wait(connection, run)):
-        waiting.describe(told, figures)
+        waiting.describe(told, replace(figures, also=()))
         figures = theirs
     waiting.explain(connection, told, figures)
     told.add("In the way", _victims(connection, run))
     waiting.look_ahead(connection, told, app, [figures], now)
-    if (measured := pods.measured_at(connection, run)) and (now - measured).total_seconds() > _FRESH_S:
-        told.add("Note", f"The figures of what is in the way were taken {between(measured, now)} ago.")
+    measured = pods.measured_at(connection, run)
+    if measured and (now - measured).total_seconds() > _FRESH_S and any(e.causes for e in (figures, *figures.also)):
+        told.add("Note", f"The nodes that are ruled out were counted {between(measured, now)} ago.")
 
 
 def _placeholders_wait(connection: Connection, run: PodRun) -> Wait | None:
@@ -125,11 +129,3 @@ def _provenance(placement: Placement) -> str:
         f"Cycle {placement.cycle_id} of leader {placement.epoch} decided it at {moment(placement.decided_at)}, "
         f"under configuration {placement.config_version}."
     )
-
-
-def _past_waits(waits: list[Waited], now: datetime) -> str:
-    spent: Counter[str] = Counter()
-    for each in waits:
-        spent[each.figures.code] += round(1000 * ((each.ended_at or now) - each.started_at).total_seconds())
-    parts = listed(f"{span(ms / 1000)} for {waiting.label(code)}" for code, ms in spent.most_common())
-    return f"It waited {parts}." if waits else ""

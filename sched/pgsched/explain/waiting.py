@@ -4,21 +4,23 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from pgsched.explain import advice
+from msgspec.structs import replace
+
+from pgsched.explain import advice, present
 from pgsched.explain.explanation import Explanation
 from pgsched.explain.outlook import outlook
-from pgsched.explain.words import between, count, listed
+from pgsched.explain.words import between, count, listed, span
 from pgsched.integrations.wording import cause_phrase, sentence
 from pgsched.model.decisions import AppRow
 from pgsched.model.resources import written
 from pgsched.model.waits import CONFIGURED_MAXIMUMS, INSUFFICIENT, LACK_OF_ROOM, Code, Shortage, Wait
 from pgsched.store.connection import Connection
 from pgsched.store.reads import cluster, line
+from pgsched.store.reads.pods import Waited
 
 _SHOWN = 3
 _IN_LINE = LACK_OF_ROOM | CONFIGURED_MAXIMUMS
 """The waits that end when others finish."""
-_OF_A_QUEUE = frozenset({Code.QUEUE_MAXIMUM, Code.GUARANTEED_ELSEWHERE})
 _PHRASES = {"cordoned": "were cordoned"}
 _LABELS = {
     Code.NO_NODE: "a node",
@@ -59,26 +61,42 @@ def label(code: str) -> str:
     return _LABELS.get(code, code.replace("_", " "))
 
 
+def spent(waits: list[Waited], now: datetime) -> str:
+    """How long for each reason, the longest first."""
+    spent_ms: Counter[str] = Counter()
+    for each in waits:
+        spent_ms[each.figures.code] += round(1000 * ((each.ended_at or now) - each.started_at).total_seconds())
+    return listed(f"{span(ms / 1000)} for {label(code)}" for code, ms in spent_ms.most_common())
+
+
 def describe(told: Explanation, wait: Wait, title: str = "In the way") -> None:
     """What the wait itself says, which stays true of it once it is over."""
     for each in (wait, *wait.also):
         told.add(title, _headline(each))
         told.add("Nodes ruled out", *_ruled_out(each))
         if each.nearest and each.shortages:
-            beside = (
-                "With those that would fit in place, node" if each.code is Code.GANG_NO_ROOM and each.have else "Node"
-            )
+            beside = "With those that would fit in place, node" if each.have else "Node"
             told.add("Nearest miss", f"{beside} {each.nearest} lacks {listed(map(_lack, each.shortages))}.")
 
 
 def explain(connection: Connection, told: Explanation, wait: Wait) -> None:
-    """A wait that still lasts."""
-    describe(told, wait)
+    """A wait that still lasts, with the figures of the present."""
     for each in (wait, *wait.also):
-        if each.nearest and each.shortages and all(short.asked <= short.limit for short in each.shortages):
-            told.add("Nearest miss", _on_node(connection, each.nearest, each.shortages[0].resource))
-        elif each.code in _OF_A_QUEUE and each.shortages:
-            told.add("In the way", _in_queue(connection, each.subject, each.shortages[0].resource))
+        told.add("In the way", _headline_now(connection, told.namespace, each))
+        told.add("Nodes ruled out", *_ruled_out(each))
+        if each.nearest and each.shortages:
+            told.add("Nearest miss", *_nearest_now(connection, each))
+        elif each.shortages:
+            told.add("In the way", *present.holders(connection, told.namespace, each, each.shortages[0].resource))
+
+
+def in_short(connection: Connection, namespace: str, wait: Wait) -> str:
+    """The same, on one line. What placeholders wait for is theirs to say."""
+    further = () if wait.code is Code.PLACEHOLDERS else wait.also
+    return " ".join(
+        sentence(replace(each, also=())) if each.causes else _headline_now(connection, namespace, each)
+        for each in (wait, *further)
+    )
 
 
 def look_ahead(connection: Connection, told: Explanation, app: AppRow | None, waits: list[Wait], now: datetime) -> None:
@@ -129,20 +147,36 @@ def _lack(short: Shortage) -> str:
     return f"{lacking} {short.resource} (the pod needs {asked}, and {has})"
 
 
-def _on_node(connection: Connection, node: str, resource: str) -> str:
-    held: Counter[str] = Counter()
-    for pod in cluster.residents(connection, node):
-        if amount := pod.requests.get(resource):
-            name = f"{pod.namespace}/{pod.app}" if pod.app else f"{pod.namespace}/{pod.pod} of another scheduler"
-            held[name] += amount
-    holders = (f"{name} ({written(resource, amount)})" for name, amount in held.most_common(_SHOWN))
-    return f"Its {resource} is now held by {listed(holders, len(held))}." if held else ""
+def _headline_now(connection: Connection, namespace: str, wait: Wait) -> str:
+    if wait.causes or not wait.shortages:
+        return _headline(wait)
+    measured = present.against_limit(connection, namespace, wait)
+    if short := tuple(each for each in measured or () if each.used + each.asked > each.limit):
+        return _headline(replace(wait, shortages=short))
+    if measured is None:
+        return f"{_headline(wait)} Those are the figures of its last try."
+    return (
+        f"{_headline(replace(wait, shortages=measured))} That leaves enough, so either the rest is kept for others, "
+        "such as admitted groups whose pods have yet to run, or it has yet to be tried again."
+    )
 
 
-def _in_queue(connection: Connection, queue: str, resource: str) -> str:
-    holders = line.holders_in_queue(connection, queue, resource, _SHOWN)
-    names = (f"{each.namespace}/{each.name} ({written(resource, each.amount)})" for each in holders)
-    return f"The most {resource} in {queue} is now held by {listed(names)}." if holders else ""
+def _nearest_now(connection: Connection, wait: Wait) -> Iterator[str]:
+    if not (found := present.on_node(connection, wait)):
+        yield f"Node {wait.nearest} came nearest, and has since been deleted."
+        return
+    measured, holders = found
+    if short := [each for each in measured if each.used + each.asked > each.limit]:
+        yield f"Node {wait.nearest} lacks {listed(map(_lack, short))}."
+    else:
+        free = listed(
+            f"{written(each.resource, each.limit - each.used)} of its {written(each.resource, each.limit)} "
+            f"{each.resource} free (the pod needs {written(each.resource, each.asked)})"
+            for each in measured
+        )
+        since = "but the members that would fit there come first" if wait.have else "more than at its last try"
+        yield f"Node {wait.nearest} has {free}, {since}."
+    yield holders
 
 
 def _line(connection: Connection, app: AppRow, now: datetime) -> Iterator[str]:

@@ -23,8 +23,8 @@ from pgsched.model.decisions import AppRow
 from pgsched.model.kinds import KINDS
 from pgsched.model.objects import Namespace, PriorityClass
 from pgsched.model.pods import Member
+from pgsched.model.queue_specs import Assignment
 from pgsched.model.records import Record
-from pgsched.model.waits import Wait
 
 
 class Integration:
@@ -78,7 +78,7 @@ class Dialect(Integration):
     """For its apps, before any configuration."""
     configures_all: ClassVar[bool] = False
     """Its policy also holds for the dialects that have none of their own."""
-    queue_rules: ClassVar[Mapping[str, Callable[[Model, AppRow], str | Wait]]] = {}
+    queue_rules: ClassVar[Mapping[str, Callable[[Model, AppRow], Assignment]]] = {}
     fallback_queue: ClassVar[str] = ""
 
     def recognises(self, meta: wire.ObjectMeta) -> bool:

@@ -147,7 +147,9 @@ SENTENCES: dict[Code, Callable[[Wait], str]] = {
     Code.USER_LIMIT: lambda w: _joined(
         f"The limit for {w.detail} in queue {w.subject} is reached", _listed(_short(w), _count(w))
     ),
-    Code.NAMESPACE_QUOTA: lambda w: _joined(f"The ResourceQuota {w.subject} would be exceeded", _short(w)),
+    Code.NAMESPACE_QUOTA: lambda w: _joined(
+        _listed(f"The ResourceQuota {w.subject} would be exceeded", w.detail and f"so {w.detail}"), _short(w)
+    ),
     Code.QUEUE_MISSING: lambda w: _joined(f"Queue {w.subject} does not exist", w.detail),
     Code.QUEUE_CLOSED: lambda w: _joined(f"Queue {w.subject} is not open", w.detail),
     Code.QUEUE_REFUSED: lambda w: _joined(

@@ -28,6 +28,8 @@ class AppRow(Record, frozen=True):
     queue: str = ""
     """Its path. Empty until a queue takes it."""
     asked_queue: str = ""
+    passed_over: str = ""
+    """Why it went to another queue than that."""
     user: str = ""
     user_groups: tuple[str, ...] = ()
     priority: int = 0
@@ -43,6 +45,8 @@ class AppRow(Record, frozen=True):
     """When its gang times out."""
     wait: Wait | None = None
     """What holds the app as a whole."""
+    wait_since: float | None = None
+    """When the gist of `wait` began, for a group that has no pods to record it."""
     failure: str = ""
     """Why it is failing, as `Reason: text`."""
     run_owners: tuple[str, ...] = ()

@@ -60,6 +60,17 @@ class WaitEnd(Entry, frozen=True):
     since: float
 
 
+class AppWaitEnd(Entry, frozen=True):
+    """The end of a wait of a group without pods. Until then the app's own row is the record."""
+
+    app_uid: str
+    namespace: str
+    app: str
+    queue: str
+    wait: Wait
+    since: float
+
+
 class Preemption(Entry, frozen=True):
     rule: str
     """The action or plugin that evicts: `preempt`, `reclaim`, `shuffle`, ..."""

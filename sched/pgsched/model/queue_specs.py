@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pgsched.model.records import Value
 from pgsched.model.resources import Resources
+from pgsched.model.waits import Wait
 
 ROOT = "root"
 MAX_DEPTH = 32
@@ -133,3 +134,12 @@ class PlacementRule(Value, frozen=True):
     users: str = ""
     """With `groups`: regular expressions to search names for. If both are empty, everyone matches."""
     groups: str = ""
+
+
+class Assignment(NamedTuple):
+    """What the placement rules make of an app."""
+
+    queue: str | Wait
+    """The path of its queue, which is made if it is missing, or why it has none."""
+    passed_over: str = ""
+    """Why that is not the one that it asked for."""

@@ -18,7 +18,7 @@ class Code(StrEnum):
     QUEUE_MAXIMUM = "queue_maximum"  # the queue
     QUEUE_MAX_APPS = "queue_max_apps"  # the queue
     USER_LIMIT = "user_limit"  # the queue; `detail` names the user or group
-    NAMESPACE_QUOTA = "namespace_quota"  # the ResourceQuota
+    NAMESPACE_QUOTA = "namespace_quota"  # the ResourceQuota; `detail` says what it keeps from being created
     QUEUE_MISSING = "queue_missing"  # the queue
     QUEUE_CLOSED = "queue_closed"  # the queue
     QUEUE_REFUSED = "queue_refused"  # the queue asked for; `detail` says why no queue takes the app
@@ -56,6 +56,9 @@ NO_PLACEHOLDER = "a placeholder could not be created"
 """Begins the `detail` of a wait for placeholders that do not exist."""
 COUNTING_REPLACEMENTS = "counting what is kept for a gang's replacement pod"
 """In the `detail` of a limit that is in the way only for that reason."""
+NO_MORE_PODS = "the rest of the gang's pods cannot be created"
+NO_MORE_PLACEHOLDERS = "the rest of the gang's placeholders cannot be created"
+"""The `detail` of a ResourceQuota that keeps a gang incomplete."""
 _OF_THE_NODE_ITSELF = frozenset({"not_selected", "cordoned", "taint", "node_affinity", "node_feature", "spread_label"})
 
 

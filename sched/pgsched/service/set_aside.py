@@ -11,7 +11,17 @@ from pgsched.model.apps import App
 from pgsched.model.cluster import Model
 from pgsched.model.decisions import Allocation, AppRow, QueueRow, TaskRow
 from pgsched.model.effects import Bind, Effect
-from pgsched.model.history import AppEnd, Arrival, NodeChange, Preemption, Release, Reprieve, Transitions, WaitEnd
+from pgsched.model.history import (
+    AppEnd,
+    AppWaitEnd,
+    Arrival,
+    NodeChange,
+    Preemption,
+    Release,
+    Reprieve,
+    Transitions,
+    WaitEnd,
+)
 from pgsched.model.pods import Pod, stand_in
 from pgsched.model.records import Changes, Record
 from pgsched.model.replacements import Replacement
@@ -114,6 +124,8 @@ def name_of(item: object) -> str:
             return f"{item.namespace}/{item.name}"
         case Allocation() | WaitEnd():
             return f"{item.namespace}/{item.pod}"
+        case AppWaitEnd():
+            return f"{item.namespace}/{item.app}"
         case Arrival(pod=inner) | Release(allocation=inner) | AppEnd(app=inner):
             return name_of(inner)
         case Effect():

@@ -11,6 +11,7 @@ from pgsched.model.config import Config
 from pgsched.model.decisions import Stamp
 from pgsched.model.history import (
     AppEnd,
+    AppWaitEnd,
     Arrival,
     Entry,
     NodeChange,
@@ -34,13 +35,14 @@ _COLUMNS = {
     "task": f"{_POD} states events cycle_id:bigint",
     "app_step": "app_uid namespace app states events cycle_id:bigint",
     "wait": f"{_POD} queue wait:jsonb since:time",
+    "app_wait": "app_uid namespace app queue wait:jsonb since:time",
     "arrival": f"{_POD} created_at:time rest:json",
     "preemption": """rule node victim_uid victim_namespace victim_pod victim_app victim_queue victim_priority:bigint
         requests:jsonb whole_gang:boolean preemptor_uid preemptor_namespace preemptor_pod preemptor_app
         preemptor_queue preemptor_priority:bigint cycle_id:bigint config_version""",
     "reprieve": "victim_uid evicted_at:time answer",
     "app": """app_uid namespace app queue user_name dialect state priority:bigint created_at:time admitted_at:time
-        started_at:time failure pod_group:jsonb outcome finished_at:time owners:jsonb""",
+        started_at:time failure pod_group:jsonb outcome finished_at:time owners:jsonb asked_queue passed_over""",
     "node": "node body:jsonb cycle_id:bigint",
     "config": "version body:jsonb cycle_id:bigint",
     "repair": "kind name difference cycle_id:bigint",
@@ -110,6 +112,10 @@ def _wait(entry: WaitEnd, *_: object) -> Row:
     return "wait", msgspec.structs.astuple(entry)
 
 
+def _app_wait(entry: AppWaitEnd, *_: object) -> Row:
+    return "app_wait", msgspec.structs.astuple(entry)
+
+
 def _arrival(entry: Arrival, *_: object) -> Row:
     """What has a column is left out of the rest, and the view puts it back."""
     pod, rest = entry.pod, msgspec.to_builtins(entry.pod)
@@ -131,7 +137,7 @@ def _app_end(entry: AppEnd, *_: object) -> Row:
     return "app", (
         app.uid, app.namespace, app.id, app.queue, app.user, app.dialect, app.state, app.priority, app.created_at,
         app.admitted_at, app.started_at, app.failure or ends.failure or None, entry.group, entry.outcome, ends.at,
-        app.owners or None,
+        app.owners or None, app.asked_queue[:200] or None, app.passed_over or None,
     )  # fmt: skip
 
 
@@ -147,6 +153,7 @@ _ROWS: dict[type, Callable[[Any, int, str], Row]] = {
     Release: _release,
     Transitions: _transitions,
     WaitEnd: _wait,
+    AppWaitEnd: _app_wait,
     Arrival: _arrival,
     Preemption: _preemption,
     Reprieve: _reprieve,

@@ -17,14 +17,15 @@ _SETTLED = timedelta(minutes=10)
 _LOCK_TIMEOUT = "2s"
 
 _LIVE_POD = "EXISTS (SELECT FROM sched.tasks t WHERE t.key = h.{})"
+_LIVE_APP = """EXISTS (
+    SELECT FROM sched.apps a WHERE a.key = h.namespace || '/' || h.app AND a.body ->> 'uid' = h.app_uid)"""
 _NEEDED = {
     **dict.fromkeys(
         ("placement_history", "task_history", "wait_history", "arrival_history"), _LIVE_POD.format("pod_uid")
     ),
     "preemption_history": f"{_LIVE_POD.format('victim_uid')} OR {_LIVE_POD.format('preemptor_uid')}",
     "reprieve_history": _LIVE_POD.format("victim_uid"),
-    "app_step_history": """EXISTS (
-        SELECT FROM sched.apps a WHERE a.key = h.namespace || '/' || h.app AND a.body ->> 'uid' = h.app_uid)""",
+    **dict.fromkeys(("app_step_history", "app_wait_history"), _LIVE_APP),
     "cycle_history": "cycle_id IN (SELECT (body -> 'cycle_id')::bigint FROM sched.allocations)",
     "node_history": """body IS NOT NULL AND NOT EXISTS (
         SELECT FROM sched.node_history n WHERE n.node = h.node AND n.at > h.at AND n.at < %(horizon)s)""",

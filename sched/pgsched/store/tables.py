@@ -146,6 +146,13 @@ wait_history = _weekly(
     pod="namespace pod",
     app="namespace app",
 )
+app_wait_history = _weekly(
+    "app_wait",
+    columns(TIME, "since"),
+    columns(NAME, "app_uid namespace app queue"),
+    columns(JSONB, "wait"),
+    app="namespace app",
+)
 arrival_history = _weekly(
     "arrival",
     columns(TIME, "created_at"),
@@ -173,7 +180,7 @@ app_history = _weekly(
     columns(TIME, "created_at admitted_at? started_at? finished_at?"),
     columns(BigInteger, "priority"),
     columns(NAME, "app_uid namespace app queue user_name"),
-    columns(Text, "dialect state failure? outcome"),
+    columns(Text, "dialect state failure? outcome asked_queue? passed_over?"),
     columns(JSONB, "pod_group? owners?"),
     app="namespace app",
 )

@@ -51,6 +51,13 @@ waits = _view(
     columns(Text, "reason subject detail"),
     columns(JSONB, "figures"),
 )
+app_waits = _view(
+    "app_waits",
+    columns(NAME, "namespace app app_uid queue"),
+    columns(TIME, "started_at ended_at"),
+    columns(Text, "reason subject detail"),
+    columns(JSONB, "figures"),
+)
 task_transitions = _view(
     "task_transitions",
     columns(TIME, "at"),

@@ -14,7 +14,7 @@ from pgsched.explain.explanation import Kind
 from pgsched.explain.words import in_order
 from pgsched.model.owners import Owner
 from pgsched.model.resources import PODS, is_extended
-from pgsched.store.reads import apps, cluster, events, leaders, peaks, usage
+from pgsched.store.reads import app_waits, apps, cluster, events, leaders, peaks, usage
 from pgsched.store.reads.apps import App
 from pgsched.web import search, trends
 from pgsched.web.gate import Reader
@@ -103,6 +103,7 @@ def _overview(visit: Visit) -> Response:
         nodes=nodes.uses(connection, limit=_OVERVIEW_NODES),
         node_count=sum(cluster.node_states(connection).values()),
         reasons=cluster.reasons(connection),
+        podless=app_waits.reasons(connection),
         evictions=events.eviction_count(connection, now - timedelta(1)),
         errors=[source.error for source in cluster.config(connection).sources.values() if source.error],
     )

@@ -19,12 +19,11 @@ from pgsched.model.catalog import Catalog
 from pgsched.model.cluster import Model
 from pgsched.model.config import PluginConfig
 from pgsched.model.decisions import AppRow
-from pgsched.model.waits import Wait
+from pgsched.model.queue_specs import Assignment
 
 ENTRY_POINT_GROUP = "pgsched.plugins"
 
-QueueRule = Callable[[Model, AppRow], str | Wait]
-"""The path of an app's queue, which is made if it is missing, or why it has none."""
+QueueRule = Callable[[Model, AppRow], Assignment]
 
 _NOMINATIONS = frozenset({*NOMINATING.values(), "victim_tasks"})
 

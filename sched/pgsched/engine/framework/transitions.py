@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from pgsched.engine.framework.session import Session
 from pgsched.model.apps import App
 from pgsched.model.decisions import AppRow, TaskRow
-from pgsched.model.history import Transitions, WaitEnd
-from pgsched.model.states import AppEvent, TaskEvent, app_path, task_path
+from pgsched.model.history import AppWaitEnd, Transitions, WaitEnd
+from pgsched.model.states import APP_ACTIVE, APP_UNDECIDED, AppEvent, TaskEvent, app_path, task_path
 from pgsched.model.tasks import Task
 
 
@@ -19,7 +19,7 @@ def app_id(app_key: str) -> str:
 
 
 def update_app(session: Session, app: App, **changes: Any) -> None:
-    session.put(replace(app.row, **changes))
+    _put_app(session, replace(app.row, **changes))
     session.changed_apps[app.key] = app
 
 
@@ -36,7 +36,30 @@ def step_app(session: Session, row: AppRow, *events: AppEvent) -> None:
     states = app_path(row.state, events)
     if events:
         session.log(Transitions("app", row.uid, row.namespace, row.id, row.id, states, events))
-    session.put(replace(row, state=states[-1]))
+    _put_app(session, replace(row, state=states[-1]))
+
+
+def follow_wait(session: Session, app: App) -> None:
+    """A group's own wait is recorded while it has no pods, so their coming ends a period and their going begins one."""
+    if (app.row.wait_since is None) == _waits_without_pods(app, app.row):
+        update_app(session, app)
+
+
+def _waits_without_pods(app: App, row: AppRow) -> bool:
+    return bool(row.wait and app.group and not app.live) and (row.state in APP_ACTIVE or row.state in APP_UNDECIDED)
+
+
+def _put_app(session: Session, row: AppRow) -> None:
+    app = session.model.apps[row.key]
+    old, waits = app.row if app.exists else None, _waits_without_pods(app, row)
+    since = old.wait_since if old else None
+    if old and old.wait and since is not None and not (waits and row.wait and row.wait.gist == old.wait.gist):
+        if since < session.now:
+            session.log(AppWaitEnd(old.uid, old.namespace, old.id, old.queue, old.wait, since))
+        since = None
+    if waits and since is None:
+        since = session.now
+    session.put(row if row.wait_since == since else replace(row, wait_since=since))
 
 
 def move_task(session: Session, task: Task, *events: TaskEvent, **changes: Any) -> None:

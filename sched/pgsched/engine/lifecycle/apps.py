@@ -11,11 +11,11 @@ from pgsched.engine.framework.journal import Savepoint
 from pgsched.engine.framework.obstacles import app_obstacle
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.termination import REJECTED, delete_pod
-from pgsched.engine.framework.transitions import app_id, move_app, step_app, update_app
+from pgsched.engine.framework.transitions import app_id, follow_wait, move_app, step_app, update_app
 from pgsched.engine.lifecycle import outcomes, replacements, runs, tasks
 from pgsched.engine.lifecycle.holds import settle_holds
 from pgsched.engine.queue.scheduling_queue import SchedulingQueue
-from pgsched.engine.queue_tree.assignment import assign_queue
+from pgsched.engine.queue_tree.assignment import assign_queue, passed_over
 from pgsched.engine.queue_tree.sync import sweep
 from pgsched.model.apps import App
 from pgsched.model.cluster import Model
@@ -89,6 +89,7 @@ def advance(session: Session, key: str, changed: Collection[Task], tell_plugins:
     replacements.follow(session, app, lost)
     if app.row.wait and app.queue and app.row.admitted_at is not None and not app.pending:
         update_app(session, app, wait=None)
+    follow_wait(session, app)
     if not (live or app.live):
         _retire_if_over(session, app)
     session.wake(app)
@@ -240,7 +241,8 @@ def _seek_queue(session: Session, app: App, row: AppRow, first: bool = False) ->
         events += (_ACCEPT,) if row.gang else (_ACCEPT, _RUN)
         was_admitted = app.group and app.group.admitted
         admitted_at = session.now if recovering or was_admitted or not row.needs_group else None
-        step_app(session, replace(row, queue=answer, wait=None, admitted_at=admitted_at), *events)
+        row = replace(row, queue=answer, wait=None, admitted_at=admitted_at)
+        step_app(session, replace(row, passed_over=passed_over(session, row)), *events)
     elif (
         answer.code is Code.QUEUE_REFUSED
         and session.model.rules(row.dialect).fail_refused

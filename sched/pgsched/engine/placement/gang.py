@@ -7,6 +7,7 @@ from pgsched.engine.framework.attempts import Attempt, Miss
 from pgsched.engine.framework.gangs import is_unready, missing_members, smallest_members
 from pgsched.engine.framework.obstacles import task_obstacle
 from pgsched.engine.framework.pending_tasks import BatchKey, batch_key
+from pgsched.engine.framework.quotas import blocking_quota
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.statement import Statement
 from pgsched.engine.placement.peers import depends_on_choices, peers_of, reads_labels
@@ -27,7 +28,7 @@ def place_gang(session: Session, attempt: Attempt) -> bool:
     """Returns whether it was placed."""
     app = attempt.app
     if short := app.lacks(Status.PENDING, Status.HELD, *app.counting):
-        attempt.hold(Wait(Code.GANG_INCOMPLETE, short[0], have=short[1], need=short[2]))
+        attempt.hold(blocking_quota(session, app) or Wait(Code.GANG_INCOMPLETE, short[0], have=short[1], need=short[2]))
         return False
     members = missing_members(session, app)
     requests = total_of(task.shape.requests for task in members)

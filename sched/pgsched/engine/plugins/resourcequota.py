@@ -1,30 +1,11 @@
 """Admits a group only if its namespace's ResourceQuotas would let all its pods be created."""
 
+from pgsched.engine.framework.quotas import Quotas
 from pgsched.engine.plugin import Plugin, Vote
 from pgsched.engine.shares.admission import Admission
 from pgsched.model.apps import App
-from pgsched.model.cluster import Index, Model
-from pgsched.model.objects import Quota
 from pgsched.model.resources import less, total_of
 from pgsched.model.waits import Code, Wait, shortages
-
-
-class Quotas(Index):
-    kinds = (Quota,)
-
-    def __init__(self, model: Model) -> None:
-        super().__init__(model)
-        self.by_namespace: dict[str, dict[str, Quota]] = {}
-
-    def record_changed(self, old: Quota | None, new: Quota | None) -> None:
-        if old:
-            namespace, _, name = old.key.partition("/")
-            del self.by_namespace[namespace][name]
-            if not self.by_namespace[namespace]:
-                del self.by_namespace[namespace]
-        if new:
-            namespace, _, name = new.key.partition("/")
-            self.by_namespace.setdefault(namespace, {})[name] = new
 
 
 class ResourceQuota(Plugin):

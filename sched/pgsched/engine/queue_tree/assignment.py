@@ -29,13 +29,22 @@ def assign_queue(session: Session, row: AppRow, recovering: bool) -> str | Wait:
     elif rules.placement == "object":
         found = _by_object(model, row, begun=recovering)
     else:
-        found = (rule or _by_namespace)(model, row)
+        found = rule(model, row).queue if rule else _by_namespace(model, row)
     if isinstance(found, str):
         namespace = "" if rules.placement == "object" else row.namespace
         ensure(session, found, dynamic=rule is not None, namespace=namespace)
     elif recovering:
         ensure(session, found := session.registry.fallback_queue or _by_namespace(model, row))
     return found
+
+
+def passed_over(session: Session, row: AppRow) -> str:
+    """Why an app that has just been given its queue is not in the one that it asked for. Empty if it is."""
+    asked, placement = row.asked_queue.lower(), session.model.rules(row.dialect).placement
+    if not asked or placement == "object" or f".{row.queue}".endswith(f".{asked}"):
+        return ""
+    rule = session.registry.queue_rules.get(placement)
+    return rule(session.model, row).passed_over if rule else "no placement rules are configured"
 
 
 def barred(session: Session, app: App) -> Wait | None:

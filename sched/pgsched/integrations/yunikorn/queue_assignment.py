@@ -7,14 +7,24 @@ from pgsched.model.cluster import Model
 from pgsched.model.decisions import AppRow, QueueRow
 from pgsched.model.groups import DEFAULT_QUEUE
 from pgsched.model.objects import Namespace
-from pgsched.model.queue_specs import ANONYMOUS, MAX_DEPTH, QUEUE_NAME, ROOT, PlacementRule, QueueSpec, below, lineage
+from pgsched.model.queue_specs import (
+    ANONYMOUS,
+    MAX_DEPTH,
+    QUEUE_NAME,
+    ROOT,
+    Assignment,
+    PlacementRule,
+    QueueSpec,
+    below,
+    lineage,
+)
 from pgsched.model.waits import Code, Wait
 
 _WITHOUT_RULES = (PlacementRule("provided"),)
 _LAST_RESORT = below(ROOT, DEFAULT_QUEUE)
 
 
-def by_rules(model: Model, row: AppRow) -> str | Wait:
+def by_rules(model: Model, row: AppRow) -> Assignment:
     return _Rules(model, row).decide()
 
 
@@ -33,21 +43,24 @@ class _Rules:
         self.model, self.row = model, row
         self.user = row.user or ANONYMOUS
 
-    def decide(self) -> str | Wait:
+    def decide(self) -> Assignment:
         rules = self.model.config.placement_rules or _WITHOUT_RULES
         if self._spec(_LAST_RESORT):
             rules = (*rules, PlacementRule("fixed", _LAST_RESORT))
         reasons: list[str] = []
+        passed_over = "no earlier placement rule lets the app choose its queue"
         for rule in rules:
             try:
-                return self._usable(self._path(rule))
+                return Assignment(self._usable(self._path(rule)), "" if rule.kind == "provided" else passed_over)
             except _PassedOver as passed:
                 reasons += passed.args
+                if rule.kind == "provided" and passed.args:
+                    [passed_over] = passed.args
             except _Broken as broken:
                 reasons += broken.args
                 break
         detail = "; ".join(dict.fromkeys(reasons)) or "no placement rule applies, and there is no queue root.default"
-        return Wait(Code.QUEUE_REFUSED, self.row.asked_queue[:200], detail)
+        return Assignment(Wait(Code.QUEUE_REFUSED, self.row.asked_queue[:200], detail), detail)
 
     def _spec(self, path: str) -> QueueSpec | None:
         row = self.model.all(QueueRow).get(path)

@@ -29,6 +29,7 @@ from pgsched.store.reads.expressions import (
     same_pod,
     text_of,
     time_of,
+    user_of,
 )
 from pgsched.store.reads.pods import MOST_NAMESAKES, Eviction, Placement
 
@@ -134,7 +135,7 @@ def _live(*of_tasks: Expression) -> Query:
         app.id.label("app"),
         app.body["uid"].astext.label("app_uid"),
         text_of(app.body, "queue").label("queue"),
-        text_of(app.body, "user").label("user_name"),
+        user_of(app.body["user"].astext),
         app.body["dialect"].astext.label("dialect"),
         app.state,
         status.label("status"),
@@ -167,8 +168,9 @@ def _ended() -> Query:
         else_=func.initcap(app.outcome),
     )
     return select(
-        *app["namespace", "app", "app_uid", "queue", "user_name", "dialect", "state", "priority", "failure"],
+        *app["namespace", "app", "app_uid", "queue", "dialect", "state", "priority", "failure"],
         *app["created_at", "started_at", "finished_at", "outcome", "owners"],
+        user_of(app.user_name),
         status.label("status"),
         app.at.label("ended_at"),
     )

@@ -39,6 +39,12 @@ class Scope:
 
 _NAMES = ("namespace", "app", "pod", "pod_uid", "node")
 _UNPLACED_END = "(?:New|Pending|Scheduling) (Rejected|Failed|Killing|Completed)"
+_OF_A_WAIT = "namespace", "app", "started_at", "ended_at", "figures"
+_WAITS = union_all(
+    select(*views.waits.c[(*_OF_A_WAIT, "pod", "pod_uid")]),
+    select(*views.app_waits.c[_OF_A_WAIT], *(cast("", Text).collate("C").label(name) for name in ("pod", "pod_uid"))),
+).subquery()
+"""Those of pods, and of groups that have none."""
 
 
 def _source(at: Expression, facts: Expression, **renamed: Expression) -> Query:
@@ -56,7 +62,7 @@ def _facts(*columns: Expression) -> Expression:
 def _sources() -> dict[str, Query]:
     leader, config, node = tables.leader_history.c, tables.config_history.c, views.node_changes.c
     app, task, arrival = tables.app_step_history.c, tables.task_history.c, tables.arrival_history.c
-    wait, placement, eviction = views.waits.c, views.placements.c, views.preemptions.c
+    wait, placement, eviction = _WAITS.c, views.placements.c, views.preemptions.c
     release = tables.placement_history.c
     changes_state = func.split_part(app.states, " ", 1) != func.substring(app.states, r"\w+$")
     ending = func.substring(task.states, _UNPLACED_END).label("state")
@@ -99,7 +105,7 @@ def _latest_of(kind: str, scope: Scope, limit: int) -> Query:
     query = _SOURCES[kind].where(*between(event.at, scope.since, scope.until), *named)
     if kind == "waiting" and scope.since:
         # A wait ends after it starts, and saying so lets the index on its end serve.
-        query = query.where(views.waits.c.ended_at.is_(None) | (views.waits.c.ended_at >= scope.since))
+        query = query.where(_WAITS.c.ended_at.is_(None) | (_WAITS.c.ended_at >= scope.since))
     if kind == "ended" and scope.app:
         # This table has no index by app, and an app's own events tell how it ended.
         query = query.where(false())

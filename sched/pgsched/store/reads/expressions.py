@@ -23,6 +23,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB, JSONPATH
 
+from pgsched.model.queue_specs import ANONYMOUS
 from pgsched.store import tables
 from pgsched.store.reads import Query
 
@@ -67,6 +68,10 @@ def same_pod(one: FromClause, other: FromClause) -> Expression:
 
 def text_of(body: Expression, field: str, default: str = "") -> Expression:
     return func.coalesce(body[field].astext, default)
+
+
+def user_of(name: Expression) -> Expression:
+    return func.coalesce(func.nullif(name, ""), ANONYMOUS).label("user_name")
 
 
 def time_of(body: Expression, field: str) -> Expression:

@@ -2,11 +2,14 @@
 
 from sqlalchemy import BigInteger, Double, Integer, Text, case, cast, func, literal, select, true, union
 
-from pgsched.model.decisions import AppRow
+from pgsched.model.decisions import AppRow, QueueRow
+from pgsched.model.resources import Resources
 from pgsched.store import tables
 from pgsched.store.connection import Connection
-from pgsched.store.reads import Row, fetch
+from pgsched.store.reads import Row, bodies, fetch, scalar
 from pgsched.store.reads.expressions import Expression, below, entries, is_waiting, page, priority_of
+
+ANY_USER = "*"
 
 
 class Holder(Row, frozen=True):
@@ -66,3 +69,48 @@ def holders_in_queue(connection: Connection, queue: str, resource: str, limit: i
         .order_by(amount.desc(), held.namespace, name)
     )
     return fetch(connection, Holder, page(query, limit))
+
+
+def used_in_queue(connection: Connection, queue: str, resource: str, user: str = "") -> int:
+    """By all the apps below it, by those of one user, or by those that have `ANY_USER`."""
+    body = tables.allocations.c.body
+    query = select(func.sum(cast(body["requests"][resource], BigInteger))).where(below(body["queue"].astext, queue))
+    if user:
+        query = query.where(body.has_key("user") if user == ANY_USER else body["user"].astext == user)
+    return int(scalar(connection, query) or 0)
+
+
+def queue(connection: Connection, path: str) -> QueueRow | None:
+    query = select(tables.queues.c.body).where(tables.queues.c.key == path)
+    return next(iter(bodies(connection, QueueRow, query)), None)
+
+
+class Counted(Row, frozen=True):
+    """What one app's placeholders, or its own pods, count for in a ResourceQuota."""
+
+    name: str
+    placeholders: bool
+    amount: int
+
+
+def holders_in_namespace(connection: Connection, namespace: str, resource: str, limit: int) -> list[Counted]:
+    """Those whose live pods, placed or not, ask for the most of a resource."""
+    task, pod = tables.tasks.c, tables.pods.c
+    name = func.substr(task.app, func.length(task.namespace) + 2).label("name")
+    placeholders = pod.body["member"].has_key("placeholder").label("placeholders")
+    amount = func.sum(cast(pod.body["requests"][resource], BigInteger)).label("amount")
+    query = (
+        select(name, placeholders, amount)
+        .where(task.namespace == namespace, pod.key == task.key, pod.body["requests"].has_key(resource))
+        .group_by(name, placeholders)
+        .order_by(amount.desc(), name)
+    )
+    return fetch(connection, Counted, page(query, limit))
+
+
+def placeholder_requests(connection: Connection, namespace: str, app_id: str) -> list[Resources]:
+    """Each size among an app's live placeholders."""
+    task, pod = tables.tasks.c, tables.pods.c
+    its = task.namespace == namespace, task.app == f"{namespace}/{app_id}", pod.key == task.key
+    query = select(pod.body["requests"]).where(*its, pod.body["member"].has_key("placeholder"))
+    return bodies(connection, Resources, query.distinct())

@@ -5,7 +5,6 @@ from collections import defaultdict
 from pgsched.explain.nodes import NodeUse
 from pgsched.integrations.wording import sentence
 from pgsched.model.decisions import AppRow
-from pgsched.model.queue_specs import ANONYMOUS
 from pgsched.model.resources import less, total_of
 from pgsched.model.waits import LACK_OF_ROOM
 from pgsched.store.connection import Connection
@@ -54,7 +53,7 @@ def _application(app: App) -> Json:
         startTime=nanos(app.started_at) // 10**6,
         finishedTime=nanos(app.ended_at),
         applicationState=state,
-        user=app.user_name or ANONYMOUS,
+        user=app.user_name,
         rejectedMessage=state == "Rejected" and (app.failure or "").removeprefix(_REJECTED),
         stateLog=[{"time": nanos(at), "applicationState": name} for at, name in steps if at],
     )

@@ -13,7 +13,10 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
+from msgspec.structs import replace
+
 from pgsched.engine.framework.allocations import EFFECT_LIFE_S
+from pgsched.engine.framework.quotas import blocking_quota
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.termination import delete_pod, fail_app
 from pgsched.engine.framework.transitions import move_app, move_task, update_app
@@ -52,6 +55,14 @@ class PlaceholderGangs(Plugin):
         why = row.gang and _never_fits(row.gang, queue)
         return Wait(Code.QUEUE_REFUSED, queue.path, why) if why else None
 
+    def job_valid(self, app: App) -> Wait | None:
+        """While the API server refuses some placeholders, that is what the others wait for."""
+        if app.row.state is not AppState.RESERVING or not app.lacks(Status.PENDING, Status.HELD, Status.PLACED):
+            return None
+        waits = (task.row.wait for task in _own_pods(app) if task.row and task.row.wait)
+        refusal = next((wait for wait in waits if wait.detail.startswith(NO_PLACEHOLDER)), None)
+        return refusal and (blocking_quota(self.session, app) or replace(refusal, also=()))
+
     def advance(self, app: App) -> None:
         row = app.row
         if row.wait and row.wait.code is Code.INVALID:
@@ -89,10 +100,12 @@ class PlaceholderGangs(Plugin):
         app = self.model.apps.get(refusal.app)
         if refusal.effect == CreatePlaceholder.__name__ and app and app.exists and app.row.state is AppState.RESERVING:
             note = f"{NO_PLACEHOLDER}: {refusal.answer.replace(refusal.target.name, '...')}"
-            wait = Wait(Code.PLACEHOLDERS, app.row.id, note)
+            quota = blocking_quota(self.session, app)
+            wait = Wait(Code.PLACEHOLDERS, app.row.id, note, also=(quota,) if quota else ())
             for task in _own_pods(app):
                 if task.row and task.row.wait != wait and not task.allocation:
                     tell(self.session, task, wait)
+                    self.session.wake(app)
                     announce(self.session, app, "PlaceholderCreateFailed", f"keeps trying, but {note}", warning=True)
 
     def _begin(self, app: App, gang: PodSet) -> None:
