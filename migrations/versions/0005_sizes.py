@@ -14,6 +14,7 @@ TABLES = f"""
     ALTER TABLE sched.lease ADD pods_seen_at timestamptz;
     UPDATE sched.lease SET pods_seen_at = renewed_at;
     ALTER TABLE sched.placement_history ADD resized_at timestamptz, ADD estimated boolean NOT NULL DEFAULT false;
+    CREATE INDEX placement_history_estimated ON sched.placement_history (at) WHERE estimated;
 
     CREATE TABLE sched.size_history (
         at timestamptz NOT NULL, since timestamptz NOT NULL, {", ".join(f"{name} {NAME}" for name in NAMES)},

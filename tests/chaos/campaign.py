@@ -39,6 +39,8 @@ def run(names, seed, logs, *, bug=None, patience_s=120):
         "bindings": rig.ledger.bindings,
         "placeholders": sum(pod.is_placeholder for pod in pods),
         "evictions": sum(pod.evicted_at is not None for pod in pods),
+        "bills checked": len(rig.bills),
+        "bills with an estimated end": sum(bill.estimated for bill in rig.bills.values()),
         "gangs cut off while binding": rig.gangs_cut_off[Job.is_half_bound],
         "gangs cut off while being evicted": rig.gangs_cut_off[Job.is_half_evicted],
         "gaps in the observer's watch": rig.ledger.gaps,
@@ -56,6 +58,7 @@ def _inflict(rig, names):
             FAULTS[name][0](rig, leader, standby)
             rig.wait_for_bindings()
             rig.pair()
+            rig.ledger.faults.append((began, time.time()))
             rig.wait_for_bindings(rig.random.randint(1, 4))
         finally:
             print(f" {time.time() - began:5.1f} s", flush=True)

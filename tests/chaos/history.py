@@ -5,10 +5,15 @@ from dataclasses import dataclass, field
 
 from psycopg.rows import namedtuple_row
 
+from chaos.bills import false_bills
 from chaos.ledger import POD_GROUP
 
 _QUERIES = {
     "placements": "SELECT pod, pod_uid, node, chosen_by, bound_at, released_at, release_reason FROM audit.placements",
+    "bills": """SELECT pod_uid, min(started_at) AS started_at, bool_or(estimated) AS estimated,
+                    CASE count(ended_at) WHEN count(*) THEN max(ended_at) END AS ended_at,
+                    sum((requests -> 'cpu')::float8 / 1000 * date_part('epoch', ended_at - started_at)) AS core_seconds
+                FROM audit.sizes GROUP BY 1""",
     "preemptions": "SELECT victim_pod, victim_uid, preemptor_uid, reprieve FROM audit.preemptions",
     "late_cycles": """SELECT cycle_id, epoch, newest
                       FROM (SELECT *, max(epoch) OVER (ORDER BY cycle_id) AS newest FROM audit.cycles) c
@@ -20,6 +25,7 @@ _QUERIES = {
 @dataclass
 class History:
     placements: set = field(default_factory=set)
+    bills: set = field(default_factory=set)
     preemptions: set = field(default_factory=set)
     late_cycles: set = field(default_factory=set)
     repairs: set = field(default_factory=set)
@@ -46,6 +52,7 @@ def differences(ledger, kept, lost):
     ever = kept | lost
     yield from _unfinished(ledger)
     yield from _false_placements(ledger, kept.placements, {row.victim_uid for row in lost.preemptions})
+    yield from false_bills(ledger, ever.bills)
     decided = {(row.pod_uid, row.node) for row in ever.placements if row.chosen_by != "adopted"}
     preemptions = defaultdict(list)
     for row in ever.preemptions:

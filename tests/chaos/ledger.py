@@ -1,15 +1,24 @@
 """What has happened to every pod, by the API server's account alone, and the rules that hold at every moment."""
 
+import time
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 PLAIN, POD_GROUP, PLACEHOLDERS = "pod", "gang", "spark"
 JOB_LABEL = "chaos/job"
 
 
+class Moment(NamedTuple):
+    """By the observer's clock: when its watch was last known to be whole before an event, and when the event came."""
+
+    earliest: float
+    latest: float
+
+
 @dataclass(eq=False)
 class Pod:
-    """Times are steps of the ledger, which follow the API server's order of events."""
+    """Whole numbers are steps of the ledger, which follow the API server's order of events."""
 
     name: str
     job: "Job"
@@ -22,6 +31,8 @@ class Pod:
     """It has ended or gone, and so takes no room."""
     vanished: bool = False
     """It went while the watch was broken, so its last moments are unknown."""
+    began: Moment | None = None
+    ended: Moment | None = None
 
 
 @dataclass(eq=False)
@@ -74,6 +85,12 @@ class Ledger:
         self.bindings = 0
         self.gaps = 0
         self.violations = []
+        self.faults = []
+        """When each began, and when pods were being bound again."""
+        self.lost_at = 0.0
+        """When the database last lost commits."""
+        self.broken_at = None
+        """When the watch broke, until it has caught up."""
 
     def see(self, change, found):
         self.step += 1
@@ -89,6 +106,7 @@ class Ledger:
             if not (pod.is_leaving or pod.is_placeholder or pod.job.ended_at is not None):
                 pod.evicted_at = self.step  # History will have to account for it.
             pod.vanished = pod.is_leaving = pod.is_over = True
+            pod.ended = pod.ended or self._moment()
         for found in listed:
             self._note(found, gone=False)
         self._judge()
@@ -99,6 +117,10 @@ class Ledger:
     def jobs_where(self, condition):
         return [job for job in {pod.job for pod in self.present()} if condition(job)]
 
+    def _moment(self):
+        now = time.time()
+        return Moment(self.broken_at or now, now)
+
     def _note(self, found, gone):
         metadata, status = found["metadata"], found["status"]
         uid, name = metadata["uid"], metadata["name"]
@@ -108,7 +130,7 @@ class Ledger:
             job.pods.append(self.pods[uid])
         pod = self.pods[uid]
         if not pod.node and (node := found["spec"].get("nodeName")):
-            pod.node, pod.bound_at = node, self.step
+            pod.node, pod.bound_at, pod.began = node, self.step, self._moment()
             self.bindings += 1
         if not pod.is_leaving and (gone or "deletionTimestamp" in metadata):
             pod.is_leaving = True
@@ -119,6 +141,8 @@ class Ledger:
         if status["phase"] == "Failed" and not (pod.is_leaving and pod.node):  # a kubelet fails the pods that it stops
             self.violations.append(f"pod {name} is lost: it was failed with {status.get('reason')}")
         pod.is_over = gone or status["phase"] in ("Succeeded", "Failed")
+        if pod.is_over and not pod.ended:
+            pod.ended = self._moment()
         if gone:
             del self._present[uid]
 

@@ -9,6 +9,7 @@ import time
 import urllib3
 
 _PODS = "/api/v1/namespaces/default/pods"
+_WATCH_S = 2
 
 
 class Observer:
@@ -24,12 +25,17 @@ class Observer:
             timeout=60,
         )
         self.changed = threading.Condition()
+        self._has_ended_cleanly = False
 
     def run(self, stopping):
         version = None
         with self._http, self._trace_path.open("w", buffering=1) as self._trace:
             while not stopping.is_set():
+                began = time.time()
                 version = self._watch(version) if version else self._list()
+                is_whole = version and self._has_ended_cleanly and time.time() - began >= _WATCH_S - 0.5
+                with self.changed:
+                    self._ledger.broken_at = None if is_whole else self._ledger.broken_at or began
                 stopping.wait(0.05)
 
     def _list(self):
@@ -47,7 +53,8 @@ class Observer:
 
     def _watch(self, version):
         """Returns the version to go on from, or None if the server no longer has what followed it."""
-        query = {"watch": 1, "resourceVersion": version, "timeoutSeconds": 2, "allowWatchBookmarks": 1}
+        query = {"watch": 1, "resourceVersion": version, "timeoutSeconds": _WATCH_S, "allowWatchBookmarks": 1}
+        self._has_ended_cleanly = False
         with contextlib.suppress(urllib3.exceptions.HTTPError, json.JSONDecodeError):
             reply = self._http.request("GET", self._url, fields=query, preload_content=False)
             if reply.status != 200:
@@ -64,6 +71,7 @@ class Observer:
                         self._ledger.see(change, pod)
                         self.changed.notify_all()
                     self._record(change, pod)
+            self._has_ended_cleanly = True
         return version
 
     def _record(self, change, pod):

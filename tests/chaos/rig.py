@@ -67,6 +67,8 @@ class Rig:
         self._lost = History()
         self.dumps = []
         self.gangs_cut_off = Counter()
+        self.bills = {}
+        """By UID: those of ended pods that an audit has checked."""
 
     def __enter__(self):
         with contextlib.ExitStack() as cleanup:
@@ -136,6 +138,7 @@ class Rig:
         """The database is about to lose `history`, or the end of it."""
         self._lost |= history
         with self._observer.changed:
+            self.ledger.lost_at = time.time()
             for pod in self.ledger.present():
                 pod.job.forgotten = True
 
@@ -147,6 +150,7 @@ class Rig:
             at_rest, history = self._workload.is_at_rest, self._history()
             with self._observer.changed:
                 found[:] = itertools.islice(dict.fromkeys(differences(self.ledger, history, self._lost)), 10)
+            self.bills |= {bill.pod_uid: bill for bill in history.bills | self._lost.bills if bill.ended_at}
             return at_rest and not found
 
         self._workload.draining = True

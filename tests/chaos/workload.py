@@ -10,7 +10,7 @@ import urllib3
 
 from chaos.ledger import JOB_LABEL, PLACEHOLDERS, PLAIN, POD_GROUP, Job
 from pgsched.sandbox import objects as k
-from pgsched.sandbox import volcano
+from pgsched.sandbox import pod_status, volcano
 from pgsched.sandbox.client import ApiError, ignoring
 
 CPUS_BY_NODE = {f"node-{index}": 4 for index in range(4)}
@@ -106,11 +106,15 @@ class Workload:
         job, client = run.job, self._client
         for name in (f"{job.name}-{index}" for index in range(run.created)):
             if run.succeeds and job.is_whole:
-                self._insist(client.patch, "Pod", name, {"status": {"phase": "Succeeded"}}, status=True, done=404)
+                self._insist(self._succeed, name, done=404)
             self._insist(client.delete, "Pod", name, grace_s=None, done=404)
         if job.kind == POD_GROUP:
             self._insist(client.delete, "PodGroup", job.name, done=404)
         self._runs.remove(run)
+
+    def _succeed(self, name):
+        if pod := self._client.get("Pod", name):
+            self._client.patch("Pod", name, {"status": pod_status.ended(pod, time.time(), 0)}, status=True)
 
     def _insist(self, call, *arguments, done, **options):
         """Through any outage of the API server. The status `done` means that an earlier try has worked."""

@@ -9,7 +9,17 @@ import pytest
 
 from pgsched.model.config import ACTIVE, Config
 from pgsched.model.decisions import Allocation, TaskRow
-from pgsched.model.history import AppEnd, Arrival, NodeChange, Preemption, Release, Reprieve, Transitions, WaitEnd
+from pgsched.model.history import (
+    AppEnd,
+    Arrival,
+    NodeChange,
+    Preemption,
+    Release,
+    Reprieve,
+    Resize,
+    Transitions,
+    WaitEnd,
+)
 from pgsched.model.plan import Plan
 from pgsched.model.pods import Pod
 from pgsched.model.records import Changes
@@ -141,3 +151,21 @@ def test_a_clock_that_jumps_ahead_drops_nothing(replica, sql, database_url):
     replica().lead().save(Plan(now, history=[Arrival(pod("p"))]))
     with connect(database_url) as connection:
         assert keep_house(connection, now + 3650 * DAY, timedelta(90)) == []
+
+
+def test_sizes_are_summed_and_a_late_end_is_taken_out_of_the_totals(replica, sql, database_url):
+    leader, large = replica().lead(), allocation("p", LONG_AGO, cpu=4000)
+    small = msgspec.structs.replace(large, requests={"cpu": 1000}, resized_at=LONG_AGO + HOUR / 2)
+    sql("UPDATE sched.usage_mark SET summed_until = %s", [at(LONG_AGO)])
+    sql("UPDATE sched.lease SET pods_seen_at = %s", [at(LONG_AGO + 5.5 * HOUR)])
+    leader.save(Plan(small.resized_at, Changes([app(), task("p"), small]), history=[Resize(large, small.resized_at)]))
+    with connect(database_url) as connection:
+        keep_house(connection, LONG_AGO + 8 * DAY, timedelta(90))
+    assert sql("SELECT summed_until FROM sched.usage_mark") == [(at(LONG_AGO + 5 * HOUR),)], "the rest was not watched"
+
+    late = ending(small, LONG_AGO + 30 * DAY)
+    late.history = [Release(small, "succeeded", LONG_AGO + 2.25 * HOUR)]
+    leader.save(late)
+    hours = "SELECT resource_seconds / 3600 FROM {} WHERE resource = 'cpu' AND resource_seconds > 0 ORDER BY hour"
+    for source in ("audit.usage", "audit.usage_between('2000-01-01', now())"):
+        assert sql(hours.format(source)) == [(2.5,), (1,), (0.25,)]

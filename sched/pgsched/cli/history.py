@@ -31,7 +31,7 @@ def history(
         list[str] | None,
         typer.Option(
             metavar="KIND,...",
-            help="Only these: app, arrived, waiting, started, evicted, released, ended, node, config, leader.",
+            help="Only these: app, arrived, waiting, started, resized, evicted, released, ended, node, config, leader.",
         ),
     ] = None,
     since: reading.Since = None,

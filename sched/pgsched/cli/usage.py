@@ -6,8 +6,9 @@ import typer
 
 from pgsched.cli import reading
 from pgsched.cli.database import DatabaseUrl, snapshot
+from pgsched.cli.messages import note
 from pgsched.cli.output import Format, Output, records, table
-from pgsched.explain.words import in_order, is_bytes, moment
+from pgsched.explain.words import count, in_order, is_bytes, moment
 from pgsched.model.resources import CPU, PODS
 
 
@@ -34,7 +35,10 @@ def usage(
     with snapshot(database_url) as (connection, now):
         start, end = reading.period(since or "7d", until, now)
         totals = read.totals(connection, start, min(end, now), groups, namespace)
+        estimated = read.estimated_ends(connection, start, end, namespace)
         hint = "" if totals else reading.namespace_hint(connection, namespace)
+    if estimated:
+        note(f"The end of {count(estimated, 'pod')} is estimated, and may have been later: see audit.placements.")
     ranked = sorted(totals.items(), key=lambda item: (-item[1].get(CPU, 0), item[0]))
     if not output.is_for_people:
         records((*groups, "resource_seconds"), ((*group, seconds) for group, seconds in ranked), output)

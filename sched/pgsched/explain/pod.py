@@ -13,6 +13,10 @@ from pgsched.store.reads import apps, pods
 from pgsched.store.reads.pods import Eviction, Placement, PodRun, Waited
 
 _ENDINGS = {"succeeded": "succeeded", "failed": "failed", "deleted": "was deleted", "killed": "was killed"}
+_ESTIMATED = (
+    "Its end is estimated. It came while pgsched was not watching, and the cluster has no time for it, "
+    "so this is the last moment that the pod was known to run."
+)
 _FRESH_S = 30
 _MOST_MEMBERS = 2000
 
@@ -42,6 +46,8 @@ def tell(connection: Connection, run: PodRun, now: datetime) -> Explanation:
         _explain_wait(connection, told, run, wait, now)
     if told.status in ("killed", "failed") and not (placement and placement.release_reason == "failed"):
         told.add("Why it ended", _failure(connection, run))
+    if placement and placement.estimated:
+        told.add("Note", _ESTIMATED)
     for each in evictions[:5]:
         told.add("Why it was evicted" if each is eviction else "Spared", *decisions.eviction_lines(each))
     if placement:

@@ -94,9 +94,16 @@ def _released(event: Event) -> str:
     reason, bound_at = event.facts["reason"], event.facts["bound_at"]
     if bound_at is None:
         return f"Gave up its room before it bound ({reason})."
-    return (
-        f"{_RELEASES.get(reason, f'Released ({reason})')} after {between(datetime.fromisoformat(bound_at), event.at)}."
-    )
+    ran = between(datetime.fromisoformat(bound_at), event.at)
+    estimated = " (estimated: it was last known to run then)" if event.facts["estimated"] else ""
+    return f"{_RELEASES.get(reason, f'Released ({reason})')} after {ran}{estimated}."
+
+
+def _resized(event: Event) -> str:
+    facts = event.facts
+    held, queue = amounts(facts["requests"]) or "no requests", facts["queue"] or "none"
+    ran = between(datetime.fromisoformat(facts["since"]), event.at)
+    return f"Resized or moved, after {ran} with {held} in queue {queue}."
 
 
 def _app(event: Event) -> str:
@@ -126,6 +133,7 @@ _WORDINGS: dict[str, Callable[[Event], str]] = {
     "arrived": _arrived,
     "waiting": lambda e: sentence(msgspec.convert(e.facts["figures"], Wait)),
     "started": lambda e: "Found already bound." if e.facts["chosen_by"] == "adopted" else "Bound.",
+    "resized": _resized,
     "evicted": _evicted,
     "released": _released,
     "ended": lambda e: f"{_ENDINGS[e.facts['state']]} before it had room.",

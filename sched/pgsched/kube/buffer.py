@@ -37,9 +37,11 @@ class Buffer:
             self._digests[key] = digest
             self._records[key] = record
 
-    def drop(self, key: str) -> None:
+    def drop(self, key: str, last: Record | None = None) -> None:
         if self._digests.pop(key, None) is not None or not self._knows_all:
             self._records[key] = None
+            if last is not None:
+                self._open().deleted[key] = last
 
     def keep_only(self, keys: set[str]) -> None:
         """End a relist."""
@@ -53,6 +55,11 @@ class Buffer:
         if self._records or caught_up or bookmark:
             self._open().caught_up |= caught_up
             self._wake()
+
+    @property
+    def holds_catch_up(self) -> bool:
+        """Whether the batch that reaches the present has yet to be taken."""
+        return self._batch is not None and self._batch.caught_up
 
     async def room(self) -> None:
         while len(self._records) >= CAPACITY:

@@ -182,7 +182,7 @@ class Informer:
             if (found := decoded(self._watched, event.object)) is None:
                 lost_a_delete |= event.type == "DELETED"
             elif event.type == "DELETED":
-                self._buffer.drop(found[0])
+                self._buffer.drop(*found)
             else:
                 self._buffer.put(*found)
         if lost_a_delete:

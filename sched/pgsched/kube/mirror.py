@@ -14,10 +14,10 @@ class Mirror:
     def __init__(self, client: Client, watched: Sequence[Watched], checkpoints: Mapping[str, str]) -> None:
         """A collection without a checkpoint is listed."""
         self._changed = asyncio.Event()
-        self._buffers = [Buffer(each, self._changed.set) for each in watched]
+        self._buffers = {each.name: Buffer(each, self._changed.set) for each in watched}
         self._informers = {
-            each.name: Informer(client, each, buffer, checkpoints.get(each.name, ""))
-            for each, buffer in zip(watched, self._buffers, strict=True)
+            each.name: Informer(client, each, self._buffers[each.name], checkpoints.get(each.name, ""))
+            for each in watched
         }
 
     async def run(self) -> None:
@@ -38,11 +38,15 @@ class Mirror:
         """
         await self._changed.wait()
         self._changed.clear()
-        return [batch for buffer in self._buffers if (batch := buffer.take())]
+        return [batch for buffer in self._buffers.values() if (batch := buffer.take())]
 
     def live(self) -> set[str]:
         """The collections whose watch is open and has caught up."""
         return {name for name, informer in self._informers.items() if informer.live}
+
+    def is_current(self, name: str) -> bool:
+        """Whether the batches taken so far bring this collection up to the present."""
+        return self._informers[name].live and not self._buffers[name].holds_catch_up
 
     def problems(self) -> dict[str, str]:
         return {name: informer.problem for name, informer in self._informers.items() if informer.problem}

@@ -1,7 +1,7 @@
 """What the dialects tell the Kubernetes client: which collections to mirror, and how to carry out an effect."""
 
 from collections.abc import Callable, Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import msgspec
@@ -46,6 +46,8 @@ class Batch:
     """Ends a relist: the keys of all that exists. The collection's other rows are to be dropped."""
     caught_up: bool = False
     """With this batch stored, the mirror has reached the present."""
+    deleted: dict[str, Record] = field(default_factory=dict)
+    """By key: what the watch showed of the dropped objects as they went."""
 
 
 JSON = "application/json"

@@ -143,3 +143,10 @@ class Allocation(Record, frozen=True):
     evicted_for: str = ""
     """The app that gains from its eviction."""
     evicted_at: float | None = None
+    resized_at: float | None = None
+    """When its requests, app or queue last changed. What it was until then is in history."""
+
+    @property
+    def sized_at(self) -> float | None:
+        """Since when it has run as it does now."""
+        return self.resized_at or self.bound_at

@@ -1,4 +1,4 @@
-"""What a cycle adds to history. Every entry happened at its plan's time."""
+"""What a cycle adds to history. Every entry happened at its plan's time, unless it has a time of its own."""
 
 from typing import Literal
 
@@ -46,6 +46,14 @@ class Release(Entry, frozen=True):
     """Set if the news came late. Otherwise it ended at its plan's time."""
     estimated: bool = False
     """The cluster has no time for the end, so `ended_at` is the last moment that the pod was known to run."""
+
+
+class Resize(Entry, frozen=True):
+    """The end of a period for which a bound pod had one size, app and queue."""
+
+    allocation: Allocation
+    """As it was until then."""
+    ended_at: float
 
 
 class WaitEnd(Entry, frozen=True):

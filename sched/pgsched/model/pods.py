@@ -136,6 +136,15 @@ def stand_in(pod: Pod, reason: str) -> Pod:
     )  # fmt: skip
 
 
+class LateNews(Record, frozen=True):
+    """By UID: what a pod's row does not say of its end or resize. The cycle that records that deletes this."""
+
+    seen_at: float | None = None
+    """Set if it happened while nobody watched: the last moment at which the pod was known to be as before."""
+    last: Pod | None = None
+    """The pod as it ended or was deleted. None if it still runs, or if a list no longer had it."""
+
+
 class DaemonSet(Record, frozen=True):
     """By `namespace/name`."""
 

@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from pgsched.model.api import Batch, Watched
 from pgsched.model.cluster import Model
+from pgsched.model.decisions import TaskRow
 from pgsched.model.history import Entry, NodeChange
 from pgsched.model.nodes import Node
-from pgsched.model.pods import Pod
+from pgsched.model.pods import LateNews, Pod
 from pgsched.model.records import Changes, Record, RecordId
 
 
@@ -21,6 +22,10 @@ class Facts:
     listed: dict[Watched, set[str]] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
     caught_up: set[str] = field(default_factory=set)
+    deleted: dict[str, Record] = field(default_factory=dict)
+    """By UID: the pods that have gone, as the watch last showed them."""
+    unwatched_since: float | None = None
+    """Set if they may have happened at any time since then, rather than just now."""
 
     def __bool__(self) -> bool:
         return bool(self.versions)
@@ -30,6 +35,8 @@ class Facts:
         for record in batch.changes.puts:
             self.rows[watched.kind, record.key] = record
         self.rows.update(dict.fromkeys(batch.changes.drops))
+        if watched.kind is Pod:
+            self.deleted |= batch.deleted
         if batch.listed is not None:
             self.listed[watched] = batch.listed
             self.rows.update(dict.fromkeys(_strays(watched, batch.listed, self._keys(watched.kind))))
@@ -48,12 +55,35 @@ class Facts:
         rows.update(self.rows)
         changes = Changes()
         for (kind, key), record in rows.items():
+            if kind is Pod and (news := self._late_news(model, key, record)):
+                changes.puts.append(news)
             if record != model.all(kind).get(key):
                 if record is None:
                     changes.drops.append((kind, key))
                 else:
                     changes.puts.append(record)
         return changes
+
+    def _late_news(self, model: Model, uid: str, record: Record | None) -> LateNews | None:
+        """Only where the record would be wrong without it: of most pods, the row says all."""
+        since = self.unwatched_since
+        if record is not None and since is None:
+            return None
+        old, last = model.all(Pod).get(uid), record or self.deleted.get(uid)
+        has_task = uid in model.all(TaskRow)
+        if old and old.ended:
+            return None
+        if not isinstance(last, Pod):
+            return LateNews(uid, since) if has_task and old and since is not None else None
+        if record and not last.ended:
+            return LateNews(uid, since) if has_task and old and old.requests != last.requests else None
+        if not (last.member and last.node):
+            return None
+        if has_task:
+            is_news = since is not None or last.ended or not (old and old.node)
+        else:
+            is_news = since is not None and (last.started_at or 0) + 1 > since
+        return LateNews(uid, since, last) if is_news else None
 
 
 def _strays(watched: Watched, listed: set[str], keys: Iterable[str]) -> list[RecordId]:

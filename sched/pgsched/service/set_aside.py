@@ -19,6 +19,7 @@ from pgsched.model.history import (
     Preemption,
     Release,
     Reprieve,
+    Resize,
     Transitions,
     WaitEnd,
 )
@@ -126,7 +127,7 @@ def name_of(item: object) -> str:
             return f"{item.namespace}/{item.pod}"
         case AppWaitEnd():
             return f"{item.namespace}/{item.app}"
-        case Arrival(pod=inner) | Release(allocation=inner) | AppEnd(app=inner):
+        case Arrival(pod=inner) | Release(allocation=inner) | Resize(allocation=inner) | AppEnd(app=inner):
             return name_of(inner)
         case Effect():
             return f"{item.target.namespace}/{item.target.name}".lstrip("/")

@@ -40,6 +40,8 @@ _INBOX_ROWS = 5000
 _LONGEST_WRITE_S, _LONGEST_DECISION_S = 30, 120
 _HOUSEKEEPING_S, _FIRST_HOUSEKEEPING_S = 600, 60
 _DRAIN_S = 0.2
+_GAP_S = 3
+"""If pods were last known longer ago than this, news of them is not taken to be of the present."""
 
 
 class Term:
@@ -75,6 +77,8 @@ class Term:
         self._due_at: float | None = 0.0
         self._back_pressure = BackPressure(self._sender.backlogs)
         self._revision = 0
+        self._pods_seen_at: float | None = None
+        """The last moment at which the stored pods were known to be the cluster's."""
 
     async def run(self) -> None:
         """Until cancelled, or until it raises. The database session must hold the lock."""
@@ -82,6 +86,7 @@ class Term:
         shared = to_json(replace(options.installation, instance=""))
         won = await database.lock.call(database.candidate.take_over, self._vitals.instance, options.version, shared)
         log.info("leading", epoch=won.epoch, cause=won.cause)
+        self._pods_seen_at = won.pods_seen_at
         self._vitals.epoch, self._vitals.unsent = won.epoch, self._sender.pending
         scope = hashlib.sha256(f"{options.version} {shared}".encode()).hexdigest()[:16]
         try:
@@ -112,7 +117,9 @@ class Term:
         while True:
             await asyncio.sleep(leadership.HEARTBEAT_S)
             live, waiting_for = self._mirror.live(), "; ".join(self.missing())
-            if await database.lock.call(database.candidate.renew, live, waiting_for, self._revision):
+            if await database.lock.call(
+                database.candidate.renew, live, waiting_for, self._revision, self._pods_seen_at
+            ):
                 self._inbox.has_requests = True
                 self._cycle.wake()
 
@@ -160,15 +167,18 @@ class Term:
             self._cycle.wake(pause_s)
             return
         self._behind -= self._inbox.facts.caught_up
-        decide = not self._behind
-        if not (self._inbox or (decide and self._due_at is not None and self._due_at <= time.time())):
-            self._wake_when_due()
-            return
-        inbox, self._inbox = self._inbox, Inbox()
-        self._inbox_taken.set()
-        self._back_pressure.cycle_began()
-        self._act_on(await self._supervised(inbox, decide))
-        self._back_pressure.cycle_ended()
+        decide, now = not self._behind, time.time()
+        is_current = decide and self._mirror.is_current("pods")
+        if self._inbox or (decide and self._due_at is not None and self._due_at <= now):
+            inbox, self._inbox = self._inbox, Inbox()
+            self._inbox_taken.set()
+            if not decide or now - (self._pods_seen_at or now) > _GAP_S:
+                inbox.facts.unwatched_since = self._pods_seen_at
+            self._back_pressure.cycle_began()
+            self._act_on(await self._supervised(inbox, decide))
+            self._back_pressure.cycle_ended()
+        if is_current:
+            self._pods_seen_at = now
         self._wake_when_due()
 
     def _wake_when_due(self) -> None:

@@ -19,7 +19,7 @@ from pgsched.model.groups import Group
 from pgsched.model.kinds import KINDS
 from pgsched.model.nodes import Node
 from pgsched.model.objects import Kill
-from pgsched.model.pods import Pod
+from pgsched.model.pods import LateNews, Pod
 from pgsched.model.records import Changes, Record
 from pgsched.model.replacements import Replacement
 from pgsched.model.reservations import Reservation, Straggler
@@ -28,7 +28,19 @@ from pgsched.simulator import BadInput
 from pgsched.simulator.workload import Submission, Workload
 
 # The engine makes these anew under whichever configuration is tried.
-_DECIDED = (Allocation, AppRow, QueueRow, TaskRow, Refusal, Kill, Outlook, Replacement, Reservation, Straggler)
+_DECIDED = (
+    Allocation,
+    AppRow,
+    QueueRow,
+    TaskRow,
+    Refusal,
+    Kill,
+    LateNews,
+    Outlook,
+    Replacement,
+    Reservation,
+    Straggler,
+)
 
 
 class _Dump(msgspec.Struct):

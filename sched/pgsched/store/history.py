@@ -18,6 +18,7 @@ from pgsched.model.history import (
     Preemption,
     Release,
     Reprieve,
+    Resize,
     Transitions,
     WaitEnd,
 )
@@ -31,7 +32,9 @@ from pgsched.store.records import in_batches, to_json, without_nul
 _POD = "pod_uid namespace pod app"
 _COLUMNS = {
     "placement": f"""{_POD} queue user_name node requests:jsonb decided_at:time bound_at:time cycle_id:bigint
-        epoch:bigint config_version chosen_by score:float8 feasible:integer reason""",
+        epoch:bigint config_version chosen_by score:float8 feasible:integer reason resized_at:time
+        estimated:boolean at:own""",
+    "size": f"{_POD} queue user_name node requests:jsonb since:time at:own",
     "task": f"{_POD} states events cycle_id:bigint",
     "app_step": "app_uid namespace app states events cycle_id:bigint",
     "wait": f"{_POD} queue wait:jsonb since:time",
@@ -56,6 +59,11 @@ Row = tuple[str, tuple[object, ...]]
 
 def entries(plan: Plan) -> list[Entry | Config]:
     return [*plan.history, *(put for put in plan.changes.puts if type(put) is Config)]
+
+
+def moments(plan: Plan) -> set[float]:
+    """The times at which its entries are filed."""
+    return {plan.now, *(each.ended_at or plan.now for each in plan.history if isinstance(each, (Release, Resize)))}
 
 
 def append(connection: Connection, now: float, stamp: Stamp, config_version: str, new: list[Entry | Config]) -> None:
@@ -86,10 +94,16 @@ def _insert(connection: Connection, now: float, rows: Iterable[Row]) -> None:
 @cache
 def _statement(table: str) -> str:
     columns = [column.partition(":")[::2] for column in _COLUMNS[table].split()]
-    forms = {"time": "to_timestamp((e ->> {})::float8)", "jsonb": "nullif(e -> {}, 'null')"}
-    values = [forms.get(kind, f"(e ->> {{}})::{kind or 'text'}").format(i) for i, (_, kind) in enumerate(columns)]
-    return f"""INSERT INTO sched.{table}_history (at, {", ".join(name for name, _ in columns)})
-               SELECT to_timestamp(%s), {", ".join(values)} FROM jsonb_array_elements(%s::jsonb) AS e"""
+    forms = {
+        "time": "to_timestamp((e ->> {})::float8)",
+        "own": "to_timestamp(coalesce((e ->> {})::float8, %s))",
+        "jsonb": "nullif(e -> {}, 'null')",
+    }
+    values = {"at": "to_timestamp(%s)"} | {
+        name: forms.get(kind, f"(e ->> {{}})::{kind or 'text'}").format(i) for i, (name, kind) in enumerate(columns)
+    }
+    return f"""INSERT INTO sched.{table}_history ({", ".join(values)})
+               SELECT {", ".join(values.values())} FROM jsonb_array_elements(%s::jsonb) AS e"""
 
 
 def _release(entry: Release, *_: object) -> Row:
@@ -97,8 +111,14 @@ def _release(entry: Release, *_: object) -> Row:
     return "placement", (
         held.key, held.namespace, held.pod, held.app, held.queue, held.user, held.node, held.requests, held.decided_at,
         held.bound_at, held.cycle_id, held.epoch, held.config_version, choice.by, choice.score, choice.feasible,
-        entry.reason,
+        entry.reason, held.resized_at, entry.estimated, entry.ended_at,
     )  # fmt: skip
+
+
+def _resize(entry: Resize, *_: object) -> Row:
+    held = entry.allocation
+    names = held.key, held.namespace, held.pod, held.app, held.queue, held.user, held.node
+    return "size", (*names, held.requests, held.sized_at, entry.ended_at)
 
 
 def _transitions(entry: Transitions, cycle_id: int, _: str) -> Row:
@@ -151,6 +171,7 @@ def _config(config: Config, cycle_id: int, _: str) -> Row:
 
 _ROWS: dict[type, Callable[[Any, int, str], Row]] = {
     Release: _release,
+    Resize: _resize,
     Transitions: _transitions,
     WaitEnd: _wait,
     AppWaitEnd: _app_wait,

@@ -7,12 +7,9 @@ from itertools import groupby
 
 import psycopg
 
-from pgsched.store import partitions
+from pgsched.store import partitions, usage_totals
 from pgsched.store.connection import Connection, one
 from pgsched.store.partitions import WEEK, Partition, Partitions
-
-_SETTLED = timedelta(minutes=10)
-"""How long after an hour's end no cycle that began within it can still commit."""
 
 _LOCK_TIMEOUT = "2s"
 
@@ -21,7 +18,8 @@ _LIVE_APP = """EXISTS (
     SELECT FROM sched.apps a WHERE a.key = h.namespace || '/' || h.app AND a.body ->> 'uid' = h.app_uid)"""
 _NEEDED = {
     **dict.fromkeys(
-        ("placement_history", "task_history", "wait_history", "arrival_history"), _LIVE_POD.format("pod_uid")
+        ("placement_history", "size_history", "task_history", "wait_history", "arrival_history"),
+        _LIVE_POD.format("pod_uid"),
     ),
     "preemption_history": f"{_LIVE_POD.format('victim_uid')} OR {_LIVE_POD.format('preemptor_uid')}",
     "reprieve_history": _LIVE_POD.format("victim_uid"),
@@ -58,7 +56,7 @@ def keep_house(connection: Connection, now: float, retention: timedelta) -> list
     # One clock that jumps ahead must not take history with it.
     present = min(datetime.fromtimestamp(now, UTC), one(connection, "SELECT now()"))
     with step():
-        _sum_usage(connection, present - _SETTLED)
+        usage_totals.add_hours(connection, present)
     summed_until = one(connection, "SELECT summed_until FROM sched.usage_mark") or datetime.fromtimestamp(0, UTC)
     horizon, dropped = min(present - retention, summed_until), []
     for parent, weeks in groupby(sorted(partitions.existing(connection)), lambda partition: partition.parent):
@@ -72,17 +70,6 @@ def keep_house(connection: Connection, now: float, retention: timedelta) -> list
     if failures:
         raise failures[0]
     return dropped
-
-
-def _sum_usage(connection: Connection, until: datetime) -> None:
-    """Add the whole hours before `until` to the totals."""
-    with connection.transaction():
-        connection.execute("INSERT INTO sched.usage_mark VALUES (true, now()) ON CONFLICT DO NOTHING")
-        since: datetime = one(connection, "SELECT summed_until FROM sched.usage_mark FOR UPDATE")
-        until = until.astimezone(UTC).replace(minute=0, second=0, microsecond=0)
-        if until > since:
-            connection.execute("INSERT INTO sched.usage SELECT * FROM audit.usage_between(%s, %s)", [since, until])
-            connection.execute("UPDATE sched.usage_mark SET summed_until = %s", [until])
 
 
 def _pending_detach(connection: Connection, parent: str) -> str | None:

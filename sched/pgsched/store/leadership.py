@@ -63,6 +63,8 @@ class Takeover(NamedTuple):
     cause: str
     vouched: list[str]
     """The collections that the last leader was watching live within the last 30 s."""
+    pods_seen_at: float | None
+    """The last moment at which the stored pods were known to be the cluster's."""
 
 
 class Candidate:
@@ -105,7 +107,7 @@ class Candidate:
         sent_at = time.monotonic()
         [row] = self._connection.execute(
             """WITH old AS (
-                   SELECT renewed_at, CASE state WHEN 'held' THEN 'disconnected' ELSE state END AS cause,
+                   SELECT renewed_at, pods_seen_at, CASE state WHEN 'held' THEN 'disconnected' ELSE state END AS cause,
                        CASE WHEN now() - renewed_at BETWEEN '0' AND '30s' THEN watching END AS vouched
                    FROM sched.lease
                ), new AS (
@@ -124,21 +126,25 @@ class Candidate:
                INSERT INTO sched.leader_history (at, epoch, instance, version, cause, previous_seen_at)
                SELECT now(), epoch, %(instance)s, %(version)s, coalesce(cause, 'first'), renewed_at
                FROM new LEFT JOIN old ON true
-               RETURNING epoch, cause, coalesce((SELECT vouched FROM old), '{}')""",
+               RETURNING epoch, cause, coalesce((SELECT vouched FROM old), '{}'),
+                   (SELECT date_part('epoch', pods_seen_at) FROM old)""",
             {"holder": self._holder, "instance": instance, "version": version, "installation": installation},
         )
         self._trusted_until = sent_at + TRUSTED_S
         return Takeover(*row)
 
-    def renew(self, watching: Collection[str], waiting_for: str, committed: int) -> bool:
+    def renew(
+        self, watching: Collection[str], waiting_for: str, committed: int, pods_seen_at: float | None = None
+    ) -> bool:
         """Send a heartbeat, and say whether requests wait. Raises Deposed, also if revision `committed` was lost."""
         sent_at = time.monotonic()
         with self._talking:
             row = self._connection.execute(
-                f"""UPDATE sched.lease SET renewed_at = now(), watching = %s, waiting_for = %s
+                f"""UPDATE sched.lease SET renewed_at = now(), watching = %s, waiting_for = %s,
+                        pods_seen_at = to_timestamp(%s)
                     WHERE holder = %s AND state = 'held' AND (SELECT revision FROM sched.leader) >= %s
                     RETURNING EXISTS (SELECT FROM sched.requests), {_SCHEMA}""",
-                [sorted(watching), waiting_for, self._holder, committed],
+                [sorted(watching), waiting_for, pods_seen_at, self._holder, committed],
             ).fetchone()
             if row is None:
                 self._trusted_until = 0

@@ -121,6 +121,7 @@ placement_history = _weekly(
     app="namespace app",
     bound="bound_at",
 )
+Index("placement_history_estimated", placement_history.c.at, postgresql_where=placement_history.c.estimated)
 size_history = _weekly(
     "size",
     columns(TIME, "since"),

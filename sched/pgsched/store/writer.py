@@ -15,7 +15,7 @@ from pgsched.model.kinds import KINDS
 from pgsched.model.plan import Plan
 from pgsched.model.records import Changes, Record, RecordId
 from pgsched.model.vitals import Timing
-from pgsched.store import Deposed, feed, history, outbox, records, schema
+from pgsched.store import Deposed, feed, history, outbox, records, schema, usage_totals
 from pgsched.store.connection import Connection
 from pgsched.store.feed import Follower, Position
 from pgsched.store.invariants import Difference
@@ -149,7 +149,8 @@ class Transaction:
     def save(self, plan: Plan) -> None:
         """Write a plan, whose changes the engine has already made to the model."""
         connection, model = self._connection, self._model
-        self._partitions.cover(plan.now)
+        for moment in history.moments(plan):
+            self._partitions.cover(moment)
         for record in self._write(plan.changes):
             model.write(type(record), record.key, record)
         outbox.remove(connection, plan.withdrawn)
@@ -159,6 +160,7 @@ class Transaction:
             plan.effects = [effect for effect in plan.effects if effect.key not in barred]
         append = partial(history.append, connection, plan.now, self.stamp, model.config.version)
         self._batch(history.entries(plan), append)
+        self._batch(plan.history, partial(usage_totals.take_back, connection, plan.now))
 
     def _write(self, changes: Changes) -> list[Record]:
         altered: list[Record] = []

@@ -37,14 +37,14 @@ def _bind_key(task: Task) -> str:
     return effect_key(Bind, Ref("Pod", "", "", task.uid))
 
 
-def release(session: Session, task: Task, reason: str) -> None:
+def release(session: Session, task: Task, reason: str, ended_at: float | None = None, estimated: bool = False) -> None:
     """End an allocation. A pod that is still there and unbound goes back to waiting for a node."""
     allocation = task.allocation
     assert allocation
     if is_unsent(session, task):
         session.plan.placed -= 1
     else:
-        session.log(Release(allocation, reason))
+        session.log(Release(allocation, reason, ended_at, estimated))
     if allocation.bound_at is None and allocation.held_until is None:
         session.withdraw(_bind_key(task))
     session.drop(Allocation, task.uid)

@@ -5,13 +5,13 @@ from msgspec.structs import replace
 from pgsched.engine.framework.allocations import release
 from pgsched.engine.framework.eviction import reprieve
 from pgsched.engine.framework.session import Session
-from pgsched.engine.lifecycle import apps, tasks
+from pgsched.engine.lifecycle import apps, occupancy, tasks
 from pgsched.model.apps import App
 from pgsched.model.decisions import Allocation, AppRow, TaskRow
 from pgsched.model.effects import Bind, DeletePod, Evict, FailPod, Refusal
 from pgsched.model.groups import Group
 from pgsched.model.objects import Kill, PriorityClass
-from pgsched.model.pods import Pod
+from pgsched.model.pods import LateNews, Pod
 from pgsched.model.states import TaskState
 from pgsched.model.tasks import Status, Task
 
@@ -29,7 +29,7 @@ def take_in(session: Session) -> None:
                 session.touch(old.app)
         elif old == new:
             continue
-        if kind is Pod or kind is TaskRow or kind is Allocation:
+        if kind is Pod or kind is TaskRow or kind is Allocation or kind is LateNews:
             if task := model.tasks.get(key):
                 _touch(session, task)
             continue
@@ -44,6 +44,9 @@ def take_in(session: Session) -> None:
     for refusal in list(model.all(Refusal).values()):
         session.drop(Refusal, refusal.key)
         session.guard(_refused, session, refusal)
+    for news in [each for each in model.all(LateNews).values() if each.key not in model.all(TaskRow)]:
+        session.drop(LateNews, news.key)
+        session.guard(occupancy.record_missed, session, news)
     for kill in list(model.all(Kill).values()):
         session.drop(Kill, kill.key)
         if (app := model.apps.get(kill.key)) and app.exists and app.row.uid == kill.app_uid:

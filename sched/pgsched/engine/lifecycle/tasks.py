@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from pgsched.engine.framework.allocations import EFFECT_LIFE_S, LEAVING_SLACK_S, allocation_for, release
+from pgsched.engine.framework.allocations import EFFECT_LIFE_S, LEAVING_SLACK_S, release
 from pgsched.engine.framework.eviction import reprieve
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.termination import delete_pod, fail_pod
 from pgsched.engine.framework.transitions import move_task, step_task
 from pgsched.engine.framework.waits import tell
-from pgsched.model.decisions import Choice, TaskRow
+from pgsched.engine.lifecycle import occupancy
+from pgsched.model.decisions import TaskRow
 from pgsched.model.effects import Notice, Refusal
 from pgsched.model.history import Arrival
-from pgsched.model.pods import Pod
 from pgsched.model.states import APP_ENDING, TASK_ENDED, TASK_UNPLACED, AppState, TaskEvent, TaskState
 from pgsched.model.tasks import Status, Task
 from pgsched.model.waits import Code, Wait
@@ -33,13 +33,8 @@ def outlives_app(task: Task) -> bool:
 
 def end(session: Session, task: Task) -> None:
     """Its pod has ended or gone, so its rows go to history."""
-    row, pod = task.row, getattr(task, "pod", None)
-    state = row.state if row else None
-    if allocation := task.allocation:
-        if allocation.bound_at is None and pod and pod.node == allocation.node:
-            session.put(replace(allocation, bound_at=_bound_at(session, pod, allocation.decided_at)))
-        outcome = pod.phase.lower() if pod and pod.ended else "deleted"
-        release(session, task, "evicted" if allocation.evicted_at else "killed" if state is _KILLING else outcome)
+    state = task.row.state if task.row else None
+    occupancy.end(session, task, "killed" if state is _KILLING else "")
     if task.row:
         if state not in TASK_ENDED:
             move_task(session, task, TaskEvent.KILLED if state is _KILLING else TaskEvent.COMPLETE)
@@ -77,37 +72,18 @@ def follow(session: Session, task: Task) -> None:
 
 
 def _follow_bound(session: Session, task: Task, row: TaskRow) -> None:
-    pod, app, allocation = task.pod, task.app.row, task.allocation
-    if allocation and allocation.node != pod.node:
-        release(session, task, "superseded")
-        allocation = None
-    if allocation is None:
-        since = min(pod.started_at or session.now, session.now)
-        session.put(
-            replace(allocation_for(session, task, pod.node, Choice("adopted")), decided_at=since, bound_at=since)
-        )
-    elif allocation.bound_at is None:
-        bound_at = _bound_at(session, pod, allocation.decided_at)
-        session.put(replace(allocation, bound_at=bound_at, held_until=None, after=(), requests=pod.requests))
-    elif allocation.requests != pod.requests or allocation.app != app.id or allocation.queue != app.queue:
-        session.put(replace(allocation, requests=pod.requests, app=app.id, queue=app.queue))
+    occupancy.follow(session, task)
     if row.state is _ALLOCATED:
         step_task(session, replace(row, refusals=0, retry_at=None) if row.refusals else row, _BIND)
     elif row.state in TASK_UNPLACED:
         step_task(session, row, TaskEvent.RECOVER)
-    elif row.state is _EVICTING and pod.gone_by is None:
+    elif row.state is _EVICTING and task.pod.gone_by is None:
         assert task.allocation
         overdue = (task.allocation.evicted_at or 0) + EFFECT_LIFE_S + LEAVING_SLACK_S
         if overdue <= session.now:
             reprieve(session, task, "the eviction could not be sent in time")
         else:
             session.task_alarms.at(task.uid, overdue)
-
-
-def _bound_at(session: Session, pod: Pod, decided_at: float) -> float:
-    """The pod's own time is in whole seconds, so it is better than ours only if we saw the binding late."""
-    late = pod.started_at is not None and pod.started_at < session.now - 2
-    return max(decided_at, pod.started_at or 0) if late else max(decided_at, session.now)
 
 
 def _follow_unplaced(session: Session, task: Task, row: TaskRow) -> None:

@@ -27,11 +27,12 @@ class RunTimeMemory(Plugin):
     def close(self) -> None:
         now = self.session.now
         for entry in self.session.logged():
-            ended = type(entry) is Release and entry.reason in _ENDED_BY_ITSELF and entry.allocation
-            if ended and ended.bound_at is not None:
+            if type(entry) is not Release or entry.reason not in _ENDED_BY_ITSELF or entry.estimated:
+                continue
+            if (ended := entry.allocation).bound_at is not None:
                 sort = sort_of(ended.namespace, ended.user, ended.app, ended.requests)
                 # The members of a gang that end together are one observation.
-                seconds, seen = round(now - ended.bound_at), self._unwritten.setdefault(sort, [])
+                seconds, seen = round((entry.ended_at or now) - ended.bound_at), self._unwritten.setdefault(sort, [])
                 if seconds not in seen[-1:]:
                     seen.append(seconds)
         if self._written_at + _PAUSE_S <= now:

@@ -88,7 +88,8 @@ class Overruns:
             by_run_time = task.app.exists and self.model.rules(task.app.row.dialect).by_run_time
             if by_run_time and (expected := expected_run(self.model, task)).seconds < LONG_RUN_S:
                 placed.watched[uid] = expected
-                placed.alarms.at(uid, started_at(task, now) + expected.seconds + OVERRUN_S)
+                # After an outage of the API server, a pod that ended in time runs on until its kubelet has reported.
+                placed.alarms.at(uid, max(started_at(task, now) + expected.seconds, now) + OVERRUN_S)
         placed.unwatched.clear()
         if (due := placed.alarms.next_time()) is not None:
             self.session.wake_at(due)

@@ -63,7 +63,7 @@ def _sources() -> dict[str, Query]:
     leader, config, node = tables.leader_history.c, tables.config_history.c, views.node_changes.c
     app, task, arrival = tables.app_step_history.c, tables.task_history.c, tables.arrival_history.c
     wait, placement, eviction = _WAITS.c, views.placements.c, views.preemptions.c
-    release = tables.placement_history.c
+    release, size = tables.placement_history.c, tables.size_history.c
     changes_state = func.split_part(app.states, " ", 1) != func.substring(app.states, r"\w+$")
     ending = func.substring(task.states, _UNPLACED_END).label("state")
     return {
@@ -74,6 +74,7 @@ def _sources() -> dict[str, Query]:
         "arrived": _source(arrival.at, _facts(arrival.rest["requests"].label("requests"))),
         "waiting": _source(wait.started_at, _facts(wait.figures)),
         "started": _source(placement.bound_at, _facts(placement.chosen_by)).where(placement.bound_at.is_not(None)),
+        "resized": _source(size.at, _facts(size.since, size.requests, size.queue)),
         "evicted": _source(
             eviction.at,
             _facts(*eviction),
@@ -82,7 +83,7 @@ def _sources() -> dict[str, Query]:
             pod=eviction.victim_pod,
             pod_uid=eviction.victim_uid,
         ),
-        "released": _source(release.at, _facts(release.reason, release.bound_at)),
+        "released": _source(release.at, _facts(release.reason, release.bound_at, release.estimated)),
         "ended": _source(task.at, _facts(ending)).where(task.states.regexp_match(_UNPLACED_END)),
     }
 

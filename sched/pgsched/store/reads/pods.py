@@ -39,6 +39,7 @@ class Placement(Row, frozen=True):
     bound_at: datetime | None
     released_at: datetime | None
     release_reason: str | None
+    estimated: bool
     chosen_by: str
     score: float | None
     feasible_nodes: int | None

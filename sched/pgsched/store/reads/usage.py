@@ -51,6 +51,13 @@ def totals(
     return dict(found)
 
 
+def estimated_ends(connection: Connection, since: datetime, until: datetime, namespace: str = "") -> int:
+    """How many pods' ends in this stretch are estimates."""
+    release = tables.placement_history.c
+    query = select(func.count()).where(release.estimated, release.at > since, release.at <= until)
+    return int(scalar(connection, query.where(release.namespace == namespace) if namespace else query))
+
+
 def _hour_of(moment: datetime) -> datetime:
     return moment.astimezone(UTC).replace(minute=0, second=0, microsecond=0)
 
@@ -97,9 +104,9 @@ def live_apps(connection: Connection, since: datetime, until: datetime, steps: i
 
 
 def held_spans(resource: str) -> Query:
-    placement = views.placements.c
-    amount = cast(placement.requests[resource], Double)
-    return _spans(placement.queue, placement.bound_at, placement.released_at, amount)
+    size = views.sizes.c
+    amount = cast(size.requests[resource], Double)
+    return _spans(size.queue, size.started_at, size.ended_at, amount)
 
 
 def waiting_spans() -> Query:

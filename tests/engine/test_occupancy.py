@@ -1,0 +1,89 @@
+"""When a pod is recorded to have begun, changed and ended, if the news comes late."""
+
+import pytest
+from msgspec.structs import replace
+
+from engine.world import START, World, amounts, node, pod
+from pgsched.model.estimates import Overrun, RunTimes
+from pgsched.model.history import Release, Resize
+from pgsched.model.pods import LateNews, Pod
+
+SEEN, NOW = START + 10, START + 100
+DONE = {"phase": "Succeeded"}
+
+# How the pod was last shown (None if a list no longer had it), when it was last watched, and the end that it gets.
+ENDS = {
+    "its containers' time": (DONE | {"ended_at": START + 40}, SEEN, (START + 40, False)),
+    "a kubelet that reports late": (DONE | {"ended_at": START + 40}, None, (START + 40, False)),
+    "prompt news is more exact than whole seconds": (DONE | {"ended_at": NOW - 1}, None, (NOW, False)),
+    "whole seconds put no end before the binding": (DONE | {"ended_at": START - 1}, SEEN, (START, False)),
+    "a clock that is ahead": (DONE | {"ended_at": NOW + 500}, None, (NOW, False)),
+    "a clock that is behind": (DONE | {"ended_at": START - 500}, None, (NOW, False)),
+    "an end without a time": (DONE, SEEN, (SEEN, True)),
+    "the time of its deletion": ({"gone_by": START + 50}, SEEN, (START + 50, False)),
+    "a deletion that it outlived": ({"gone_by": START + 5}, SEEN, (SEEN, True)),
+    "a deletion that it outlived while watched": ({"gone_by": START + 5}, None, (NOW, False)),
+    "gone without a trace": (None, SEEN, (SEEN, True)),
+    "bound after it was last watched": (None, START - 5, (START, True)),
+}
+
+
+@pytest.mark.parametrize("name", ENDS)
+def test_ends(name):
+    fields, seen_at, expected = ENDS[name]
+    world = World(node("n"), pod("p")).settle()
+    world.put(LateNews("p", seen_at, None if fields is None else replace(world.get(Pod, "p"), **fields)))
+    world.remove("p")
+    world.now = NOW
+    world.restart()
+    world.settle()
+    [ended] = world.entries(Release)
+    assert (ended.ended_at or NOW, ended.estimated) == expected
+    learnt = [seconds for row in world.model.all(RunTimes).values() for seconds in row.seconds]
+    assert learnt == ([] if ended.estimated else [expected[0] - START])
+    assert not world.model.all(LateNews)
+
+
+@pytest.mark.parametrize("known", ["its allocation", "its task", "nothing"])
+def test_a_pod_that_ran_unseen_is_recorded(known):
+    world = World(*[node("n")] * (known == "its allocation"), *[pod("p")] * (known != "nothing"))
+    world.cycle()
+    ran = pod("p", node="n", started_at=START + 20, ended_at=START + 50, **DONE)
+    world.put(ran, LateNews("p", SEEN, ran))
+    world.now = NOW
+    world.cycle()
+    world.restart()
+    world.cycle()
+    [ended] = world.entries(Release)
+    held = ended.allocation
+    assert (held.queue, held.bound_at, ended.ended_at) == ("root.default", START + 20, START + 50)
+
+
+@pytest.mark.parametrize(
+    ("fields", "seen_at", "periods"),
+    [
+        ({"resized_at": START + 30}, None, [(START, NOW)]),
+        ({"resized_at": START + 30}, SEEN, [(START, START + 30)]),
+        ({"resized_at": START + 30, "ended_at": START + 60, **DONE}, SEEN, [(START, START + 30)]),
+        ({"resized_at": START + 5, "ended_at": START + 60, **DONE}, SEEN, []),
+    ],
+    ids=["watched", "in an outage", "and then ended", "never granted"],
+)
+def test_a_resize_ends_a_period(fields, seen_at, periods):
+    world = World(node("n"), pod("p", 4)).settle()
+    world.change(Pod, "p", requests=amounts(1, pods=1), **fields)
+    world.put(LateNews("p", seen_at))
+    world.now = NOW
+    world.settle()
+    resizes = world.entries(Resize)
+    assert [(each.allocation.sized_at, each.ended_at) for each in resizes] == periods
+    assert all(each.allocation.requests["cpu"] == 4000 for each in resizes)
+
+
+def test_an_end_that_is_reported_after_an_outage_is_no_overrun():
+    world = World(node("n"), pod("p", member={"run_time_s": 60})).settle()
+    world.now += 3600
+    world.restart()
+    world.wait_for(20)
+    world.change(Pod, "p", ended_at=START + 50, **DONE)
+    assert not world.wait_for(600).model.all(Overrun)
