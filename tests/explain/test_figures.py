@@ -110,6 +110,8 @@ def test_a_deleted_node_keeps_its_history(caught, page):
     assert page.reload().ok
     expect(page.locator(".timeline").first).to_contain_text("visitor")
     expect(page.locator(".timeline").last).to_contain_text("Ready and cordoned, with 16 cpu")
+    command = page.locator(".lead code").text_content().split()[1:]
+    assert b"Deleted." in subprocess.check_output([*PGSCHED, *command], env=environment(caught.database_url))
 
 
 def test_promised_room_and_placeholders_count_once(caught, page):
