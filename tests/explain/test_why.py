@@ -13,7 +13,8 @@ ANSWERS = {
         "Queue root.research would exceed its maximum: cpu (needs 1, with 4 of 4 in use)",
         "The limit for user ann in queue root.research is reached",
         "is now held by research/etl (4)",
-        "Raise the maximum of root.research to 5 cpu, or wait until pods under it give back 1 cpu",
+        "The limit on cpu is set by the maximum of root.research in queues.yaml",
+        "to 5 cpu, and raise the limit for user ann under root.research in queues.yaml to 5 cpu",
         "No scheduler is running",
     ),
     "who is ahead": ("research/report", "number 2 in line in root.research", "research/etl, of priority 0", "\nWhen\n"),
@@ -26,9 +27,10 @@ ANSWERS = {
         "Node big lacks 1520m cpu (the pod needs 2, and 480m of its 9 are free)",
         "default/foreign of another scheduler (500m)",
         "ask for at most 480m cpu",
-        "Tolerate the taint infra",
+        "tolerate the taint infra",
+        "uncordon cordoned",
     ),
-    "a resource that no node has": ("ops/wide", "Add a node with 1 nvidia.com/gpu", "Waiting cannot help"),
+    "a resource that no node has": ("ops/wide", "Add 1 node with 10m cpu", "1 nvidia.com/gpu free"),
     "a Job, by its own name": ("ops/render", "App ops/job:render has been waiting", "nvidia.com/gpu"),
     "a pod that no queue took": ("lost/stray", "failed at", "The app failed with ApplicationRejected"),
     "a gang": ("default/gang", "has been waiting", "must start 3 pods together, and only 2", "minimum to 2"),
@@ -101,8 +103,9 @@ def test_what_is_not_there(ask, arguments, complaint):
 
 
 def test_the_command_starts_without_the_heavy_libraries(recorded, pgsched):
-    done = pgsched("why", "ops/more", "--database-url", recorded.database_url, env={"PYTHONPROFILEIMPORTTIME": "1"})
-    assert "Nearest miss" in done.stdout
+    """Only advice needs the engine."""
+    done = pgsched("why", "ops/twice", "--database-url", recorded.database_url, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "Why this node" in done.stdout
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "psycopg" in imported
     assert not imported & {"numpy", "alembic", "aiohttp", "fastapi", "rich"}

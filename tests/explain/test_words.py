@@ -2,10 +2,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from pgsched.explain import advice, times, waiting, words
+from pgsched.explain import times, waiting, words
+from pgsched.explain.advice.report import TRIED
 from pgsched.explain.explanation import Explanation
-from pgsched.integrations.wording import CAUSES
-from pgsched.model.waits import INSUFFICIENT, Cause, Code, Shortage, Wait
+from pgsched.explain.prerequisites import prerequisites
+from pgsched.model.waits import Code, Shortage, Wait
 
 NOW = datetime(2026, 1, 8, 12, 30).astimezone()
 """A Thursday."""
@@ -69,27 +70,10 @@ def test_spans_and_amounts():
 
 
 @pytest.mark.parametrize("code", Code)
-def test_every_wait_is_worded_and_has_a_remedy(code):
+def test_every_wait_is_worded_and_has_advice_that_is_tried_or_else_a_prerequisite(code):
     wait = Wait(code, "{subject}", "{detail}", (Shortage("cpu", 2000, 3000, 4000),), nodes=1, have=1, need=2)
     told = Explanation("pod", "ns", "p", "uid", "app", "waiting", "")
     waiting.describe(told, wait)
     assert told.sections[0].lines[0].endswith(".")
     assert waiting.label(code) != code.replace("_", " ")
-    assert list(advice.remedies(wait, {"cpu": 4000}))
-
-
-@pytest.mark.parametrize("cause", sorted(CAUSES))
-def test_every_cause_has_a_remedy(cause):
-    assert list(advice.remedies(Wait(Code.NO_NODE, nodes=2, causes=(Cause(cause, "x", 2),)), {}))
-
-
-def test_waiting_is_not_advised_where_it_cannot_help():
-    causes = Cause(INSUFFICIENT, "cpu", 1), Cause("cordoned", "", 1)
-    too_large = Wait(Code.NO_NODE, shortages=(Shortage("cpu", 9000, 0, 4000),), nodes=2, causes=causes, nearest="n")
-    assert list(advice.remedies(too_large, {"cpu": 8000})) == [
-        "Add a node with 9 cpu, or ask for less. Waiting cannot help: the largest that is ready has 8."
-    ]
-    over_limit = Wait(Code.QUEUE_MAXIMUM, "root.a", shortages=(Shortage("cpu", 9000, 1000, 4000),))
-    assert list(advice.remedies(over_limit, {})) == [
-        "Raise the maximum of root.a to 10 cpu, or ask for less. Waiting cannot help: the whole limit is 4 cpu."
-    ]
+    assert bool(list(prerequisites(wait))) != (code in TRIED)

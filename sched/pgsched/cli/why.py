@@ -39,6 +39,7 @@ def why(
 ) -> None:
     """Say why a pod or an app waits, runs where it does, or ended. It needs only the database."""
     from pgsched.explain import lookup
+    from pgsched.explain.advice.adviser import for_a_command
 
     if pod and app:
         fail("give --pod or --app, not both")
@@ -50,7 +51,7 @@ def why(
                 raise lookup.Unknown(f"{len(spaces)} namespaces have had a {name}", (f"{s}/{name}" for s in spaces[:5]))
             [namespace] = spaces
         found = lookup.find(connection, namespace, name, "pod" if pod else "app" if app else kind, uid)
-        told = lookup.explain(connection, found, now)
+        told = lookup.explain(connection, found, now, for_a_command())
     if output.is_for_people:
         _print(told)
     elif output is Format.CSV:

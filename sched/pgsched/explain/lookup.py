@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pgsched.explain import app as app_story
 from pgsched.explain import owner as owner_story
 from pgsched.explain import pod as pod_story
+from pgsched.explain.advice.adviser import Adviser
 from pgsched.explain.explanation import Explanation, Kind
 from pgsched.explain.words import between, listed, moment
 from pgsched.model.owners import Owner
@@ -61,12 +62,14 @@ def find(connection: Connection, namespace: str, name: str, kind: Kind | None = 
     raise _unknown(connection, namespace, name, kind)
 
 
-def explain(connection: Connection, found: Found, now: datetime) -> Explanation:
+def explain(connection: Connection, found: Found, now: datetime, adviser: Adviser) -> Explanation:
     run = found.run
     if isinstance(run, Owner):
         told = owner_story.tell(run)
     else:
         told = pod_story.tell(connection, run, now) if isinstance(run, PodRun) else app_story.tell(connection, run, now)
+        if told.status == "waiting" or (isinstance(run, App) and run.waiting and not run.failure):
+            adviser.advise(connection, told, now.timestamp())
     if (isinstance(run, Owner) or run.ended_at is None) and (notice := _staleness(connection, now)):
         told.add("Note", notice)
     others = [_namesake(each) for each in found.namesakes[:_NAMESAKES_SHOWN]]

@@ -3,19 +3,22 @@
 from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import partial
 
 from msgspec.structs import replace
 
-from pgsched.explain import advice, present
+from pgsched.explain import present
 from pgsched.explain.explanation import Explanation
+from pgsched.explain.limits import APPS, origins
 from pgsched.explain.outlook import outlook
+from pgsched.explain.prerequisites import prerequisites
 from pgsched.explain.words import between, count, listed, span
 from pgsched.integrations.wording import cause_phrase, sentence
 from pgsched.model.decisions import AppRow
 from pgsched.model.resources import written
 from pgsched.model.waits import CONFIGURED_MAXIMUMS, INSUFFICIENT, LACK_OF_ROOM, Code, Shortage, Wait
 from pgsched.store.connection import Connection
-from pgsched.store.reads import cluster, line
+from pgsched.store.reads import line, objects
 from pgsched.store.reads.pods import Waited
 
 _SHOWN = 3
@@ -104,8 +107,16 @@ def look_ahead(connection: Connection, told: Explanation, app: AppRow | None, wa
     if app and app.queue and any(each.code in _IN_LINE for each in every):
         told.add("Who is ahead", *_line(connection, app, now))
         told.add("When", *outlook(connection, app, now.timestamp()))
-    largest = cluster.capacity(connection, "max") if any(each.causes for each in every) else {}
-    told.add("What would help", *(remedy for each in every for remedy in advice.remedies(each, largest)))
+    told.add("What it needs first", *(line for each in every for line in prerequisites(each)))
+    told.add("In the way", *(line for each in every for line in _origins(connection, told.namespace, each)))
+
+
+def _origins(connection: Connection, namespace: str, wait: Wait) -> Iterator[str]:
+    for resource in [each.resource for each in wait.shortages] or [APPS] if wait.code in CONFIGURED_MAXIMUMS else ():
+        if found := origins(partial(objects.get_setting, connection), namespace, wait, resource):
+            tightest = min(each.amount for each in found)
+            where = listed(each.words for each in found if each.amount == tightest)
+            yield f"The limit on {resource or 'apps'} is set by {where}."
 
 
 def _headline(wait: Wait) -> str:

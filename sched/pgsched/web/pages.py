@@ -10,6 +10,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from pgsched.explain import lookup, nodes, queues, scheduler, timeline
+from pgsched.explain.advice.adviser import Adviser, for_pages
 from pgsched.explain.explanation import Kind
 from pgsched.explain.words import in_order
 from pgsched.model.owners import Owner
@@ -39,15 +40,16 @@ class Paged(NamedTuple):
 
 
 def routes(reader: Reader) -> list[Route]:
+    why = partial(_why, for_pages())
     pages: dict[str, Callable[[Visit], Response]] = {
         "/": _overview,
         "/queues": _queues,
         "/nodes": _nodes,
         "/nodes/{name}": _node,
         "/apps": _apps,
-        "/apps/{namespace}/{name:path}": partial(_why, kind="app"),
-        "/pods/{namespace}/{name}": partial(_why, kind="pod"),
-        "/why/{namespace}/{name:path}": _why,
+        "/apps/{namespace}/{name:path}": partial(why, kind="app"),
+        "/pods/{namespace}/{name}": partial(why, kind="pod"),
+        "/why/{namespace}/{name:path}": why,
         "/preemptions": _preemptions,
         "/leaders": _leaders,
         "/search": _search,
@@ -186,7 +188,7 @@ def _apps(visit: Visit) -> Response:
     )
 
 
-def _why(visit: Visit, kind: Kind | None = None) -> Response:
+def _why(adviser: Adviser, visit: Visit, kind: Kind | None = None) -> Response:
     connection, now = visit.connection, visit.now
     found = lookup.find(connection, visit.text("namespace"), visit.text("name"), kind, visit.text("uid"))
     run, since, paged = found.run, None, None
@@ -199,7 +201,7 @@ def _why(visit: Visit, kind: Kind | None = None) -> Response:
         visit,
         "why",
         run=run,
-        told=lookup.explain(connection, found._replace(namesakes=[]), now),
+        told=lookup.explain(connection, found._replace(namesakes=[]), now, adviser),
         namesakes=found.namesakes,
         paged=paged,
         happenings=happenings[-_TIMELINE_LINES:],

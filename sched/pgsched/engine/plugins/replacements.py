@@ -13,6 +13,7 @@ from pgsched.engine.framework.session import Session
 from pgsched.engine.plugin import Plugin, Ruling
 from pgsched.model.apps import App
 from pgsched.model.cluster import Index, Model
+from pgsched.model.decisions import Stamp
 from pgsched.model.nodes import Mask, Scores
 from pgsched.model.queues import Queue
 from pgsched.model.replacements import LostMember, Replacement
@@ -91,7 +92,7 @@ class Replacements(Plugin):
     def __init__(self, session: Session, arguments: Mapping[str, Any]) -> None:
         super().__init__(session, arguments)
         self._rows = self.model.all(Replacement)
-        self._stamp = session.stamp
+        self._stamp: Stamp | None = None
 
     def bears_on(self, task: Task) -> bool:
         return bool(self._awaited()) and not task.pod.daemon

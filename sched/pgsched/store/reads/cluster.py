@@ -1,7 +1,6 @@
 """The present: what each queue and node holds, why pods wait, and which configuration holds."""
 
 from datetime import datetime
-from typing import Literal
 
 from sqlalchemy import Double, Numeric, Subquery, case, cast, false, func, select, true, union_all
 from sqlalchemy.dialects.postgresql import JSON
@@ -187,14 +186,13 @@ def node_deleted_at(connection: Connection, name: str) -> datetime | None:
     return at
 
 
-def capacity(connection: Connection, combine: Literal["sum", "max"] = "sum") -> Resources:
+def capacity(connection: Connection) -> Resources:
     """Of what the ready nodes within --node-selector offer."""
     node = views.nodes.c
     usable = select(node.allocatable, func.count().label("nodes")).where(node.ready, node.selected)
     alike = usable.group_by(node.allocatable).subquery()
     each = entries(alike.c.allocatable)
-    offered = cast(each.c.value, Numeric)
-    combined = func.sum(offered * alike.c.nodes) if combine == "sum" else func.max(offered)
+    combined = func.sum(cast(each.c.value, Numeric) * alike.c.nodes)
     query = select(each.c.key, combined).join_from(alike, each, true()).group_by(each.c.key)
     return {resource: int(amount) for resource, amount in rows(connection, query) if amount}
 

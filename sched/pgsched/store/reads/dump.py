@@ -14,6 +14,10 @@ def revision(connection: Connection) -> int:
     return int(scalar(connection, select(tables.leader.c.revision)) or 0)
 
 
+def has_more_pods(connection: Connection, than: int) -> bool:
+    return scalar(connection, select(tables.pods.c.key).offset(than).limit(1)) is not None
+
+
 def records(connection: Connection) -> Iterator[tuple[str, str]]:
     """The kind and the JSON text of each, in order of kind and key."""
     parts: list[Query] = [select(*tables.objects.c["kind", "key", "body"])]

@@ -1,0 +1,50 @@
+"""Gives advice within what a command or a page can afford."""
+
+import threading
+from typing import NamedTuple
+
+from pgsched.explain.explanation import Explanation, Section
+from pgsched.explain.words import span
+from pgsched.store.connection import Connection
+
+_MOST_KEPT = 64
+
+
+class _Kept(NamedTuple):
+    revision: int
+    at: float
+    sections: list[Section]
+
+
+class Adviser:
+    def __init__(self, steps: int, most_pods: int | None = None, keep_s: float = 0) -> None:
+        """A cluster of more pods gets no advice. Advice is repeated for `keep_s`, or longer while nothing changes."""
+        self._steps, self._most_pods, self._keep_s = steps, most_pods, keep_s
+        self._kept: dict[tuple[str, str], _Kept] = {}
+        self._lock = threading.Lock()
+
+    def advise(self, connection: Connection, told: Explanation, now: float) -> None:
+        """For a pod or an app that waits."""
+        # Loading the engine takes longer than all else that `why` does.
+        from pgsched.explain.advice import stored
+        from pgsched.store.reads import dump
+
+        key, revision = (told.kind, told.uid), dump.revision(connection)
+        with self._lock:
+            kept = self._kept.pop(key, None)
+            if not kept or now - kept.at >= self._keep_s * (10 if kept.revision == revision else 1):
+                kept = _Kept(revision, now, stored.sections(connection, told, now, self._steps, self._most_pods))
+            self._kept = dict([*self._kept.items(), (key, kept)][-_MOST_KEPT:])
+        for section in kept.sections:
+            told.add(section.title, *section.lines)
+        if kept.sections and kept.revision != revision:
+            told.add("Note", f"The advice was tried {span(now - kept.at)} ago.")
+
+
+def for_a_command() -> Adviser:
+    return Adviser(steps=200_000)
+
+
+def for_pages() -> Adviser:
+    """They share an interpreter with the scheduler, and refresh themselves."""
+    return Adviser(steps=10_000, most_pods=3000, keep_s=30)

@@ -1,0 +1,57 @@
+"""Which running pods an app could wait for."""
+
+from collections.abc import Iterator
+
+from pgsched.engine.framework.session import Session
+from pgsched.engine.reservation.draining import Draining, allowed_nodes, rows_of
+from pgsched.engine.reservation.future_room import choose_room
+from pgsched.engine.reservation.needs import need_of, next_pod
+from pgsched.explain.advice.changes import Change
+from pgsched.explain.advice.trial import Draft, Trials
+from pgsched.explain.words import count, listed
+from pgsched.model.pods import Pod
+from pgsched.model.tasks import Task
+from pgsched.model.waits import CONFIGURED_MAXIMUMS, Wait
+
+_NAMED = 8
+
+
+def pods_ending(trials: Trials, session: Session, wait: Wait) -> Change | None:
+    """Those in the way of the room that is likely to be free soonest come first, and then the others."""
+    draining, app = Draining(session), trials.app
+    running = (task for task in trials.model.tasks.values() if task.exists and task.pod.node and task.node_usage)
+    departures = sorted(filter(None, map(draining.departure, running)), key=lambda each: (each.in_s, each.task.uid))
+    others = [each.task for each in departures if each.task.pod.app != app.key or not trials.is_gang]
+    if is_limit := wait.code in CONFIGURED_MAXIMUMS:
+        short, first = {each.resource for each in wait.shortages}, 1
+        order = [
+            task
+            for task in others
+            if task.pod.member and session.limits.counts_against(wait, task.app)
+            if not short or not short.isdisjoint(task.shape.requests)
+        ]
+    else:
+        blockers = list(_blockers(trials, draining))
+        nodes = {task.pod.node for task in blockers}
+        others.sort(key=lambda task: task.pod.node not in nodes)
+        order, first = list(dict.fromkeys((*blockers, *others))), len(blockers) or 1
+    pods = [task.pod for task in order]
+
+    def apply(draft: Draft, number: int) -> None:
+        for pod in pods[:number]:
+            draft.change(Pod, pod.key, phase="Succeeded")
+
+    def words(number: int) -> str:
+        names = listed((f"{pod.namespace}/{pod.name}" for pod in pods[: min(number, _NAMED)]), number)
+        where = f", on {count(len({pod.node for pod in pods[:number]}), 'node')}," * (number > _NAMED)
+        return f"wait until {names}{where} {'has' if number == 1 else 'have'} ended"
+
+    return Change(("ending", wait.reason if is_limit else None), apply, words, len(pods), first) if pods else None
+
+
+def _blockers(trials: Trials, draining: Draining) -> Iterator[Task]:
+    session = draining.session
+    if need := need_of(session, trials.app) or next_pod(session, trials.app):
+        allowed = allowed_nodes(session, need, now_too=False)
+        for row, kept in (choose_room(draining, need, allowed, rows_of(allowed), ()) or {}).items():
+            yield from (each.task for each in next(draining.steps(row, {}, kept))[1] if each.task.pod.node)

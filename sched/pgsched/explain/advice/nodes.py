@@ -1,0 +1,123 @@
+"""Changes to the nodes: adding some, and opening those that are closed."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from pgsched.engine.placement.filters.node_traits import admits
+from pgsched.explain.advice.changes import Change
+from pgsched.explain.advice.trial import Draft, Trials
+from pgsched.explain.words import amounts, count, listed
+from pgsched.model.constraints import HOSTNAME, NODE_NAME
+from pgsched.model.nodes import Node
+from pgsched.model.pods import DaemonSet, Pod
+from pgsched.model.resources import PODS, Resources, less, total_of
+from pgsched.model.shapes import FEW_SHAPES
+from pgsched.model.waits import Wait
+
+_MOST_NODES = 2000
+_USUAL_POD_SLOTS = 110
+_NAMED = 5
+
+
+def more_nodes(trials: Trials, wait: Wait, choice: int) -> Change | None:
+    """Of the best kind for the pod that found none or, with a `choice` of 1, the next."""
+    pod = next((each for each in trials.pods if each.name == wait.subject), None) or _largest(trials)
+    kinds = _kinds(trials, pod)
+    if choice >= max(len(kinds), 1):
+        return None
+    if kinds:
+        like, room = kinds[choice], kinds[choice].allocatable
+        what = f"like {like.key} ({amounts(_of_interest(room, pod))}), with its labels"
+    else:
+        like, what = _made_for(trials, pod), f"with {amounts(pod.requests) or 'room'} free"
+        what += f", labelled {listed(f'{key}={value}' for key, value in like.labels.items())}" * bool(like.labels)
+
+    def add(draft: Draft, number: int) -> None:
+        for name in (f"{like.key}+{i}" for i in range(number)):
+            draft.put(replace(like, key=name, uid="", labels=like.labels | {HOSTNAME: name}))
+
+    most = min(max(len(trials.pods), trials.app.minimum) + trials.rivals, _MOST_NODES)
+    lacking = max(wait.need - wait.have, 1)
+    each_holds = min(like.allocatable.get(name, 0) // amount for name, amount in pod.requests.items())
+    first = min(-(-lacking // max(each_holds, 1)), most)
+    return Change(("nodes", like.key, what), add, lambda number: f"add {count(number, 'node')} {what}", most, first)
+
+
+def uncordon(trials: Trials) -> Change | None:
+    return _opening(trials, "uncordon {}", [each for each in _nodes(trials) if each.cordoned], cordoned=False)
+
+
+def select(trials: Trials) -> Change | None:
+    closed = [each for each in _nodes(trials) if not each.selected]
+    return _opening(trials, "widen the scheduler's --node-selector to take in {}", closed, selected=True)
+
+
+def _opening(trials: Trials, words: str, closed: Sequence[Node], **fields: bool) -> Change | None:
+    """Those that would take most of its pods come first."""
+    nodes = trials.model.nodes
+
+    def takes(node: Node) -> int:
+        opened, row = replace(_opened(node), **fields), nodes.row_of[node.key]
+        return sum(admits(opened, pod.constraints) and nodes.has_room(row, pod.requests) for pod in trials.pods[:100])
+
+    closed = sorted(closed, key=takes, reverse=True)
+
+    def apply(draft: Draft, number: int) -> None:
+        for node in closed[:number]:
+            draft.put(replace(_opened(node) if "cordoned" in fields else node, **fields))
+
+    def named(number: int) -> str:
+        return words.format(listed((each.key for each in closed[: min(number, _NAMED)]), number))
+
+    return Change(words, apply, named, len(closed)) if closed else None
+
+
+def _opened(node: Node) -> Node:
+    """A controller keeps this taint in step with the cordon."""
+    return replace(node, taints=tuple(each for each in node.taints if each.key != "node.kubernetes.io/unschedulable"))
+
+
+def _nodes(trials: Trials) -> list[Node]:
+    return sorted(trials.model.all(Node).values(), key=lambda node: node.key)
+
+
+def _largest(trials: Trials) -> Pod:
+    """Of a group without pods: an even part of its minimum resources."""
+    if trials.pods:
+        return max(trials.pods, key=lambda pod: sorted(pod.requests.items(), reverse=True))
+    app, size = trials.app, max(trials.app.minimum, 1)
+    each = {
+        name: -(-amount // size) for name, amount in (app.group.min_resources if app.group else {}).items() if amount
+    }
+    return Pod("", app.row.namespace, "", 0, each | {PODS: 1})
+
+
+def _kinds(trials: Trials, pod: Pod) -> list[Node]:
+    """One node of each size that would take a pod. The commonest that are large enough for all its gang come first."""
+    nodes, samples, sizes = trials.model.nodes, dict[object, Node](), Counter[object]()
+    roomiest_first = sorted(_nodes(trials), key=lambda node: not nodes.has_room(nodes.row_of[node.key], pod.requests))
+    for node in (replace(_opened(each), cordoned=False) for each in roomiest_first if each.ready and each.selected):
+        copy = replace(node, key="", labels=node.labels | {HOSTNAME: ""})
+        if admits(copy, pod.constraints) and not less(pod.requests, node.allocatable):
+            size = frozenset(_of_interest(node.allocatable, pod).items())
+            samples.setdefault(size, node)
+            sizes[size] += 1
+    asked = list({frozenset(each.requests.items()): each.requests for each in trials.pods}.values())[:FEW_SHAPES]
+    kinds = [samples[size] for size, _ in sizes.most_common()]
+    return sorted(kinds, key=lambda node: any(less(requests, node.allocatable) for requests in asked))
+
+
+def _made_for(trials: Trials, pod: Pod) -> Node:
+    """Beside the pods that DaemonSets would put there."""
+    term = next(iter(pod.constraints.node_terms or ()), ())
+    labels = {each.key: next(iter(each.values), "") for each in term if each.operator in ("In", "Exists")}
+    labels.pop(NODE_NAME, None)
+    daemons = (each.template.requests for each in trials.model.all(DaemonSet).values())
+    room = total_of((pod.requests, *daemons)) | {PODS: _USUAL_POD_SLOTS}
+    return Node("new", room, labels=labels, features=pod.constraints.node_features)
+
+
+def _of_interest(room: Resources, pod: Pod) -> Resources:
+    return {name: amount for name, amount in room.items() if name in pod.requests}

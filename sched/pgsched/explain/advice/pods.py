@@ -1,0 +1,121 @@
+"""Changes to the waiting app itself: asking for less, or requiring less."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from pgsched.explain.advice.changes import Change, change_constraints, change_members, switch
+from pgsched.explain.advice.trial import Draft, Trials
+from pgsched.explain.words import is_bytes
+from pgsched.model.constraints import Constraints, Toleration
+from pgsched.model.groups import Group
+from pgsched.model.pods import Pod
+from pgsched.model.reservations import Reservation
+from pgsched.model.resources import PODS, written
+from pgsched.model.waits import INSUFFICIENT, RESERVED, Cause, Wait
+
+_Edit = Callable[[Constraints], Constraints]
+
+_LOOSENED: dict[str, tuple[str, _Edit]] = {
+    "node_affinity": ("drop its nodeSelector and required node affinity", lambda its: replace(its, node_terms=None)),
+    "ports": ("do without its hostPort", lambda its: replace(its, ports=())),
+    "pod_affinity": ("make its required pod affinity a preference", lambda its: replace(its, near=())),
+    "pod_anti_affinity": ("make its required pod anti-affinity a preference", lambda its: replace(its, apart=())),
+    "spread": ("set its topology spread constraints to ScheduleAnyway", lambda its: replace(its, spreads=())),
+    "numa": ("drop its NUMA topology policy", lambda its: replace(its, numa_policy="")),
+    "node_feature": ("do without the kubelet features that it uses", lambda its: replace(its, node_features=())),
+}
+_LOOSENED["spread_label"] = _LOOSENED["spread"]
+_OF_SICK_NODES = "node.kubernetes.io/"
+_MOST_PER_NODE = 8
+_STARTING_S = 60
+"""A run time is advised that still ends in time if it takes this long to declare it."""
+
+
+def loosen(trials: Trials, cause: Cause) -> Change | None:
+    if cause.code in _LOOSENED:
+        words, edit = _LOOSENED[cause.code]
+        return switch(words, lambda draft: change_constraints(trials, draft, edit))
+    if cause.code == "taint":
+        return _tolerate(trials, cause.subject)
+    if cause.code == "topology":
+        return switch(f"prefer one {cause.subject} instead of requiring it", lambda draft: _prefer(trials, draft))
+    return _declare_run_time(trials, cause.subject) if cause.code == RESERVED else None
+
+
+def smaller_gang(trials: Trials, wait: Wait) -> Change | None:
+    group = trials.app.group
+    if not (group and trials.is_gang and group.min_member > 1):
+        return None
+    return Change(
+        "minimum",
+        lambda draft, fewer: draft.change(Group, group.key, min_member=group.min_member - fewer),
+        lambda fewer: f"lower the gang's minimum to {group.min_member - fewer:,}, if it can work with so few",
+        most=group.min_member - 1,
+        first=min(max(wait.need - wait.have, 1), group.min_member - 1),
+    )
+
+
+def smaller_pods(trials: Trials, wait: Wait) -> Change | None:
+    """Down to an amount that fills some node's free room, or what is left under a limit."""
+    short = [each.resource for each in wait.shortages] + [
+        each.subject for each in wait.causes if each.code == INSUFFICIENT
+    ]
+    if not (name := next((each for each in short if each != PODS), "")) or not trials.pods:
+        return None
+    nodes, size = trials.model.nodes, len(trials.pods)
+    free = set((nodes.allocatable[name] - nodes.used[name])[nodes.usable].tolist())
+    fitting = {amount // parts for amount in free for parts in range(1, min(size, _MOST_PER_NODE) + 1)}
+    fitting |= {(each.limit - each.used) // parts for each in wait.shortages for parts in (size, wait.need or 1)}
+    asked = max(pod.requests.get(name, 0) for pod in trials.pods)
+    if not (choices := sorted({_rounded(name, each) for each in fitting if 0 < each < asked}, reverse=True)):
+        return None
+
+    def apply(draft: Draft, step: int) -> None:
+        for pod in (draft.get(Pod, each.key) for each in trials.pods):
+            if pod.requests.get(name, 0) > choices[step - 1]:
+                draft.change(Pod, pod.key, requests=pod.requests | {name: choices[step - 1]})
+
+    each = " in each pod" * (size > 1)
+    return Change(
+        ("requests", name),
+        apply,
+        lambda step: f"ask for at most {written(name, choices[step - 1])} {name}{each}",
+        len(choices),
+    )
+
+
+def _rounded(resource: str, amount: int) -> int:
+    """Nobody asks for odd bytes."""
+    return amount >> 20 << 20 if is_bytes(resource) and amount >> 20 else amount
+
+
+def _tolerate(trials: Trials, taint: str) -> Change | None:
+    key, found, _ = taint.partition(": ")
+    if not found or key.startswith(_OF_SICK_NODES):
+        return None
+
+    def edit(its: Constraints) -> Constraints:
+        return replace(its, tolerations=(*its.tolerations, Toleration(key)))
+
+    return switch(f"tolerate the taint {key}", lambda draft: change_constraints(trials, draft, edit))
+
+
+def _prefer(trials: Trials, draft: Draft) -> None:
+    if (group := trials.app.group) and group.topology:
+        draft.change(Group, group.key, topology=replace(group.topology, required=False))
+    for pod in (draft.get(Pod, each.key) for each in trials.pods):
+        if pod.member and (topology := pod.member.topology):
+            draft.change(Pod, pod.key, member=replace(pod.member, topology=replace(topology, required=False)))
+
+
+def _declare_run_time(trials: Trials, holder: str) -> Change | None:
+    """A pod that will have ended in time may use reserved room."""
+    reservation = trials.model.all(Reservation).get(holder)
+    minutes = ((reservation.start_by or 0) - trials.now - _STARTING_S) // 60 if reservation else 0
+    if minutes < 1:
+        return None
+    return switch(
+        f"declare a run time of at most {minutes:.0f}m in the annotation pgsched.io/run-time, if that is true",
+        lambda draft: change_members(trials, draft, run_time_s=60 * minutes),
+    )

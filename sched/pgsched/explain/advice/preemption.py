@@ -1,0 +1,134 @@
+"""Why preemption did not start an app. A safeguard is blamed only if the app would start without it."""
+
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import replace
+
+from pgsched.explain.advice.changes import Change, change_members, switch
+from pgsched.explain.advice.search import Search
+from pgsched.explain.advice.trial import Draft, Trials
+from pgsched.explain.words import count, listed
+from pgsched.model.config import ACTIVE, DEFAULT_ACTIONS, Config, Rules
+from pgsched.model.constraints import NOTHING, matches
+from pgsched.model.groups import Group, QueueObject
+from pgsched.model.objects import DisruptionBudget, PriorityClass
+from pgsched.model.pods import Pod
+from pgsched.model.records import Record
+from pgsched.model.tasks import Task
+
+_NAMED = 3
+_MOST_BUDGETS = 8
+
+
+def why_not(trials: Trials, search: Search) -> Iterator[str]:
+    app, model = trials.app, trials.model
+    if not (app.queue and trials.pods):
+        return
+    priority = min(model.tasks[pod.key].priority for pod in trials.pods)
+    running = [task for task in model.tasks.values() if task.is_live and task.pod.node and task.app is not app]
+    lower = [task for task in running if task.priority < priority]
+    has_share = any(queue.spec.deserved or queue.spec.guaranteed for queue in app.queue.lineage)
+    if not (lower or has_share):
+        return
+    lifted = {each.key: (each, 1) for each in _safeguards(trials, running if has_share else lower)}
+    if lifted and search.outcome(lifted).starts:
+        remedy = search.least(lifted, {})
+        yield from (f"{clause}." for clause in remedy.clauses)
+        victims = [f"{each.victim_namespace}/{each.victim_pod}" for each in remedy.outcome.victims]
+        yield f"But for that, it would evict {listed(victims[:_NAMED], len(victims))} and start." * bool(victims)
+        return
+    elsewhere = {task.app.row.queue for task in lower} - {app.row.queue}
+    ending = switch("lower priorities end", lambda draft: _end(draft, lower))
+    if elsewhere and search.outcome({ending.key: (ending, 1)}).starts:
+        queues = listed(sorted(elsewhere)[:_NAMED], len(elsewhere))
+        yield f"The lower priorities in its way are in {queues}, and priority counts only within a queue."
+    elif lower and not search.outcome({ending.key: (ending, 1)}).starts:
+        yield f"It would not start even if the {count(len(lower), 'pod')} of a lower priority were gone."
+    elif lower:
+        yield "The pods of a lower priority in its way are protected, as system-critical pods and DaemonSets' are."
+
+
+def _end(draft: Draft, tasks: list[Task]) -> None:
+    for task in tasks:
+        draft.change(Pod, task.uid, phase="Succeeded")
+
+
+def _safeguards(trials: Trials, victims: list[Task]) -> Iterator[Change]:
+    """Each is worded as the fact that it lifts."""
+    yield from _settings(trials)
+    app, model = trials.app, trials.model
+    named = model.all(PriorityClass).get(app.group.priority_class) if app.group else None
+    if (named and not named.may_preempt) or any(pod.member and not pod.member.may_preempt for pod in trials.pods):
+
+        def allow(draft: Draft) -> None:
+            change_members(trials, draft, may_preempt=True)
+            if named:
+                draft.put(replace(named, may_preempt=True))
+
+        yield switch("Its preemptionPolicy is Never", allow)
+    yield from _budgets(trials, victims)
+    if opted_out := [
+        task for task in victims if False in (task.member.preemptable, task.app.group and task.app.group.preemptable)
+    ]:
+        yield _of_victims("Pods in its way are marked volcano.sh/preemptable: false", opted_out, preemptable=None)
+    if cooling := [task for task in victims if task.member.cooldown_s]:
+        yield _of_victims("Pods in its way are within their volcano.sh/cooldown-time", cooling, cooldown_s=0)
+    for name in sorted(
+        {each.spec.object_name for task in victims if task.app.queue for each in task.app.queue.lineage}
+    ):
+        if (queue := model.all(QueueObject).get(name)) and not queue.spec.reclaimable:
+            yield _replacing(
+                f"The Queue {name} is not reclaimable", replace(queue, spec=replace(queue.spec, reclaimable=True))
+            )
+
+
+def _settings(trials: Trials) -> Iterator[Change]:
+    rules = trials.model.rules(trials.app.row.dialect)
+    if not rules.preempt:
+        words = "The configuration does not let a higher priority evict a lower one: Volcano's needs the action preempt"
+        if rules.placement != "object" and not rules.before_admission and not rules.by_run_time:
+            words = "Under YuniKorn's configuration, priority alone evicts nothing. Only a queue's guarantee does"
+        yield switch(words, _configuring("preempt", lambda its: replace(its, preempt=True)))
+    if rules.reclaim == "never":
+        words = "The configuration does not let a queue take its share back: reclaim, or YuniKorn's preemption, is off"
+        yield switch(words, _configuring("reclaim", lambda its: replace(its, reclaim="shares")))
+    if not rules.whole_gangs:
+        words = "The configuration lets no gang be evicted whole: the argument wholeGangs is off"
+        yield switch(words, _configuring("", lambda its: replace(its, whole_gangs=True)))
+
+
+def _configuring(action: str, edit: Callable[[Rules], Rules]) -> Callable[[Draft], None]:
+    def apply(draft: Draft) -> None:
+        config = draft.get(Config, ACTIVE)
+        actions = (*config.actions, action) if action in set(DEFAULT_ACTIONS) - {*config.actions} else config.actions
+        draft.put(replace(config, actions=actions, rules={name: edit(its) for name, its in config.rules.items()}))
+
+    return apply
+
+
+def _budgets(trials: Trials, victims: list[Task]) -> list[Change]:
+    found: list[Change] = []
+    for key, budget in sorted(trials.model.all(DisruptionBudget).items()):
+        pods = (task.pod for task in victims if task.pod.namespace == budget.namespace)
+        if len(found) < _MOST_BUDGETS and any(matches(budget.selector, pod.labels) for pod in pods):
+            allows = f"only {count(budget.allowed, 'more disruption')}" if budget.allowed > 0 else "no disruption now"
+            found.append(
+                _replacing(f"The PodDisruptionBudget {key} allows {allows}", replace(budget, selector=NOTHING))
+            )
+    return found
+
+
+def _replacing(words: str, record: Record) -> Change:
+    return switch(words, lambda draft: draft.put(record))
+
+
+def _of_victims(words: str, tasks: list[Task], **fields: object) -> Change:
+    def apply(draft: Draft) -> None:
+        for task in tasks:
+            member = draft.get(Pod, task.uid).member
+            assert member
+            draft.change(Pod, task.uid, member=replace(member, **fields))
+            if "preemptable" in fields and task.app.group:
+                draft.change(Group, task.app.key, **fields)
+
+    return switch(words, apply)
