@@ -22,11 +22,20 @@ def advice(world, **question):
     return sections(world, **question).get(HELP, [])
 
 
-def follow(world, sentence):
+def follow(world, sentence, gradually):
+    """If `gradually`, the scheduler comes to rest after each node that comes and each pod that ends."""
+    if gradually:
+        put = world.put
+        world.put = lambda *records: [put(*records), _is_gradual(records) and world.settle()]
     text = re.split(r"\. (?:That also|It then)", sentence)[0].removeprefix("Or ").rstrip(".")
-    for clause in (text[0].lower() + text[1:]).split(", and "):
+    clauses = (text[0].lower() + text[1:]).split(", and ")
+    for clause in sorted(clauses, key=lambda clause: clause.startswith(("add", "wait", "uncordon"))):
         [(act, found)] = [(act, found) for pattern, act in _ACTS.items() if (found := re.fullmatch(pattern, clause))]
         act(world, *found.groups())
+
+
+def _is_gradual(records):
+    return any(isinstance(each, Node) or (isinstance(each, Pod) and each.ended) for each in records)
 
 
 def _names(listed):

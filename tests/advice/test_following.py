@@ -35,7 +35,7 @@ def test_each_piece_of_advice_starts_the_gang(family):
         if (world := cluster(family, seed)).app("g").lacks_room():
             for sentence in advice(world):
                 if not (sentence.startswith("None") or " more, on " in sentence):
-                    follow(world := cluster(family, seed), sentence)
+                    follow(world := cluster(family, seed), sentence, gradually=seed % 2)
                     assert world.settle().app("g").lacks_room() is None, (seed, sentence)
                     followed += 1
     assert followed

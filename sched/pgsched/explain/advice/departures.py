@@ -10,6 +10,7 @@ from pgsched.explain.advice.changes import Change
 from pgsched.explain.advice.trial import Draft, Trials
 from pgsched.explain.words import count, listed
 from pgsched.model.pods import Pod
+from pgsched.model.resources import dominant_share
 from pgsched.model.tasks import Task
 from pgsched.model.waits import CONFIGURED_MAXIMUMS, Wait
 
@@ -17,11 +18,11 @@ _NAMED = 8
 
 
 def pods_ending(trials: Trials, session: Session, wait: Wait) -> Change | None:
-    """Those in the way of the room that is likely to be free soonest come first, and then the others."""
+    """Those in the way of the room that is likely to be free soonest come first, and then the largest."""
     draining, app = Draining(session), trials.app
     running = (task for task in trials.model.tasks.values() if task.exists and task.pod.node and task.node_usage)
-    departures = sorted(filter(None, map(draining.departure, running)), key=lambda each: (each.in_s, each.task.uid))
-    others = [each.task for each in departures if each.task.pod.app != app.key or not trials.is_gang]
+    others = [task for task in running if draining.departure(task) and (task.pod.app != app.key or not trials.is_gang)]
+    others.sort(key=lambda task: (-dominant_share(task.shape.requests, trials.model.nodes.total), task.pod.name))
     if is_limit := wait.code in CONFIGURED_MAXIMUMS:
         short, first = {each.resource for each in wait.shortages}, 1
         order = [

@@ -96,9 +96,11 @@ def _largest(trials: Trials) -> Pod:
 
 def _kinds(trials: Trials, pod: Pod) -> list[Node]:
     """One node of each size that would take a pod. The commonest that are large enough for all its gang come first."""
-    nodes, samples, sizes = trials.model.nodes, dict[object, Node](), Counter[object]()
-    roomiest_first = sorted(_nodes(trials), key=lambda node: not nodes.has_room(nodes.row_of[node.key], pod.requests))
-    for node in (replace(_opened(each), cordoned=False) for each in roomiest_first if each.ready and each.selected):
+    samples, sizes = dict[object, Node](), Counter[object]()
+    open_first = sorted(
+        (each for each in _nodes(trials) if each.ready and each.selected), key=lambda node: node.cordoned
+    )
+    for node in (replace(_opened(each), cordoned=False) for each in open_first):
         copy = replace(node, key="", labels=node.labels | {HOSTNAME: ""})
         if admits(copy, pod.constraints) and not less(pod.requests, node.allocatable):
             size = frozenset(_of_interest(node.allocatable, pod).items())

@@ -17,6 +17,7 @@ from pgsched.model.cluster import Model
 from pgsched.model.decisions import AppRow, Stamp, TaskRow
 from pgsched.model.groups import Group
 from pgsched.model.history import Preemption
+from pgsched.model.nodes import Node
 from pgsched.model.pods import Pod
 from pgsched.model.records import Changes, Record, RecordId
 from pgsched.model.tasks import Task
@@ -26,7 +27,7 @@ R = TypeVar("R", bound=Record)
 
 MOST_RIVALS = 1000
 """If more pods of other apps wait, they are all left out, since every trial would have to try them."""
-_MOST_CYCLES = 50
+_MOST_CYCLES, _MOST_STAGES = 50, 16
 _TASKS_PER_STEP = 10
 """A new engine's first look at a pod costs far less than placing it."""
 
@@ -54,6 +55,16 @@ class Draft:
     def __init__(self, model: Model) -> None:
         self._model = model
         self.rows: dict[RecordId, Record] = {}
+
+    def stages(self) -> list[list[Record]]:
+        """Nodes come, and pods end, one after the other. All else is changed before."""
+        gradual: list[Record] = [
+            each for each in self.rows.values() if isinstance(each, Node) or (isinstance(each, Pod) and each.ended)
+        ]
+        size = max(-(-len(gradual) // _MOST_STAGES), 1)
+        keys = {(type(each), each.key) for each in gradual}
+        first = [record for key, record in self.rows.items() if key not in keys]
+        return [first, *(gradual[at : at + size] for at in range(0, len(gradual), size))]
 
     def find(self, kind: type[R], key: str) -> R | None:
         return cast(R | None, self.rows.get((kind, key))) or self._model.all(kind).get(key)
@@ -95,21 +106,32 @@ class Trials:
         self._floor = max(self._steps_left * (1 - part), 0)
 
     def run(self, draft: Draft, patience_s: float = 0) -> Outcome:
-        """Time stands still, unless there is patience for the engine's own timers."""
+        """Time stands still, unless there is patience for the engine's own timers.
+
+        Others may take the room while it comes bit by bit, or a larger gang when it comes at once. Neither must happen.
+        """
+        outcome = self._run([list(draft.rows.values())], patience_s)
+        if outcome.starts and self.rivals and len(stages := draft.stages()) > 2:
+            return self._run(stages, patience_s)
+        return outcome
+
+    def _run(self, stages: list[list[Record]], patience_s: float) -> Outcome:
         if self._steps_left <= self._floor:
             raise OutOfSteps
-        model, written, now = self.model, set(draft.rows), self.now
-        model.apply(Changes.of(draft.rows.values()))
+        model, written, now = self.model, set[RecordId](), self.now
         engine, victims, placed = Engine(model, registry()), list[Preemption](), 0
         had_room = sum(bool(task.allocation) for task in self.app.tasks.values())
-        for _ in range(_MOST_CYCLES):
-            plan = engine.cycle(now, Stamp(next(self._cycles), 0))
-            written.update(((type(record), record.key) for record in plan.changes.puts), plan.changes.drops)
-            victims += (each for each in plan.history if isinstance(each, Preemption) and self._gains(each))
-            placed += plan.placed
-            if self._has_started() or plan.due_at is None or plan.due_at > self.now + patience_s:
-                break
-            now = max(now, plan.due_at)
+        for stage in stages:
+            model.apply(Changes(stage))
+            written.update((type(record), record.key) for record in stage)
+            for _ in range(_MOST_CYCLES):
+                plan = engine.cycle(now, Stamp(next(self._cycles), 0))
+                written.update(((type(record), record.key) for record in plan.changes.puts), plan.changes.drops)
+                victims += (each for each in plan.history if isinstance(each, Preemption) and self._gains(each))
+                placed += plan.placed
+                if self._has_started() or plan.due_at is None or plan.due_at > self.now + patience_s:
+                    break
+                now = max(now, plan.due_at)
         app = model.apps.get(self._key)
         placed -= (sum(bool(task.allocation) for task in app.tasks.values()) if app else 0) - had_room
         outcome = Outcome(self._has_started(), self._wait(), victims, max(placed, 0), now - self.now, engine.session)
