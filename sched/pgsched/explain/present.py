@@ -59,12 +59,12 @@ def on_node(connection: Connection, wait: Wait) -> tuple[tuple[Shortage, ...], s
     pods, first = cluster.residents(connection, wait.nearest), wait.shortages[0].resource
     offered = {short.resource: nodes[0].allocatable.get(short.resource, 0) for short in wait.shortages}
     measured = _measured(wait, lambda resource: sum(pod.requests.get(resource, 0) for pod in pods), offered)
-    held: Counter[str] = Counter()
+    held = Counter[tuple[str, str]]()
     for pod in pods:
         if amount := pod.requests.get(first):
             name = f"{pod.namespace}/{pod.app}" if pod.app else f"{pod.namespace}/{pod.pod} of another scheduler"
-            held[name] += amount
-    names = (f"{name} ({written(first, amount)})" for name, amount in held.most_common(_SHOWN))
+            held[name, ", promised" if pod.promised else ", terminating" * pod.terminating] += amount
+    names = (f"{name} ({written(first, amount)}{state})" for (name, state), amount in held.most_common(_SHOWN))
     could_help = held and all(short.asked <= short.limit for short in measured)
     return measured, f"Its {first} is now held by {listed(names, len(held))}." if could_help else ""
 
