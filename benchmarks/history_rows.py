@@ -55,7 +55,8 @@ _INSERTS = {
             VALUES (began, 'New Submitted Accepted Running', 'SubmitApplication AcceptApplication RunApplication'),
                 (ended, 'Running Completed', 'CompleteApplication')) s (at, states, events) WHERE first""",
     """app (at, created_at, admitted_at, started_at, priority, app_uid, namespace, app, queue, user_name, dialect,
-        state)""": """ended, began, began, placed, 0, uid, ns, app, queue, who, 'plain', 'Completed'
+        state, outcome, finished_at, owners)""": """ended, began, began, placed, 0, uid, ns, app, queue, who, 'plain',
+        'Completed', 'succeeded', ended, jsonb_build_array(jsonb_build_object('kind', 'Job', 'name', 'train-' || a))
         FROM made WHERE first""",
     """cycle (at, cycle_id, epoch, rows_read, rows_written, placed, evicted, effects, read_ms, decide_ms, write_ms,
         config_version)""": "placed, -i, 0, 5, 10, 1, 0, 2, 1.5, 0.7, 2.1, 'c3e58b8b09e4' FROM made",

@@ -8,7 +8,7 @@ from pgsched.model.groups import Group
 from pgsched.model.history import AppEnd
 from pgsched.model.objects import Kill
 from pgsched.model.owners import Owner, OwnerRef
-from pgsched.model.pods import Pod
+from pgsched.model.pods import LateNews, Pod
 
 JOB = "default/job:j"
 
@@ -129,3 +129,21 @@ def test_lingering_is_no_part_of_the_run():
     world = World(node("n"), pod("p"), config=config(rules=RULES | {"plain": Rules(linger_s=30)})).wait_for(5)
     world.finish("p")
     assert [each.app.ends.at for each in world.wait_for(60).entries(AppEnd)] == [START + 5]
+
+
+def test_an_app_that_was_found_running_and_ended_in_an_outage_has_its_pods_times():
+    world = World(node("n"), pod("p", node="n", created_at=START - 70, started_at=START - 60)).settle()
+    world.now += 500
+    world.change(Pod, "p", phase="Succeeded", ended_at=START + 10)
+    world.restart()
+    (end,) = world.settle().entries(AppEnd)
+    assert (end.outcome, end.app.started_at, end.app.ends.at) == ("succeeded", START - 60, START + 10)
+
+
+def test_a_pod_that_went_unseen_gives_no_outcome():
+    world = World(node("n"), pod("p")).settle()
+    world.now += 500
+    world.remove("p")
+    world.put(LateNews("p", seen_at=START + 10))
+    (end,) = world.settle().entries(AppEnd)
+    assert (end.outcome, end.app.ends.at) == ("unknown", START + 10)

@@ -64,7 +64,7 @@ def test_jobs_are_whole_apps_and_owners_are_found_by_name(cluster, controllers, 
     answers = {
         "doomed": "The app failed with BackoffLimitExceeded",
         "train": "App default/gang succeeded at",
-        "job:train": "Job train has succeeded.",
+        "job:train": "Its pods are those of Job train.",
         "held": "Job held is suspended",
         "nightly": "App default/job:nightly-1 succeeded at",
         "paused": "CronJob paused is suspended, and makes no Jobs",

@@ -28,10 +28,11 @@ def lines(connection: Connection, app: App) -> list[str]:
         return []
     shown = app.owners[-_SHOWN:]
     present = owners.by_key(connection, [f"{app.namespace}/{each.id}" for each in shown])
-    its_own = [each for each in present if not app.ended_at or each.created_at <= app.ended_at.timestamp()]
+    if app.ended_at:  # A later one is only a namesake, and a Job's verdict is in the summary.
+        present = [each for each in present if each.created_at <= app.ended_at.timestamp() and not each.outcome]
     return [
         f"Its pods are those of {listed((f'{each.kind} {each.name}' for each in shown), len(app.owners))}.",
-        *(_standing(each) or (_between_pods(each) if app.status == "Idle" else "") for each in its_own),
+        *(_standing(each) or (_between_pods(each) if app.status == "Idle" else "") for each in present),
     ]
 
 

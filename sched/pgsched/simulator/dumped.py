@@ -19,6 +19,7 @@ from pgsched.model.groups import Group
 from pgsched.model.kinds import KINDS
 from pgsched.model.nodes import Node
 from pgsched.model.objects import Kill
+from pgsched.model.owners import Owner
 from pgsched.model.pods import LateNews, Pod
 from pgsched.model.records import Changes, Record
 from pgsched.model.replacements import Replacement
@@ -81,11 +82,14 @@ def read_dump(text: str, unknown_run_s: float) -> Workload:
 
 
 def setting_of(records: Iterable[Record]) -> list[Record]:
-    """The rows that are neither the workload, the nodes, nor what was decided about them."""
+    """The rows that are neither the workload, the nodes, nor what was decided about them.
+
+    Owners go too: no controller would finish a Job, so its app would never end.
+    """
     return [
         record
         for record in records
-        if not isinstance(record, (*_DECIDED, Node, Group, Config))
+        if not isinstance(record, (*_DECIDED, Node, Group, Config, Owner))
         if not (isinstance(record, Pod) and (record.member or record.rival))
     ]
 

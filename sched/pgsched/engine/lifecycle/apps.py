@@ -51,10 +51,8 @@ def advance(session: Session, key: str, changed: Collection[Task], tell_plugins:
             ended.append(task)
         elif task.app is app:
             live.append(task)
-    if ended and app and app.exists:
-        outcomes.count_ends(session, app, ended)
-    for task in ended:
-        tasks.end(session, task)
+    if ended:
+        outcomes.end_tasks(session, app, ended)
     session.app_alarms.cancel(key)
     if app is None:
         return
@@ -78,7 +76,9 @@ def advance(session: Session, key: str, changed: Collection[Task], tell_plugins:
     if app.group:
         runs.follow(session, app, live)
     if counts[PLACED] and app.row.started_at is None:
-        update_app(session, app, started_at=session.now, admitted_at=app.row.admitted_at or session.now)
+        # Pods that were found running did not wait until now.
+        since = min((task.allocation.decided_at for task in live if task.allocation), default=session.now)
+        update_app(session, app, started_at=since, admitted_at=min(app.row.admitted_at or since, since))
     if tell_plugins:
         for call in session.hooks.all["advance"]:
             call(app)

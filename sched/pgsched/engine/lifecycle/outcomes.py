@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.transitions import update_app
+from pgsched.engine.lifecycle import tasks
 from pgsched.model.apps import App
 from pgsched.model.decisions import AppRow
+from pgsched.model.history import Release
 from pgsched.model.owners import JOB, Ends, Outcome, Owner, OwnerRef
 from pgsched.model.pods import Pod
 from pgsched.model.states import AppState
@@ -20,18 +22,26 @@ _MOST_OWNERS = 32
 _NO_ENDS = Ends()
 
 
-def count_ends(session: Session, app: App, ended: Iterable[Task]) -> None:
-    """For tasks whose pods have ended or gone. Ask before their rows end."""
-    ends = before = app.row.ends or _NO_ENDS
-    its_own = [task for task in ended if task.row and task.row.app == app.key and not _is_placeholder(task)]
-    for at, outcome, task in sorted(((*_end_of(session, task), task) for task in its_own), key=lambda end: end[:2]):
-        if task.allocation and (task.allocation.bound_at is not None or (_pod(task) and task.pod.node)):
+def end_tasks(session: Session, app: App | None, ended: Sequence[Task]) -> None:
+    """Send the rows of tasks whose pods have ended or gone to history, and count the app's own."""
+    its_own = [task for task in ended if app and task.row and task.row.app == app.key and not _is_placeholder(task)]
+    logged = len(session.logged())
+    for task in ended:
+        tasks.end(session, task)
+    if not (its_own and app and app.exists):
+        return
+    releases = (entry for entry in session.logged()[logged:] if type(entry) is Release)
+    ran = {each.allocation.key: each for each in releases if each.allocation.bound_at is not None}
+    times = {uid: each.ended_at or session.now for uid, each in ran.items()}
+    ends = app.row.ends or _NO_ENDS
+    for task in sorted(its_own, key=lambda task: times.get(task.uid, session.now)):
+        if at := times.get(task.uid):
             ends = replace(ends, at=max(at, ends.at or at))
-        if not (_pod(task) and task.pod.owner_pods):  # An executor's end is for its driver to judge.
+        if not ((pod := _pod(task)) and pod.owner_pods):  # An executor's end is for its driver to judge.
+            outcome = _pods_outcome(pod, ran.get(task.uid))
             succeeded, failures = ends.any_succeeded or outcome == "succeeded", ends.failures + (outcome == "failed")
             ends = Ends(ends.at, outcome, succeeded, failures)
-    if ends != before:
-        update_app(session, app, ends=ends)
+    update_app(session, app, ends=ends)
 
 
 def _pod(task: Task) -> Pod | None:
@@ -44,11 +54,18 @@ def _is_placeholder(task: Task) -> bool:
     return bool(pod and pod.member and pod.member.synthetic)
 
 
-def _end_of(session: Session, task: Task) -> tuple[float, Outcome]:
-    pod = _pod(task)
-    if pod and pod.ended and pod.gone_by is None:
-        return session.now, "succeeded" if pod.phase == "Succeeded" else "failed"
-    return session.now, "cancelled"
+def _pods_outcome(pod: Pod | None, release: Release | None) -> Outcome:
+    """A pod that is deleted gets a last phase too, which says only how it took the signal."""
+    if pod and pod.gone_by is not None:
+        return "cancelled"
+    if pod and pod.ended:
+        return "succeeded" if pod.phase == "Succeeded" else "failed"
+    if release is None or release.reason in ("evicted", "killed"):
+        return "cancelled"
+    if release.reason == "succeeded":
+        return "succeeded"
+    # Its end and its deletion were seen together, if at all, so either may have come first.
+    return "unknown" if release.estimated or release.reason == "failed" else "cancelled"
 
 
 def count_members(session: Session, app: App, live: Sequence[Task]) -> None:
