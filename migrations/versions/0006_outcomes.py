@@ -13,7 +13,9 @@ COLUMNS = {
 
 # No Job's verdict is on record, so only pods that agree give one. Placeholders' names begin with tg-.
 JUDGE_ENDED_APPS = """
-    UPDATE sched.app_history a SET (finished_at, outcome) = (
+    UPDATE sched.app_history a SET owners = CASE WHEN app ~ '^[a-z0-9]+:.' AND app !~ '^(pod|podgroup):' THEN
+        jsonb_build_array(jsonb_build_object('kind', split_part(app, ':', 1), 'name', split_part(app, ':', 2))) END,
+    (finished_at, outcome) = (
         SELECT max(at), CASE
             WHEN a.state = 'Failed' THEN 'failed'
             WHEN a.state = 'Killed' OR a.started_at IS NULL THEN 'cancelled'
@@ -25,11 +27,6 @@ JUDGE_ENDED_APPS = """
         WHERE p.namespace = a.namespace AND p.app = a.app AND p.at BETWEEN a.started_at AND a.at
             AND p.bound_at IS NOT NULL AND NOT starts_with(p.pod, 'tg-')
             AND (p.at > a.started_at OR p.decided_at >= a.started_at))"""
-
-NAME_OWNERS = """
-    UPDATE sched.app_history SET owners = jsonb_build_array(
-        jsonb_build_object('kind', split_part(app, ':', 1), 'name', split_part(app, ':', 2)))
-    WHERE app ~ '^[a-z0-9]+:.' AND app !~ '^(pod|podgroup):'"""
 
 END_IDLE_APPS = """
     UPDATE sched.apps a SET body = body || jsonb_build_object('ends', jsonb_build_object('at', p.at))
@@ -73,7 +70,6 @@ def upgrade() -> None:
         """ALTER TABLE sched.app_history ADD outcome text NOT NULL DEFAULT 'unknown', ADD finished_at timestamptz,
                ADD owners jsonb, DISABLE TRIGGER append_only""",
         JUDGE_ENDED_APPS,
-        NAME_OWNERS,
         "ALTER TABLE sched.app_history ENABLE TRIGGER append_only",
         # With a pending list, one cycle in thousands would pay for all the others.
         """CREATE INDEX app_history_owners ON sched.app_history USING gin (owners jsonb_path_ops)
