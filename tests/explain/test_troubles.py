@@ -50,7 +50,7 @@ def test_a_broken_configuration_long_names_and_an_outage(cluster, scheduler, con
     shows(f"/pods/{SPACE}/{low}", "main", "It had priority 0 (its PodGroup's; the pod's own is 1000)")
     for path in ("/preemptions", "/apps", "/nodes", f"/nodes/{NODE}", f"/apps/{SPACE}/high"):
         assert page.goto(url + path).ok
-        for width in (1280, 390):
+        for width in (1280, 844, 390):
             page.set_viewport_size({"width": width, "height": 800})
             assert not page.evaluate(CUT_OFF), (width, path)
 
