@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pgsched.explain.words import count
-from pgsched.model.waits import Code, Wait
+from pgsched.model.waits import NO_MORE_PLACEHOLDERS, NO_MORE_PODS, Code, Wait
 
 _FOR_CAUSES = {
     "existing_anti_affinity": "For {nodes}: other labels than those that their pods' anti-affinity selects.",
@@ -33,7 +33,14 @@ _FOR_CODES = {
 }
 
 
+def lacks_pods_for_a_quota(wait: Wait) -> bool:
+    """No trial can show what follows, since the pods do not exist."""
+    return wait.code is Code.NAMESPACE_QUOTA and wait.detail in (NO_MORE_PODS, NO_MORE_PLACEHOLDERS)
+
+
 def prerequisites(wait: Wait) -> Iterator[str]:
+    if lacks_pods_for_a_quota(wait):
+        yield f"Room under the ResourceQuota {wait.subject} for its missing pods: raise it, or end other pods."
     if wait.code in _FOR_CODES:
         yield _FOR_CODES[wait.code].format(subject=wait.subject)
     for cause in wait.causes:

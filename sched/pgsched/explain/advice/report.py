@@ -9,6 +9,7 @@ from pgsched.explain.advice.changes import Change
 from pgsched.explain.advice.search import Remedy, Search, Strategy
 from pgsched.explain.advice.trial import Draft, Outcome, OutOfSteps, Trials
 from pgsched.explain.explanation import Section
+from pgsched.explain.prerequisites import lacks_pods_for_a_quota
 from pgsched.explain.words import count, listed, span
 from pgsched.model.records import Record
 from pgsched.model.waits import CONFIGURED_MAXIMUMS, LACK_OF_ROOM, Cause, Code, Wait
@@ -27,7 +28,7 @@ def advise(records: Iterable[Record], app_key: str, pod_uid: str, now: float, st
     search = Search(trials)
     if (present := search.outcome({})).starts:
         return [Section(HELP, [f"Nothing: it can start as things stand{_evicting(present)}.", *_caveat(trials)])]
-    if not (present.wait and present.wait.code in TRIED):
+    if not (present.wait and present.wait.code in TRIED) or lacks_pods_for_a_quota(present.wait):
         return []
     helpful, causes, untried = dict[str, None](), list[str](), list[OutOfSteps]()
 
