@@ -4,8 +4,6 @@ import heapq
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,10 +18,11 @@ from pgsched.engine.placement.peers import depends_on_choices, peers_of, reads_l
 from pgsched.engine.placement.progress import Progress
 from pgsched.engine.placement.search import GangSearch
 from pgsched.engine.plugin import Confinement, PreemptionRequest, Ruling
-from pgsched.engine.preemption.candidates import Unit, VictimCandidates
+from pgsched.engine.preemption.candidates import Unit
 from pgsched.engine.preemption.conflicts import repelling
 from pgsched.engine.preemption.cost import EvictionCost
-from pgsched.model.apps import App
+from pgsched.engine.preemption.offers import Offers
+from pgsched.engine.preemption.plans import EvictionPlan, Premise
 from pgsched.model.decisions import Choice
 from pgsched.model.shapes import merged
 from pgsched.model.tasks import Task
@@ -33,42 +32,19 @@ _PATIENCE = 64
 """How many nodes may turn out dearer than they looked before the best so far is taken."""
 
 
-class Premise(NamedTuple):
-    """What one dry run is given."""
-
-    domain: int
-    """Which of the gang's choices of domains."""
-    taken: tuple[Unit, ...] = ()
-    """They go from the start, so their room is used before anyone else's is taken."""
-    spared: frozenset[Task | App] = frozenset()
-    """An app here is not taken whole."""
-
-
-@dataclass(order=True, frozen=True)
-class EvictionPlan:
-    """What a dry run found. Another with the same premise repeats it."""
-
-    has_failed: bool
-    cost: EvictionCost
-    premise: Premise = field(compare=False)
-    units: tuple[Unit, ...] = field(compare=False)
-    """Its victims. If it has failed: those that may have used up a budget or a surplus that others needed."""
-    placed: dict[Task, int] = field(compare=False, default_factory=dict)
-    """The preemptor's tasks, each with the row of its node."""
-
-
 class DryRun(Statement):
     def __init__(
         self,
         attempt: Attempt,
-        candidates: VictimCandidates,
+        offers: Offers,
         preemptor: PreemptionRequest,
         premise: Premise,
         progress: Progress,
     ) -> None:
         """It repeats the choices that were made under this premise and still hold, and adds its own."""
-        super().__init__(candidates.session)
-        self.attempt, self.candidates, self.preemptor, self.premise = attempt, candidates, preemptor, premise
+        super().__init__(offers.session)
+        self.attempt, self.preemptor, self.premise = attempt, preemptor, premise
+        self._offers, self.candidates = offers, offers.candidates
         self.units: list[Unit] = []
         self._progress, self._choices, self._tries = progress, progress.choices.setdefault(premise, {}), Counter[str]()
         self._units_before: dict[Task, int] = {}
@@ -220,7 +196,7 @@ class DryRun(Statement):
         # Where a gang has many sizes, the offers for its smallest say which nodes to look at first.
         least = self._least.get(task.shape, task.shape)
         with nullcontext() if self._has_surveyed else self._progress.groundwork():
-            offers, self._has_surveyed = candidates.offers(least), True
+            offers, self._has_surveyed = self._offers.by_row(least), True
         names, shut = nodes.names, closed.tolist()
         left = max(len(self.preemptor.tasks) - len(self.placed), 1)
         heap = [(offer.shared(left), names[row], row) for row, offer in offers.items() if not shut[row]]
@@ -234,7 +210,7 @@ class DryRun(Statement):
                 conflicts[row] = self._conflicts(task, row, within)
             forced = conflicts.get(row, ())
             possible = forced is not None and all(map(candidates.available, forced))
-            offer = candidates.offer(task.shape, row, forced or ()) if possible else None
+            offer = self._offers.offer(task.shape, row, forced or ()) if possible else None
             if least is task.shape and not contested[row]:
                 if offer:
                     offers[row] = offer

@@ -9,9 +9,10 @@ from pgsched.engine.framework.gangs import is_unready
 from pgsched.engine.placement.progress import Progress
 from pgsched.engine.placement.search import backtracking_steps
 from pgsched.engine.plugin import Confinement, PreemptionRequest
-from pgsched.engine.preemption.candidates import VictimCandidates
 from pgsched.engine.preemption.cost import EvictionCost
-from pgsched.engine.preemption.dry_run import DryRun, EvictionPlan, Premise
+from pgsched.engine.preemption.dry_run import DryRun
+from pgsched.engine.preemption.offers import Offers
+from pgsched.engine.preemption.plans import EvictionPlan, Premise
 from pgsched.engine.preemption.refinement import MOST_VICTIMS, refine, shortlist
 from pgsched.model.resources import less, total_of
 from pgsched.model.tasks import Task
@@ -28,17 +29,17 @@ class Planner:
     def __init__(
         self,
         attempt: Attempt,
-        candidates: VictimCandidates,
+        offers: Offers,
         preemptor: PreemptionRequest,
         progress: Progress,
         may_ask: Callable[[Sequence[Task]], bool],
     ) -> None:
         """An elastic gang may end up with other members than those that it asked for. `may_ask` then decides."""
-        self._attempt, self._candidates, self._preemptor, self._progress = attempt, candidates, preemptor, progress
-        self._session, self._may_ask = candidates.session, may_ask
+        self._attempt, self._offers, self._preemptor, self._progress = attempt, offers, preemptor, progress
+        self._session, self._may_ask = offers.session, may_ask
         self._domains: list[Confinement | None] = [None]
         if is_unready(self._session, preemptor.app):
-            ways = self._session.hooks.gang_domains(preemptor.app, preemptor.tasks, candidates.everyone())
+            ways = self._session.hooks.gang_domains(preemptor.app, preemptor.tasks, offers.candidates.everyone())
             self._domains = list(islice(ways, _MOST_DOMAINS))
 
     def evict(self, refine_until: float) -> bool:
@@ -80,24 +81,26 @@ class Planner:
 
     def _is_worth_refining(self, plan: EvictionPlan, refine_until: float) -> bool:
         is_small = 0 < sum(map(len, plan.units)) <= MOST_VICTIMS and len(self._preemptor.tasks) <= MOST_VICTIMS
-        has_choices = self._candidates.are_unequal or len({task.shape for task in self._preemptor.tasks}) > 1
+        has_choices = self._offers.candidates.are_unequal or len({task.shape for task in self._preemptor.tasks}) > 1
         return is_small and (has_choices or plan.has_failed) and self._session.budget.spent < refine_until
 
     def _evict_others(self, plans: list[EvictionPlan], refine_until: float) -> bool:
         """If refining finds a better plan than these."""
         session, preemptor = self._session, self._preemptor
-        few = VictimCandidates(session, preemptor, shortlist(self._candidates, plans, preemptor.tasks[0].shape))
+        few = Offers(session, preemptor, shortlist(self._offers, plans, preemptor.tasks[0].shape))
         progress = Progress(session, len(preemptor.app.pending))
         progress.steps_left = inf
 
         def dry_run(premise: Premise) -> DryRun:
             return DryRun(self._attempt, few, preemptor, premise, progress)
 
-        best = refine(few, plans, lambda premise: self._try_out(dry_run(premise), _STEPS_WHILE_REFINING), refine_until)
+        best = refine(
+            few.candidates, plans, lambda premise: self._try_out(dry_run(premise), _STEPS_WHILE_REFINING), refine_until
+        )
         return best is not min(plans) and self._commit(dry_run(best.premise), best, _STEPS_WHILE_REFINING)
 
     def _dry_run(self, premise: Premise) -> DryRun:
-        return DryRun(self._attempt, self._candidates, self._preemptor, premise, self._progress)
+        return DryRun(self._attempt, self._offers, self._preemptor, premise, self._progress)
 
     def _plan(self, run: DryRun, steps: int) -> EvictionPlan:
         return run.plan(self._domains[run.premise.domain], steps)

@@ -9,7 +9,8 @@ import heapq
 from collections.abc import Callable, Iterator, Sequence
 
 from pgsched.engine.preemption.candidates import VictimCandidates
-from pgsched.engine.preemption.dry_run import EvictionPlan, Premise
+from pgsched.engine.preemption.offers import Offers
+from pgsched.engine.preemption.plans import EvictionPlan, Premise
 from pgsched.model.shapes import Shape
 from pgsched.model.tasks import Task
 
@@ -17,9 +18,9 @@ MOST_VICTIMS = 64
 """A larger plan is left as it is. Each dry run costs as much as its victims, and as the nodes that it looks at."""
 
 
-def shortlist(candidates: VictimCandidates, plans: Sequence[EvictionPlan], shape: Shape) -> list[Task]:
+def shortlist(all_offers: Offers, plans: Sequence[EvictionPlan], shape: Shape) -> list[Task]:
     """The victims that could be in a cheaper plan, on the plans' nodes and the cheapest others, with their gangs."""
-    best, offers = min(plans), candidates.offers(shape)
+    best, candidates, offers = min(plans), all_offers.candidates, all_offers.by_row(shape)
     cheapest = heapq.nsmallest(MOST_VICTIMS, offers, key=lambda row: (offers[row].shared(len(best.placed) or 1), row))
     chosen = {task: None for unit in best.units for task in unit if task in candidates.rank}
     for row in dict.fromkeys(

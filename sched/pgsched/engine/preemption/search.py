@@ -14,7 +14,7 @@ from pgsched.engine.framework.victims import available_now, takes_whole_gangs
 from pgsched.engine.placement.progress import Searches
 from pgsched.engine.plugin import PreemptionRequest
 from pgsched.engine.preemption.bound import could_make_room
-from pgsched.engine.preemption.candidates import VictimCandidates
+from pgsched.engine.preemption.offers import Offers
 from pgsched.engine.preemption.planner import Planner
 from pgsched.engine.queue.active import in_order
 from pgsched.engine.queue.equivalence import equivalence_key, run_time_s
@@ -48,7 +48,7 @@ class _Search:
         self.session, self.rule = session, rule
         self._most_spent = session.budget.spent + ACTION_STEPS
         self._refine_until = session.budget.spent + REFINING_STEPS
-        self._candidates: dict[Hashable, VictimCandidates | None] = {}
+        self._offers: dict[Hashable, Offers | None] = {}
         self._failed: dict[Hashable, Attempt] = {}
 
     def serve(self, session: Session, attempt: Attempt) -> None:
@@ -118,22 +118,20 @@ class _Search:
             attempt.again = True
             return False
         preemptor = self._request(attempt, tasks)
-        if kind not in self._candidates:
-            self._candidates[kind] = self._nominate(attempt, preemptor)
-        if (candidates := self._candidates[kind]) is None:
+        if kind not in self._offers:
+            self._offers[kind] = self._nominate(attempt, preemptor)
+        if (offers := self._offers[kind]) is None:
             return False
         searches = session.component(Searches)
         with searches.resume(attempt, name) as progress:
-            if Planner(attempt, candidates, preemptor, progress, partial(self._may_ask, attempt)).evict(
-                self._refine_until
-            ):
+            if Planner(attempt, offers, preemptor, progress, partial(self._may_ask, attempt)).evict(self._refine_until):
                 searches.forget(app, name)
                 attempt.again = True
                 session.component(SchedulingQueue).unschedulable.passed(app, _FOLLOWERS)
                 return True
         return False
 
-    def _nominate(self, attempt: Attempt, preemptor: PreemptionRequest) -> VictimCandidates | None:
+    def _nominate(self, attempt: Attempt, preemptor: PreemptionRequest) -> Offers | None:
         session = self.session
         if not (candidates := self.rule.candidates(preemptor)):
             return None
@@ -145,4 +143,4 @@ class _Search:
         if not could_make_room(session, preemptor.app, preemptor.tasks, nominees):
             return None
         session.budget.spent += len(nominees) / 2
-        return VictimCandidates(session, preemptor, nominees)
+        return Offers(session, preemptor, nominees)
