@@ -11,7 +11,7 @@ import urllib3
 from chaos.ledger import JOB_LABEL, PLACEHOLDERS, PLAIN, POD_GROUP, Job
 from pgsched.sandbox import objects as k
 from pgsched.sandbox import pod_status, volcano
-from pgsched.sandbox.client import ApiError, ignoring
+from pgsched.sandbox.client import STRATEGIC_MERGE, ApiError, ignoring
 
 CPUS_BY_NODE = {f"node-{index}": 4 for index in range(4)}
 _DEMAND = 1.3 * sum(CPUS_BY_NODE.values())
@@ -114,7 +114,8 @@ class Workload:
 
     def _succeed(self, name):
         if pod := self._client.get("Pod", name):
-            self._client.patch("Pod", name, {"status": pod_status.ended(pod, time.time(), 0)}, status=True)
+            path, status = self._client.path("Pod", name, "default"), pod_status.ended(pod, time.time(), 0)
+            self._client.request("PATCH", f"{path}/status", {"status": status}, content_type=STRATEGIC_MERGE)
 
     def _insist(self, call, *arguments, done, **options):
         """Through any outage of the API server. The status `done` means that an earlier try has worked."""

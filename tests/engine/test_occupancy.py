@@ -44,6 +44,16 @@ def test_ends(name):
     assert not world.model.all(LateNews)
 
 
+@pytest.mark.parametrize(("deleted_after_s", "reason"), [(30, "deleted"), (50, "failed")])
+def test_a_pod_that_was_stopped_by_its_deletion_did_not_fail(deleted_after_s, reason):
+    world = World(node("n"), pod("p")).settle()
+    last = replace(world.get(Pod, "p"), phase="Failed", ended_at=START + 40, gone_by=START + deleted_after_s)
+    world.put(LateNews("p", SEEN, last))
+    world.remove("p")
+    world.now = NOW
+    assert [each.reason for each in world.settle().entries(Release)] == [reason]
+
+
 @pytest.mark.parametrize("known", ["its allocation", "its task", "nothing"])
 def test_a_pod_that_ran_unseen_is_recorded(known):
     world = World(*[node("n")] * (known == "its allocation"), *[pod("p")] * (known != "nothing"))

@@ -46,4 +46,11 @@ def lose_outbox():
     Cycles._inherit = lambda self, transaction, plan: []
 
 
-BUGS = {bug.__name__.replace("_", "-"): bug for bug in (no_fence, bind_early, lose_outbox)}
+def bill_outages():
+    """A pod ends when the leader hears of it."""
+    from pgsched.engine.lifecycle import occupancy
+
+    occupancy._ended_at = lambda *_: (None, False)
+
+
+BUGS = {bug.__name__.replace("_", "-"): bug for bug in (no_fence, bind_early, lose_outbox, bill_outages)}

@@ -70,7 +70,10 @@ def _take_news(session: Session, uid: str) -> LateNews | None:
 
 
 def _outcome(pod: Pod | None) -> str:
-    return pod.phase.lower() if pod and pod.ended else "deleted"
+    if pod is None or not pod.ended:
+        return "deleted"
+    was_stopped = pod.phase == "Failed" and pod.gone_by is not None and pod.gone_by <= (pod.ended_at or pod.gone_by)
+    return "deleted" if was_stopped else pod.phase.lower()
 
 
 def _bound(session: Session, task: Task, pod: Pod, app: AppRow) -> Allocation:
