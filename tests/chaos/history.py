@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from psycopg.rows import namedtuple_row
 
-from chaos.bills import false_bills
 from chaos.ledger import POD_GROUP
 
 _QUERIES = {
@@ -25,10 +24,10 @@ _QUERIES = {
 @dataclass
 class History:
     placements: set = field(default_factory=set)
-    bills: set = field(default_factory=set)
     preemptions: set = field(default_factory=set)
     late_cycles: set = field(default_factory=set)
     repairs: set = field(default_factory=set)
+    bills: set = field(default_factory=set)
 
     @classmethod
     def read(cls, connection):
@@ -52,7 +51,6 @@ def differences(ledger, kept, lost):
     ever = kept | lost
     yield from _unfinished(ledger)
     yield from _false_placements(ledger, kept.placements, {row.victim_uid for row in lost.preemptions})
-    yield from false_bills(ledger, ever.bills)
     decided = {(row.pod_uid, row.node) for row in ever.placements if row.chosen_by != "adopted"}
     preemptions = defaultdict(list)
     for row in ever.preemptions:

@@ -14,6 +14,7 @@ import psycopg
 import urllib3
 
 from chaos import Violation
+from chaos.bills import false_bills
 from chaos.history import History, differences, misdeeds
 from chaos.ledger import Ledger
 from chaos.observer import Observer
@@ -148,9 +149,11 @@ class Rig:
 
         def agrees():
             at_rest, history = self._workload.is_at_rest, self._history()
+            bills = history.bills | self._lost.bills
             with self._observer.changed:
-                found[:] = itertools.islice(dict.fromkeys(differences(self.ledger, history, self._lost)), 10)
-            self.bills |= {bill.pod_uid: bill for bill in history.bills | self._lost.bills if bill.ended_at}
+                wrong = [*differences(self.ledger, history, self._lost), *false_bills(self.ledger, bills)]
+            found[:] = itertools.islice(dict.fromkeys(wrong), 10)
+            self.bills |= {bill.pod_uid: bill for bill in bills if bill.ended_at}
             return at_rest and not found
 
         self._workload.draining = True

@@ -7,6 +7,7 @@ from engine.world import START, World, amounts, node, pod
 from pgsched.model.estimates import Overrun, RunTimes
 from pgsched.model.history import Release, Resize
 from pgsched.model.pods import LateNews, Pod
+from pgsched.service.ingest import Facts
 
 SEEN, NOW = START + 10, START + 100
 DONE = {"phase": "Succeeded"}
@@ -97,3 +98,15 @@ def test_an_end_that_is_reported_after_an_outage_is_no_overrun():
     world.wait_for(20)
     world.change(Pod, "p", ended_at=START + 50, **DONE)
     assert not world.wait_for(600).model.all(Overrun)
+
+
+def test_after_a_restore_only_the_pods_that_ran_since_the_dump_are_news():
+    world = World(node("n"))
+    ended = [
+        pod(name, node="n", started_at=at, ended_at=at + 5, **DONE) for name, at in (("old", START), ("new", SEEN + 1))
+    ]
+    world.now = NOW
+    for _ in range(2):
+        world.put(*Facts({(Pod, each.key): each for each in ended}, unwatched_since=SEEN).changes(world.model).puts)
+        world.settle()
+    assert [(each.allocation.pod, each.ended_at) for each in world.entries(Release)] == [("new", SEEN + 6)]
