@@ -11,6 +11,7 @@ from pgsched.model.constraints import Constraints, Taint
 from pgsched.model.objects import DisruptionBudget, Namespace, Quota
 from pgsched.model.queue_specs import Acl, PlacementRule, QueueSpec
 from placement.rules import having
+from yunikorn import builders as yunikorn
 
 
 def nearly_full(*more):
@@ -77,7 +78,7 @@ def test_a_pod_is_advised_for_itself_and_its_app_for_all_its_pods():
         ([Namespace("default", maximum={"cpu": 1000}), pod("p", 2, app="g", member={"user": "nobody"})],
          "Raise the annotation yunikorn.apache.org/namespace.quota of the namespace default to 2 cpu."),
         ([Quota("default/small", amounts(2), amounts(1)), podless("g", 3)], "Raise the ResourceQuota small to 4 cpu."),
-        ([podless("g", 8, min_member=2)], "Add 1 node like n (4 cpu), with its labels."),
+        ([podless("g", 12, min_member=4)], "Add 3 nodes like n (4 cpu), with its labels."),
         (gang("g", 1, queue="nowhere"), "Create the Queue nowhere."),
         ([queue("shut", closed=True), *gang("g", 1, queue="shut")], "Open the Queue shut."),
     ],
@@ -146,3 +147,35 @@ def test_a_dynamic_queues_limit_comes_from_its_namespace_or_else_from_the_templa
     settings = config(queues=(root,), placement_rules=(PlacementRule("tag", "namespace", create=True),), rules=rules)
     world = World(node("n"), Namespace("default", maximum=annotated), pod("p", 2, app="g"), config=settings).settle()
     assert advice(world)[0].startswith(f"Raise {origin}")
+
+
+def test_advice_is_given_beside_a_reservation_that_only_a_trial_makes():
+    world = World(node("n"), pod("old", 3), *gang("other", 2, 2), *gang("g", 1, 4, created_at=START + 1)).settle()
+    world.now += 100
+    assert advice(world)[0].startswith("Add ")
+
+
+@pytest.mark.parametrize("style", ["Hard", "Soft"])
+def test_a_gangs_timeout_is_not_taken_for_its_start(style):
+    options = f"placeholderTimeoutInSeconds=60 gangSchedulingStyle={style}"
+    its = yunikorn.pods("g", 3, 3, gang=[yunikorn.task_group("w", 3, 3)], options=options)
+    lines = advice(yunikorn.Site(*nodes("n", 2), *its).wait_for(5))
+    assert lines[0].startswith("Add 1 node") and lines[-1].endswith("in both its pods and its task-groups annotation.")
+
+
+def test_a_fence_is_named_as_what_keeps_a_guarantee_from_being_met():
+    queues = "{name: a, resources: {guaranteed: {vcore: 4}}, properties: {preemption.policy: fence}}, {name: b}"
+    world = yunikorn.Site(node("n"), yunikorn.pod("low", 4, queue="root.b"), queues=queues).settle()
+    world.add(yunikorn.pod("g", 4, queue="root.a", priority=100))
+    assert sections(world.wait_for(100))[NO_PREEMPTION][0] == "The queue root.a has preemption.policy: fence."
+
+
+def test_a_deployment_is_not_told_to_wait_for_its_own_pods():
+    world = World(node("n", 2), *pods("web", 3, app="g", member={"remade": True})).settle()
+    assert advice(world) == ["Add 1 node like n (2 cpu), with its labels."]
+
+
+@pytest.mark.parametrize("gated", ["a", "z"])
+def test_a_gated_pod_does_not_hide_what_would_help_the_others(gated):
+    world = World(node("n"), pod(gated, app="g", gated=True), pod("m", 8, app="g")).settle()
+    assert advice(world)[0] == "Add 1 node with 8 cpu free."

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from pgsched.explain import lookup
+from pgsched.explain.advice.adviser import for_a_command
 from pgsched.explain.asked_queue import near_queue
 from pgsched.sandbox import objects as k
 from pgsched.store.connection import connect
@@ -24,7 +25,7 @@ def says(database_url):
     def answer(name, kind):
         with connect(database_url) as connection, reading(connection, 30) as now:
             try:
-                told = lookup.explain(connection, lookup.find(connection, *name.split("/"), kind), now)
+                told = lookup.explain(connection, lookup.find(connection, *name.split("/"), kind), now, for_a_command())
             except lookup.Unknown as unknown:
                 return str(unknown)
         return "\n".join((told.summary, *(line for section in told.sections for line in section.lines)))

@@ -41,7 +41,7 @@ def test_from_the_overview_to_why_a_pod_waits(live, page):
     page.get_by_role("link", name="research/etl").click()
     expect(page.locator(".timeline")).to_contain_text("2 pods")
     page.get_by_role("link", name="etl-2").click()
-    expect(page.locator(".why")).to_contain_text("Raise the maximum of root.research to 5 cpu")
+    expect(page.locator(".why")).to_contain_text("Raise the maximum of root.research in queues.yaml to 5 cpu")
 
 
 def test_from_a_preemption_to_its_victim_and_node(live, page):

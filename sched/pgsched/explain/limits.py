@@ -88,7 +88,8 @@ def _in_config(config: Config, path: str, resource: str, template: bool) -> Iter
             changed = _with(limits, resource, to)
             return _with_queue(config, replace(spec, template=changed) if template else changed)
 
-        yield Origin(f"the {'childtemplate' if template else 'maximum'} of {path} in queues.yaml", amount, raised)
+        setting = "childtemplate" if template else "maxapplications" if resource == APPS else "maximum"
+        yield Origin(f"the {setting} of {path} in queues.yaml", amount, raised)
 
 
 def _of_holder(config: Config, path: str, holder: str, resource: str) -> Iterator[Origin]:

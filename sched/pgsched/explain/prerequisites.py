@@ -29,7 +29,7 @@ _FOR_CODES = {
     Code.SET_ASIDE: "Make the pod again without what is named above. If that is no limit, tell the cluster's operator.",
     Code.PLUGIN_FAILED: "Repair or remove the plugin {subject}. The leader's log has its traceback.",
     Code.PLUGIN_REFUSED: "Meet the condition of the plugin {subject}.",
-    Code.OTHER_SCHEDULER: "That is up to {subject}, not pgsched.",
+    Code.OTHER_SCHEDULER: "That is up to the scheduler named {subject}.",
 }
 
 

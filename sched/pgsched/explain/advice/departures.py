@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from pgsched.engine.framework.session import Session
 from pgsched.engine.reservation.draining import Draining, allowed_nodes, rows_of
 from pgsched.engine.reservation.future_room import choose_room
 from pgsched.engine.reservation.needs import need_of, next_pod
@@ -17,10 +16,11 @@ from pgsched.model.waits import CONFIGURED_MAXIMUMS, Wait
 _NAMED = 8
 
 
-def pods_ending(trials: Trials, session: Session, wait: Wait) -> Change | None:
+def pods_ending(trials: Trials, wait: Wait) -> Change | None:
     """Those in the way of the room that is likely to be free soonest come first, and then the largest."""
-    draining, app = Draining(session), trials.app
-    running = (task for task in trials.model.tasks.values() if task.exists and task.pod.node and task.node_usage)
+    session, app = trials.session(), trials.app
+    draining = Draining(session)
+    running = (task for task in trials.model.tasks.values() if task.exists and task.node_usage and _can_end(task))
     others = [task for task in running if draining.departure(task) and (task.pod.app != app.key or not trials.is_gang)]
     others.sort(key=lambda task: (-dominant_share(task.shape.requests, trials.model.nodes.total), task.pod.name))
     if is_limit := wait.code in CONFIGURED_MAXIMUMS:
@@ -55,4 +55,10 @@ def _blockers(trials: Trials, draining: Draining) -> Iterator[Task]:
     if need := need_of(session, trials.app) or next_pod(session, trials.app):
         allowed = allowed_nodes(session, need, now_too=False)
         for row, kept in (choose_room(draining, need, allowed, rows_of(allowed), ()) or {}).items():
-            yield from (each.task for each in next(draining.steps(row, {}, kept))[1] if each.task.pod.node)
+            yield from (each.task for each in next(draining.steps(row, {}, kept))[1] if _can_end(each.task))
+
+
+def _can_end(task: Task) -> bool:
+    """A Deployment's pod is made again at once."""
+    pod = task.pod
+    return bool(pod.node) and (pod.gone_by is not None or not (pod.member and pod.member.remade))

@@ -38,7 +38,7 @@ def more_nodes(trials: Trials, wait: Wait, choice: int) -> Change | None:
         for name in (f"{like.key}+{i}" for i in range(number)):
             draft.put(replace(like, key=name, uid="", labels=like.labels | {HOSTNAME: name}))
 
-    most = min(max(len(trials.pods), trials.app.minimum) + trials.rivals, _MOST_NODES)
+    most = min(max(len(trials.pods), len(trials.expected), 1) + trials.rivals, _MOST_NODES)
     lacking = max(wait.need - wait.have, 1)
     each_holds = min(like.allocatable.get(name, 0) // amount for name, amount in pod.requests.items())
     first = min(-(-lacking // max(each_holds, 1)), most)
@@ -84,14 +84,10 @@ def _nodes(trials: Trials) -> list[Node]:
 
 
 def _largest(trials: Trials) -> Pod:
-    """Of a group without pods: an even part of its minimum resources."""
-    if trials.pods:
-        return max(trials.pods, key=lambda pod: sorted(pod.requests.items(), reverse=True))
-    app, size = trials.app, max(trials.app.minimum, 1)
-    each = {
-        name: -(-amount // size) for name, amount in (app.group.min_resources if app.group else {}).items() if amount
-    }
-    return Pod("", app.row.namespace, "", 0, each | {PODS: 1})
+    nothing = Pod("", "", "", 0, {PODS: 1})
+    return max(
+        trials.pods or trials.expected, key=lambda pod: sorted(pod.requests.items(), reverse=True), default=nothing
+    )
 
 
 def _kinds(trials: Trials, pod: Pod) -> list[Node]:

@@ -35,7 +35,7 @@ _STARTING_S = 60
 def loosen(trials: Trials, cause: Cause) -> Change | None:
     if cause.code in _LOOSENED:
         words, edit = _LOOSENED[cause.code]
-        return switch(words, lambda draft: change_constraints(trials, draft, edit))
+        return switch(words + _where(trials), lambda draft: change_constraints(trials, draft, edit))
     if cause.code == "taint":
         return _tolerate(trials, cause.subject)
     if cause.code == "topology":
@@ -76,13 +76,18 @@ def smaller_pods(trials: Trials, wait: Wait) -> Change | None:
             if pod.requests.get(name, 0) > choices[step - 1]:
                 draft.change(Pod, pod.key, requests=pod.requests | {name: choices[step - 1]})
 
-    each = " in each pod" * (size > 1)
+    each = _where(trials) or " in each pod" * (size > 1)
     return Change(
         ("requests", name),
         apply,
         lambda step: f"ask for at most {written(name, choices[step - 1])} {name}{each}",
         len(choices),
     )
+
+
+def _where(trials: Trials) -> str:
+    """Placeholders are made from the task groups, not from the pods."""
+    return " in both its pods and its task-groups annotation" * bool(trials.app.row.gang)
 
 
 def _rounded(resource: str, amount: int) -> int:
@@ -98,7 +103,7 @@ def _tolerate(trials: Trials, taint: str) -> Change | None:
     def edit(its: Constraints) -> Constraints:
         return replace(its, tolerations=(*its.tolerations, Toleration(key)))
 
-    return switch(f"tolerate the taint {key}", lambda draft: change_constraints(trials, draft, edit))
+    return switch(f"tolerate the taint {key}{_where(trials)}", lambda draft: change_constraints(trials, draft, edit))
 
 
 def _prefer(trials: Trials, draft: Draft) -> None:

@@ -1,6 +1,7 @@
 """Why preemption did not start an app. A safeguard is blamed only if the app would start without it."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -17,7 +18,7 @@ from pgsched.model.records import Record
 from pgsched.model.tasks import Task
 
 _NAMED = 3
-_MOST_BUDGETS = 8
+_MOST_OF_A_KIND = 8
 
 
 def why_not(trials: Trials, search: Search) -> Iterator[str]:
@@ -92,9 +93,18 @@ def _settings(trials: Trials) -> Iterator[Change]:
     if rules.reclaim == "never":
         words = "The configuration does not let a queue take its share back: reclaim, or YuniKorn's preemption, is off"
         yield switch(words, _configuring("reclaim", lambda its: replace(its, reclaim="shares")))
+    for spec in [each for each in trials.model.config.queues if each.preemption != "default"][:_MOST_OF_A_KIND]:
+        yield switch(f"The queue {spec.path} has preemption.policy: {spec.preemption}", partial(_unfence, spec.path))
     if not rules.whole_gangs:
         words = "The configuration lets no gang be evicted whole: the argument wholeGangs is off"
         yield switch(words, _configuring("", lambda its: replace(its, whole_gangs=True)))
+
+
+def _unfence(path: str, draft: Draft) -> None:
+    queues = (
+        replace(each, preemption="default") if each.path == path else each for each in draft.get(Config, ACTIVE).queues
+    )
+    draft.change(Config, ACTIVE, queues=tuple(queues))
 
 
 def _configuring(action: str, edit: Callable[[Rules], Rules]) -> Callable[[Draft], None]:
@@ -110,7 +120,7 @@ def _budgets(trials: Trials, victims: list[Task]) -> list[Change]:
     found: list[Change] = []
     for key, budget in sorted(trials.model.all(DisruptionBudget).items()):
         pods = (task.pod for task in victims if task.pod.namespace == budget.namespace)
-        if len(found) < _MOST_BUDGETS and any(matches(budget.selector, pod.labels) for pod in pods):
+        if len(found) < _MOST_OF_A_KIND and any(matches(budget.selector, pod.labels) for pod in pods):
             allows = f"only {count(budget.allowed, 'more disruption')}" if budget.allowed > 0 else "no disruption now"
             found.append(
                 _replacing(f"The PodDisruptionBudget {key} allows {allows}", replace(budget, selector=NOTHING))

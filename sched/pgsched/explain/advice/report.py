@@ -73,7 +73,7 @@ def _strategies(trials: Trials, present: Outcome, found: Sized) -> Iterator[Stra
 
     assert present.wait
     yield or_queue(partial(nodes.more_nodes, trials, choice=0))
-    yield for_both(partial(departures.pods_ending, trials, present.session))
+    yield for_both(partial(departures.pods_ending, trials))
     for cause in present.wait.causes:
         yield or_queue(partial(_loosening, trials, cause))
     yield for_both(partial(pods.smaller_gang, trials))
@@ -111,9 +111,8 @@ def _victims(outcome: Outcome) -> str:
     return listed((f"{each.victim_namespace}/{each.victim_pod}" for each in outcome.victims[:3]), len(outcome.victims))
 
 
-def _caveat(trials: Trials) -> list[str]:
-    if not trials.left_out:
-        return []
-    return [
-        f"This leaves out the {trials.left_out:,} other pods that wait. Those ahead of it would take new room first."
-    ]
+def _caveat(trials: Trials) -> Iterator[str]:
+    if trials.expected:
+        yield f"It has no pods yet, so its minResources were split among {count(len(trials.expected), 'pod')}."
+    if trials.left_out:
+        yield f"This leaves out the {trials.left_out:,} other pods that wait. Those ahead would take new room first."

@@ -7,10 +7,12 @@ from pgsched.model.config import Config
 from pgsched.model.decisions import AppRow
 from pgsched.store import records
 from pgsched.store.connection import Connection
-from pgsched.store.reads import dump
+from pgsched.store.reads import dump, leaders
 
 
 def sections(connection: Connection, told: Explanation, now: float, steps: int, most_pods: int | None) -> list[Section]:
+    if (leader := leaders.last(connection)) and leader.installation.get("shadow"):
+        return []  # Another scheduler decides, by rules of its own.
     if most_pods and dump.has_more_pods(connection, most_pods):
         command = f"pgsched why --{told.kind} {told.namespace}/{told.name}"
         return [Section(HELP, [f"The cluster is too large to try changes here. The command `{command}` does."])]

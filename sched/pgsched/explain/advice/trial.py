@@ -10,7 +10,9 @@ from msgspec.structs import replace
 
 from pgsched.engine.cycle import Engine
 from pgsched.engine.framework.headroom import BEHIND_OTHERS
+from pgsched.engine.framework.obstacles import task_obstacle
 from pgsched.engine.framework.session import Session
+from pgsched.explain.advice.expected import expected_pods
 from pgsched.integrations.plugins import registry
 from pgsched.model.apps import App
 from pgsched.model.cluster import Model
@@ -45,8 +47,6 @@ class Outcome(NamedTuple):
     rivals_placed: int
     """How many pods of other apps get room too."""
     after_s: float
-    session: Session
-    """Its model is as before the trial, and as the next one finds it."""
 
 
 class Draft:
@@ -88,18 +88,31 @@ class Trials:
         self.model, self.now, self._steps_left, self._floor = Model(), now, steps, 0.0
         self.model.apply(Changes.of(records))
         self._key, self._cycles = app_key, count(1)
+        self._admitted_at = self.app.row.admitted_at
         self.is_gang = self.app.lacks_room() is not None
         self.pods = [task.pod for task in self.app.tasks.values() if _waits(task)]
         """All of the app's that have no room. Advice changes them alike."""
-        self._wanted = [pod.key for pod in self.pods if pod_uid in ("", pod.key)]
+        session = self.session()
+        ready = [task.pod for task in self.app.pending.values() if not task_obstacle(session, task)]
+        self._wanted = [pod.key for pod in ready or self.pods if pod_uid in ("", pod.key)]
+        self.expected = [] if self.app.live else expected_pods(session, self.app)
+        """For a group whose operator makes no pods until it is admitted."""
         rivals = [task for task in self.model.tasks.values() if _waits(task) and task.pod.app != app_key]
         self.rivals, self.left_out = (len(rivals), 0) if len(rivals) <= MOST_RIVALS else (0, len(rivals))
         self.model.apply(Changes(self._untold(), _rows_of(rivals) if self.left_out else []))
+        self._rival_uids = [] if self.left_out else [task.uid for task in rivals]
         self._rows = {(type(record), record.key): record for record in self.model.records()}
 
     @property
     def app(self) -> App:
         return self.model.apps[self._key]
+
+    def session(self) -> Session:
+        """For looking at the state as it is, with the configured plugins."""
+        session = Session(self.model, registry())
+        session.begin(self.now, Stamp(next(self._cycles), 0))
+        session.configure()
+        return session
 
     def allot(self, part: float) -> None:
         """The next trials may use this part of the steps that are left."""
@@ -119,41 +132,48 @@ class Trials:
         if self._steps_left <= self._floor:
             raise OutOfSteps
         model, written, now = self.model, set[RecordId](), self.now
-        engine, victims, placed = Engine(model, registry()), list[Preemption](), 0
-        had_room = sum(bool(task.allocation) for task in self.app.tasks.values())
-        for stage in stages:
+        engine, victims = Engine(model, registry()), list[Preemption]()
+        for at, stage in enumerate([*stages, list(self.expected)]):
+            if at == len(stages) and not (stage and self._is_admitted()):
+                break
             model.apply(Changes(stage))
             written.update((type(record), record.key) for record in stage)
             for _ in range(_MOST_CYCLES):
                 plan = engine.cycle(now, Stamp(next(self._cycles), 0))
                 written.update(((type(record), record.key) for record in plan.changes.puts), plan.changes.drops)
                 victims += (each for each in plan.history if isinstance(each, Preemption) and self._gains(each))
-                placed += plan.placed
                 if self._has_started() or plan.due_at is None or plan.due_at > self.now + patience_s:
                     break
                 now = max(now, plan.due_at)
-        app = model.apps.get(self._key)
-        placed -= (sum(bool(task.allocation) for task in app.tasks.values()) if app else 0) - had_room
-        outcome = Outcome(self._has_started(), self._wait(), victims, max(placed, 0), now - self.now, engine.session)
+        placed = sum(self._has_room(uid) for uid in self._rival_uids)
+        outcome = Outcome(self._has_started(), self._wait(), victims, placed, now - self.now)
         self._steps_left -= engine.session.budget.spent + len(model.tasks) / _TASKS_PER_STEP + len(written)
         kept = [self._rows[each] for each in written if each in self._rows]
         model.apply(Changes(kept, [each for each in written if each not in self._rows]))
         return outcome
 
-    def _has_started(self) -> bool:
+    def _is_admitted(self) -> bool:
         app = self.model.apps.get(self._key)
-        if not (app and app.exists and app.queue and app.row.admitted_at is not None):
+        return bool(app and app.exists and app.queue and app.row.admitted_at is not None)
+
+    def _has_room(self, uid: str) -> bool:
+        return uid in self.model.tasks and self.model.tasks[uid].allocation is not None
+
+    def _has_started(self) -> bool:
+        if not self._is_admitted():
             return False
-        if self.is_gang:  # An operator makes a group's pods once it is admitted.
-            return app.lacks_room() is None or not (app.tasks or app.row.gang)
-        return bool(self._wanted) and all(self.model.tasks[uid].allocation for uid in self._wanted)
+        if self.is_gang and self.pods:  # One that has timed out has no minimum.
+            return self.app.minimum > 0 and self.app.lacks_room() is None
+        wanted = [*self._wanted, *(pod.key for pod in self.expected)]
+        return all(map(self._has_room, wanted)) and bool(wanted or self.app.row.admitted_at != self._admitted_at)
 
     def _gains(self, entry: Preemption) -> bool:
         return f"{entry.preemptor_namespace}/{entry.preemptor_app}" == self._key
 
     def _wait(self) -> Wait | None:
         app, tasks = self.model.apps.get(self._key), self.model.tasks
-        waiting = [tasks[pod.key] for pod in self.pods if self.is_gang or pod.key in self._wanted]
+        uids = [pod.key for pod in (*self.pods, *self.expected)] if self.is_gang else self._wanted
+        waiting = [tasks[uid] for uid in uids if uid in tasks]
         waits = [app.row.wait] if app and app.exists else []
         waits += (task.row.wait for task in waiting if task.row and not task.allocation)
         wait = next((each for each in waits if each and each.code is not Code.PLACEHOLDERS), None)
