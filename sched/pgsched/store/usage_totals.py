@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
 from pgsched.model.history import Entry, Release
+from pgsched.model.queue_specs import ANONYMOUS
 from pgsched.store.connection import Connection, one
 from pgsched.store.records import to_json
 
@@ -41,7 +42,7 @@ def take_back(connection: Connection, now: float, entries: Iterable[Entry]) -> N
     """A node that was cut off can report an end in an hour that was summed with its pod still running."""
     recent = now - _SETTLED.total_seconds() / 2
     late = [
-        (held.queue, held.namespace, held.user, held.requests, each.ended_at)
+        (held.queue, held.namespace, held.user or ANONYMOUS, held.requests, each.ended_at)
         for each in entries
         if type(each) is Release and (each.ended_at or now) < recent and (held := each.allocation).bound_at is not None
     ]
