@@ -45,10 +45,14 @@ def test_ends(name):
     assert not world.model.all(LateNews)
 
 
-@pytest.mark.parametrize(("deleted_after_s", "reason"), [(30, "deleted"), (50, "failed")])
-def test_a_pod_that_was_stopped_by_its_deletion_did_not_fail(deleted_after_s, reason):
+@pytest.mark.parametrize(
+    ("deleted_after_s", "grace_s", "reason"),
+    [(30, 30, "deleted"), (30, 0, "deleted"), (40, 30, "deleted"), (40, 0, "failed"), (50, 30, "failed")],
+)
+def test_a_pod_that_was_stopped_by_its_deletion_did_not_fail(deleted_after_s, grace_s, reason):
     world = World(node("n"), pod("p")).settle()
-    last = replace(world.get(Pod, "p"), phase="Failed", ended_at=START + 40, gone_by=START + deleted_after_s)
+    at = START + deleted_after_s
+    last = replace(world.get(Pod, "p"), phase="Failed", ended_at=START + 40, deleted_at=at, gone_by=at + grace_s)
     world.put(LateNews("p", SEEN, last))
     world.remove("p")
     world.now = NOW

@@ -365,10 +365,10 @@ def test_the_facts_of_a_pod():
         nodeName="n",
         namespace="kube-system",
         status={"phase": "Unknown", "conditions": conditions},
-        metadata={"deletionTimestamp": "1970-01-01T00:02:00Z"},
+        metadata={"deletionTimestamp": "1970-01-01T00:02:00Z", "deletionGracePeriodSeconds": 30},
     )
     assert (leaving.phase, leaving.ready, leaving.critical) == ("Running", True, True)
-    assert (leaving.started_at, leaving.gone_by, leaving.version) == (60, 120, "")
+    assert (leaving.started_at, leaving.deleted_at, leaving.gone_by, leaving.version) == (60, 90, 120, "")
 
 
 def test_other_schedulers_pods_are_kept_only_while_they_matter():

@@ -111,10 +111,22 @@ class Pod(Record, frozen=True):
     """Once it has ended: when its last container stopped, if its status says. In whole seconds, by its node's clock."""
     resized_at: float | None = None
     """When a resize was last asked for, in whole seconds."""
+    deleted_at: float | None = None
+    """When its deletion was asked for, in whole seconds."""
 
     @property
     def ended(self) -> bool:
         return self.phase in ENDED_PHASES
+
+    @property
+    def deleted_before_end(self) -> bool:
+        """If so, its last phase says only how it took the signal."""
+        if self.gone_by is None or not self.ended:
+            return self.gone_by is not None
+        asked_at = self.deleted_at or self.gone_by
+        if self.ended_at is None or self.ended_at == asked_at:
+            return asked_at < self.gone_by  # The API server gives no grace period to a pod that has ended.
+        return asked_at < self.ended_at
 
     @property
     def ref(self) -> Ref:

@@ -72,8 +72,7 @@ def _take_news(session: Session, uid: str) -> LateNews | None:
 def _outcome(pod: Pod | None) -> str:
     if pod is None or not pod.ended:
         return "deleted"
-    was_stopped = pod.phase == "Failed" and pod.gone_by is not None and pod.gone_by <= (pod.ended_at or pod.gone_by)
-    return "deleted" if was_stopped else pod.phase.lower()
+    return "deleted" if pod.phase == "Failed" and pod.deleted_before_end else pod.phase.lower()
 
 
 def _bound(session: Session, task: Task, pod: Pod, app: AppRow) -> Allocation:

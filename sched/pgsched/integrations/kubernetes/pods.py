@@ -60,6 +60,7 @@ def decode_pod(scheduler_names: Container[str], raw: bytes, own_namespace: str =
                 started_at = condition.last_transition_time.timestamp()
     references, controller = meta.owner_references, meta.controller
     has_runs = controller and member and (member.needs_group or controller.kind == JOB)
+    gone_by = meta.deletion_timestamp.timestamp() if meta.deletion_timestamp else None
     record = Pod(
         meta.uid,
         meta.namespace,
@@ -75,7 +76,7 @@ def decode_pod(scheduler_names: Container[str], raw: bytes, own_namespace: str =
         phase,
         ready=ready,
         started_at=started_at,
-        gone_by=meta.deletion_timestamp.timestamp() if meta.deletion_timestamp else None,
+        gone_by=gone_by,
         grace_s=max(0, min(spec.termination_grace_period_seconds, _MAX_GRACE_S)),
         gated=gated,
         critical=meta.namespace == "kube-system" or spec.priority_class_name in _SYSTEM_CLASSES,
@@ -91,6 +92,7 @@ def decode_pod(scheduler_names: Container[str], raw: bytes, own_namespace: str =
         daemon_set=controller.name if controller and controller.kind == "DaemonSet" else "",
         ended_at=_finished_at(pod.status) if ended else None,
         resized_at=_resized_at(raw) if ours and meta.generation != 1 and b'"resize"' in raw else None,
+        deleted_at=gone_by and gone_by - meta.deletion_grace_period_seconds,
     )
     return meta.uid, within_limits(record, rules.excess)
 

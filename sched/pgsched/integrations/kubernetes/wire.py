@@ -37,6 +37,7 @@ class ObjectMeta(Wire):
     generation: int = 0
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
+    deletion_grace_period_seconds: int = 0
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     """These can hold secrets. Read the ones you know by name, and store no others."""
