@@ -48,7 +48,7 @@ def find(connection: Connection, namespace: str, name: str, kind: Kind | None = 
     if kind != "app":
         runs += pods.runs(connection, namespace, name, uid)
     if kind != "pod":
-        found = _apps(connection, namespace, name, [name] if runs else [name, f"pod:{name}"], uid)
+        found = _apps(connection, namespace, name, _ids(name) if runs else [*_ids(name), f"pod:{name}"], uid)
         runs += [app for app in found if uid or not _adds_nothing(app, runs)]
     runs.sort(key=lambda run: _rank(run, name), reverse=True)
     if kind != "pod" and not uid:
@@ -80,8 +80,13 @@ def explain(connection: Connection, found: Found, now: datetime, adviser: Advise
 
 
 def namespaces_with(connection: Connection, name: str) -> list[str]:
-    with_apps = names.elsewhere(connection, names.namespaces(connection), name, [name])
+    with_apps = names.elsewhere(connection, names.namespaces(connection), name, _ids(name))
     return sorted({*with_apps, *owners.namespaces_with(connection, name)})
+
+
+def _ids(name: str) -> list[str]:
+    """A coscheduling PodGroup owns no pods, so only its app's id has its name."""
+    return [name, f"podgroup:{name}"]
 
 
 def _apps(connection: Connection, namespace: str, name: str, ids: list[str], uid: str) -> list[App]:
