@@ -64,4 +64,6 @@ class Cluster(Client):
 
 
 def _is_built_in(metadata):
-    return any(entry["manager"] == "kube-apiserver" for entry in metadata.get("managedFields", []))
+    """The API server also writes the status of what others made, such as a ResourceQuota's use."""
+    writers = [entry["manager"] for entry in metadata.get("managedFields", []) if "subresource" not in entry]
+    return "kube-apiserver" in writers
