@@ -12,15 +12,19 @@ COLUMNS = {
 }
 
 # No Job's verdict is on record, so only pods that agree give one. Placeholders' names begin with tg-.
+# A pod that was deleted has the reason of its last phase: `failed` tells nothing, and a server that `succeeded` was
+# stopped. A Deployment's ReplicaSet has its name and a hash, which is written with these ten characters.
 JUDGE_ENDED_APPS = """
     UPDATE sched.app_history a SET owners = CASE WHEN app ~ '^[a-z0-9]+:.' AND app !~ '^(pod|podgroup):' THEN
-        jsonb_build_array(jsonb_build_object('kind', split_part(app, ':', 1), 'name', split_part(app, ':', 2))) END,
+        jsonb_build_array(jsonb_build_object('kind', split_part(app, ':', 1), 'name', split_part(app, ':', 2)))
+        || CASE WHEN app ~ '^replicaset:.+-[4-9bcdf]{6,10}$' THEN jsonb_build_array(
+            jsonb_build_object('kind', 'deployment', 'name', substring(app FROM ':(.+)-'))) ELSE '[]' END END,
     (finished_at, outcome) = (
         SELECT max(at), CASE
             WHEN a.state = 'Failed' THEN 'failed'
             WHEN a.state = 'Killed' OR a.started_at IS NULL THEN 'cancelled'
+            WHEN a.app ~ '^(replicaset|statefulset|daemonset):' AND bool_and(reason <> 'failed') THEN 'cancelled'
             WHEN bool_and(reason = 'succeeded') THEN 'succeeded'
-            WHEN bool_and(reason = 'failed') THEN 'failed'
             WHEN bool_and(reason IN ('deleted', 'evicted', 'killed')) THEN 'cancelled'
             ELSE 'unknown' END
         FROM sched.placement_history p

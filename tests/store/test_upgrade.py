@@ -19,6 +19,7 @@ import pytest
 from msgspec.structs import replace
 
 from benchmarks.offline import OfflineLeader
+from pgsched.explain import lookup
 from pgsched.model.effects import Bind, Destructive, Evict
 from pgsched.model.pods import Pod
 from pgsched.model.records import Changes
@@ -75,7 +76,9 @@ def test_it_opens_whole(version, released, database_url, sql):
 @pytest.mark.parametrize("version", ["0002"])
 def test_ended_apps_get_the_outcome_that_their_placements_tell(released, database_url, sql):
     done = "FROM sched.app_history WHERE app = 'pod:done'"
-    for app, reasons in {"job:a": "failed failed", "job:b": "failed succeeded", "job:c": "deleted", "d": ""}.items():
+    apps = {"job:a": "failed failed", "job:b": "failed succeeded", "job:c": "deleted", "d": ""}
+    apps |= {"replicaset:my-web-5d78c9869d": "succeeded deleted", "replicaset:by-hand": "failed"}
+    for app, reasons in apps.items():
         sql(f"CREATE TABLE copy AS SELECT * {done}")
         sql(f"UPDATE copy SET app = '{app}', at = at + '30 s', started_at = {'started_at' if reasons else 'NULL'}")
         sql("INSERT INTO sched.app_history TABLE copy; DROP TABLE copy")
@@ -85,15 +88,19 @@ def test_ended_apps_get_the_outcome_that_their_placements_tell(released, databas
             sql("INSERT INTO sched.placement_history TABLE copy; DROP TABLE copy")
     schema.migrate(database_url)
     assert sql(
-        """SELECT app, outcome, extract(epoch FROM ended_at - finished_at)::int, owners -> 0 ->> 'name' FROM audit.apps
-           WHERE app ~ '^(job:.|d|pod:done)$' ORDER BY app"""
+        """SELECT app, outcome, extract(epoch FROM ended_at - finished_at)::int, owners -> -1 ->> 'name' FROM audit.apps
+           WHERE app ~ '^(job:.|d|pod:done|replicaset:(my|by)-.*)$' ORDER BY app"""
     ) == [
         ("d", "cancelled", None, None),
-        ("job:a", "failed", 30, "a"),
+        ("job:a", "unknown", 30, "a"),
         ("job:b", "unknown", 30, "b"),
         ("job:c", "cancelled", 30, "c"),
         ("pod:done", "succeeded", 0, None),
+        ("replicaset:by-hand", "unknown", 30, "by-hand"),
+        ("replicaset:my-web-5d78c9869d", "cancelled", 30, "my-web"),
     ]
+    namespace = sql(f"SELECT namespace {done}")[0][0]
+    assert lookup.find(released, namespace, "my-web").run.app == "replicaset:my-web-5d78c9869d"
 
 
 @pytest.mark.parametrize("version", ["0002"])
