@@ -97,6 +97,19 @@ def test_a_job_that_is_made_again_is_another_app():
     assert outcomes(world) == ["cancelled"] and world.app("job:j").row.jobs == {"j": "second"}
 
 
+@pytest.mark.parametrize("terminating", [True, False])
+def test_a_job_that_is_made_again_while_its_old_pod_stops_is_another_app(terminating):
+    world = World(node("n"), job(), jobs_pod("p")).wait_for(5)
+    if terminating:
+        world.change(Pod, "p", gone_by=world.now + 30)
+    world.put(job("second"), pod("q", app="job:j", created_at=world.now, **of_job("second")))
+    world.settle().restart()
+    play(world, "succeed q, stop p")
+    world.change(Owner, JOB, outcome="succeeded")
+    ends = [(e.outcome, e.app.uid, e.app.started_at, e.app.ends.at) for e in world.settle().entries(AppEnd)]
+    assert ends == [("cancelled", "p", START, START + 5), ("succeeded", "q", START + 5, START + 5)]
+
+
 def test_an_app_that_waits_for_its_job_can_be_killed():
     world = World(node("n"), job(), jobs_pod("p")).settle()
     play(world, "fail p")

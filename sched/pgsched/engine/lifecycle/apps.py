@@ -64,8 +64,8 @@ def advance(session: Session, key: str, changed: Collection[Task], tell_plugins:
             session.wake(app)
             return
     before = app.row if app.exists else None
-    if before and before.jobs and not app.group and outcomes.is_another_jobs(app, live):
-        _start_anew(session, app)
+    if before and before.jobs and not app.group and (new := outcomes.successors(app, live)):
+        _hand_over(session, app, new)
     _follow(session, app)
     row, counts = app.row, app.counts
     if len(live) < len(app.tasks) and not (before and _bearing(before) == _bearing(row)):
@@ -77,8 +77,10 @@ def advance(session: Session, key: str, changed: Collection[Task], tell_plugins:
         runs.follow(session, app, live)
     if counts[PLACED] and app.row.started_at is None:
         # Pods that were found running did not wait until now.
-        since = min((task.allocation.decided_at for task in live if task.allocation), default=session.now)
-        update_app(session, app, started_at=since, admitted_at=min(app.row.admitted_at or since, since))
+        own = (task for task in _live(app) if not outcomes.is_namesakes(app.row, task))
+        since = min((task.allocation.decided_at for task in own if task.allocation), default=None)
+        if since is not None:
+            update_app(session, app, started_at=since, admitted_at=min(app.row.admitted_at or since, since))
     if tell_plugins:
         for call in session.hooks.all["advance"]:
             call(app)
@@ -180,6 +182,19 @@ def _start_anew(session: Session, app: App) -> None:
     _retire(session, app)
     _seek_queue(session, app, _describe(session.model, app), first=True)
     outcomes.count_members(session, app, list(_live(app)))
+
+
+def _hand_over(session: Session, app: App, new: list[Task]) -> None:
+    """To the pods of a Job that was made again. The old one's pods stay under the same id until they have stopped."""
+    row, fresh = app.row, _described_by(session.model, app, min(new, key=_seniority))
+    if app.allocated and (fresh.gang or fresh.wait or (fresh.asked_queue, fresh.user) != (row.asked_queue, row.user)):
+        return  # An app that holds room is let in unchecked, and would take the old pods' charge to its queue.
+    if len(new) < app.live:
+        outcomes.give_up(session, app)
+    outcomes.take_verdict(session, app)
+    _retire(session, app)
+    _seek_queue(session, app, fresh, first=True)
+    outcomes.count_members(session, app, new)
 
 
 def _describe(model: Model, app: App) -> AppRow:

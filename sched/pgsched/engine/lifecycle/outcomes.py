@@ -28,7 +28,7 @@ def end_tasks(session: Session, app: App | None, ended: Sequence[Task]) -> None:
     logged = len(session.logged())
     for task in ended:
         tasks.end(session, task)
-    if not (its_own and app and app.exists):
+    if not (app and app.exists and (its_own := [task for task in its_own if not is_namesakes(app.row, task)])):
         return
     releases = (entry for entry in session.logged()[logged:] if type(entry) is Release)
     ran = {each.allocation.key: each for each in releases if each.allocation.bound_at is not None}
@@ -80,7 +80,8 @@ def count_members(session: Session, app: App, live: Sequence[Task]) -> None:
             ends = replace(ends, failures=ends.failures - 1)
         if pod.owners:
             owners.update(dict.fromkeys(pod.owners))
-            if pod.owners[0].kind == JOB and (task.row is None or pod.owners[0].name not in jobs):
+            is_latest = task.row is None and pod.gone_by is None
+            if pod.owners[0].kind == JOB and (is_latest or pod.owners[0].name not in jobs):
                 jobs[pod.owners[0].name] = pod.controller
     if jobs:
         jobs = dict(list(jobs.items())[-_MOST_OWNERS:])
@@ -96,13 +97,26 @@ def _known(session: Session, row: AppRow, jobs: dict[str, str]) -> list[Owner]:
     return [job for job in found if job and job.uid == jobs[job.name]]
 
 
-def is_another_jobs(app: App, live: Sequence[Task]) -> bool:
-    """Whether its only live pods are the first of a new Job, which has the name of the one that it knew."""
-    jobs = app.row.jobs
-    return 0 < len(live) == app.live and all(
-        task.row is None and task.pod.owners and jobs.get(task.pod.owners[0].name) not in (None, task.pod.controller)
-        for task in live
-    )
+def is_namesakes(row: AppRow, task: Task) -> bool:
+    """Whether its pod is that of another Job with the name of one that the app knows: an earlier one, or a later."""
+    pod = _pod(task)
+    return bool(pod and pod.owners and row.jobs.get(pod.owners[0].name) not in (None, pod.controller))
+
+
+def successors(app: App, changed: Sequence[Task]) -> list[Task]:
+    """The first pods of a Job that was made again, if the app's only other live pods are those of its old self."""
+    new = [task for task in changed if task.row is None and not task.pod.gone_by and is_namesakes(app.row, task)]
+    if not new:
+        return []
+    names = {task.pod.owners[0].name for task in new}
+    pods = (task.pod for task in app.tasks.values() if task.is_live)
+    return new if all(pod.owners and pod.owners[0].name in names for pod in pods) else []
+
+
+def give_up(session: Session, app: App) -> None:
+    """For an app that ends before the last pods of its deleted Job have stopped."""
+    ends = app.row.ends or _NO_ENDS
+    update_app(session, app, ends=replace(ends, at=session.now if app.allocated else ends.at, last="cancelled"))
 
 
 def take_verdict(session: Session, app: App) -> None:

@@ -35,6 +35,8 @@ from pgsched.store.reads.pods import MOST_NAMESAKES, Eviction, Placement
 
 SEARCH_DEPTH = 50_000
 """How many ended apps one page of a search looks through."""
+_STOPPING = timedelta(hours=1)
+"""How long after an app's end its pods' ends are looked for. A Job that is made again ends the app before them."""
 
 
 class App(Row, frozen=True):
@@ -293,7 +295,7 @@ def _ended_pods(app: App, since: datetime | None, limit: int) -> Query:
     gone = select(came).where(~exists().where(tables.tasks.c.key == came.c.pod_uid))
     arrived = page(gone.order_by(came.c.at.desc()), limit).subquery()
     placed = (
-        _history_of(app, since, tables.placement_history)
+        _history_of(app, since, tables.placement_history, beyond=_STOPPING)
         .with_only_columns(*placement["pod_uid", "node", "bound_at", "at", "reason"])
         .where(placement.bound_at.is_not(None))
         .ext(distinct_on(placement.pod_uid))
@@ -347,7 +349,8 @@ def last_wait(connection: Connection, app: App, since: datetime | None) -> Wait 
     return next(iter(bodies(connection, Wait, query)), None)
 
 
-def _history_of(app: App, since: datetime | None, table: FromClause) -> Query:
+def _history_of(app: App, since: datetime | None, table: FromClause, beyond: timedelta = timedelta()) -> Query:
+    until = app.ended_at and app.ended_at + beyond
     return select(table).where(
-        table.c.namespace == app.namespace, table.c.app == app.app, *between(table.c.at, since, app.ended_at)
+        table.c.namespace == app.namespace, table.c.app == app.app, *between(table.c.at, since, until)
     )
