@@ -1,6 +1,7 @@
 """How apps end, by their pods and by their Jobs."""
 
 import pytest
+from msgspec.structs import replace
 
 from engine.world import RULES, START, World, config, gang, group, members, node, pod, pods, queue
 from pgsched.model.config import Rules
@@ -37,7 +38,7 @@ def play(world, steps):
         elif verb == "delete":
             world.remove(name)
         elif verb == "stop":
-            world.change(Pod, name, phase="Failed", gone_by=world.now)
+            world.change(Pod, name, phase="Failed", deleted_at=world.now, gone_by=world.now + 30)
         else:
             world.finish(name, phase={"succeed": "Succeeded", "fail": "Failed"}[verb])
         world.wait_for(5)
@@ -160,3 +161,25 @@ def test_a_pod_that_went_unseen_gives_no_outcome():
     world.put(LateNews("p", seen_at=START + 10))
     (end,) = world.settle().entries(AppEnd)
     assert (end.outcome, end.app.ends.at) == ("unknown", START + 10)
+
+
+@pytest.mark.parametrize("is_gone", [False, True])
+@pytest.mark.parametrize(
+    ("phase", "deleted_s", "grace_s", "outcome"),
+    [
+        ("Succeeded", 20, 0, "succeeded"),
+        ("Succeeded", 10, 0, "succeeded"),
+        ("Failed", 20, 0, "failed"),
+        ("Succeeded", 8, 30, "cancelled"),
+        ("Failed", 10, 30, "cancelled"),
+    ],
+)
+def test_a_deletion_cancels_only_what_had_not_ended(phase, deleted_s, grace_s, outcome, is_gone):
+    world = World(node("n"), pod("p")).settle()
+    world.now += 500
+    times = {"ended_at": START + 10, "deleted_at": START + deleted_s, "gone_by": START + deleted_s + grace_s}
+    last = replace(world.model.all(Pod)["p"], phase=phase, **times)
+    if is_gone:
+        world.remove("p")
+    world.put(LateNews("p", last=last) if is_gone else last)
+    assert outcomes(world) == [outcome]

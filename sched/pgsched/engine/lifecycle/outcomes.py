@@ -13,7 +13,7 @@ from pgsched.model.apps import App
 from pgsched.model.decisions import AppRow
 from pgsched.model.history import Release
 from pgsched.model.owners import JOB, Ends, Outcome, Owner, OwnerRef
-from pgsched.model.pods import Pod
+from pgsched.model.pods import LateNews, Pod
 from pgsched.model.states import AppState
 from pgsched.model.tasks import Task
 
@@ -25,7 +25,8 @@ _NO_ENDS = Ends()
 def end_tasks(session: Session, app: App | None, ended: Sequence[Task]) -> None:
     """Send the rows of tasks whose pods have ended or gone to history, and count the app's own."""
     its_own = [task for task in ended if app and task.row and task.row.app == app.key and not _is_placeholder(task)]
-    logged = len(session.logged())
+    logged, news = len(session.logged()), session.model.all(LateNews)
+    lasts = {task.uid: news[task.uid].last for task in its_own if task.uid in news}
     for task in ended:
         tasks.end(session, task)
     if not (app and app.exists and (its_own := [task for task in its_own if not is_namesakes(app.row, task)])):
@@ -38,7 +39,7 @@ def end_tasks(session: Session, app: App | None, ended: Sequence[Task]) -> None:
         if at := times.get(task.uid):
             ends = replace(ends, at=max(at, ends.at or at))
         if not ((pod := _pod(task)) and pod.owner_pods):  # An executor's end is for its driver to judge.
-            outcome = _pods_outcome(pod, ran.get(task.uid))
+            outcome = _pods_outcome(lasts.get(task.uid) or pod, ran.get(task.uid))
             succeeded, failures = ends.any_succeeded or outcome == "succeeded", ends.failures + (outcome == "failed")
             ends = Ends(ends.at, outcome, succeeded, failures)
     update_app(session, app, ends=ends)
@@ -55,17 +56,12 @@ def _is_placeholder(task: Task) -> bool:
 
 
 def _pods_outcome(pod: Pod | None, release: Release | None) -> Outcome:
-    """A pod that is deleted gets a last phase too, which says only how it took the signal."""
-    if pod and pod.gone_by is not None:
+    if pod and pod.deleted_before_end:
         return "cancelled"
     if pod and pod.ended:
         return "succeeded" if pod.phase == "Succeeded" else "failed"
-    if release is None or release.reason in ("evicted", "killed"):
-        return "cancelled"
-    if release.reason == "succeeded":
-        return "succeeded"
-    # Its end and its deletion were seen together, if at all, so either may have come first.
-    return "unknown" if release.estimated or release.reason == "failed" else "cancelled"
+    went_unseen = release and release.estimated and release.reason not in ("evicted", "killed")
+    return "unknown" if went_unseen else "cancelled"
 
 
 def count_members(session: Session, app: App, live: Sequence[Task]) -> None:
