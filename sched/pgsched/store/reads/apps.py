@@ -338,7 +338,8 @@ def placements(connection: Connection, app: App, since: datetime | None, limit: 
     released_at = func.coalesce(placement.released_at, cast("infinity", tables.TIME))
     its = select(views.placements).where(placement.namespace == app.namespace, placement.app == app.app)
     found = fenced(its.where(*between(released_at, since, app.ended_at)))
-    query = select(found).where(found.c.bound_at.is_not(None)).order_by(found.c.decided_at.desc(), found.c.pod)
+    query = select(found).where(found.c.bound_at.is_not(None), *between(found.c.bound_at, since, app.ended_at))
+    query = query.order_by(found.c.decided_at.desc(), found.c.pod)
     return fetch(connection, Placement, page(query, limit))
 
 
