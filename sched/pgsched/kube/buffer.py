@@ -6,6 +6,7 @@ from collections.abc import Callable
 import msgspec
 
 from pgsched.model.api import Batch, Watched
+from pgsched.model.pods import Pod
 from pgsched.model.records import Changes, Record
 
 CAPACITY = 5000
@@ -36,6 +37,8 @@ class Buffer:
         if self._digests.get(key) != digest:
             self._digests[key] = digest
             self._records[key] = record
+            if type(record) is Pod and record.gone_by is not None:
+                self._open().terminating.setdefault(key, record)
 
     def drop(self, key: str, last: Record | None = None) -> None:
         if self._digests.pop(key, None) is not None or not self._knows_all:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from pgsched.model.effects import Effect
+from pgsched.model.pods import Pod
 from pgsched.model.records import Changes, Record
 
 Decoded = tuple[str, Record | None]
@@ -48,6 +49,8 @@ class Batch:
     """With this batch stored, the mirror has reached the present."""
     deleted: dict[str, Record] = field(default_factory=dict)
     """By key: what the watch showed of the dropped objects as they went."""
+    terminating: dict[str, Pod] = field(default_factory=dict)
+    """By UID: pods as they were first shown terminating. The kubelet's final deletion overwrites their times."""
 
 
 JSON = "application/json"

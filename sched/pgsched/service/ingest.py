@@ -24,6 +24,8 @@ class Facts:
     caught_up: set[str] = field(default_factory=set)
     deleted: dict[str, Record] = field(default_factory=dict)
     """By UID: the pods that have gone, as the watch last showed them."""
+    terminating: dict[str, Pod] = field(default_factory=dict)
+    """By UID: the pods that are being deleted, as the watch first showed them."""
     unwatched_since: float | None = None
     """Set if they may have happened at any time since then, rather than just now."""
 
@@ -37,6 +39,8 @@ class Facts:
         self.rows.update(dict.fromkeys(batch.changes.drops))
         if watched.kind is Pod:
             self.deleted |= batch.deleted
+            for uid, pod in batch.terminating.items():
+                self.terminating.setdefault(uid, pod)
         if batch.listed is not None:
             self.listed[watched] = batch.listed
             self.rows.update(dict.fromkeys(_strays(watched, batch.listed, self._keys(watched.kind))))
@@ -67,7 +71,7 @@ class Facts:
     def _late_news(self, model: Model, uid: str, record: Record | None) -> LateNews | None:
         """Only where the record would be wrong without it: of most pods, the row says all."""
         since = self.unwatched_since
-        if record is not None and since is None:
+        if record is not None and since is None and uid not in self.terminating:
             return None
         old, last = model.all(Pod).get(uid), record or self.deleted.get(uid)
         has_task = uid in model.all(TaskRow)
@@ -76,9 +80,12 @@ class Facts:
         if not isinstance(last, Pod):
             return LateNews(uid, since) if has_task and old and since is not None else None
         if record and not last.ended:
-            return LateNews(uid, since) if has_task and old and old.requests != last.requests else None
+            is_news = since is not None and has_task and old is not None and old.requests != last.requests
+            return LateNews(uid, since) if is_news else None
         if not (last.member and last.node):
             return None
+        if last.ended and (first := old if old and old.gone_by else self.terminating.get(uid)):
+            last = replace(last, deleted_at=first.deleted_at, gone_by=first.gone_by)
         if has_task:
             is_news = since is not None or last.ended or not (old and old.node)
         else:
