@@ -371,6 +371,45 @@ def test_the_facts_of_a_pod():
     assert (leaving.started_at, leaving.deleted_at, leaving.gone_by, leaving.version) == (60, 90, 120, "")
 
 
+def stamp(minute):
+    return f"1970-01-01T{minute // 60:02}:{minute % 60:02}:00Z"
+
+
+def exited(minute, code=0):
+    return {"terminated": {"exitCode": code, "finishedAt": stamp(minute)}}
+
+
+WAITING, RUNNING = {"waiting": {"reason": "CrashLoopBackOff"}}, {"running": {"startedAt": stamp(41)}}
+COLLECTED = {"conditions": [{"type": "DisruptionTarget", "status": "True", "reason": "DeletionByPodGC"}]}
+
+# Of a pod that is bound in minute 40: its restart policy, its init and main containers, other status, and its end.
+ENDS = {
+    "the last container's": ("Never", [exited(41)], [exited(70, 1), exited(50)], {}, 70),
+    "one still ran": ("Never", [], [exited(50), RUNNING], {}, None),
+    "one was lost": ("Never", [], [exited(50), {"terminated": {"exitCode": 137}}], {}, None),
+    "one waited to restart": ("OnFailure", [exited(41)], [WAITING], {}, None),
+    "one waited for its image": ("Never", [exited(41)], [exited(50, 1), WAITING], {}, None),
+    "only init containers are reported": ("Never", [exited(41)], [], {}, None),
+    "an init container failed for good": ("Never", [exited(45, 1), WAITING], [WAITING], {}, 45),
+    "an init container was to be retried": ("OnFailure", [exited(45, 1)], [WAITING], {}, None),
+    "its node was lost between restarts": ("Always", [], [exited(45, 1)], COLLECTED, None),
+    "a clock that is half an hour slow": ("Never", [], [exited(70)], {"startTime": stamp(10)}, 100),
+    "a kubelet that took it late": ("Never", [], [exited(70)], {"startTime": stamp(45)}, 70),
+}
+
+
+@pytest.mark.parametrize("name", ENDS)
+def test_a_status_gives_an_end_only_if_it_is_the_pods(name):
+    policy, inits, mains, other, minute = ENDS[name]
+    status = {
+        "phase": "Failed",
+        "conditions": [{"type": "PodScheduled", "status": "True", "lastTransitionTime": stamp(40)}],
+        "initContainerStatuses": [{"state": state} for state in inits],
+        "containerStatuses": [{"state": state} for state in mains],
+    }
+    assert decoded(nodeName="n", restartPolicy=policy, status=status | other).ended_at == (minute and 60 * minute)
+
+
 def test_other_schedulers_pods_are_kept_only_while_they_matter():
     assert decoded(schedulerName="other") is None
     assert decoded(schedulerName="other", nodeName="n", status={"phase": "Succeeded"}) is None

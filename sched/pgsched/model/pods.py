@@ -108,7 +108,7 @@ class Pod(Record, frozen=True):
     owners: tuple[OwnerRef, ...] = ()
     """For a pod of ours: its controller and, if that is a Deployment's ReplicaSet, the Deployment."""
     ended_at: float | None = None
-    """Once it has ended: when its last container stopped, if its status says. In whole seconds, by its node's clock."""
+    """Once it has ended: when, if its status says. In whole seconds, by its node's clock plus what that is behind."""
     resized_at: float | None = None
     """When a resize was last asked for, in whole seconds."""
     deleted_at: float | None = None

@@ -90,19 +90,33 @@ def decode_pod(scheduler_names: Container[str], raw: bytes, own_namespace: str =
         controller=shortened(controller.uid, _UID_LENGTH) if controller and has_runs else "",
         owners=owners(controller, meta.labels) if controller and member else (),
         daemon_set=controller.name if controller and controller.kind == "DaemonSet" else "",
-        ended_at=_finished_at(pod.status) if ended else None,
+        ended_at=_ended_at(pod, started_at) if ended else None,
         resized_at=_resized_at(raw) if ours and meta.generation != 1 and b'"resize"' in raw else None,
         deleted_at=gone_by and gone_by - meta.deletion_grace_period_seconds,
     )
     return meta.uid, within_limits(record, rules.excess)
 
 
-def _finished_at(status: wire.PodStatus) -> float | None:
-    """None unless every container that began has a time for its end. One that was lost with its node has none."""
-    states = [each.state for each in (*status.init_container_statuses, *status.container_statuses) if each.state]
-    ends = [state.terminated and state.terminated.finished_at for state in states if state.running or state.terminated]
-    seconds = [end.timestamp() if end else 0 for end in ends]
-    return max(seconds) if seconds and min(seconds) > 0 else None
+def _ended_at(pod: wire.Pod, bound_at: float | None) -> float | None:
+    """A node that says it took the pod before the pod was bound has a clock that is slow by at least that much."""
+    at, taken = _finished_at(pod), pod.status.start_time
+    return at + max(0, bound_at - taken.timestamp()) if at and bound_at and taken else at
+
+
+def _finished_at(pod: wire.Pod) -> float | None:
+    """None unless the last container's end was the pod's: not if one still ran or waited, or the node was lost."""
+    status = pod.status
+    if any(each.reason == "DeletionByPodGC" for each in status.conditions):
+        return None
+    inits = [each.state and each.state.terminated for each in status.init_container_statuses]
+    mains = [each.state and each.state.terminated for each in status.container_statuses]
+    ends = inits + (mains or [None])
+    if pod.spec.restart_policy == "Never" and any(end and end.exit_code for end in inits):
+        # What comes after an init container that failed for good never begins.
+        states = [each.state for each in (*status.init_container_statuses, *status.container_statuses)]
+        ends = [state.terminated for state in states if state and (state.running or state.terminated)]
+    seconds = [end.finished_at.timestamp() if end and end.finished_at else 0 for end in ends]
+    return max(seconds) if min(seconds) > 0 else None
 
 
 def _resized_at(raw: bytes) -> float | None:

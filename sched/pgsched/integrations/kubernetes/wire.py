@@ -157,6 +157,7 @@ class PodSpec(Wire):
     scheduling_gates: tuple[Named, ...] = ()
     resource_claims: tuple[Named, ...] = ()
     volumes: tuple[Volume, ...] = ()
+    restart_policy: str = ""
     termination_grace_period_seconds: int = 30
     active_deadline_seconds: int | None = None
     image_pull_secrets: tuple[Named, ...] = ()
@@ -174,6 +175,7 @@ class Condition(Wire):
 
 
 class Terminated(Wire):
+    exit_code: int = 0
     finished_at: datetime | None = None
 
 
@@ -191,6 +193,7 @@ class ContainerStatus(Wire):
 
 class PodStatus(Wire):
     phase: str = ""
+    start_time: datetime | None = None
     qos_class: str = ""
     nominated_node_name: str = ""
     conditions: tuple[Condition, ...] = ()
