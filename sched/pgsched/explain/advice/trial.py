@@ -133,7 +133,7 @@ class Trials:
             raise OutOfSteps
         model, written, now = self.model, set[RecordId](), self.now
         engine, victims = Engine(model, registry()), list[Preemption]()
-        for at, stage in enumerate([*stages, list(self.expected)]):
+        for at, stage in enumerate([*stages, list[Record](self.expected)]):
             if at == len(stages) and not (stage and self._is_admitted()):
                 break
             model.apply(Changes(stage))
