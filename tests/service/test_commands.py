@@ -55,7 +55,7 @@ def test_kill_status_probes_and_secrets(scheduler, cluster, postgres, database_u
     assert "Did you mean training?" in pgsched("kill", "default/traning", check=False).stderr
     pgsched("kill", "default/training")
     eventually(lambda: sql("SELECT state FROM audit.apps WHERE app = 'training'"), equals=[("Killed",)])
-    assert [pod["metadata"]["name"] for pod in cluster.list("Pod")] == ["keeper"]
+    eventually(lambda: [pod["metadata"]["name"] for pod in cluster.list("Pod")], equals=["keeper"])
 
     assert replica.stop() == 0
     assert "none: the last" in pgsched("status").stdout
