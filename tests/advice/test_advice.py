@@ -41,7 +41,7 @@ def test_it_says_so_when_too_many_wait_to_be_counted(monkeypatch):
 
 def test_it_stops_when_its_steps_run_out():
     assert advice(nearly_full(*gang("g", 4, gpus=4)), steps=0.1) == [
-        "Changes were not tried, since that would take too long."
+        "Changes were not tried, for want of time: `why --steps` allows more."
     ]
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from pgsched.explain import lookup
-from pgsched.explain.advice.adviser import for_a_command
+from pgsched.explain.advice.adviser import Adviser
 from pgsched.explain.asked_queue import near_queue
 from pgsched.sandbox import objects as k
 from pgsched.store.connection import connect
@@ -25,7 +25,9 @@ def says(database_url):
     def answer(name, kind):
         with connect(database_url) as connection, reading(connection, 30) as now:
             try:
-                told = lookup.explain(connection, lookup.find(connection, *name.split("/"), kind), now, for_a_command())
+                told = lookup.explain(
+                    connection, lookup.find(connection, *name.split("/"), kind), now, Adviser(steps=20_000)
+                )
             except lookup.Unknown as unknown:
                 return str(unknown)
         return "\n".join((told.summary, *(line for section in told.sections for line in section.lines)))

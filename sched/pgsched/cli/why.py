@@ -34,12 +34,15 @@ def why(
             metavar="UID", help="Picks an earlier one of this name. Its start will do.", callback=reading.text
         ),
     ] = "",
+    steps: Annotated[
+        int, typer.Option(min=1, help="How much work to spend on trying advice. A second is about 10,000.")
+    ] = 20_000,
     output: Output = Format.TEXT,
     database_url: DatabaseUrl = None,
 ) -> None:
     """Say why a pod or an app waits, runs where it does, or ended. It needs only the database."""
     from pgsched.explain import lookup
-    from pgsched.explain.advice.adviser import for_a_command
+    from pgsched.explain.advice.adviser import Adviser
 
     if pod and app:
         fail("give --pod or --app, not both")
@@ -51,7 +54,7 @@ def why(
                 raise lookup.Unknown(f"{len(spaces)} namespaces have had a {name}", (f"{s}/{name}" for s in spaces[:5]))
             [namespace] = spaces
         found = lookup.find(connection, namespace, name, "pod" if pod else "app" if app else kind, uid)
-        told = lookup.explain(connection, found, now, for_a_command())
+        told = lookup.explain(connection, found, now, Adviser(steps))
     if output.is_for_people:
         _print(told)
     elif output is Format.CSV:

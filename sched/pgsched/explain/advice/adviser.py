@@ -41,10 +41,6 @@ class Adviser:
             told.add("Note", f"The advice was tried {span(now - kept.at)} ago.")
 
 
-def for_a_command() -> Adviser:
-    return Adviser(steps=200_000)
-
-
 def for_pages() -> Adviser:
     """They share an interpreter with the scheduler, and refresh themselves."""
     return Adviser(steps=10_000, most_pods=3000, keep_s=30)

@@ -51,7 +51,9 @@ def advise(records: Iterable[Record], app_key: str, pod_uid: str, now: float, st
                 helpful[_sentence(remedy)] = None
     lines = [line if not at else f"Or {line[0].lower()}{line[1:]}" for at, line in enumerate(helpful)]
     if untried:
-        lines.append(f"{'Other changes' if lines else 'Changes'} were not tried, since that would take too long.")
+        lines.append(
+            f"{'Other changes' if lines else 'Changes'} were not tried, for want of time: `why --steps` allows more."
+        )
     elif not lines:
         lines.append("None of the usual changes would start it: more nodes, a higher limit, or less asked.")
     return [each for each in (Section(NO_PREEMPTION, causes), Section(HELP, [*lines, *_caveat(trials)])) if each.lines]
