@@ -35,11 +35,10 @@ def origins(get: Getter, namespace: str, wait: Wait, resource: str) -> list[Orig
         return list(_of_quota(quota, wait.subject, resource)) if quota else []
     row: QueueRow | None = get(QueueRow, wait.subject)
     config: Config = get(Config, ACTIVE) or Config(ACTIVE)
-    holder = wait.detail.partition(" (")[0]
     if row is None:
         return []
-    if wait.code is Code.USER_LIMIT and not holder.startswith("namespace "):
-        return list(_of_holder(config, wait.subject, holder, resource))
+    if wait.code is Code.USER_LIMIT and not wait.holder.startswith("namespace "):
+        return list(_of_holder(config, wait.subject, wait.holder, resource))
     found = list(_of_queue_object(get(QueueObject, row.spec.object_name), resource))
     if row.spec.listed:
         return found + list(_in_config(config, wait.subject, resource, template=False))

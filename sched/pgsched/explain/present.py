@@ -17,7 +17,7 @@ _SHOWN = 3
 
 def against_limit(connection: Connection, namespace: str, wait: Wait) -> tuple[Shortage, ...] | None:
     """Each of its shortages with the present use and limit, short or not. None if rows alone do not tell."""
-    kind, _, holder = wait.detail.partition(" (")[0].partition(" ")
+    kind, _, holder = wait.holder.partition(" ")
     if wait.code is Code.NAMESPACE_QUOTA and (quota := objects.get(connection, Quota, f"{namespace}/{wait.subject}")):
         return _measured(wait, lambda resource: quota.used.get(resource, 0), quota.hard)
     if wait.code is Code.QUEUE_MAXIMUM and (queue := line.queue(connection, wait.subject)):

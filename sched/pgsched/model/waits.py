@@ -99,6 +99,11 @@ class Wait(Value, frozen=True):
         return self.code, "" if self.code is Code.GANG_NO_ROOM else self.subject, self.detail
 
     @property
+    def holder(self) -> str:
+        """Whose use a limit counts, such as `user ann`, without the remark that may follow it in `detail`."""
+        return self.detail.partition(" (")[0]
+
+    @property
     def gist(self) -> object:
         """What stays the same when only the figures move."""
         short = () if self.causes else tuple(shortage.resource for shortage in self.shortages)

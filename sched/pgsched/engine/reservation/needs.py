@@ -27,10 +27,14 @@ _FEW_PARTS, _MOST_LOOKS = 8, 40_000
 class Part(NamedTuple):
     shape: Shape
     size: int
-    task: Task | None
-    """One of them. None while a group's pods do not exist."""
-    topology: tuple[TopologyRequest, ...] = ()
     tasks: Sequence[Task] = ()
+    """Empty while a group's pods do not exist."""
+    topology: tuple[TopologyRequest, ...] = ()
+
+    @property
+    def task(self) -> Task | None:
+        """One of them."""
+        return self.tasks[0] if self.tasks else None
 
 
 class Need(NamedTuple):
@@ -138,7 +142,7 @@ def _without_hosts(session: Session, app: App) -> set[Task]:
     """The members that no node could hold, if a gang has others to choose from."""
     batches = session.pending.batches(app).values() if len(app.pending) > app.minimum else ()
     unfit = (
-        each for each in batches if not hosts(session, Part(each.key[0], 1, each.first(session.hooks.task_key))).any()
+        each for each in batches if not hosts(session, Part(each.key[0], 1, [each.first(session.hooks.task_key)])).any()
     )
     return {task for batch in unfit for task in batch.tasks.values()}
 
@@ -154,7 +158,7 @@ def need_for(session: Session, app: App, tasks: list[Task], pod_uid: str = "") -
     largest = merged({task.shape for task in tasks}, max)
     for task in tasks:
         sorts.setdefault((largest[task.shape], topology_requests(task)), []).append(task)
-    parts = [Part(shape, len(alike), alike[0], topology, alike) for (shape, topology), alike in sorts.items()]
+    parts = [Part(shape, len(alike), alike, topology) for (shape, topology), alike in sorts.items()]
     parts.sort(key=lambda part: -dominant_share(part.shape.requests, session.model.nodes.total))
     requests: Resources = {}
     for part in parts:
@@ -165,6 +169,11 @@ def need_for(session: Session, app: App, tasks: list[Task], pod_uid: str = "") -
     return Need(app, parts, requests, min(task.priority for task in tasks), since, pod_uid)
 
 
+def even_part(resources: Resources, size: int) -> Resources:
+    """The requests of one of so many equal pods that together ask for this much."""
+    return {name: -(-amount // size) for name, amount in resources.items() if amount} | {PODS: 1}
+
+
 def _before_pods(session: Session, app: App) -> Need | None:
     """Operators make no pods until a group is admitted, so its minimum resources are split evenly in their place."""
     group = app.group
@@ -173,10 +182,10 @@ def _before_pods(session: Session, app: App) -> Need | None:
     members = max(app.minimum, 1)
     # One member is often a launcher that asks for next to nothing, or a driver that declares its executors' room too.
     for size in filter(None, (members, members - 1, *(members << doublings for doublings in range(1, 9)))):
-        each = {name: -(-amount // size) for name, amount in group.min_resources.items() if amount} | {PODS: 1}
+        each = even_part(group.min_resources, size)
         requests = {name: amount * size for name, amount in each.items()}
         topology = (TopologyRequest(None, app.gang.topology),) if app.gang.topology else ()
-        part = Part(Shape(each, UNCONSTRAINED), size, None, topology)
+        part = Part(Shape(each, UNCONSTRAINED), size, topology=topology)
         need = Need(app, [part], requests, app.row.priority, app.row.created_at)
         if could_fit(session, need):
             return need if size > 1 or is_large(session, part.shape) else None

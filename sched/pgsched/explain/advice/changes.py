@@ -3,8 +3,6 @@
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from pgsched.explain.advice.trial import Draft, Trials
 from pgsched.model.constraints import Constraints
 from pgsched.model.pods import Pod
@@ -29,9 +27,7 @@ def switch(words: str, apply: Callable[[Draft], None]) -> Change:
 
 def change_members(trials: Trials, draft: Draft, **fields: object) -> None:
     for pod in trials.pods:
-        member = draft.get(Pod, pod.key).member
-        assert member
-        draft.change(Pod, pod.key, member=replace(member, **fields))
+        draft.change_member(pod.key, **fields)
 
 
 def change_constraints(trials: Trials, draft: Draft, edit: Callable[[Constraints], Constraints]) -> None:

@@ -1,7 +1,7 @@
 """The pods that a group is likely to get once it is admitted."""
 
 from pgsched.engine.framework.session import Session
-from pgsched.engine.reservation.needs import need_of
+from pgsched.engine.reservation.needs import even_part, need_of
 from pgsched.model.apps import App
 from pgsched.model.pods import Member, Pod
 from pgsched.model.resources import PODS
@@ -18,7 +18,7 @@ def expected_pods(session: Session, app: App) -> list[Pod]:
         size, each = need.parts[0].size, need.parts[0].shape.requests
     else:
         size = max(app.minimum, 1)
-        each = {name: -(-amount // size) for name, amount in group.min_resources.items() if amount} | {PODS: 1}
+        each = even_part(group.min_resources, size)
     roles = [role for role, least in app.minimums.items() for _ in range(min(least, _MOST_PODS))]
     names = [f"{group.name}+{i}" for i in range(max(size, app.minimum))] if max(size, app.minimum) <= _MOST_PODS else []
     return [

@@ -111,7 +111,7 @@ def _prefer(trials: Trials, draft: Draft) -> None:
         draft.change(Group, group.key, topology=replace(group.topology, required=False))
     for pod in (draft.get(Pod, each.key) for each in trials.pods):
         if pod.member and (topology := pod.member.topology):
-            draft.change(Pod, pod.key, member=replace(pod.member, topology=replace(topology, required=False)))
+            draft.change_member(pod.key, topology=replace(topology, required=False))
 
 
 def _declare_run_time(trials: Trials, holder: str) -> Change | None:

@@ -38,14 +38,15 @@ def why_not(trials: Trials, search: Search) -> Iterator[str]:
         victims = [f"{each.victim_namespace}/{each.victim_pod}" for each in remedy.outcome.victims]
         yield f"But for that, it would evict {listed(victims[:_NAMED], len(victims))} and start." * bool(victims)
         return
-    elsewhere = {task.app.row.queue for task in lower} - {app.row.queue}
+    if not lower:
+        return
     ending = switch("lower priorities end", lambda draft: _end(draft, lower))
-    if elsewhere and search.outcome({ending.key: (ending, 1)}).starts:
+    if not search.outcome({ending.key: (ending, 1)}).starts:
+        yield f"It would not start even if the {count(len(lower), 'pod')} of a lower priority were gone."
+    elif elsewhere := {task.app.row.queue for task in lower} - {app.row.queue}:
         queues = listed(sorted(elsewhere)[:_NAMED], len(elsewhere))
         yield f"The lower priorities in its way are in {queues}, and priority counts only within a queue."
-    elif lower and not search.outcome({ending.key: (ending, 1)}).starts:
-        yield f"It would not start even if the {count(len(lower), 'pod')} of a lower priority were gone."
-    elif lower:
+    else:
         yield "The pods of a lower priority in its way are protected, as system-critical pods and DaemonSets' are."
 
 
@@ -135,9 +136,7 @@ def _replacing(words: str, record: Record) -> Change:
 def _of_victims(words: str, tasks: list[Task], **fields: object) -> Change:
     def apply(draft: Draft) -> None:
         for task in tasks:
-            member = draft.get(Pod, task.uid).member
-            assert member
-            draft.change(Pod, task.uid, member=replace(member, **fields))
+            draft.change_member(task.uid, **fields)
             if "preemptable" in fields and task.app.group:
                 draft.change(Group, task.app.key, **fields)
 

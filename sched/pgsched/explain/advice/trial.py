@@ -80,6 +80,11 @@ class Draft:
     def change(self, kind: type[R], key: str, **fields: object) -> None:
         self.put(replace(self.get(kind, key), **fields))
 
+    def change_member(self, uid: str, **fields: object) -> None:
+        member = self.get(Pod, uid).member
+        assert member
+        self.change(Pod, uid, member=replace(member, **fields))
+
 
 class Trials:
     """For one app or, if its gang is complete and `pod_uid` names one, for one of its pods."""
