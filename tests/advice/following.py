@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from engine.world import node
 from pgsched.explain.advice.report import HELP, advise
 from pgsched.integrations.kubernetes.quantity import amount
-from pgsched.model.constraints import Toleration
 from pgsched.model.groups import Group, QueueObject
 from pgsched.model.nodes import Node
 from pgsched.model.pods import Pod
+from pgsched.model.taints import Toleration
 from placement.rules import HOST
 
 

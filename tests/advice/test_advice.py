@@ -7,9 +7,10 @@ from engine.world import RULES, START, World, amounts, config, gang, group, memb
 from pgsched.explain.advice import trial
 from pgsched.explain.advice.report import NO_PREEMPTION
 from pgsched.model.config import Rules
-from pgsched.model.constraints import Constraints, Taint
+from pgsched.model.constraints import Constraints
 from pgsched.model.objects import DisruptionBudget, Namespace, Quota
 from pgsched.model.queue_specs import Acl, PlacementRule, QueueSpec
+from pgsched.model.taints import Taint
 from placement.rules import having
 from yunikorn import builders as yunikorn
 

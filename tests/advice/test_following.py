@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from advice.following import advice, follow
 from engine.world import GPU, START, World, gang, queue
 from exhaustive.cases import FAMILIES, Dice
-from pgsched.model.constraints import Taint
 from pgsched.model.groups import Group
+from pgsched.model.taints import Taint
 
 SEEDS = range(int(os.environ.get("ADVICE_SEEDS", 5)))
 

@@ -5,8 +5,9 @@ from msgspec.structs import replace
 
 from engine.world import START, World, node, pod, pods
 from pgsched.engine.plugins.neighbours import ARRIVAL_S, DRAIN_S
-from pgsched.model.constraints import NODE_NAME, Constraints, HostPort, Requirement, Taint, Toleration
+from pgsched.model.constraints import NODE_NAME, Constraints, HostPort, Requirement
 from pgsched.model.pods import DaemonSet, Pod
+from pgsched.model.taints import Taint, Toleration
 from placement.rules import HOST, causes, having, resident, ruled, term
 
 

@@ -6,9 +6,10 @@ import pytest
 
 from pgsched.integrations.kubernetes import policies, quantity, selectors
 from pgsched.integrations.kubernetes.nodes import decode_node
-from pgsched.model.constraints import NOTHING, Taint, matches
+from pgsched.model.constraints import NOTHING, matches
 from pgsched.model.objects import DisruptionBudget, PriorityClass, Quota
 from pgsched.model.resources import INT64_MAX
+from pgsched.model.taints import Taint
 from pgsched.sandbox import objects as k
 
 

@@ -6,18 +6,10 @@ import pytest
 
 from pgsched.integrations.kubernetes.daemon_sets import decode_daemon_set
 from pgsched.integrations.kubernetes.pods import decode_pod
-from pgsched.model.constraints import (
-    NODE_NAME,
-    NOTHING,
-    Constraints,
-    HostPort,
-    PodTerm,
-    Requirement,
-    Spread,
-    Toleration,
-)
+from pgsched.model.constraints import NODE_NAME, NOTHING, Constraints, HostPort, PodTerm, Requirement, Spread
 from pgsched.model.pods import ClaimUse
 from pgsched.model.resources import INT64_MAX
+from pgsched.model.taints import Toleration
 from pgsched.model.workload import Topology
 from pgsched.sandbox import objects as k
 

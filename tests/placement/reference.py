@@ -1,9 +1,10 @@
 """Kubernetes' filters, the slow and plain way: one pod on one node, by looking at every other pod."""
 
-from pgsched.model.constraints import Taint, matches
+from pgsched.model.constraints import matches
 from pgsched.model.nodes import Node
 from pgsched.model.objects import Namespace
 from pgsched.model.pods import Pod
+from pgsched.model.taints import Taint
 
 
 class Reference:

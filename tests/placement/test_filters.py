@@ -4,9 +4,10 @@ from engine.world import World, config, gang, node, nodes, pod
 from pgsched.engine.placement.filters import selector_counts as census
 from pgsched.engine.placement.filters import terms
 from pgsched.model.config import PluginConfig
-from pgsched.model.constraints import Constraints, HostPort, PodTerm, Taint, Toleration
+from pgsched.model.constraints import Constraints, HostPort, PodTerm
 from pgsched.model.objects import Namespace
 from pgsched.model.pods import Pod
+from pgsched.model.taints import Taint, Toleration
 from placement.rules import HOST, ZONE, causes, having, resident, ruled, spread, term, zoned
 
 WEB = {"app": "web"}

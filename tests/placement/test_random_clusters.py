@@ -8,11 +8,12 @@ from engine.world import START, World, node, pod
 from pgsched.engine.placement.filters.ports import Ports
 from pgsched.engine.placement.filters.selector_counts import SelectorCounts
 from pgsched.engine.placement.filters.terms import Preferrers, Repellers
-from pgsched.model.constraints import NOTHING, Constraints, HostPort, PodTerm, Requirement, Spread, Taint, Toleration
+from pgsched.model.constraints import NOTHING, Constraints, HostPort, PodTerm, Requirement, Spread
 from pgsched.model.effects import Bind
 from pgsched.model.nodes import Node
 from pgsched.model.objects import Namespace
 from pgsched.model.pods import Pod
+from pgsched.model.taints import Taint, Toleration
 from placement.reference import Reference
 from placement.rules import HOST, ZONE, having
 

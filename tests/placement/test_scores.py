@@ -5,8 +5,8 @@ import pytest
 from engine.world import GIB, GPU, World, config, node, nodes, pod, pods
 from pgsched.engine.placement.scores.images import Images
 from pgsched.model.config import PluginConfig
-from pgsched.model.constraints import Taint, Toleration
 from pgsched.model.nodes import Node
+from pgsched.model.taints import Taint, Toleration
 from placement.rules import HOST, ZONE, having, resident, ruled, spread, term, zoned
 
 WEB = {"app": "web"}

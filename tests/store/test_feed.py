@@ -6,12 +6,12 @@ import psycopg
 import pytest
 
 from pgsched.model.config import ACTIVE, Config
-from pgsched.model.constraints import Taint
 from pgsched.model.effects import Bind, Evict, Notice, ReportWait
 from pgsched.model.objects import ConfigMap, Namespace, PriorityClass
 from pgsched.model.plan import Plan
 from pgsched.model.records import Changes
 from pgsched.model.resources import INT64_MAX
+from pgsched.model.taints import Taint
 from pgsched.model.waits import Code, Shortage, Wait
 from pgsched.store import feed, outbox, schema, writer
 from store.rows import MONDAY, allocation, app, contents, node, pod, task

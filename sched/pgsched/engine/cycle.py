@@ -62,6 +62,8 @@ class Engine:
         if first:
             reconcile.take_over(session)
         reconcile.take_in(session)
+        for observe in session.registry.observers:
+            observe(session)
         sync_queues(session)
 
     def _ring(self, since: int) -> int:

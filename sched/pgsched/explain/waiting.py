@@ -46,6 +46,8 @@ _LABELS = {
     Code.GANG_HELD: "the rest of the gang to be ready",
     Code.VOLUME: "a volume",
     Code.VOLUMES_BINDING: "claims to bind",
+    Code.DEVICE_CLAIM: "a usable ResourceClaim",
+    Code.DEVICES_BINDING: "devices to be ready",
     Code.BIND_REFUSED: "a refused binding to be tried again",
     Code.GATED: "scheduling gates to be removed",
     Code.UNSUPPORTED: "an unsupported requirement to be dropped",

@@ -50,12 +50,20 @@ CAUSES: dict[str, str] = {
 """By a cause's code; `{}` is its subject. Where kube-scheduler has a phrase, tools match on it, so it is the same."""
 
 ROUTINE = frozenset(
-    {Code.GATED, Code.PLACEHOLDERS, Code.APP_ENDING, Code.VICTIMS_LEAVING, Code.GANG_HELD, Code.VOLUMES_BINDING}
+    {
+        Code.GATED,
+        Code.PLACEHOLDERS,
+        Code.APP_ENDING,
+        Code.VICTIMS_LEAVING,
+        Code.GANG_HELD,
+        Code.VOLUMES_BINDING,
+        Code.DEVICES_BINDING,
+    }
 )
 """The waits that are a normal step, and worth no warning."""
 
 _REASONS = {
-    **dict.fromkeys((*LACK_OF_ROOM, Code.VOLUME, Code.VICTIMS_LEAVING), "Unschedulable"),
+    **dict.fromkeys((*LACK_OF_ROOM, Code.VOLUME, Code.DEVICE_CLAIM, Code.VICTIMS_LEAVING), "Unschedulable"),
     **dict.fromkeys(CONFIGURED_MAXIMUMS, "SchedulingSkipped"),
     **dict.fromkeys((Code.BIND_REFUSED, Code.PLUGIN_FAILED), "SchedulerError"),
     Code.GATED: "SchedulingGated",
@@ -165,6 +173,8 @@ SENTENCES: dict[Code, Callable[[Wait], str]] = {
     Code.GANG_HELD: lambda w: f"Holding room on node {w.subject} until the rest of the gang is ready",
     Code.VOLUME: lambda w: w.detail if w.subject in w.detail else _joined(f"Volume {w.subject}", w.detail),
     Code.VOLUMES_BINDING: lambda w: f"Holding room on node {w.subject} until the pod's claims are bound",
+    Code.DEVICE_CLAIM: lambda w: w.detail,
+    Code.DEVICES_BINDING: lambda w: f"Holding room on node {w.subject} until {w.detail}",
     Code.BIND_REFUSED: lambda w: _joined(f"The API server refused the binding to node {w.subject}", w.detail),
     Code.GATED: lambda w: "Scheduling is blocked due to non-empty scheduling gates",
     Code.UNSUPPORTED: lambda w: _joined(f"pgsched cannot evaluate a hard requirement: {w.subject}", w.detail),

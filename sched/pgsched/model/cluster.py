@@ -8,6 +8,7 @@ from typing import Any, ClassVar, TypeVar
 
 from pgsched.model.config import ACTIVE, DEFAULT_CONFIG, DEFAULT_RULES, Config, Rules
 from pgsched.model.decisions import Allocation, AppRow, AssumedGone, QueueRow, TaskRow
+from pgsched.model.extras import ExtraAllocatable, ExtraRequests
 from pgsched.model.groups import Group
 from pgsched.model.nodes import Node
 from pgsched.model.pods import Pod
@@ -53,7 +54,6 @@ class Model(Totals):
         """Rows read since the last cycle, each with what it was before."""
         self.failure: Exception | None = None
         """Set when a change was followed only in part. The model is then of no further use."""
-        self._records: defaultdict[type[Record], dict[str, Any]] = defaultdict(dict)
         self._by_kind: defaultdict[type[Record], list[Index]] = defaultdict(list)
 
     def all(self, kind: type[R]) -> dict[str, R]:
@@ -141,5 +141,7 @@ _FOLLOWERS: dict[type[Record], Any] = {
     Group: Model._follow_group,
     QueueRow: Model._follow_queue_row,
     Node: Model._follow_node,
+    ExtraRequests: Model._follow_extra_requests,
+    ExtraAllocatable: Model._follow_extra_allocatable,
     Config: Model._follow_config,
 }

@@ -1,10 +1,11 @@
 """Where a pod may run and would like to run. All of it is hashable, so that equal needs share a shape."""
 
-import re
 from collections.abc import Mapping
 from typing import Literal
 
+from pgsched.model.device_requests import DeviceNeeds
 from pgsched.model.records import Value
+from pgsched.model.taints import Toleration
 
 Labels = dict[str, str]
 Operator = Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
@@ -63,36 +64,6 @@ def matches(selector: Selector, labels: Mapping[str, str]) -> bool:
     return True
 
 
-class Taint(Value, frozen=True):
-    key: str
-    effect: str
-    value: str = ""
-
-
-class Toleration(Value, frozen=True):
-    key: str = ""
-    effect: str = ""
-    value: str | None = None
-    """None tolerates any value."""
-    operator: str = ""
-    """`Gt` or `Lt` tolerates the whole numbers above or below `value`."""
-
-    def tolerates(self, taint: Taint) -> bool:
-        if self.key not in ("", taint.key) or self.effect not in ("", taint.effect):
-            return False
-        if not self.operator:
-            return self.value in (None, taint.value)
-        found, bound = _int64(taint.value), _int64(self.value or "")
-        if found is None or bound is None:
-            return False
-        return found > bound if self.operator == "Gt" else found < bound
-
-
-def _int64(text: str) -> int | None:
-    """Kubernetes compares only numbers without a plus sign or leading zeros."""
-    return int(text) if re.fullmatch("0|-?[1-9][0-9]{0,18}", text) and -(2**63) <= int(text) < 2**63 else None
-
-
 ANY_ADDRESS = "0.0.0.0"
 
 
@@ -147,6 +118,8 @@ class Constraints(Value, frozen=True, cache_hash=True):
     """Whole CPUs that each container of a Guaranteed pod would have pinned."""
     node_features: tuple[str, ...] = ()
     """Those that a node must declare."""
+    device_needs: DeviceNeeds | None = None
+    """From its `ExtraRequests`. A stored pod never has it."""
 
 
 UNCONSTRAINED = Constraints()

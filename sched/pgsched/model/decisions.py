@@ -1,5 +1,6 @@
 """The rows that cycles write. Times are seconds since the epoch."""
 
+from pgsched.model.device_claims import ClaimPromise
 from pgsched.model.owners import Ends, OwnerRef
 from pgsched.model.queue_specs import QueueSpec
 from pgsched.model.records import Record, Ref, Value
@@ -95,6 +96,12 @@ class Promise(Value, frozen=True):
     cpus: tuple[int, ...] = ()
     cpus_taken_before: tuple[int, ...] = ()
     """Those that the node then reported as taken, which therefore cannot be this pod's."""
+    claims: tuple[ClaimPromise, ...] = ()
+
+    @property
+    def is_written_first(self) -> bool:
+        """Whether the pod may bind only once the API server shows it."""
+        return bool(self.volumes or self.claims)
 
 
 class Choice(Value, frozen=True):

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from pgsched.model.constraints import NODE_NAME, Labels, Selector, Taint
+from pgsched.model.constraints import NODE_NAME, Labels, Selector
 from pgsched.model.records import Record
 from pgsched.model.resources import INT64_MAX, Resources, add
+from pgsched.model.taints import Taint
 
 if TYPE_CHECKING:
     from pgsched.model.tasks import Task
@@ -40,6 +41,8 @@ class Node(Record, frozen=True):
     """Sizes by name."""
     features: tuple[str, ...] = ()
     """Those that its kubelet declares."""
+    counted_elsewhere: Resources = {}
+    """From its `ExtraAllocatable`. A stored node never has it."""
 
     def label(self, key: str) -> str | None:
         return self.key if key == NODE_NAME else self.labels.get(key)
@@ -219,6 +222,7 @@ class Nodes:
         node = self.facts[row]
         if node and node.ready and node.selected:
             add(self.total, node.allocatable, sign)
+            add(self.total, node.counted_elsewhere, -sign)
             used = self.exact_used[row]
             add(self.total_used, {name: min(used.get(name, 0), most) for name, most in node.allocatable.items()}, sign)
 

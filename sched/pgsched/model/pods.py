@@ -63,6 +63,15 @@ class ClaimUse(Value, frozen=True):
     ephemeral: bool = False
 
 
+class ClaimRef(Value, frozen=True):
+    """An entry of `spec.resourceClaims`."""
+
+    name: str
+    claim: str = ""
+    """The ResourceClaim's name. Empty until the controller has made it from its template."""
+    generated: bool = False
+
+
 class Pod(Record, frozen=True):
     """A pod, by UID. Other schedulers' pods are kept while they hold a node, wait for a given one, or name a group."""
 
@@ -113,6 +122,10 @@ class Pod(Record, frozen=True):
     """When a resize was last asked for, in whole seconds."""
     deleted_at: float | None = None
     """When its deletion was asked for, in whole seconds."""
+    resource_claims: tuple[ClaimRef, ...] = ()
+    """Without the entries of which its status says that they need no claim."""
+    extended_claim: str = ""
+    """The ResourceClaim that its status names for its extended resources."""
 
     @property
     def ended(self) -> bool:

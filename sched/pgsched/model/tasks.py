@@ -78,7 +78,8 @@ class Task:
     """Any pod that the model knows, also another scheduler's.
 
     `pod` and `shape` are there for every task that a hook is given. Only between a pod's deletion and the next cycle,
-    or while rows are being read, can a task's other rows be without them: `exists` says so.
+    or while rows are being read, can a task's other rows be without them: `exists` says so. Both include the pod's
+    `ExtraRequests`.
     """
 
     __slots__ = (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -10,11 +11,13 @@ from msgspec.structs import force_setattr
 
 from pgsched.model.apps import App
 from pgsched.model.decisions import Allocation, AppRow, AssumedGone, QueueRow, TaskRow
+from pgsched.model.extras import ExtraAllocatable, ExtraRequests
 from pgsched.model.groups import Group
 from pgsched.model.nodes import Node, Nodes
 from pgsched.model.pods import ENDED_PHASES, Pod
 from pgsched.model.queue_specs import ROOT, QueueSpec
 from pgsched.model.queues import Queue
+from pgsched.model.records import Record
 from pgsched.model.shapes import Shapes
 from pgsched.model.tasks import DISCOUNTED, HAS_ROOM, IDLE, STANDING, SUCCEEDED, NodeUsage, QueueUsage, Status, Task
 
@@ -49,6 +52,7 @@ class Totals:
         """Tasks whose allocation waits to bind."""
         self.signals: dict[Topic, None] = {}
         """Topics raised since the last look. A savepoint puts a buffer of its own here."""
+        self._records: defaultdict[type[Record], dict[str, Any]] = defaultdict(dict)
         self._shapes = Shapes()
         self._departed_bytes = 0
         self._indexes: dict[type[Index], Any] = {}
@@ -73,6 +77,7 @@ class Totals:
 
     def _follow_pod(self, uid: str, old: Pod | None, pod: Pod | None) -> None:
         task = self._task(uid)
+        old, pod = task.pod if old else None, pod and self.with_extras(pod)
         if old and task.shape.size > _LARGE_SHAPE_BYTES and not (pod and old.constraints == pod.constraints):
             self._departed(task.shape.size)
         if pod:
@@ -84,6 +89,14 @@ class Totals:
             task.pod = pod
         task.exists = pod is not None
         self._refresh(task)
+
+    def with_extras(self, pod: Pod) -> Pod:
+        extra: ExtraRequests | None = self._records[ExtraRequests].get(pod.key)
+        return extra.added_to(pod) if extra else pod
+
+    def _follow_extra_requests(self, uid: str, *_: object) -> None:
+        if pod := self._records[Pod].get(uid):
+            self._follow_pod(uid, pod, pod)
 
     def _departed(self, size: int) -> None:
         """Caches are bounded by their number of entries, which is too little of a bound for large shapes."""
@@ -152,7 +165,13 @@ class Totals:
         self._prune(queue)
 
     def _follow_node(self, name: str, _: Node | None, node: Node | None) -> None:
-        self.nodes.set(name, node)
+        extra: ExtraAllocatable | None = self._records[ExtraAllocatable].get(name)
+        self.nodes.set(name, extra.added_to(node) if extra and node else node)
+
+    def _follow_extra_allocatable(self, name: str, *_: object) -> None:
+        if node := self._records[Node].get(name):
+            self._follow_node(name, node, node)
+            self.signals[Node] = self.signals[Node, name] = None
 
     def _refresh(self, task: Task) -> None:
         """Make every total agree with the task's rows."""

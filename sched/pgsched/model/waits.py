@@ -30,6 +30,8 @@ class Code(StrEnum):
     GANG_HELD = "gang_held"  # the node that is held while other members get ready
     VOLUME = "volume"  # the claim or class; `detail` says what is wrong with it
     VOLUMES_BINDING = "volumes_binding"  # the node that is held
+    DEVICE_CLAIM = "device_claim"  # the entry of `spec.resourceClaims`; `detail` says what is wrong with its claim
+    DEVICES_BINDING = "devices_binding"  # the node that is held; `detail` says what for
     BIND_REFUSED = "bind_refused"  # the node; `detail` is the API server's answer
     GATED = "gated"
     UNSUPPORTED = "unsupported"  # the requirement

@@ -34,6 +34,8 @@ class Registry:
     """Each defines `run(session)`, or `RULES` by which to evict."""
     plugins: dict[str, type[Plugin]] = field(default_factory=dict)
     limits: list[type[Limit]] = field(default_factory=list)
+    observers: list[Callable[..., None]] = field(default_factory=list)
+    """Each allocator module's `observe(session)`, which writes its extras as a cycle begins, also under `--shadow`."""
     queue_rules: dict[str, QueueRule] = field(default_factory=dict)
     """By the `placement` of a dialect's rules."""
     fallback_queue: str = ""
@@ -48,6 +50,7 @@ class Registry:
             if hasattr(folder, "__path__"):
                 module = importlib.import_module(f"{folder.__name__}.allocator")
                 found[getattr(module, "NAME", name)] = module.ALLOCATOR
+                self.observers += [module.observe] if hasattr(module, "observe") else []
         self.plugins = dict(sorted((self.plugins | found).items()))
 
     def add_entry_points(self) -> None:

@@ -52,7 +52,7 @@ class Statement(Savepoint):
         session = self.session
         node = session.model.nodes.names[row]
         if promise := session.hooks.promise(task, row):
-            until = session.now + session.model.config.volume_timeout_s if promise.volumes else None
+            until = session.now + session.model.config.volume_timeout_s if promise.is_written_first else None
             session.put(allocation_for(session, task, node, choice, promise=promise, held_until=until))
         else:
             session.put(allocation_for(session, task, node, choice))

@@ -32,7 +32,7 @@ def follow(session: Session, task: Task) -> None:
 def end(session: Session, task: Task, reason: str = "") -> None:
     """For a task whose pod has ended or gone. Without a `reason`, the pod gives it."""
     news = _take_news(session, task.uid)
-    pod = news.last if news and news.last else getattr(task, "pod", None)
+    pod = session.model.with_extras(news.last) if news and news.last else getattr(task, "pod", None)
     app = task.row and session.model.all(AppRow).get(task.row.app)
     held = _bound(session, task, pod, app) if pod and pod.node and app else task.allocation
     if held is None:

@@ -7,7 +7,8 @@ import msgspec
 from pgsched.integrations import limits
 from pgsched.integrations.kubernetes import selectors, wire
 from pgsched.model.caching import bounded_cache
-from pgsched.model.constraints import NOTHING, Constraints, PodTerm, Selector, Spread, Toleration
+from pgsched.model.constraints import NOTHING, Constraints, PodTerm, Selector, Spread
+from pgsched.model.taints import Toleration
 
 _Pairs = tuple[tuple[str, str], ...]
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"

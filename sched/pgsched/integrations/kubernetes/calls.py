@@ -13,7 +13,7 @@ from pgsched.model.effects import Bind, DeletePod, Destructive, Evict, FailPod, 
 from pgsched.model.records import Ref
 from pgsched.model.waits import Code
 
-_HOLDING_A_NODE = (Code.VICTIMS_LEAVING, Code.GANG_HELD, Code.VOLUMES_BINDING)
+_HOLDING_A_NODE = (Code.VICTIMS_LEAVING, Code.GANG_HELD, Code.VOLUMES_BINDING, Code.DEVICES_BINDING)
 _MAX_MESSAGE = 4096
 
 

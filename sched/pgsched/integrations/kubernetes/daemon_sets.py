@@ -7,8 +7,8 @@ from pgsched.integrations.kubernetes import constraints, requests, wire
 from pgsched.integrations.kubernetes.affinity import placement
 from pgsched.integrations.limits import pod_excess
 from pgsched.model.api import Decoded
-from pgsched.model.constraints import Toleration
 from pgsched.model.pods import DaemonSet, Pod
+from pgsched.model.taints import Toleration
 
 _CONTROLLERS_TOLERATIONS = (
     *(Toleration(f"node.kubernetes.io/{name}", "NoExecute") for name in ("not-ready", "unreachable")),

@@ -6,8 +6,9 @@ from pgsched.integrations.kubernetes import wire
 from pgsched.integrations.kubernetes.quantity import resources
 from pgsched.model.api import Decoded
 from pgsched.model.caching import shared
-from pgsched.model.constraints import Selector, Taint, matches
+from pgsched.model.constraints import Selector, matches
 from pgsched.model.nodes import Node
+from pgsched.model.taints import Taint
 
 
 class _Spec(wire.Wire):

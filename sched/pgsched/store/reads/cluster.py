@@ -6,11 +6,12 @@ from sqlalchemy import Double, Numeric, Subquery, case, cast, false, func, selec
 from sqlalchemy.dialects.postgresql import JSON
 
 from pgsched.model.config import ACTIVE, DEFAULT_CONFIG, Config
-from pgsched.model.constraints import Labels, Taint
+from pgsched.model.constraints import Labels
 from pgsched.model.decisions import QueueRow
 from pgsched.model.pods import Pod
 from pgsched.model.queue_specs import QueueSpec
 from pgsched.model.resources import Resources, add
+from pgsched.model.taints import Taint
 from pgsched.store import tables, views
 from pgsched.store.connection import Connection
 from pgsched.store.reads import Query, Row, bodies, fetch, objects, rows, scalar

@@ -5,8 +5,9 @@ from collections import defaultdict
 import numpy as np
 
 from pgsched.engine.plugin import Ruling
-from pgsched.model.constraints import Constraints, Selector, Taint, Toleration
+from pgsched.model.constraints import Constraints, Selector
 from pgsched.model.nodes import Mask, Node, Nodes, Scores
+from pgsched.model.taints import Taint, Toleration
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _FILTERING = ("NoSchedule", "NoExecute")

@@ -1,0 +1,1 @@
+"""Devices that are handed out by Dynamic Resource Allocation."""
