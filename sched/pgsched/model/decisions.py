@@ -6,6 +6,7 @@ from pgsched.model.queue_specs import QueueSpec
 from pgsched.model.records import Record, Ref, Value
 from pgsched.model.resources import Resources
 from pgsched.model.states import AppState, TaskState
+from pgsched.model.vgpu import CardShare
 from pgsched.model.waits import Wait
 from pgsched.model.workload import PodSet
 
@@ -97,6 +98,7 @@ class Promise(Value, frozen=True):
     cpus_taken_before: tuple[int, ...] = ()
     """Those that the node then reported as taken, which therefore cannot be this pod's."""
     claims: tuple[ClaimPromise, ...] = ()
+    cards: tuple[CardShare, ...] = ()
 
     @property
     def is_written_first(self) -> bool:
