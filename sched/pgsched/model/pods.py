@@ -14,6 +14,14 @@ Phase = Literal["Pending", "Running", "Succeeded", "Failed"]
 ENDED_PHASES = frozenset({"Succeeded", "Failed"})
 
 
+class Strategy(Value, frozen=True):
+    """How one resource counts in a node's score."""
+
+    packs: bool
+    """The fullest node is best, or else the emptiest."""
+    weight: int
+
+
 class Member(Value, frozen=True):
     """What a pod that pgsched schedules says about itself and its app."""
 
@@ -56,6 +64,8 @@ class Member(Value, frozen=True):
     """Malformed fields that are safe to ignore. Each is reported once."""
     elsewhere: tuple[str, str] | None = None
     """Under --shadow, while it is unbound: the scheduler that is to place it, and why that says it waits."""
+    strategies: tuple[tuple[str, Strategy], ...] | None = None
+    """By resource, in place of those that resource-strategy-fit is configured with."""
 
 
 class ClaimUse(Value, frozen=True):

@@ -48,6 +48,8 @@ LACK_OF_ROOM = frozenset({Code.NO_NODE, Code.GANG_NO_ROOM, Code.TOPOLOGY, Code.C
 
 INSUFFICIENT = "insufficient"
 """The code of a cause whose subject is a resource."""
+PROPORTIONAL = "proportional"
+"""The code of a cause whose subject is a device that keeps CPU and memory while it is idle."""
 RESERVED = "reserved"
 """The code of a cause whose subject is the app that holds a reservation."""
 NOMINATED, TIED = "nominated", "tied"

@@ -10,7 +10,7 @@ from pgsched.engine.framework.session import Session
 from pgsched.engine.placement.filters.scopes import covers
 from pgsched.engine.placement.peers import Peers, pod_terms
 from pgsched.engine.placement.topology import topology_requests
-from pgsched.engine.placement.vacancy import free_amounts, slots_in
+from pgsched.engine.placement.vacancy import LIFTED_BY_MEMBERS, free_amounts, slots_in
 from pgsched.engine.plugin import Ruling
 from pgsched.model.constraints import NODE_NAME
 from pgsched.model.nodes import Mask, Scores
@@ -40,7 +40,9 @@ class Lookahead:
         hosts = self._session.fit.allowed(peers.next.shape).copy()
         for ruling in obstacles:
             self._session.retry_on(*ruling.topics)
-            if ruling.cause != "spread" and not (ruling.cause == "pod_affinity" and _may_gain_company(peers)):
+            if ruling.cause not in LIFTED_BY_MEMBERS or (
+                ruling.cause == "pod_affinity" and not _may_gain_company(peers)
+            ):
                 hosts &= ~ruling.excluded
         return hosts
 

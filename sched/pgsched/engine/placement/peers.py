@@ -10,6 +10,7 @@ from itertools import islice
 from pgsched.engine.framework.obstacles import task_obstacle
 from pgsched.engine.framework.pending_tasks import batch_key
 from pgsched.engine.framework.session import Session
+from pgsched.engine.placement.filters.proportional import restricting
 from pgsched.engine.placement.filters.scopes import covers
 from pgsched.engine.placement.filters.terms import Repellers
 from pgsched.model.constraints import Constraints, PodTerm, Spread
@@ -65,9 +66,11 @@ def peers_of(session: Session, tasks: Sequence[Task], first: Collection[Task]) -
             hosts &= model.nodes.allocatable[name] >= float(amount)
         return int(hosts.sum()), -dominant_share(shape.requests, model.nodes.total)
 
-    return sorted(
-        everyone, key=lambda each: (each.next not in preferred, bool(each.constraints.near), ease(each.next.shape))
-    )
+    def follows(peers: Peers) -> tuple[bool, bool]:
+        """Members that take devices release what the proportional filter keeps from the others."""
+        return bool(peers.constraints.near), bool(restricting(session, peers.next.shape.requests))
+
+    return sorted(everyone, key=lambda each: (each.next not in preferred, follows(each), ease(each.next.shape)))
 
 
 def pod_terms(constraints: Constraints) -> tuple[PodTerm | Spread, ...]:

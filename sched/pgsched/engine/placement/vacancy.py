@@ -15,8 +15,9 @@ from pgsched.model.nodes import Mask, Nodes, Scores
 from pgsched.model.resources import Resources, dominant_share, total_of
 from pgsched.model.shapes import Shape
 from pgsched.model.tasks import Task
+from pgsched.model.waits import PROPORTIONAL
 
-LIFTED_BY_MEMBERS = frozenset({"pod_affinity", "spread"})
+LIFTED_BY_MEMBERS = frozenset({"pod_affinity", "spread", PROPORTIONAL})
 """Rulings that the gang's other members may lift."""
 
 

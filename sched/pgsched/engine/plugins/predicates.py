@@ -8,8 +8,9 @@ from typing import Any
 from pgsched.engine.framework.session import Session
 from pgsched.engine.placement.filters import node_traits, pod_affinity, spread
 from pgsched.engine.placement.filters.ports import Ports
+from pgsched.engine.placement.filters.proportional import ProportionalFilter
 from pgsched.engine.placement.filters.terms import Repellers
-from pgsched.engine.plugin import Plugin, Ruling
+from pgsched.engine.plugin import Ruling
 from pgsched.model.shapes import Shape
 from pgsched.model.tasks import Task
 
@@ -19,11 +20,17 @@ _SWITCHES = (
 )  # fmt: skip
 
 
-class Predicates(Plugin):
-    """Volcano's switches are accepted and change nothing: a pod's hard constraint is never ignored."""
+class Predicates(ProportionalFilter):
+    """Volcano's other switches are accepted and change nothing: a pod's hard constraint is never ignored."""
 
     ALWAYS = True
-    ARGUMENTS = {f"predicate.{name}Enable": bool for name in _SWITCHES}
+    ARGUMENTS = {
+        **{f"predicate.{name}Enable": bool for name in (*_SWITCHES, "Proportional")},
+        "predicate.resources": str,
+        "predicate.resources.*.cpu": float,
+        "predicate.resources.*.memory": float,
+    }
+    PROPORTIONAL_KEYS = "predicate.ProportionalEnable", "predicate.resources", "predicate.resources"
 
     def __init__(self, session: Session, arguments: Mapping[str, Any]) -> None:
         super().__init__(session, arguments)
@@ -38,12 +45,13 @@ class Predicates(Plugin):
 
     def bears_on(self, task: Task) -> bool:
         needs = task.shape.constraints
-        return bool(needs.ports or needs.spreads or needs.near or needs.apart or self.repellers.covering(task.pod))
+        has_rules = needs.ports or needs.spreads or needs.near or needs.apart
+        return bool(has_rules or self.repellers.covering(task.pod)) or super().bears_on(task)
 
     def predicate(self, task: Task) -> Iterable[Ruling]:
         model, pod = self.model, task.pod
         constraints = pod.constraints
-        rulings: list[Ruling] = []
+        rulings = list(super().predicate(task)) if self.ratios else []
         if constraints.ports:
             rulings += model.index(Ports).rulings(constraints.ports)
         if constraints.spreads:

@@ -13,6 +13,7 @@ from pgsched.engine.framework.gangs import is_unready
 from pgsched.engine.framework.obstacles import task_obstacle
 from pgsched.engine.framework.statement import Statement
 from pgsched.engine.framework.victims import divisible
+from pgsched.engine.placement.filters.proportional import restricting
 from pgsched.engine.placement.gang import assemble, place_again
 from pgsched.engine.placement.peers import depends_on_choices, peers_of, reads_labels
 from pgsched.engine.placement.progress import Progress
@@ -244,9 +245,14 @@ class DryRun(Statement):
         with Statement(self.session) as statement:
             for other in here:
                 statement.assume_gone(other)
+            if restricting(self.session, task.shape.requests) and blocked():
+                # A device that came free would keep CPU and memory for itself.
+                for other in here:
+                    if other.shape.devices:
+                        statement.restore(other)
             if blocked():
                 return None
-            for other in reversed(here):
+            for other in [other for other in reversed(here) if other.assumed_gone]:
                 statement.restore(other)
                 if blocked():
                     statement.assume_gone(other)

@@ -10,15 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from pgsched.engine.framework.session import Session
+from pgsched.engine.placement.filters.proportional import kept_for_devices
 from pgsched.engine.placement.vacancy import LIFTED_BY_MEMBERS
 from pgsched.engine.reservation.needs import Need, Part, hosts
 from pgsched.engine.reservation.run_times import samples, started_at
 from pgsched.model.constraints import matches
 from pgsched.model.nodes import Mask, Rows
 from pgsched.model.reservations import Straggler
-from pgsched.model.resources import PODS, Resources, add
+from pgsched.model.resources import PODS, Resources, add, total_of
 from pgsched.model.tasks import Task
-from pgsched.model.waits import RESERVED
+from pgsched.model.waits import PROPORTIONAL, RESERVED
 
 HORIZON_S = 24 * 3600
 """A declared end further off than this is only a safety net, and says nothing about when the pod will end."""
@@ -62,7 +63,8 @@ class Draining:
         """How soon a node will have room beside `kept` for one such pod, for two, and so on, and who must go."""
         node, used = self.nodes.facts[row], self.nodes.exact_used[row]
         assert node
-        free = {name: node.allocatable.get(name, 0) - used.get(name, 0) - kept.get(name, 0) for name in each}
+        taken = total_of((used, kept, kept_for_devices(self.session, row, {*kept, *each})))
+        free = {name: node.allocatable.get(name, 0) - taken.get(name, 0) for name in each}
         staying: list[Departure] | None = None
         gone: list[Departure] = []
         sure_s = unsure_s = 0.0
@@ -164,7 +166,7 @@ def with_switching_cost(in_s: float) -> float:
 
 def allowed_nodes(session: Session, need: Need, now_too: bool) -> list[Mask]:
     """For each part. With `now_too`, also by the rulings that would lift when some pods ended."""
-    masks, ignored = [], {RESERVED, *(LIFTED_BY_MEMBERS if need.is_interdependent else ())}
+    masks, ignored = [], {RESERVED, PROPORTIONAL, *(LIFTED_BY_MEMBERS if need.is_interdependent else ())}
     for part in need.parts:
         mask = hosts(session, part)
         for ruling in session.hooks.predicate(part.task) if part.task else ():

@@ -19,7 +19,7 @@ from pgsched.model.nodes import Mask, Scores
 from pgsched.model.resources import add
 from pgsched.model.shapes import FEW_SHAPES, Shape
 from pgsched.model.tasks import Task
-from pgsched.model.waits import RESERVED, Code, Wait
+from pgsched.model.waits import PROPORTIONAL, RESERVED, Code, Wait
 
 _STEPS = BACKTRACKING_STEPS // 4
 """This search does not pause, and one look at the waiting apps may make several."""
@@ -85,7 +85,7 @@ class _SoonestPlacer(Statement):
     def obstacles(self, task: Task, within: Confinement | None) -> Iterable[Ruling]:
         yield Ruling(RESERVED, ~self._parts[task][1])
         for ruling in self.session.fit.rulings(task, within):
-            if ruling.cause != RESERVED:
+            if ruling.cause not in (RESERVED, PROPORTIONAL):  # Draining counts what idle devices keep.
                 yield ruling._replace(excluded=ruling.excluded & ~self._conflicts[task]) if ruling.curable else ruling
 
     def place_within(self, task: Task, within: Confinement | None) -> Miss | None:

@@ -4,6 +4,7 @@ from math import inf
 
 import numpy as np
 
+from pgsched.engine.placement.filters.proportional import kept_for_devices
 from pgsched.engine.reservation.draining import OVERRUN_S, Departure, Draining, Room
 from pgsched.engine.reservation.needs import Need
 from pgsched.model.nodes import Amounts, Rows
@@ -78,5 +79,7 @@ class ReservedNodes(ReservedRoom):
                 leaving |= {
                     each.task for each in draining.departures(row) if (each.declared_end or inf) <= self.start_by
                 }
+            needed = total_of((kept, kept_for_devices(draining.session, row, kept)))
             for name, ceiling in self.ceilings.items():
-                ceiling[at] += sum(task.shape.requests.get(name, 0) for task in leaving) - kept.get(name, 0)
+                freed = sum(task.shape.requests.get(name, 0) for task in leaving)
+                ceiling[at] += freed - (needed[name] if name in kept else 0)

@@ -45,7 +45,7 @@ class Volcano(Dialect):
         return pods.member(pod, base)
 
     def annotated(self, meta: wire.ObjectMeta, member: Member) -> Member:
-        return pods.protected(meta, member)
+        return pods.with_strategies(meta, pods.protected(meta, member))
 
     def group_of(self, meta: wire.ObjectMeta) -> str:
         return pods.group_name(meta)

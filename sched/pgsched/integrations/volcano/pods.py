@@ -1,13 +1,14 @@
 """What a pod says in Volcano's annotations and labels."""
 
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 from msgspec.structs import replace
 
 from pgsched.integrations.kubernetes import wire
 from pgsched.integrations.kubernetes.quantity import duration_s, truth
 from pgsched.integrations.yaml_text import quote
-from pgsched.model.pods import Member
+from pgsched.model.pods import Member, Strategy
 
 GROUP = "scheduling.k8s.io/group-name"
 GROUP_ALIAS = "scheduling.volcano.sh/group-name"
@@ -16,6 +17,14 @@ ROLE = "volcano.sh/task-spec"
 TASK_PRIORITY = "volcano.sh/task-priority"
 PREEMPTABLE = "volcano.sh/preemptable"
 COOLDOWN = "volcano.sh/cooldown-time"
+STRATEGY = "volcano.sh/resource-strategy-scoring-type"
+STRATEGY_WEIGHTS = "volcano.sh/resource-strategy-weight"
+
+_PACKS = {"MostAllocated": True, "LeastAllocated": False}
+_ResourceName = Annotated[str, msgspec.Meta(pattern=r"^[\w./-]{1,317}$")]
+_WEIGHTS = msgspec.json.Decoder(
+    Annotated[dict[_ResourceName, Annotated[int, msgspec.Meta(ge=0, lt=2**31)]], msgspec.Meta(max_length=64)]
+)
 
 
 def group_name(meta: wire.ObjectMeta) -> str:
@@ -49,6 +58,22 @@ def protected(meta: wire.ObjectMeta, member: Member) -> Member:
         except ValueError as error:
             member = replace(member, warnings=(*member.warnings, f"{COOLDOWN}: {error}"))
     return member
+
+
+def with_strategies(meta: wire.ObjectMeta, member: Member) -> Member:
+    """With the scoring that the pod asks of resource-strategy-fit."""
+    if not (kind := meta.annotations.get(STRATEGY)):
+        return member
+    if kind not in _PACKS:
+        warning = f"{STRATEGY}: {quote(kind)} is neither MostAllocated nor LeastAllocated"
+        return replace(member, warnings=(*member.warnings, warning))
+    text = meta.annotations.get(STRATEGY_WEIGHTS, "")
+    try:
+        weights = sorted(_WEIGHTS.decode(text).items())
+    except msgspec.DecodeError:
+        warning = f"{STRATEGY_WEIGHTS}: {quote(text)} is not a JSON object of up to 64 resources and whole weights"
+        return replace(member, warnings=(*member.warnings, warning))
+    return replace(member, strategies=tuple((name, Strategy(_PACKS[kind], weight)) for name, weight in weights))
 
 
 def setting(meta: wire.ObjectMeta, key: str) -> str:

@@ -1,6 +1,6 @@
 """Reads the `tiers` of volcano-scheduler.conf against the plugins that are installed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -54,12 +54,9 @@ _NEEDED = {
 _DISPENSABLE = {
     "network-topology-aware": "groups with a hard networkTopology wait, and soft ones are not packed",
     "rescheduling": "no pod is moved to even out load",
-    "resource-strategy-fit": "nodes are scored by the other plugins alone",
     "task-topology": "roles are not drawn together or apart",
 }
-_FILTER_SWITCHES = frozenset(
-    {"predicate.ProportionalEnable", "predicate.GPUSharingEnable", "predicate.GPUNumberEnable"}
-)
+_FILTER_SWITCHES = frozenset({"predicate.GPUSharingEnable", "predicate.GPUNumberEnable"})
 
 
 def read_tiers(listed: Item, catalog: Catalog, warnings: list[str]) -> Tiers:
@@ -86,7 +83,7 @@ def read_tiers(listed: Item, catalog: Catalog, warnings: list[str]) -> Tiers:
 
 def read_arguments(given: Item, types: Mapping[str, type], warnings: list[str]) -> dict[str, Any]:
     arguments = {}
-    for name, item in given.mapping().items():
+    for name, item in _flattened(given, types):
         kind = types.get(name) or next((kind for pattern, kind in types.items() if fnmatchcase(name, pattern)), None)
         if kind is None:
             if name in _FILTER_SWITCHES and item.boolean():
@@ -95,6 +92,15 @@ def read_arguments(given: Item, types: Mapping[str, type], warnings: list[str]) 
         elif item:
             arguments[name] = _seconds(item) if name == MAX_WAIT else _typed(item, kind)
     return arguments
+
+
+def _flattened(given: Item, types: Mapping[str, type], prefix: str = "") -> Iterator[tuple[str, Item]]:
+    """Nested arguments go by their paths, so `sra: {weight: 2}` is `sra.weight`."""
+    for key, item in given.mapping().items():
+        if item.is_mapping and (prefix or any(name.startswith(f"{key}.") for name in types)):
+            yield from _flattened(item, types, f"{prefix}{key}.")
+        else:
+            yield prefix + key, item
 
 
 def _seconds(item: Item) -> float:
@@ -131,6 +137,4 @@ def _lacking(entry: Item, name: str, catalog: Catalog) -> str:
         raise place.error(f"pgsched lacks the plugin {name!r}, and without it {_NEEDED[name]}")
     if name not in _DISPENSABLE:
         raise place.error(unknown("plugin", name, {*catalog.plugins, *_NEEDED, *_DISPENSABLE}))
-    if name == "resource-strategy-fit" and (rule := entry["arguments"]["proportional"])["enable"].boolean():
-        raise rule.error("pgsched lacks this filter, and ignoring it could place a pod wrongly")
     return place.say(f"pgsched lacks the plugin {name!r}, so {_DISPENSABLE[name]}")
