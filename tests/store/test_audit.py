@@ -8,7 +8,8 @@ import psycopg
 import pytest
 
 from pgsched.model.config import ACTIVE, Config
-from pgsched.model.decisions import Allocation, TaskRow
+from pgsched.model.decisions import Allocation, Promise, TaskRow
+from pgsched.model.device_claims import AllocatedDevice, ClaimPromise
 from pgsched.model.history import (
     AppEnd,
     Arrival,
@@ -24,6 +25,7 @@ from pgsched.model.plan import Plan
 from pgsched.model.pods import Pod
 from pgsched.model.records import Changes
 from pgsched.model.states import AppState, TaskState
+from pgsched.model.vgpu import CardShare
 from pgsched.model.waits import Code, Wait
 from pgsched.store import partitions
 from pgsched.store.connection import connect
@@ -144,6 +146,33 @@ def test_retention_keeps_what_live_pods_need_and_holds_up_no_cycle(replica, sql,
         keep_house(connection, now, timedelta(90))
         left = [each.parent for each in partitions.existing(connection) if each.monday == at(LONG_AGO).date()]
         assert left == ["node_history"]
+
+
+def test_devices_are_on_record_from_binding_to_release_and_expire(replica, sql, database_url):
+    def holding(name, **fields):
+        whole = AllocatedDevice("main/large", "gpu.example.com", "n", "gpu-0")
+        part = AllocatedDevice("net", "nic.example.com", "rack", "nic-0", consumed=(("gbps", 2500), ("vfs", 1000)))
+        claim = ClaimPromise("ns/both", "uid-both", (whole, part), uuids=("GPU-0", ""))
+        promise = Promise(claims=(claim,), cards=(CardShare("GPU-1", 4096, 30),))
+        return allocation(name, LONG_AGO, promise=promise, **fields)
+
+    leader, bound, unbound = replica().lead(), holding("p"), holding("never", bound_at=None)
+    leader.save(Plan(LONG_AGO, Changes([task("p"), task("never"), task("plain"), bound, unbound, allocation("plain")])))
+    query = "SELECT * FROM audit.devices ORDER BY driver"
+    live = sql(query)
+    assert [row[7:14] for row in live] == [
+        ("gpu.example.com", "n", "gpu-0", "GPU-0", "both", "main/large", None),
+        ("nic.example.com", "rack", "nic-0", None, "both", "net", {"gbps": 2.5, "vfs": 1}),
+        ("volcano.sh/vgpu", None, "GPU-1", "GPU-1", None, None, {"vgpu-memory": 4096, "vgpu-cores": 30}),
+    ]
+    assert {(row.pod, row.node, row.started_at, row.ended_at) for row in live} == {("p", "n", at(LONG_AGO), None)}
+
+    for held in (bound, unbound, allocation("plain")):
+        leader.save(ending(held, LONG_AGO + HOUR))
+    assert sql(query) == [row._replace(ended_at=at(LONG_AGO + HOUR)) for row in live]
+    with connect(database_url) as connection:
+        keep_house(connection, LONG_AGO + 100 * DAY, timedelta(90))
+    assert sql(query) == []
 
 
 def test_a_clock_that_jumps_ahead_drops_nothing(replica, sql, database_url):

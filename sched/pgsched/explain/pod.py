@@ -36,7 +36,8 @@ def tell(connection: Connection, run: PodRun, now: datetime) -> Explanation:
     else:
         told.status, outcome = _ending(run, placement, eviction, now)
     queue = placements[0].queue if placements else waits[0].queue if waits else ""
-    asks = amounts(run.requests or {})
+    # History has a pod as it arrived, which can be before its claims.
+    asks = amounts(placement.requests if placement and not run.live else run.requests or {})
     told.summary = (
         f"Pod {run.namespace}/{run.pod} {outcome}. It belongs to app {run.app}{f' in queue {queue}' if queue else ''}"
         f"{f', and asks for {asks}' if asks else ''}."

@@ -25,7 +25,7 @@ from pgsched.model.pods import Pod
 from pgsched.model.records import Changes
 from pgsched.model.tasks import Status
 from pgsched.model.vitals import Timing
-from pgsched.service.ingest import Facts, node_history, unwatched
+from pgsched.service.ingest import Facts, extras_history, node_history, unwatched
 from pgsched.service.set_aside import SetAside, name_of, tasks_at_hand, tasks_behind
 from pgsched.store.connection import describe
 from pgsched.store.invariants import Difference
@@ -144,6 +144,7 @@ class Cycles:
                 if not self._has_planned:
                     committed.inherited = self._inherit(transaction, plan)
                 if plan:
+                    plan.history += extras_history(self.model, plan.changes)
                     transaction.save(plan)
                     if self._deal_with_refusals(transaction):
                         raise _PodsSetAside

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from pgsched.model.api import Batch, Watched
 from pgsched.model.cluster import Model
 from pgsched.model.decisions import TaskRow
+from pgsched.model.extras import ExtraAllocatable
 from pgsched.model.history import Entry, NodeChange
 from pgsched.model.nodes import Node
 from pgsched.model.pods import LateNews, Pod
@@ -108,13 +109,21 @@ def unwatched(model: Model, collections: Sequence[Watched]) -> Changes:
 
 def node_history(model: Model, changes: Changes) -> list[Entry]:
     """For changes that the model does not have yet. Images come and go all day, and are left out."""
-    nodes, entries = model.all(Node), list[Entry]()
+    nodes, extras, entries = model.all(Node), model.all(ExtraAllocatable), list[Entry]()
     for put in changes.puts:
         if isinstance(put, Node):
             old, new = nodes.get(put.key), replace(put, images={})
             if old is None or replace(old, images={}) != new:
-                entries.append(NodeChange(put.key, new))
+                entries.append(NodeChange(put.key, extras[put.key].added_to(new) if put.key in extras else new))
     return entries + [NodeChange(key, None) for kind, key in changes.drops if kind is Node]
+
+
+def extras_history(model: Model, changes: Changes) -> list[Entry]:
+    """For a plan's changes, which the model has. History keeps a node with its `ExtraAllocatable` added."""
+    names = [put.key for put in changes.puts if type(put) is ExtraAllocatable]
+    names += (key for kind, key in changes.drops if kind is ExtraAllocatable)
+    nodes = (model.nodes.facts[model.nodes.row_of[name]] for name in names if name in model.all(Node))
+    return [NodeChange(node.key, replace(node, images={})) for node in nodes if node]
 
 
 def is_urgent(batch: Batch) -> bool:

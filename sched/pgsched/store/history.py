@@ -1,7 +1,7 @@
 """Appends a plan's entries to history, with one statement for each kind of entry."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any
 
@@ -24,6 +24,7 @@ from pgsched.model.history import (
 )
 from pgsched.model.owners import Ends
 from pgsched.model.plan import Plan
+from pgsched.model.queue_specs import ANONYMOUS
 from pgsched.model.vitals import Timing
 from pgsched.store.connection import Connection
 from pgsched.store.records import in_batches, to_json, without_nul
@@ -35,6 +36,7 @@ _COLUMNS = {
         epoch:bigint config_version chosen_by score:float8 feasible:integer reason resized_at:time
         estimated:boolean at:own""",
     "size": f"{_POD} queue user_name node requests:jsonb since:time at:own",
+    "device": f"{_POD} queue user_name node since:time estimated:boolean at:own",
     "task": f"{_POD} states events cycle_id:bigint",
     "app_step": "app_uid namespace app states events cycle_id:bigint",
     "wait": f"{_POD} queue wait:jsonb since:time",
@@ -52,6 +54,8 @@ _COLUMNS = {
     "cycle": """cycle_id:bigint epoch:bigint config_version rows_read:integer rows_written:integer placed:integer
         evicted:integer effects:integer read_ms:real decide_ms:real write_ms:real""",
 }
+_EXPANSIONS = {"device": ("devices_of", "driver pool device uuid claim request share admin_access")}
+"""An entry has one more value for these tables. A function makes rows of it, which fill these columns."""
 
 Row = tuple[str, tuple[object, ...]]
 """A table, and values for its columns."""
@@ -67,7 +71,8 @@ def moments(plan: Plan) -> set[float]:
 
 
 def append(connection: Connection, now: float, stamp: Stamp, config_version: str, new: list[Entry | Config]) -> None:
-    _insert(connection, now, [_ROWS[type(entry)](entry, stamp.cycle_id, config_version) for entry in new])
+    rows = [_ROWS[type(entry)](entry, stamp.cycle_id, config_version) for entry in new]
+    _insert(connection, now, [*rows, *_devices(new)])
 
 
 def append_cycle(
@@ -102,8 +107,12 @@ def _statement(table: str) -> str:
     values = {"at": "to_timestamp(%s)"} | {
         name: forms.get(kind, f"(e ->> {{}})::{kind or 'text'}").format(i) for i, (name, kind) in enumerate(columns)
     }
-    return f"""INSERT INTO sched.{table}_history ({", ".join(values)})
-               SELECT {", ".join(values.values())} FROM jsonb_array_elements(%s::jsonb) AS e"""
+    source = "jsonb_array_elements(%s::jsonb) AS e"
+    if table in _EXPANSIONS:
+        function, names = _EXPANSIONS[table]
+        source += f", sched.{function}(e -> -1)"
+        values |= {name: name for name in names.split()}
+    return f"INSERT INTO sched.{table}_history ({', '.join(values)}) SELECT {', '.join(values.values())} FROM {source}"
 
 
 def _release(entry: Release, *_: object) -> Row:
@@ -113,6 +122,15 @@ def _release(entry: Release, *_: object) -> Row:
         held.bound_at, held.cycle_id, held.epoch, held.config_version, choice.by, choice.score, choice.feasible,
         entry.reason, held.resized_at, entry.estimated, entry.ended_at,
     )  # fmt: skip
+
+
+def _devices(new: list[Entry | Config]) -> Iterator[Row]:
+    """A pod that never bound held none."""
+    for entry in (each for each in new if type(each) is Release):
+        held, promise = entry.allocation, entry.allocation.promise
+        if promise and (promise.claims or promise.cards) and held.bound_at is not None:
+            names = held.key, held.namespace, held.pod, held.app, held.queue, held.user or ANONYMOUS, held.node
+            yield "device", (*names, held.bound_at, entry.estimated, entry.ended_at, promise)
 
 
 def _resize(entry: Resize, *_: object) -> Row:

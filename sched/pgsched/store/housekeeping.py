@@ -18,7 +18,7 @@ _LIVE_APP = """EXISTS (
     SELECT FROM sched.apps a WHERE a.key = h.namespace || '/' || h.app AND a.body ->> 'uid' = h.app_uid)"""
 _NEEDED = {
     **dict.fromkeys(
-        ("placement_history", "size_history", "task_history", "wait_history", "arrival_history"),
+        ("placement_history", "size_history", "device_history", "task_history", "wait_history", "arrival_history"),
         _LIVE_POD.format("pod_uid"),
     ),
     "preemption_history": f"{_LIVE_POD.format('victim_uid')} OR {_LIVE_POD.format('preemptor_uid')}",

@@ -129,6 +129,16 @@ size_history = _weekly(
     columns(JSONB, "requests"),
     pod="namespace pod",
 )
+device_history = _weekly(
+    "device",
+    columns(TIME, "since"),
+    columns(NAME, f"{POD} queue user_name node driver pool? device uuid? claim? request?"),
+    columns(JSONB, "share?"),
+    columns(Boolean, "admin_access estimated"),
+    pod="namespace pod",
+    node="node",
+    uuid="uuid",
+)
 task_history = _weekly(
     "task", columns(BigInteger, "cycle_id"), columns(NAME, POD), columns(Text, "states events"), pod="namespace pod"
 )

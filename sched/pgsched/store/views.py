@@ -34,6 +34,13 @@ sizes = _view(
     columns(TIME, "started_at ended_at"),
     columns(Boolean, "estimated"),
 )
+devices = _view(
+    "devices",
+    columns(NAME, f"{POD} queue user_name node driver pool device uuid claim request"),
+    columns(JSONB, "share"),
+    columns(TIME, "started_at ended_at"),
+    columns(Boolean, "admin_access estimated"),
+)
 preemptions = _view(
     "preemptions",
     columns(TIME, "at reprieved_at"),
@@ -78,7 +85,7 @@ arrivals = _view("arrivals", columns(TIME, "at created_at"), columns(NAME, POD),
 nodes = _view(
     "nodes",
     columns(NAME, "node"),
-    columns(JSONB, "allocatable labels taints"),
+    columns(JSONB, "allocatable counted_elsewhere labels taints"),
     columns(Boolean, "ready cordoned selected"),
 )
 node_changes = _view(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from sqlalchemy import FromClause, case, cast, exists, func, null, select, union
-from sqlalchemy.dialects.postgresql import distinct_on
+from sqlalchemy.dialects.postgresql import JSONB, distinct_on
 
 from pgsched.model.decisions import AppRow
 from pgsched.model.owners import Outcome, OwnerRef
@@ -26,6 +26,7 @@ from pgsched.store.reads.expressions import (
     is_waiting,
     page,
     priority_of,
+    requests_of,
     same_pod,
     text_of,
     time_of,
@@ -276,7 +277,7 @@ def _live_pods(app: App, limit: int) -> Query:
             task.c.key.label("pod_uid"),
             status.label("status"),
             held.c.node,
-            pod.c.body["requests"].label("requests"),
+            requests_of(pod).label("requests"),
             time_of(task.c.body, "created_at").label("created_at"),
             time_of(held.c.body, "bound_at").label("bound_at"),
             null().label("ended_at"),
@@ -296,7 +297,7 @@ def _ended_pods(app: App, since: datetime | None, limit: int) -> Query:
     arrived = page(gone.order_by(came.c.at.desc()), limit).subquery()
     placed = (
         _history_of(app, since, tables.placement_history, beyond=_STOPPING)
-        .with_only_columns(*placement["pod_uid", "node", "bound_at", "at", "reason"])
+        .with_only_columns(*placement["pod_uid", "node", "bound_at", "at", "reason", "requests"])
         .where(placement.bound_at.is_not(None))
         .ext(distinct_on(placement.pod_uid))
         .order_by(placement.pod_uid, placement.at.desc())
@@ -310,7 +311,7 @@ def _ended_pods(app: App, since: datetime | None, limit: int) -> Query:
             *arrived.c["pod", "pod_uid", "created_at"],
             func.coalesce(placed.c.reason, "unplaced").label("status"),
             placed.c.node,
-            arrived.c.rest["requests"].label("requests"),
+            func.coalesce(placed.c.requests, cast(arrived.c.rest["requests"], JSONB)).label("requests"),
             placed.c.bound_at,
             func.coalesce(placed.c.at, last_step_at).label("ended_at"),
             null().label("wait"),

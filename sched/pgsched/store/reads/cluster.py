@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from sqlalchemy import Double, Numeric, Subquery, case, cast, false, func, select, true, union_all
+from sqlalchemy import Double, Numeric, Subquery, Text, case, cast, false, func, select, true, union_all
 from sqlalchemy.dialects.postgresql import JSON
 
 from pgsched.model.config import ACTIVE, DEFAULT_CONFIG, Config
@@ -25,6 +25,7 @@ from pgsched.store.reads.expressions import (
     is_unfinished,
     page,
     priority_of,
+    requests_of,
     text_of,
 )
 
@@ -79,7 +80,8 @@ def queue_specs(connection: Connection) -> list[QueueSpec]:
 
 def allocated_by_queue(connection: Connection) -> list[Batch]:
     body = tables.allocations.c.body
-    return _batches(connection, select(body["queue"].astext.label("place")).where(~is_held(tables.allocations)), body)
+    query = select(body["queue"].astext.label("place")).where(~is_held(tables.allocations))
+    return _batches(connection, query, body["requests"])
 
 
 def pending_by_queue(connection: Connection) -> list[Batch]:
@@ -90,21 +92,23 @@ def pending_by_queue(connection: Connection) -> list[Batch]:
         .select_from(task.join(pod, pod.c.key == task.c.key).join(app, app.c.key == task.c.app))
         .where(is_demand(task))
     )
-    return _batches(connection, query, pod.c.body)
+    return _batches(connection, query, requests_of(pod))
 
 
-def _batches(connection: Connection, places: Query, body: Expression) -> list[Batch]:
+def _batches(connection: Connection, places: Query, requests: Expression) -> list[Batch]:
     # Text groups several times faster than jsonb, and equal jsonb values have equal texts.
-    place, requests = places.selected_columns.place, body["requests"].astext
-    query = places.add_columns(cast(requests, JSON).label("requests"), func.count().label("pods"))
-    return fetch(connection, Batch, query.group_by(place, requests))
+    each = places.add_columns(cast(requests, Text).label("requests")).subquery().c
+    alike = select(each.place, each.requests, func.count().label("pods")).group_by(each.place, each.requests)
+    batch = alike.subquery().c
+    return fetch(connection, Batch, select(batch.place, cast(batch.requests, JSON).label("requests"), batch.pods))
 
 
 def _residents() -> Subquery:
     pod, held = tables.pods, tables.allocations
     is_bound = pod.c.body.has_key("node")
-    bound = select(pod.c.body["node"].astext.collate("C").label("node"), pod.c.body, false().label("promised"))
-    unbound = select(held.c.node, pod.c.body, is_held(held)).where(
+    its = pod.c.body, requests_of(pod).label("requests")
+    bound = select(pod.c.body["node"].astext.collate("C").label("node"), *its, false().label("promised"))
+    unbound = select(held.c.node, *its, is_held(held)).where(
         held.c.key == pod.c.key, ~held.c.body.has_key("bound_at"), ~is_bound
     )
     return union_all(bound.where(is_bound, is_unfinished(pod)), unbound).subquery()
@@ -113,9 +117,8 @@ def _residents() -> Subquery:
 def requested_by_node(connection: Connection, names: list[str]) -> tuple[dict[str, Resources], dict[str, Resources]]:
     """What every scheduler's pods use, and what is promised to pods that may not bind yet."""
     pod = _residents().c
-    requests = pod.body["requests"].label("requests")
-    alike = select(pod.node, pod.promised, requests, func.count().label("pods")).where(among(pod.node, names))
-    batch = alike.group_by(pod.node, pod.promised, requests).subquery()
+    alike = select(pod.node, pod.promised, pod.requests, func.count().label("pods")).where(among(pod.node, names))
+    batch = alike.group_by(pod.node, pod.promised, pod.requests).subquery()
     each = entries(batch.c.requests)
     groups = batch.c.node, batch.c.promised, each.c.key
     amount = func.sum(cast(each.c.value, Numeric) * batch.c.pods).label("amount")
@@ -139,7 +142,7 @@ def used_of_capacity(connection: Connection) -> tuple[Resources, Resources]:
     query = whose.where(~pod.promised, pod.node.in_(select(node.node).where(node.ready, node.selected)))
     used: Resources = {}
     foreign: Resources = {}
-    for batch in _batches(connection, query, pod.body):
+    for batch in _batches(connection, query, pod.requests):
         add(used, batch.requests, batch.pods)
         if batch.place == "foreign":
             add(foreign, batch.requests, batch.pods)
@@ -155,7 +158,7 @@ def residents(connection: Connection, node: str) -> list[Resident]:
         pod.body["name"].astext.label("pod"),
         case((pod.body.has_key("member"), func.substring(pod.body["app"].astext, "/(.*)"))).label("app"),
         priority_of(pod.body).label("priority"),
-        pod.body["requests"].label("requests"),
+        pod.requests,
         pod.promised,
         terminating,
     )
@@ -188,13 +191,13 @@ def node_deleted_at(connection: Connection, name: str) -> datetime | None:
 
 
 def capacity(connection: Connection) -> Resources:
-    """Of what the ready nodes within --node-selector offer."""
+    """Of what the ready nodes within --node-selector offer. A device that several of them reach counts once."""
     node = views.nodes.c
-    usable = select(node.allocatable, func.count().label("nodes")).where(node.ready, node.selected)
-    alike = usable.group_by(node.allocatable).subquery()
+    size = node["allocatable", "counted_elsewhere"]
+    alike = select(*size, func.count().label("nodes")).where(node.ready, node.selected).group_by(*size).subquery()
     each = entries(alike.c.allocatable)
-    combined = func.sum(cast(each.c.value, Numeric) * alike.c.nodes)
-    query = select(each.c.key, combined).join_from(alike, each, true()).group_by(each.c.key)
+    own = cast(each.c.value, Numeric) - func.coalesce(cast(alike.c.counted_elsewhere.op("->")(each.c.key), Numeric), 0)
+    query = select(each.c.key, func.sum(own * alike.c.nodes)).join_from(alike, each, true()).group_by(each.c.key)
     return {resource: int(amount) for resource, amount in rows(connection, query) if amount}
 
 

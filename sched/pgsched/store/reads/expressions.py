@@ -14,8 +14,10 @@ from sqlalchemy import (
     Text,
     and_,
     any_,
+    case,
     cast,
     column,
+    exists,
     func,
     literal,
     or_,
@@ -80,6 +82,15 @@ def time_of(body: Expression, field: str) -> Expression:
 
 def priority_of(body: Expression) -> Expression:
     return func.coalesce(cast(body["priority"], BigInteger), 0)
+
+
+def requests_of(pod: FromClause) -> Expression:
+    """With its `ExtraRequests`, as the engine counts it. If no pod has any, finding that out is all the cost."""
+    extra, own = tables.objects.alias(), pod.c.body["requests"]
+    is_extra = extra.c.kind == "ExtraRequests"
+    added = select(func.sched.plus(own, extra.c.body["requests"])).where(is_extra, extra.c.key == pod.c.key)
+    any_has = exists().where(is_extra).correlate(None)
+    return func.coalesce(case((any_has, added.correlate(pod).scalar_subquery())), own, type_=JSONB)
 
 
 def errors_of(config: Expression) -> Expression:

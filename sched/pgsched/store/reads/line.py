@@ -94,7 +94,7 @@ class Counted(Row, frozen=True):
 
 
 def holders_in_namespace(connection: Connection, namespace: str, resource: str, limit: int) -> list[Counted]:
-    """Those whose live pods, placed or not, ask for the most of a resource."""
+    """Those whose live pods, placed or not, ask for the most of a resource. A quota sees no `ExtraRequests`."""
     task, pod = tables.tasks.c, tables.pods.c
     name = func.substr(task.app, func.length(task.namespace) + 2).label("name")
     placeholders = pod.body["member"].has_key("placeholder").label("placeholders")

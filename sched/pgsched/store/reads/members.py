@@ -8,7 +8,15 @@ from pgsched.model.waits import Wait
 from pgsched.store import tables
 from pgsched.store.connection import Connection
 from pgsched.store.reads import Query, Row, bodies, fetch
-from pgsched.store.reads.expressions import among, has_placeholder, is_held, is_unfinished, priority_of, text_of
+from pgsched.store.reads.expressions import (
+    among,
+    has_placeholder,
+    is_held,
+    is_unfinished,
+    priority_of,
+    requests_of,
+    text_of,
+)
 
 
 class Member(Row, frozen=True):
@@ -53,7 +61,7 @@ def _members() -> Query:
             pod.c.body["name"].astext.label("name"),
             func.coalesce(task.c.app, "").label("app"),
             func.coalesce(case((~is_held(held), held.c.node)), pod.c.body["node"].astext, "").label("node"),
-            pod.c.body["requests"].label("requests"),
+            requests_of(pod).label("requests"),
             priority_of(pod.c.body).label("priority"),
             pod.c.body["created_at"].label("created_at"),
             held.c.body["decided_at"].label("decided_at"),

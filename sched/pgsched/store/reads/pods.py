@@ -10,7 +10,7 @@ from pgsched.model.waits import Wait
 from pgsched.store import tables, views
 from pgsched.store.connection import Connection
 from pgsched.store.reads import Query, Row, fetch, scalar
-from pgsched.store.reads.expressions import Expression, priority_of, text_of, time_of
+from pgsched.store.reads.expressions import Expression, priority_of, requests_of, text_of, time_of
 
 MOST_NAMESAKES = 20
 
@@ -114,7 +114,7 @@ def _live(namespace: str, name: str) -> Subquery:
         task.state,
         func.substr(task.app, func.length(task.namespace) + 2).label("app"),
         time_of(task.body, "created_at").label("created_at"),
-        select(pod.body["requests"]).where(pod.key == task.key).label("requests"),
+        select(requests_of(tables.pods)).where(pod.key == task.key).label("requests"),
     )
     return query.where(task.namespace == namespace, task.name == name).subquery()
 

@@ -120,7 +120,7 @@ def nodes(connection: Connection, since: datetime, until: datetime) -> list[Node
     during = changes.where(change.at > since, change.at < until)
     state = union_all(before.ext(distinct_on(change.node)), during).subquery().c
     query = select(_epoch(state.at).label("at"), state.node.label("name"), state.record.label("node"))
-    return fetch(connection, NodeState, query.order_by(state.cycle_id, state.node))
+    return fetch(connection, NodeState, query.order_by(state.cycle_id, state.node, state.at))
 
 
 def configs(connection: Connection, since: datetime, until: datetime) -> list[ConfigState]:
