@@ -319,7 +319,7 @@ def test_membership(name):
     ("options", "field", "named"),
     [
         ({"resourceClaims": [{"name": "gpu"}]}, "unsupported", "spec.resourceClaims"),
-        ({"containers": [VGPU]}, "unsupported", "volcano.sh/vgpu-number"),
+        ({"containers": [{"resources": {"limits": {"volcano.sh/gpu-memory": "1"}}}]}, "unsupported", "gpu-memory"),
         ({"initContainers": [VGPU], "schedulerName": "yunikorn"}, "unsupported", "volcano.sh/vgpu-number"),
         ({"labels": {"scheduling.x-k8s.io/pod-group": "g"}, "schedulerName": "volcano"}, "unsupported", "pod-group"),
         ({"annotations": {"pod-group-name": "g"}}, "unsupported", "pod-group-name"),

@@ -20,9 +20,11 @@ from pgsched.model.catalog import Catalog
 from pgsched.model.cluster import Model
 from pgsched.model.config import Config, Rules
 from pgsched.model.decisions import AppRow
+from pgsched.model.effects import Bind
 from pgsched.model.kinds import KINDS
+from pgsched.model.nodes import Node
 from pgsched.model.objects import Namespace, PriorityClass
-from pgsched.model.pods import Member
+from pgsched.model.pods import Member, Pod
 from pgsched.model.queue_specs import Assignment
 from pgsched.model.records import Record
 
@@ -59,6 +61,17 @@ class Integration:
 
     def lift_gate(self, pod: wire.Pod) -> Request | None:
         """For a gated pod that is to count as ungated: the request that lifts its gate once its limits allow it."""
+
+    def extended(self, pod: wire.Pod, record: Pod) -> Pod:
+        """For any scheduler's pod that asks for more than CPU and memory."""
+        return record
+
+    def bind_annotations(self, effect: Bind) -> dict[str, str]:
+        """Those that must reach the pod together with its node, for a binding that has a handover."""
+        return {}
+
+    def node(self, meta: wire.ObjectMeta, record: Node) -> Node:
+        return record
 
     def namespace(self, meta: wire.ObjectMeta, record: Namespace) -> Namespace:
         return record

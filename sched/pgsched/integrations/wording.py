@@ -48,6 +48,14 @@ CAUSES: dict[str, str] = {
     "claim_in_use": "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode "
     "already in-use by another pod",
     "numa": "node(s) couldn't satisfy the pod's NUMA policy",
+    "vgpu_none": "node(s) had no vGPU cards",
+    "vgpu_mig": "node(s) had vGPU cards in MIG mode, which pgsched does not allocate",
+    "vgpu_kind": "node(s) had too few healthy vGPU cards of a type and UUID that the pod accepts",
+    "vgpu_size": "node(s) had too few or too small vGPU cards (the pod needs {})",
+    "vgpu_memory": "node(s) had too few vGPU cards with {}",
+    "vgpu_cores": "node(s) had too few vGPU cards with {}",
+    "vgpu_slots": "node(s) had too few vGPU cards that take another container",
+    "vgpu_apart": "node(s) had too few vGPU cards without a pod of the same PodGroup",
 }
 """By a cause's code; `{}` is its subject. Where kube-scheduler has a phrase, tools match on it, so it is the same."""
 

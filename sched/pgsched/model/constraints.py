@@ -6,6 +6,7 @@ from typing import Literal
 from pgsched.model.device_requests import DeviceNeeds
 from pgsched.model.records import Value
 from pgsched.model.taints import Toleration
+from pgsched.model.vgpu import CardNeeds
 
 Labels = dict[str, str]
 Operator = Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
@@ -120,6 +121,7 @@ class Constraints(Value, frozen=True, cache_hash=True):
     """Those that a node must declare."""
     device_needs: DeviceNeeds | None = None
     """From its `ExtraRequests`. A stored pod never has it."""
+    cards: CardNeeds | None = None
 
 
 UNCONSTRAINED = Constraints()

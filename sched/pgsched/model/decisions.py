@@ -102,8 +102,8 @@ class Promise(Value, frozen=True):
 
     @property
     def is_written_first(self) -> bool:
-        """Whether the pod may bind only once the API server shows it."""
-        return bool(self.volumes or self.claims)
+        """Whether the pod is held until its allocators let it bind, as when the API server must show it first."""
+        return bool(self.volumes or self.claims or self.cards)
 
 
 class Choice(Value, frozen=True):

@@ -4,6 +4,7 @@ from enum import IntEnum
 from typing import ClassVar
 
 from pgsched.model.records import Record, Ref, Value
+from pgsched.model.vgpu import Handover
 from pgsched.model.waits import Wait
 
 
@@ -33,6 +34,7 @@ def effect_key(kind: type[Effect], target: Ref) -> str:
 class Bind(Effect, frozen=True):
     urgency = Urgency.BINDING
     node: str
+    handover: Handover | None = None
 
 
 class Destructive(Effect, frozen=True):

@@ -13,6 +13,7 @@ from pgsched.model.constraints import NODE_NAME, Labels, Selector
 from pgsched.model.records import Record
 from pgsched.model.resources import INT64_MAX, Resources, add
 from pgsched.model.taints import Taint
+from pgsched.model.vgpu import Card
 
 if TYPE_CHECKING:
     from pgsched.model.tasks import Task
@@ -43,6 +44,8 @@ class Node(Record, frozen=True):
     """Those that its kubelet declares."""
     counted_elsewhere: Resources = {}
     """From its `ExtraAllocatable`. A stored node never has it."""
+    cards: tuple[Card, ...] = ()
+    """The GPUs that its device plugin offers for sharing."""
 
     def label(self, key: str) -> str | None:
         return self.key if key == NODE_NAME else self.labels.get(key)

@@ -8,6 +8,7 @@ from pgsched.model.constraints import UNCONSTRAINED, Constraints, Labels
 from pgsched.model.owners import OwnerRef
 from pgsched.model.records import Record, Ref, Value
 from pgsched.model.resources import PODS, Resources
+from pgsched.model.vgpu import CardShare
 from pgsched.model.workload import PodSet, Topology
 
 Phase = Literal["Pending", "Running", "Succeeded", "Failed"]
@@ -136,6 +137,10 @@ class Pod(Record, frozen=True):
     """Without the entries of which its status says that they need no claim."""
     extended_claim: str = ""
     """The ResourceClaim that its status names for its extended resources."""
+    cards: tuple[CardShare, ...] = ()
+    """Once it is bound: what it says that its scheduler gave it."""
+    handover_turn: int | None = None
+    """The `turn` of its `Handover`, until the device plugin has taken it."""
 
     @property
     def ended(self) -> bool:

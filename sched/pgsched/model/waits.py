@@ -114,7 +114,8 @@ class Wait(Value, frozen=True):
         # Nodes are cordoned and tainted all day, and that is no new reason while others are simply full.
         causes = [cause for cause in self.causes if cause.code not in _OF_THE_NODE_ITSELF]
         causes = causes or sorted(self.causes, key=lambda cause: cause.nodes)[-1:]
-        return *self.reason, short, tuple((cause.code, cause.subject) for cause in causes)
+        # A subject may end with figures in parentheses.
+        return *self.reason, short, tuple((cause.code, cause.subject.partition(" (")[0]) for cause in causes)
 
 
 def shortages(asked: Mapping[str, int], used: Mapping[str, int], limit: Mapping[str, int]) -> tuple[Shortage, ...]:

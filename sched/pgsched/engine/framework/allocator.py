@@ -3,8 +3,11 @@
 from collections.abc import Iterable
 
 from pgsched.engine.plugin import Plugin, Ruling
+from pgsched.model.effects import Bind
 from pgsched.model.nodes import Amounts, Mask, Rows
 from pgsched.model.shapes import Shape
+from pgsched.model.tasks import Task
+from pgsched.model.waits import Wait
 
 
 class Allocator(Plugin):
@@ -30,3 +33,9 @@ class Allocator(Plugin):
     def shortages(self, shape: Shape, taken: Amounts | None) -> Iterable[Ruling]:
         """What each node is short of, once it has `taken` so many more pods of the shape."""
         return ()
+
+    def bind(self, task: Task) -> Bind | Wait | None:
+        """For a held task that is ready, as is its gang: its binding, if that is special, or why it is not its turn.
+
+        Such a wait holds back no other member, and the hold does not expire.
+        """

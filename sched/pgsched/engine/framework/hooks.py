@@ -14,6 +14,7 @@ from pgsched.engine.framework.hook_filter import Calls, HookFilter
 from pgsched.engine.plugin import HOOKS, PREEMPT, RECLAIM, Confinement, Plugin, PreemptionRequest, Ruling, SortKey, Vote
 from pgsched.model.apps import App
 from pgsched.model.decisions import AppRow, Promise
+from pgsched.model.effects import Bind
 from pgsched.model.nodes import Mask, NodeView, Scores
 from pgsched.model.queues import Queue
 from pgsched.model.resources import Resources
@@ -57,7 +58,8 @@ class Hooks:
         self.all: Calls = {hook: [getattr(loaded.plugin, hook) for loaded in self._serving(hook)] for hook in HOOKS}
         self.queue_order_is_local = all(loaded.plugin.queue_order_is_local for loaded in self._serving("queue_order"))
         self.filter = HookFilter(self.all, [loaded.plugin for loaded in self._serving("bears_on")])
-        allocators = (each for each in self.plugins.values() if isinstance(each, Allocator))
+        allocators = [each for each in self.plugins.values() if isinstance(each, Allocator)]
+        self._binding = [each for each in allocators if type(each).bind is not Allocator.bind]
         self.counting = [each for each in allocators if type(each).slots is not Allocator.slots]
         """The allocators that can count a shape's room."""
         self.has_external = not all(is_built_in(type(each)) for each in self.plugins.values())
@@ -212,6 +214,9 @@ class Hooks:
     def bind_ready(self, task: Task) -> Wait | None:
         wait: Wait | None = self._first("bind_ready", task)
         return wait
+
+    def bind(self, task: Task, node: str) -> Bind | Wait:
+        return next(filter(None, (each.bind(task) for each in self._binding)), None) or Bind(task.pod.ref, node)
 
     def gives_way(self, preemptor: PreemptionRequest, queue: Queue) -> Vote:
         verdict = Vote.ABSTAIN

@@ -48,18 +48,19 @@ def settle_holds(session: Session, app: App) -> None:
     for task, wait in waits.items():
         allocation = task.allocation
         assert allocation and allocation.held_until is not None and task.row
-        if wait is None and complete:
+        step = session.hooks.bind(task, allocation.node) if wait is None and complete else wait
+        if isinstance(step, Bind):
             if task.row.wait:
                 session.withdraw(effect_key(ReportWait, task.pod.ref))
             move_task(session, task)
             session.put(replace(allocation, held_until=None, after=()))
-            session.emit(Bind(task.pod.ref, allocation.node))
+            session.emit(step)
             continue
         session.revisit_on((Node, allocation.node), app)
         if wait:
             session.wake_at(allocation.held_until, app)
         if not (wait and wait.code is Code.VICTIMS_LEAVING and _awaits_only_our_own(session, task)):
-            tell(session, task, wait or Wait(Code.GANG_HELD, allocation.node))
+            tell(session, task, step or Wait(Code.GANG_HELD, allocation.node))
 
 
 def _awaited(model: Model, task: Task) -> list[Task]:

@@ -8,7 +8,7 @@ from pgsched.engine.framework.allocations import release
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.transitions import app_id
 from pgsched.engine.queue_tree.assignment import assign_queue
-from pgsched.model.decisions import Allocation, AppRow, Choice
+from pgsched.model.decisions import Allocation, AppRow, Choice, Promise
 from pgsched.model.history import Arrival, Release, Resize
 from pgsched.model.pods import LateNews, Pod
 from pgsched.model.states import AppState
@@ -93,6 +93,7 @@ def _adopted(session: Session, pod: Pod, app: AppRow) -> Allocation:
     return Allocation(
         pod.key, pod.namespace, pod.name, app.id, app.queue, pod.node, pod.requests, since, stamp.cycle_id, stamp.epoch,
         Choice("adopted"), app.user, session.model.config.version, bound_at=since,
+        promise=Promise(cards=pod.cards) if pod.cards else None,
     )  # fmt: skip
 
 

@@ -7,7 +7,7 @@ from pgsched.integrations import wording
 from pgsched.integrations.installation import Installation
 from pgsched.integrations.kubernetes import protobuf, wire
 from pgsched.integrations.kubernetes.answers import call, judged, path, timestamp
-from pgsched.integrations.registry import gate_lifter
+from pgsched.integrations.registry import gate_lifter, installed
 from pgsched.model.api import DONE, STRATEGIC_PATCH, Call, Done, Outcome, Refused, Request, Response, Retry
 from pgsched.model.effects import Bind, DeletePod, Destructive, Evict, FailPod, Notice, ReportWait
 from pgsched.model.records import Ref
@@ -30,10 +30,24 @@ def _read(target: Ref) -> Generator[Request, Response, wire.Pod | Outcome]:
     return pod if pod.metadata.uid == target.uid else DONE
 
 
+def _binding(effect: Bind) -> Request:
+    target = effect.target
+    if effect.handover is None:
+        return Request("POST", f"{_path(target)}/binding", protobuf.binding(target, effect.node), protobuf.TYPE)
+    annotations = {key: text for each in installed() for key, text in each.bind_annotations(effect).items()}
+    binding = {
+        "apiVersion": "v1",
+        "kind": "Binding",
+        "metadata": {"name": target.name, "uid": target.uid, "annotations": annotations},
+        "target": {"kind": "Node", "name": effect.node},
+    }
+    return Request("POST", f"{_path(target)}/binding", wire.encode(binding))
+
+
 @call.register
 def _bind(effect: Bind, installation: Installation) -> Call:
     target = effect.target
-    response = yield Request("POST", f"{_path(target)}/binding", protobuf.binding(target, effect.node), protobuf.TYPE)
+    response = yield _binding(effect)
     if not response.ok:
         # Even a binding to the node that the pod is already on is answered 409.
         pod = yield from _read(target)

@@ -4,6 +4,7 @@ import msgspec
 
 from pgsched.integrations.kubernetes import wire
 from pgsched.integrations.kubernetes.quantity import resources
+from pgsched.integrations.registry import installed
 from pgsched.model.api import Decoded
 from pgsched.model.caching import shared
 from pgsched.model.constraints import Selector, matches
@@ -41,7 +42,7 @@ class _Node(wire.Object):
 def decode_node(selector: Selector, raw: bytes) -> Decoded:
     node = wire.decode(raw, _Node)
     meta, status = node.metadata, node.status
-    return meta.name, Node(
+    record = Node(
         meta.name,
         resources(status.allocatable),
         meta.uid,
@@ -53,3 +54,6 @@ def decode_node(selector: Selector, raw: bytes) -> Decoded:
         images={shared(name): max(image.size_bytes, 0) for image in status.images for name in image.names or ()},
         features=status.declared_features,
     )
+    for each in installed():
+        record = each.node(meta, record)
+    return meta.name, record

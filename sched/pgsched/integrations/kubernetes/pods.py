@@ -13,11 +13,12 @@ from pgsched.model.api import Decoded
 from pgsched.model.constraints import only_node
 from pgsched.model.owners import JOB
 from pgsched.model.pods import Phase, Pod
-from pgsched.model.resources import PODS
+from pgsched.model.resources import CPU, MEMORY, PODS
 
 # A pod in phase Unknown may still be running, so it keeps its room.
 _PHASES: dict[str, Phase] = {"Running": "Running", "Unknown": "Running", "Succeeded": "Succeeded", "Failed": "Failed"}
 _SYSTEM_CLASSES = ("system-cluster-critical", "system-node-critical")
+_USUAL_RESOURCES = frozenset({CPU, MEMORY, PODS})
 _UID_LENGTH = 36
 _MAX_GRACE_S = 2**31 - 1
 
@@ -94,6 +95,9 @@ def decode_pod(scheduler_names: Container[str], raw: bytes, own_namespace: str =
         resized_at=_resized_at(raw) if ours and meta.generation != 1 and b'"resize"' in raw else None,
         deleted_at=gone_by and gone_by - meta.deletion_grace_period_seconds,
     )
+    if not _USUAL_RESOURCES.issuperset(amounts):
+        for each in installed():
+            record = each.extended(pod, record)
     return meta.uid, within_limits(record, rules.excess)
 
 

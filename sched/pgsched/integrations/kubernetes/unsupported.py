@@ -2,7 +2,6 @@
 
 from pgsched.integrations.kubernetes import wire
 
-_SHARED_DEVICES = ("volcano.sh/vgpu-", "volcano.sh/gpu-")
 _GANG_MARKS = frozenset(
     {
         "scheduling.x-k8s.io/pod-group",  # coscheduling
@@ -19,8 +18,10 @@ def device(spec: wire.PodSpec) -> str:
         return "dynamic resource allocation (spec.resourceClaims)"
     for container in spec.init_containers + spec.containers:
         for resource in container.resources.limits:
-            if resource.startswith(_SHARED_DEVICES):
-                return f"a share of a device ({resource})"
+            if resource.startswith("volcano.sh/gpu-"):
+                return f"Volcano's older GPU sharing ({resource})"
+            if resource.startswith("volcano.sh/vgpu-") and container in spec.init_containers:
+                return f"a vGPU for an init container ({resource})"
     return ""
 
 

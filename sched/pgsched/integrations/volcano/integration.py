@@ -8,16 +8,18 @@ from pgsched.integrations.installation import VOLCANO, Installation
 from pgsched.integrations.kubernetes import config_maps, wire
 from pgsched.integrations.kubernetes.answers import path
 from pgsched.integrations.registry import Dialect
-from pgsched.integrations.volcano import calls, config, gate, numa, pods  # noqa: F401
+from pgsched.integrations.volcano import calls, config, gate, numa, pods, vgpu  # noqa: F401
 from pgsched.integrations.volcano.groups import decode_group
 from pgsched.integrations.volcano.objects import API, API_VERSION, decode_config_map
 from pgsched.integrations.volcano.queues import decode_queue
 from pgsched.model.api import Request, Watched
 from pgsched.model.catalog import Catalog
 from pgsched.model.config import Config, Rules
+from pgsched.model.effects import Bind
 from pgsched.model.groups import Group, QueueObject
+from pgsched.model.nodes import Node
 from pgsched.model.objects import Namespace
-from pgsched.model.pods import Member
+from pgsched.model.pods import Member, Pod
 
 
 class Volcano(Dialect):
@@ -60,6 +62,15 @@ class Volcano(Dialect):
 
     def lift_gate(self, pod: wire.Pod) -> Request | None:
         return gate.lift(pod) if gate.awaits_queue(pod) else None
+
+    def extended(self, pod: wire.Pod, record: Pod) -> Pod:
+        return vgpu.with_cards(pod, record)
+
+    def bind_annotations(self, effect: Bind) -> dict[str, str]:
+        return vgpu.annotations(effect.node, effect.handover) if effect.handover else {}
+
+    def node(self, meta: wire.ObjectMeta, record: Node) -> Node:
+        return replace(record, cards=vgpu.cards(meta)) if vgpu.REGISTER in meta.annotations else record
 
     def namespace(self, meta: wire.ObjectMeta, record: Namespace) -> Namespace:
         queue = meta.annotations.get(pods.QUEUE, "").strip()[:254]

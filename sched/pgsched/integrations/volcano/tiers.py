@@ -46,7 +46,6 @@ _AS_IN_VOLCANO = {"strictGuarantees": True, "ancestorReclaimLevel": 0}
 
 # What would go wrong without each of the plugins that pgsched lacks.
 _NEEDED = {
-    "deviceshare": "pods would be placed without a share of a device",
     "extender": "its filters would not be asked",
     "tdm": "pods would be placed on revocable nodes at any hour",
     "usage": "pods would be placed on overloaded nodes",
@@ -86,7 +85,7 @@ def read_arguments(given: Item, types: Mapping[str, type], warnings: list[str]) 
     for name, item in _flattened(given, types):
         kind = types.get(name) or next((kind for pattern, kind in types.items() if fnmatchcase(name, pattern)), None)
         if kind is None:
-            if name in _FILTER_SWITCHES and item.boolean():
+            if (name in _FILTER_SWITCHES or fnmatchcase(name, "deviceshare.Ascend*Enable")) and item.boolean():
                 raise item.error("pgsched lacks this filter, and ignoring it could place a pod wrongly")
             warnings.append(item.say(f"{unknown('argument', name, types)}, ignored"))
         elif item:
