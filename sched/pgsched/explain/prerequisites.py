@@ -23,7 +23,7 @@ _FOR_CODES = {
     Code.VOLUMES_BINDING: "Nothing, unless it lasts: then look at the claims' events and at their provisioner.",
     Code.VOLUME: "Put {subject} right: its events say more.",
     Code.DEVICE_CLAIM: "Put right what is named above: {subject} is the entry in the pod's spec.resourceClaims.",
-    Code.DEVICES_BINDING: "Nothing, unless it lasts: then look at the claims' status and at the devices' driver.",
+    Code.DEVICES_BINDING: "Nothing, unless it lasts: then look at the devices' driver, and at any claims' status.",
     Code.BIND_REFUSED: "Remove whatever refuses the binding, such as an admission webhook. It is tried again.",
     Code.GATED: "Whoever set its scheduling gates must remove them.",
     Code.UNSUPPORTED: "Drop the requirement, or give the pod to a scheduler that supports it.",
