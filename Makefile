@@ -9,9 +9,10 @@ INSTALLED := $(VENV)/.installed
 demo: install
 	$(BIN)/pgsched demo
 
-# Each of the two workers has servers of its own, and a file's tests share fixtures.
+# Each worker has servers of its own, and a file's tests share fixtures. Tests with servers often wait, so three
+# workers keep two cores busy.
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # Needs root. It runs a real kubelet, apart from the machine: see docs/cluster-test.md.
 cluster-test: install

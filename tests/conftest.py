@@ -10,11 +10,20 @@ from pgsched.sandbox import components, objects, volcano
 from pgsched.sandbox.control_plane import ControlPlane
 from pgsched.sandbox.postgres import Postgres
 from pgsched.sandbox.replica import PGSCHED, Replica, environment
+from pgsched.store import schema
 from support.cluster import Cluster
 from support.webhook import Webhook
 
 _REPLICAS = pytest.StashKey[list]()
+_LONG_FOLDERS = {"recovery", "chaos", "exhaustive", "e2e"}
 _database_numbers = itertools.count()
+
+
+def administer(postgres, statement):
+    if not postgres.running:
+        postgres.start()
+    with psycopg.connect(postgres.url(), autocommit=True) as connection:
+        connection.execute(statement)
 
 
 @pytest.fixture(scope="session")
@@ -35,24 +44,28 @@ def new_database(postgres):
     """A function that makes an empty database and returns its URL."""
     names = []
 
-    def administer(statement):
-        if not postgres.running:
-            postgres.start()
-        with psycopg.connect(postgres.url(), autocommit=True) as connection:
-            connection.execute(statement)
-
-    def create():
+    def create(template="template1"):
         names.append(f"test_{next(_database_numbers)}")
-        administer(f"CREATE DATABASE {names[-1]}")
+        administer(postgres, f"CREATE DATABASE {names[-1]} TEMPLATE {template}")
         return postgres.url(names[-1])
 
     yield create
     for name in names:
-        administer(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+        administer(postgres, f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+
+
+@pytest.fixture(scope="session")
+def migrated_template(postgres):
+    administer(postgres, "CREATE DATABASE migrated")
+    schema.migrate(postgres.url("migrated"))
+    return "migrated"
 
 
 @pytest.fixture
-def database_url(new_database):
+def database_url(request, new_database):
+    """Migrated if the test runs a scheduler, to spare each one loading Alembic and migrating."""
+    if "scheduler" in request.fixturenames and not request.node.get_closest_marker("unmigrated"):
+        return new_database(request.getfixturevalue("migrated_template"))
     return new_database()
 
 
@@ -149,6 +162,16 @@ def pgsched(database_url):
         return done
 
     return run
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "unmigrated: the test's scheduler starts on an empty database")
+
+
+def pytest_collection_modifyitems(items):
+    """Workers take files in this order. With the quick, pure ones last, they all end at about the same time."""
+    with_servers = {item.path for item in items if {"postgres", "control_plane"} & set(item.fixturenames)}
+    items.sort(key=lambda item: (item.path.parent.name not in _LONG_FOLDERS, item.path not in with_servers))
 
 
 @pytest.hookimpl(wrapper=True)

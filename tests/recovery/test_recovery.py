@@ -33,6 +33,7 @@ def role(stack, replica):
     return "silent"
 
 
+@pytest.mark.unmigrated
 @pytest.mark.timeout(900)
 def test_no_pod_is_lost_or_placed_twice_through_any_fault(stack):
     def sql(statement):

@@ -5,6 +5,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
+import pytest
 import urllib3
 
 from pgsched.sandbox import objects as k
@@ -39,6 +40,7 @@ def test_check_names_each_difference_and_the_leader_repairs_them(scheduler, work
     assert (done.returncode, done.stdout.splitlines()) == (1, expected)
 
 
+@pytest.mark.unmigrated
 def test_kill_status_probes_and_secrets(scheduler, cluster, postgres, database_url, pgsched, sql):
     secret = k.pod("keeper", labels={"applicationId": "kept"})
     secret["spec"]["containers"][0] |= {"env": [{"name": "KEY", "value": "hunter2"}], "command": ["hunter2"]}

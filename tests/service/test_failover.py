@@ -1,6 +1,7 @@
 import contextlib
 import json
 
+import pytest
 import urllib3
 
 from pgsched.sandbox import objects as k
@@ -14,6 +15,7 @@ def role(replica):
     return ""
 
 
+@pytest.mark.unmigrated
 def test_standbys_take_over_from_a_killed_a_stopped_and_a_frozen_leader(scheduler, workload, sql, pgsched):
     def leader():
         return eventually(lambda: next((each for each in replicas if role(each) == "ok: leading"), None))
@@ -54,6 +56,7 @@ def test_a_second_database_waits_and_says_why(scheduler, workload, new_database,
     assert json.loads(pgsched("status", "-o", "json", "--database-url", rival_url).stdout)["pods"] == {}
 
 
+@pytest.mark.unmigrated
 def test_an_older_replica_stands_down_when_the_schema_moves_past_it(scheduler, sql):
     replicas = [scheduler(), scheduler()]
     for replica in replicas:

@@ -38,6 +38,7 @@ def says(replica, text):
     eventually(lambda: text in replica.http_get("/readyz").data.decode(), f"/readyz says {text!r}")
 
 
+@pytest.mark.unmigrated
 def test_a_url_in_a_file_is_read_again_by_the_scheduler_and_the_dashboard(scheduler, workload, role, pgsched, tmp_path):
     file = tmp_path / "url"
     assert "cannot read the database URL" in pgsched("status", "--database-url", f"file:{file}", check=False).stderr
@@ -59,6 +60,7 @@ def test_a_url_in_a_file_is_read_again_by_the_scheduler_and_the_dashboard(schedu
     assert "s3cret" not in replica.log and "Traceback" not in replica.log
 
 
+@pytest.mark.unmigrated
 def test_a_replica_that_cannot_learn_the_new_password_asks_for_a_restart(scheduler, role):
     replica = scheduler(database_url=role.rotate("first")).wait_ready()
     role.rotate("second")

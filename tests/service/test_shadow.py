@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from pgsched.sandbox import objects as k
 from support import eventually
 
@@ -20,6 +22,7 @@ def reader_kubeconfig(cluster, control_plane, path):
     return control_plane.write_kubeconfig(path, granted["status"]["token"])
 
 
+@pytest.mark.unmigrated
 def test_a_shadow_records_another_scheduler_and_can_be_succeeded(
     scheduler, cluster, control_plane, pgsched, sql, tmp_path
 ):
