@@ -22,7 +22,7 @@ def allocate(cluster):
     return notes[TO_TAKE]
 
 
-def test_a_gang_is_handed_to_the_device_plugin_pod_by_pod(cluster, scheduler, pgsched):
+def test_a_gang_is_handed_to_the_device_plugin_pod_by_pod(cluster, scheduler, pgsched, webhook, sql):
     earlier = {"volcano.sh/vgpu-ids-new": "GPU-b,NVIDIA,6000,0:"}
     cluster.create(
         card_node("n0", card("GPU-a"), card("GPU-b")),
@@ -30,10 +30,15 @@ def test_a_gang_is_handed_to_the_device_plugin_pod_by_pod(cluster, scheduler, pg
         k.pod_group("g", 3),
         *(card_pod(f"g-{i}", asks(1, cores=20, percent=25), group="g") for i in range(3)),
     )
+    # The first leader's binding never lands, and the next has to make it again from the allocation.
+    webhook.intercept("default", "pods/binding", code=503)
     leader = scheduler()
-    eventually(lambda: untaken(cluster))
+    eventually(lambda: webhook.calls)
     leader.kill()
-    scheduler().wait_ready()
+    assert len(sql("DELETE FROM sched.outbox WHERE key LIKE 'Bind/%' RETURNING key")) == 1
+    webhook.release()
+    scheduler()
+    eventually(lambda: untaken(cluster))
     consistently(lambda: len(cluster.placements("g-")) == 1)
     assert [allocate(cluster) for _ in range(3)] == ["GPU-b,NVIDIA,4000,20:"] * 2 + ["GPU-a,NVIDIA,4000,20:"]
 

@@ -8,6 +8,7 @@ from functools import cached_property
 import psycopg
 import structlog
 
+from pgsched.engine.allocators.vgpu.handover import handover_of
 from pgsched.engine.cycle import Engine
 from pgsched.engine.shadow import Shadow
 from pgsched.integrations.config import configure
@@ -246,7 +247,7 @@ class Cycles:
         for uid, allocation in self.model.all(Allocation).items():
             task = self.model.tasks[uid]
             if task.status is Status.PLACED and not task.pod.node and allocation.bound_at is None:
-                bind = Bind(task.pod.ref, allocation.node)
+                bind = Bind(task.pod.ref, allocation.node, handover_of(self.model, task, time.time()))
                 if bind.key not in planned and bind.key not in unsent:
                     plan.effects.append(bind)
         return list(unsent.values())

@@ -88,7 +88,7 @@ class SharedCards(Allocator):
         return None
 
     def bind(self, task: Task) -> Bind | Wait | None:
-        return hand_over(self.session, task, needs) if (needs := task.shape.constraints.cards) else None
+        return hand_over(self.session, task) if self.bears_on(task) else None
 
     def _fits(self, task: Task, needs: CardNeeds, *without: Status) -> bool:
         assert task.allocation
