@@ -80,7 +80,7 @@ class Jobs:
     def __init__(self, workload: Workload) -> None:
         self.workload, submissions = workload, workload.submissions
         devices = {name for each in submissions for name in each.pod.requests if is_extended(name)}
-        gpus = {name for name in devices if "gpu" in name.lower()}
+        gpus = {name for name in devices if "gpu" in name.lower() and not name.endswith(("memory", "cores"))}
         self._measure, self._unit = (gpus, 1) if gpus else ({CPU}, 1000)
         self._bounds = _DEVICE_CLASSES if gpus else _CORE_CLASSES
         self.labels = _labels(self._bounds, "GPU" if gpus else "core")
