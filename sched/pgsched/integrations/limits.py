@@ -24,6 +24,8 @@ CONDITIONS = 1000
 PLACEMENT_BYTES = 128 * 2**10
 HOST_PORTS = 1000
 VOLUMES = 1000
+RESOURCE_CLAIMS = 100
+CLAIM_BYTES = 128 * 2**10
 POD_BYTES = 256 * 2**10
 ROLES = 1000
 TEMPLATE_LEVELS = 16
@@ -97,6 +99,7 @@ def _room_excess(pod: Pod) -> str:
         ("the number of resources that it asks for", len(pod.requests) - 1, RESOURCE_NAMES),
         ("the number of its host ports", len(needs.ports), HOST_PORTS),
         ("the number of its claims", len(pod.claims), VOLUMES),
+        ("the number of its resource claims", len(pod.resource_claims), RESOURCE_CLAIMS),
         ("the number of its disks", len(needs.disks), VOLUMES),
         ("the size in bytes of what scheduling reads of it", len(_encode(pod)), POD_BYTES),
     )

@@ -46,11 +46,12 @@ class Buffer:
             if last is not None:
                 self._open().deleted[key] = last
 
-    def keep_only(self, keys: set[str]) -> None:
+    def keep_only(self, keys: set[str], stand_in: Record | None = None) -> None:
         """End a relist."""
         self._digests = {key: digest for key, digest in self._digests.items() if key in keys}
         self._records = {key: record for key, record in self._records.items() if key in keys}
-        self._open().listed, self._knows_all = keys, True
+        batch = self._open()
+        batch.listed, batch.stand_in, self._knows_all = keys, stand_in, True
 
     def advance(self, version: str, *, caught_up: bool = False, bookmark: bool = False) -> None:
         """Everything up to this version has been put. That alone is worth a batch only at a bookmark."""

@@ -51,7 +51,8 @@ class Informer:
         """While a resumed watch catches up: the version that the cluster had reached when it began."""
         self._in_step = False
         """Nothing has gone wrong since the last list, or the last look at the cluster's version."""
-        self._absent = False
+        self._absent: type[Absent] | None = None
+        """Why the collection reads as empty, if it does."""
         self._has_worked = False
         self._failures = 0
         self.live = False
@@ -67,9 +68,7 @@ class Informer:
                     await self._list()
                 await self._watch()
             except Absent as error:
-                if isinstance(error, Denied) and not (self._version or self._absent):
-                    log.warning("scheduling without a collection", collection=self._watched.name, error=str(error))
-                await self._note_absence()
+                await self._note_absence(error)
             except Expired as error:
                 log.info("listing again", collection=self._watched.name, cause=str(error))
                 self._version = ""
@@ -87,11 +86,13 @@ class Informer:
         self._failures += 1
         await asyncio.sleep(max(backoff_s(self._failures, _LONGEST_BACKOFF_S), at_least_s))
 
-    async def _note_absence(self) -> None:
+    async def _note_absence(self, error: Absent) -> None:
         # After a watch, only a list that also finds nothing is believed: emptying the mirror is drastic.
-        if not self._version and not self._absent:
-            self._absent = self._has_worked = True
-            self._buffer.keep_only(set())
+        if not self._version and self._absent is not type(error):
+            self._absent, self._has_worked, watched = type(error), True, self._watched
+            if isinstance(error, Denied):
+                log.warning("scheduling without a collection", collection=watched.name, error=str(error))
+            self._buffer.keep_only(set(), watched.if_denied if isinstance(error, Denied) else watched.if_absent)
             self._buffer.advance("", caught_up=True)
         self._version = self.problem = ""
         await asyncio.sleep(_ABSENT_POLL_S)
@@ -109,7 +110,7 @@ class Informer:
         async with aclosing(pages(self._client, self._watched)) as snapshot:
             async for each in snapshot:
                 await self._buffer.room()
-                self._absent = False
+                self._absent = None
                 for raw in each.items or ():
                     found = decoded(self._watched, raw)
                     if found and found[1] is not None:

@@ -81,10 +81,10 @@ def decoded(watched: Watched, raw: msgspec.Raw) -> Decoded | None:
 async def failure(client: Client, watched: Watched, verb: str, response: Response) -> KubeError:
     if response.status == 410:
         return Expired(f"cannot {verb} {watched.name}: {response.message}", transient=True)
-    if watched.may_deny and response.status == 403:
-        return Denied(str(explained(response, client.server, f"{verb} {watched.name}")), transient=True)
     if watched.optional and (response.status == 404 or (response.status == 403 and await _lacks(client, watched))):
         return Absent(f"the cluster has no {watched.name}", transient=True)
+    if watched.may_deny and response.status == 403:
+        return Denied(str(explained(response, client.server, f"{verb} {watched.name}")), transient=True)
     return explained(response, client.server, f"{verb} {watched.name}")
 
 

@@ -5,6 +5,7 @@ import contextlib
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from weakref import WeakValueDictionary
 
 import structlog
 
@@ -15,6 +16,7 @@ from pgsched.kube.events import EventLimiter
 from pgsched.kube.fair_queue import FairQueue, Lane, LaneKey
 from pgsched.model.api import DONE, Call, Done, Outcome, Refused, Request, Response, Retry
 from pgsched.model.effects import Destructive, Effect, Notice, Urgency
+from pgsched.model.records import Ref
 
 log = structlog.get_logger()
 
@@ -84,6 +86,7 @@ class Sender:
         self._jobs: dict[str, _Job] = {}
         """The wanted job of each key, whether it is ready, in flight or resting."""
         self._in_flight: set[str] = set()
+        self._target_locks: WeakValueDictionary[Ref, asyncio.Lock] = WeakValueDictionary()
         self._counts = dict.fromkeys(Urgency, 0)
         self._changed = asyncio.Event()
         self._queues = {urgency: FairQueue(widest, self._changed.set) for urgency, widest in _WIDEST.items()}
@@ -220,7 +223,11 @@ class Sender:
                 return DONE
             job.is_admitted = True
         try:
-            outcome = await self._drive(job, lane)
+            if effect.shares_target:
+                async with self._target_locks.setdefault(effect.target, asyncio.Lock()):
+                    outcome = await self._drive(job, lane)
+            else:
+                outcome = await self._drive(job, lane)
         except _Abandoned:
             outcome = Refused("it expired before it could be sent")
         except _Deferred as error:

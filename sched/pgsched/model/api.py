@@ -32,6 +32,10 @@ class Watched:
     """The server may not have it, as with a CRD. While it is absent, it reads as empty."""
     may_deny: bool = False
     """Scheduling can do without it. While RBAC forbids it, it reads as empty."""
+    if_denied: Record | None = None
+    """A row that is stored while it reads as empty for that reason. It goes in the transaction that ends a list."""
+    if_absent: Record | None = None
+    """Likewise. It needs `if_denied`, and has the same class and key."""
 
 
 @dataclass(slots=True)
@@ -45,6 +49,8 @@ class Batch:
     """The checkpoint to store with the changes. Empty, as in the middle of a relist, it voids the checkpoint."""
     listed: set[str] | None = None
     """Ends a relist: the keys of all that exists. The collection's other rows are to be dropped."""
+    stand_in: Record | None = None
+    """With `listed`: the row that says why the collection reads as empty."""
     caught_up: bool = False
     """With this batch stored, the mirror has reached the present."""
     deleted: dict[str, Record] = field(default_factory=dict)

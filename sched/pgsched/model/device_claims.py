@@ -77,6 +77,7 @@ class ClaimPromise(Value, frozen=True):
 class ClaimEffect(Effect, frozen=True):
     """Of the writes for one pod to one claim, a later one replaces an earlier."""
 
+    shares_target = True
     pod: Ref
 
     @property

@@ -79,7 +79,7 @@ class DeviceClass(Record, frozen=True):
 
 
 class DeviceTaintRule(Record, frozen=True):
-    """By name. An empty field matches every device."""
+    """By `VERSION/name`, for each version of the API that is served. An empty field matches every device."""
 
     taint: Taint
     driver: str = ""
@@ -87,3 +87,12 @@ class DeviceTaintRule(Record, frozen=True):
     device: str = ""
     device_class: str = ""
     selectors: tuple[str, ...] = ()
+
+
+class DevicesUnknown(Record, frozen=True):
+    """By the name of a collection that cannot be read, until all of it has been listed.
+
+    While there is one, a device that looks free may be taken or tainted, so none may be allocated.
+    """
+
+    reason: str

@@ -19,6 +19,8 @@ class Effect(Value, frozen=True):
     """Its class name is stored with it, so subclasses must have distinct names."""
 
     urgency: ClassVar[Urgency] = Urgency.ACTION
+    shares_target: ClassVar[bool] = False
+    """Effects with other keys write to its target, and would outdate each other's versions. They go one at a time."""
     target: Ref
 
     @property

@@ -78,11 +78,11 @@ class Client:
         found: dict[str, Resource] = {}
         for root in ("/api", "/apis"):
             for group in self.request("GET", root, accept=_DISCOVERY)["items"]:
-                preferred = group["versions"][0]
-                path = "/".join(filter(None, [root, group["metadata"].get("name"), preferred["version"]]))
-                for each in preferred.get("resources", []):
-                    resource = Resource(path, each["resource"], each["scope"] == "Namespaced", each["verbs"])
-                    found.setdefault(each["responseKind"]["kind"], resource)
+                for version in group["versions"]:  # The preferred one is first.
+                    path = "/".join(filter(None, [root, group["metadata"].get("name"), version["version"]]))
+                    for each in version.get("resources", []):
+                        resource = Resource(path, each["resource"], each["scope"] == "Namespaced", each["verbs"])
+                        found.setdefault(each["responseKind"]["kind"], resource)
         self._resources = found
         return found
 

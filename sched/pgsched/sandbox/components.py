@@ -23,6 +23,7 @@ def start_controller_manager(plane: ControlPlane) -> Child:
         f"--kube-api-burst={_QPS}",
         # It would otherwise make this folder under /usr.
         f"--flex-volume-plugin-dir={plane.folder / 'flex-volume'}",
+        *plane.gate_flags,
     ]
     child = Child(command, plane.folder / "kube-controller-manager.log", env=SERVER_ENVIRONMENT)
     try:
@@ -44,5 +45,5 @@ def start_kube_scheduler(plane: ControlPlane, name: str = "default-scheduler", *
     }
     config = plane.folder / f"kube-scheduler-{name}.yaml"
     config.write_text(yaml.safe_dump(settings))
-    command = [plane.bin / "kube-scheduler", "--secure-port=0", f"--config={config}"]
+    command = [plane.bin / "kube-scheduler", "--secure-port=0", f"--config={config}", *plane.gate_flags]
     return Child(command, config.with_suffix(".log"), env=SERVER_ENVIRONMENT)

@@ -10,13 +10,25 @@ from pgsched.sandbox.client import Client
 from pgsched.sandbox.keys import Keys
 from pgsched.sandbox.process import SERVER_ENVIRONMENT, Child, free_port, write_private
 
+DRA_GATES = (
+    "DRAConsumableCapacity",
+    "DRADeviceBindingConditions",
+    "DRADeviceTaints",
+    "DRAExtendedResource",
+    "DRAPartitionableDevices",
+)
+"""Those that later releases of Kubernetes have on."""
+
 
 class ControlPlane:
     """The API server wants the token in `kubeconfig`; etcd wants a certificate that only the API server is given."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, gates: tuple[str, ...] = ()) -> None:
+        """`gates` are the feature gates to turn on, in every component."""
         folder.mkdir(mode=0o700, parents=True)
         self.folder = folder.absolute()
+        self.gate_flags = [f"--feature-gates={gate}=true" for gate in gates]
+        self._serves_taint_rules = "DRADeviceTaints" in gates
         self.bin = programs.fetch(*programs.KUBERNETES)
         self.port, self.etcd_port, self.etcd_peer_port = free_port(), free_port(), free_port()
         self.url = f"https://127.0.0.1:{self.port}"
@@ -80,6 +92,8 @@ class ControlPlane:
             "--feature-gates=SizeBasedListCostEstimate=false,DetectCacheInconsistency=false",
             # Nobody untaints a simulated node, and most tests run no controller that makes service accounts.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            *self.gate_flags,
+            *(["--runtime-config=resource.k8s.io/v1alpha3=true"] if self._serves_taint_rules else []),
         )
         self._apiserver.wait_until(self.client.is_ready, "kube-apiserver is ready")
 

@@ -45,6 +45,8 @@ class Facts:
         if batch.listed is not None:
             self.listed[watched] = batch.listed
             self.rows.update(dict.fromkeys(_strays(watched, batch.listed, self._keys(watched.kind))))
+            if watched.if_denied:
+                self.rows[type(watched.if_denied), watched.if_denied.key] = batch.stand_in
         self.versions[watched.name] = batch.version
         if batch.caught_up:
             self.caught_up.add(watched.name)

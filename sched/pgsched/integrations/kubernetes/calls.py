@@ -21,7 +21,7 @@ def _path(pod: Ref) -> str:
     return path("pods", pod.namespace, pod.name)
 
 
-def _read(target: Ref) -> Generator[Request, Response, wire.Pod | Outcome]:
+def read_pod(target: Ref) -> Generator[Request, Response, wire.Pod | Outcome]:
     """The pod as it is now. Done if it is gone, even with a namesake in its place; else why it cannot be read."""
     response = yield Request("GET", _path(target))
     if not response.ok:
@@ -50,7 +50,7 @@ def _bind(effect: Bind, installation: Installation) -> Call:
     response = yield _binding(effect)
     if not response.ok:
         # Even a binding to the node that the pod is already on is answered 409.
-        pod = yield from _read(target)
+        pod = yield from read_pod(target)
         if isinstance(pod, Done):
             return Refused("the pod is gone", final=True)
         if not isinstance(pod, wire.Pod):
@@ -70,7 +70,7 @@ def _bind(effect: Bind, installation: Installation) -> Call:
 def _evict(effect: Evict, installation: Installation) -> Call:
     target = effect.target
     # The server spends a disruption budget before it checks the UID, so a namesake must be ruled out first.
-    pod = yield from _read(target)
+    pod = yield from read_pod(target)
     if isinstance(pod, Refused | Retry):
         return pod
     if isinstance(pod, wire.Pod) and not pod.metadata.deletion_timestamp:
@@ -99,7 +99,7 @@ def _delete(effect: DeletePod, installation: Installation) -> Call:
 
 @call.register
 def _fail(effect: FailPod, installation: Installation) -> Call:
-    pod = yield from _read(effect.target)
+    pod = yield from read_pod(effect.target)
     if not isinstance(pod, wire.Pod):
         return pod
     if not _waits(pod):
@@ -123,7 +123,7 @@ def _report_wait(effect: ReportWait, installation: Installation) -> Call:
     status = {"conditions": [condition], "nominatedNodeName": wait.subject if wait.code in _HOLDING_A_NODE else None}
     response = (yield _status_patch(target, effect.version, status)) if effect.version else None
     if response is None or response.status in (409, 422):
-        pod = yield from _read(target)
+        pod = yield from read_pod(target)
         if not isinstance(pod, wire.Pod):
             return pod
         if not _waits(pod):

@@ -3,7 +3,16 @@
 from functools import partial
 
 from pgsched.integrations.installation import Installation
-from pgsched.integrations.kubernetes import calls, events, policies, shadow, volume_calls, volumes  # noqa: F401
+from pgsched.integrations.kubernetes import (  # noqa: F401
+    calls,
+    claim_calls,
+    devices,
+    events,
+    policies,
+    shadow,
+    volume_calls,
+    volumes,
+)
 from pgsched.integrations.kubernetes.answers import path
 from pgsched.integrations.kubernetes.daemon_sets import decode_daemon_set
 from pgsched.integrations.kubernetes.nodes import decode_node
@@ -34,6 +43,7 @@ class Kubernetes(Integration):
             Watched("poddisruptionbudgets", budgets, DisruptionBudget, policies.decode_budget),
             Watched("daemonsets", path("daemonsets", api="/apis/apps/v1"), DaemonSet, decode_daemon_set, optional=True),
             *volumes.watched(),
+            *devices.watched(),
         ]
 
 

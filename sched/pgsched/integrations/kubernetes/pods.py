@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from pgsched.integrations.kubernetes import constraints, requests, wire
 from pgsched.integrations.kubernetes.affinity import placement
+from pgsched.integrations.kubernetes.device_claims import claim_refs
 from pgsched.integrations.kubernetes.members import membership, owners
 from pgsched.integrations.limits import shortened, within_limits
 from pgsched.integrations.registry import gate_lifter, installed
@@ -62,6 +63,7 @@ def decode_pod(scheduler_names: Container[str], raw: bytes, own_namespace: str =
     references, controller = meta.owner_references, meta.controller
     has_runs = controller and member and (member.needs_group or controller.kind == JOB)
     gone_by = meta.deletion_timestamp.timestamp() if meta.deletion_timestamp else None
+    extended = pod.status.extended_resource_claim_status
     record = Pod(
         meta.uid,
         meta.namespace,
@@ -94,6 +96,8 @@ def decode_pod(scheduler_names: Container[str], raw: bytes, own_namespace: str =
         ended_at=_ended_at(pod, started_at) if ended else None,
         resized_at=_resized_at(raw) if ours and meta.generation != 1 and b'"resize"' in raw else None,
         deleted_at=gone_by and gone_by - meta.deletion_grace_period_seconds,
+        resource_claims=claim_refs(pod) if spec.resource_claims else (),
+        extended_claim=extended.resource_claim_name if extended else "",
     )
     if not _USUAL_RESOURCES.issuperset(amounts):
         for each in installed():

@@ -139,6 +139,13 @@ class Volume(Wire):
     rbd: Disk | None = None
 
 
+class PodClaim(Named):
+    """In a pod's spec, or in its status."""
+
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class PodSpec(Wire):
     scheduler_name: str = ""
     node_name: str = ""
@@ -155,7 +162,7 @@ class PodSpec(Wire):
     tolerations: msgspec.Raw = ABSENT
     topology_spread_constraints: msgspec.Raw = ABSENT
     scheduling_gates: tuple[Named, ...] = ()
-    resource_claims: tuple[Named, ...] = ()
+    resource_claims: tuple[PodClaim, ...] = ()
     volumes: tuple[Volume, ...] = ()
     restart_policy: str = ""
     termination_grace_period_seconds: int = 30
@@ -201,6 +208,8 @@ class PodStatus(Wire):
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resources: Requirements | None = None
     allocated_resources: Quantities | None = None
+    resource_claim_statuses: tuple[PodClaim, ...] = ()
+    extended_resource_claim_status: PodClaim | None = None
 
 
 class Pod(Object):

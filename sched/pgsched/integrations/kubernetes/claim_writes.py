@@ -1,0 +1,139 @@
+"""Single requests about one ResourceClaim. Each write is on condition of the version that was read, or of the UID."""
+
+import re
+from collections.abc import Generator
+from typing import Any, TypeVar
+
+import msgspec
+
+from pgsched.integrations.kubernetes import wire
+from pgsched.integrations.kubernetes.answers import judged, path
+from pgsched.integrations.kubernetes.claim_allocation import Devices
+from pgsched.integrations.kubernetes.device_claims import EXTENDED, Claim
+from pgsched.integrations.kubernetes.device_fields import API
+from pgsched.model.api import DONE, MERGE_PATCH, STRATEGIC_PATCH, Outcome, Request, Response
+from pgsched.model.nesting import decode_any_depth
+from pgsched.model.records import Ref
+
+T = TypeVar("T")
+Step = Generator[Request, Response, T]
+
+FINALIZER = "resource.kubernetes.io/delete-protection"
+_RELEASED_AT = "pgsched.io/released-at-version"
+_QUOTED_VALUE = re.compile(rb"((?:Invalid|Duplicate|Unsupported) value).*", re.DOTALL)
+
+
+class Ended(Exception):
+    """The attempt can go no further."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+
+class Overtaken(Exception):
+    """The claim has changed since it was read."""
+
+
+class _Finalizers(wire.Wire):
+    finalizers: tuple[str, ...] = ()
+
+
+def verbatim(raw: bytes | msgspec.Raw, kind: type[T]) -> T:
+    """Unlike `wire.decode`, it changes no character of what is to be written back."""
+    return decode_any_depth(msgspec.json.Decoder(kind).decode, raw)
+
+
+class LiveClaim:
+    """A claim as the server has just shown it."""
+
+    def __init__(self, raw: bytes) -> None:
+        claim = wire.decode(raw, Claim)
+        self.meta, self.status = claim.metadata, claim.status
+        self._fields = verbatim(raw, dict[str, msgspec.Raw])
+        self.finalizers = verbatim(self._fields["metadata"], _Finalizers).finalizers
+        self._path = _path(self.meta.namespace, self.meta.name)
+
+    @property
+    def asked(self) -> Devices:
+        return verbatim(verbatim(self._fields["spec"], dict[str, msgspec.Raw]).get("devices", b"{}"), Devices)
+
+    def is_made_for(self, pod: Ref) -> bool:
+        """Whether it serves this pod's extended resources."""
+        owner = self.meta.controller
+        return self.meta.annotations.get(EXTENDED) == "true" and owner is not None and owner.uid == pod.uid
+
+    def write_status(self, **changes: Any) -> Step["LiveClaim"]:
+        # A patch would drop the nulls in a driver's configuration.
+        status = verbatim(self._fields.get("status", b"{}"), dict[str, msgspec.Raw]) | changes
+        body = wire.encode({**self._fields, "status": status})
+        return LiveClaim(accepted((yield Request("PUT", f"{self._path}/status", body))))
+
+    def unprotect(self) -> Step[None]:
+        """Takes the finalizer off, unless it is allocated."""
+        if FINALIZER in self.finalizers and not self.status.allocation:
+            yield from self._patch(finalizers=[each for each in self.finalizers if each != FINALIZER])
+
+    def outdate(self) -> Step[None]:
+        """Gives it a new version, so that a write that is still on its way fails."""
+        yield from self._patch(annotations={_RELEASED_AT: self.meta.resource_version})
+
+    def delete(self) -> Step[None]:
+        accepted((yield Request("DELETE", self._path, wire.encode({"preconditions": {"uid": self.meta.uid}}))))
+
+    def _patch(self, **changes: Any) -> Step[None]:
+        patch = {"metadata": {"resourceVersion": self.meta.resource_version, **changes}}
+        accepted((yield Request("PATCH", self._path, wire.encode(patch), MERGE_PATCH)))
+
+
+def read(target: Ref) -> Step[LiveClaim]:
+    """A target without a UID is whichever claim has its name."""
+    claim = LiveClaim(accepted((yield Request("GET", _path(target.namespace, target.name)))))
+    if target.uid not in ("", claim.meta.uid):
+        raise Ended(DONE)
+    return claim
+
+
+def protect(target: Ref) -> Step[LiveClaim]:
+    """Adds the finalizer, unless the claim is terminating. The answer saves reading it."""
+    patch = wire.encode({"metadata": {"uid": target.uid, "finalizers": [FINALIZER]}})
+    response = yield Request("PATCH", _path(target.namespace, target.name), patch, STRATEGIC_PATCH)
+    # That is the answer to another UID, and to a new finalizer on what is terminating.
+    if response.status in (409, 422) and (claim := (yield from read(target))).meta.deletion_timestamp:
+        return claim
+    return LiveClaim(accepted(response))
+
+
+def create(target: Ref, pod: Ref, spec: dict[str, Any]) -> Step[LiveClaim]:
+    """Makes the claim for a pod's extended resources, or returns the one that has its name."""
+    metadata = {
+        "name": target.name,
+        "annotations": {EXTENDED: "true"},
+        "finalizers": [FINALIZER],
+        "ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": pod.name, "uid": pod.uid, "controller": True}],
+    }
+    claim = {"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaim", "metadata": metadata, "spec": spec}
+    response = yield Request("POST", _path(target.namespace), wire.encode(claim))
+    if response.status == 409:
+        response = yield Request("GET", _path(target.namespace, target.name))
+        if response.status == 404:
+            raise Overtaken
+    if not response.ok:
+        raise Ended(failure(response))
+    return LiveClaim(response.body)
+
+
+def accepted(response: Response) -> bytes:
+    if response.ok:
+        return response.body
+    if response.status == 409:
+        raise Overtaken
+    raise Ended(DONE if response.status == 404 else failure(response))
+
+
+def failure(response: Response) -> Outcome:
+    """Without the values that the server quotes, since they may hold configuration."""
+    return judged(response._replace(body=_QUOTED_VALUE.sub(rb"\1", response.message.encode())))
+
+
+def _path(namespace: str, name: str = "") -> str:
+    return path("resourceclaims", namespace, name, api=API)
