@@ -209,7 +209,9 @@ def _excess(requests: tuple[Request, ...], size: int) -> str:
 
 def _request(request: Request) -> DeviceRequest:
     ways = request.ways.items()
-    return DeviceRequest(request.name, tuple(_alternative(name, way) for name, way in ways if way.count <= MOST_DEVICES))
+    return DeviceRequest(
+        request.name, tuple(_alternative(name, way) for name, way in ways if way.count <= MOST_DEVICES)
+    )
 
 
 def _alternative(name: str, way: Way) -> Alternative:

@@ -1,0 +1,248 @@
+"""The calls that allocate and free claims, on a real API server with DRA's feature gates on."""
+
+import itertools
+import json
+
+import pytest
+
+from devices import api_objects as d
+from kube.conftest import client, loop, outbox  # noqa: F401
+from kube.outbox import created
+from pgsched.integrations.installation import Installation
+from pgsched.integrations.kubernetes.answers import call
+from pgsched.integrations.registry import installed, watched
+from pgsched.kube import informer
+from pgsched.kube.mirror import Mirror
+from pgsched.model.api import DONE, Refused
+from pgsched.model.constraints import NODE_NAME, Requirement
+from pgsched.model.device_claims import AllocatedDevice, ReleaseClaim, ReserveClaim, claim_ref
+from pgsched.model.device_requests import ExtendedNeed
+from pgsched.model.devices import DevicesUnknown
+from pgsched.sandbox import objects as k
+from pgsched.sandbox.control_plane import DRA_GATES, ControlPlane
+from pgsched.service.ingest import Facts
+from support import eventually
+from support.accounts import account, grant
+
+ON_N = ((Requirement(NODE_NAME, "In", ("n",)),),)
+
+
+@pytest.fixture(scope="module")
+def control_plane(tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("gated") / "kubernetes", DRA_GATES) as plane:
+        yield plane
+
+
+@pytest.fixture
+def attempt(loop, client):  # noqa: F811
+    """Makes a call. It dies before request number `dies_at`, and returns that request instead of an outcome."""
+    installed()  # Loading the integrations registers their calls.
+
+    def run(effect, dies_at=None, before=lambda request: None):
+        steps, response, numbers = call(effect, Installation()), None, itertools.count()
+        while True:
+            try:
+                request = steps.send(response)
+            except StopIteration as end:
+                return end.value
+            if next(numbers) == dies_at:
+                return request
+            before(request)
+            response = loop.wait(client.send(request, 30))
+
+    return run
+
+
+def gpus(*names, request="main", **fields):
+    return tuple(AllocatedDevice(request, d.DRIVER, "n", name, **fields) for name in names)
+
+
+def made(cluster, claim):
+    (stored,) = cluster.create(claim)
+    return claim_ref("{namespace}/{name}".format(**stored["metadata"]), stored["metadata"]["uid"])
+
+
+def state(cluster, name, namespace="default"):
+    """Whether the claim has the finalizer, its devices, and its consumers."""
+    claim = cluster.get("ResourceClaim", name, namespace)
+    results = claim["status"].get("allocation", {}).get("devices", {}).get("results", [])
+    consumers = sorted(each["name"] for each in claim["status"].get("reservedFor", []))
+    return d.FINALIZER in claim["metadata"].get("finalizers", []), [each["device"] for each in results], consumers
+
+
+def allocate(cluster, name, *results, consumers=()):
+    """As another scheduler would."""
+    reserved = [{"resource": "pods", "name": each.name, "uid": each.uid} for each in consumers]
+    status = {"allocation": {"devices": {"results": list(results)}}, "reservedFor": reserved}
+    cluster.patch("ResourceClaim", name, {"metadata": {"finalizers": [d.FINALIZER]}})
+    cluster.patch("ResourceClaim", name, {"status": status}, status=True)
+
+
+def test_an_allocation_is_written_whole(cluster, attempt):
+    tolerations = [{"key": "hot", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 0}]
+    ways = [{"name": name, "deviceClassName": "nic"} for name in ("fast", "slow")]
+    exact = {"unset": None, "text": "a\0b", "list": [{"unset": None}]}
+    config = [d.opaque(exact), d.opaque({"n": 1}, "net/fast"), d.opaque({"n": 2}, "net"), d.opaque({"n": 3}, "main")]
+    cluster.create(d.device_class(config=[d.opaque({"n": 0})]))
+    asked = d.request(tolerations=tolerations), {"name": "net", "firstAvailable": ways}
+    target, (pod,) = made(cluster, d.claim("c", *asked, config=config)), created(cluster, k.pod("p"))
+    devices = (
+        *gpus("gpu-0", consumed=(("cores", 500), ("memory", 8000 * 2**30), ("slots", 0))),
+        *gpus("nic-0", request="net/slow", binding_conditions=("Up",), failure_conditions=("Lost",)),
+    )
+    reach, sent = ((*ON_N[0], Requirement("rack", "Exists")),), []
+    assert attempt(ReserveClaim(target, pod, devices, reach, ("gpu",)), before=sent.append) == DONE
+    assert [each.method for each in sent] == ["PATCH", "GET", "PUT"]
+
+    stored = cluster.get("ResourceClaim", "c")
+    allocation = stored["status"]["allocation"]
+    share, nic = allocation["devices"]["results"]
+    consumed = {"cores": "500m", "memory": "8Gi", "slots": "0"}
+    assert share == d.result("gpu-0", tolerations=tolerations, consumedCapacity=consumed, shareID=share["shareID"])
+    assert nic == d.result("nic-0", request="net/slow", bindingConditions=["Up"], bindingFailureConditions=["Lost"])
+    assert allocation["devices"]["config"] == [
+        d.opaque({"n": 0}, "main") | {"source": "FromClass"},
+        *(config[index] | {"source": "FromClaim"} for index in (0, 2, 3)),
+    ]
+    assert allocation["allocationTimestamp"]
+    decode = next(each.decode for each in watched(Installation()) if each.name == "resourceclaims")
+    mirrored = decode(json.dumps(stored).encode())[1]
+    assert (mirrored.devices, set(*mirrored.reach), mirrored.reserved_for) == (devices, set(*reach), (pod.uid,))
+
+
+def test_a_call_that_dies_at_any_step_can_be_repeated_or_undone(cluster, attempt, loop, client):  # noqa: F811
+    target = made(cluster, d.claim("c"))
+    pod, other = created(cluster, k.pod("p", gpus=1), k.pod("other"))
+    reserve, release = ReserveClaim(target, pod, gpus("gpu-0"), ON_N), ReleaseClaim(target, pod)
+    extended = claim_ref("default/p-extended", "")
+    make = ReserveClaim(extended, pod, gpus("gpu-1"), ON_N, extended=(ExtendedNeed(k.GPU, "gpu", 1),))
+    unmake = ReleaseClaim(extended, pod)
+
+    def named():
+        return cluster.get("Pod", "p")["status"].get("extendedResourceClaimStatus", {}).get("resourceClaimName")
+
+    for step, (first, then) in itertools.product(range(1, 6), itertools.product((True, False), repeat=2)):
+        for do, undo in ((reserve, release), (make, unmake)):
+            assert attempt(undo if first else do) == DONE
+            attempt(do if first else undo, dies_at=step)
+            assert attempt(do if then else undo) == DONE
+        if then:
+            assert (state(cluster, "c"), state(cluster, "p-extended"), named()) == (
+                (True, ["gpu-0"], ["p"]),
+                (True, ["gpu-1"], ["p"]),
+                "p-extended",
+            )
+        else:
+            assert state(cluster, "c") == (False, [], [])
+            assert not cluster.get("ResourceClaim", "p-extended") and not named()
+
+    # A write that is still on its way fails after a release, whether or not others use the claim.
+    for left in ((False, [], []), (True, ["gpu-0"], ["other"])):
+        late = attempt(reserve, dies_at=1)
+        assert attempt(release) == DONE
+        assert loop.wait(client.send(late, 30)).status == 409 and state(cluster, "c") == left
+        attempt(ReserveClaim(target, other, gpus("gpu-0"), ON_N))
+
+
+def test_what_is_not_ours_to_change_is_left_alone(cluster, attempt):
+    pod, other, running = created(cluster, k.pod("p", gpus=1), k.pod("other"), k.pod("running", nodeName="n"))
+    old = made(cluster, d.claim("namesake"))
+    cluster.delete("ResourceClaim", "namesake")
+    assert attempt(ReserveClaim(old, pod, gpus("gpu-0"))) == DONE
+    cluster.create(d.claim("namesake"))
+    assert attempt(ReserveClaim(old, pod, gpus("gpu-0"))) == DONE and state(cluster, "namesake") == (False, [], [])
+    allocate(cluster, "namesake", d.result("gpu-0"))
+    by_name = claim_ref("default/namesake", "")
+    assert attempt(ReleaseClaim(old, pod)) == attempt(ReleaseClaim(by_name, pod)) == DONE
+    refusal = attempt(ReserveClaim(by_name, pod, gpus("gpu-0"), extended=(ExtendedNeed(k.GPU, "gpu", 1),)))
+    assert "is not this pod's" in refusal.answer and state(cluster, "namesake") == (True, ["gpu-0"], [])
+
+    def overtaken(name, meanwhile):
+        target = made(cluster, d.claim(name))
+        effect = ReserveClaim(target, pod, gpus("gpu-0"))
+        assert attempt(effect, before=lambda request: request.method == "PUT" and meanwhile(name)) == DONE
+        return target
+
+    lost = overtaken("lost", lambda name: allocate(cluster, name, d.result("gpu-1"), consumers=[other]))
+    assert attempt(ReleaseClaim(lost, pod)) == DONE and state(cluster, "lost") == (True, ["gpu-1"], ["other"])
+    overtaken("deleted", lambda name: cluster.delete("ResourceClaim", name))
+    assert not cluster.get("ResourceClaim", "deleted")
+
+    held = d.claim("terminating")
+    held["metadata"]["finalizers"] = ["example.com/hold"]
+    target = made(cluster, held)
+    cluster.delete("ResourceClaim", "terminating")
+    assert attempt(ReserveClaim(target, pod, gpus("gpu-0"))) == DONE
+    assert state(cluster, "terminating") == (False, [], [])
+
+    target = made(cluster, d.claim("used"))
+    allocate(cluster, "used", d.result("gpu-2"), consumers=[running])
+    assert attempt(ReleaseClaim(target, running)) == DONE and state(cluster, "used") == (True, ["gpu-2"], ["running"])
+    eventually(lambda: cluster.phase("running"), equals="Running")
+    cluster.finish("running")
+    assert attempt(ReleaseClaim(target, running)) == DONE and state(cluster, "used") == (False, [], [])
+
+    target = made(cluster, d.claim("refused"))
+    for devices, classes, answer in (
+        (gpus("gpu-0"), ("gone",), '"gone" not found'),
+        (gpus("gpu-0", admin_access=True), (), "admin-access"),
+        (gpus("Not A Name"), (), "results[0].device: Invalid value"),
+    ):
+        outcome = attempt(ReserveClaim(target, pod, devices, configured_classes=classes))
+        assert isinstance(outcome, Refused) and answer in outcome.answer and "Not A Name" not in outcome.answer
+        assert state(cluster, "refused") == (False, [], [])
+
+
+def test_init_containers_reuse_the_devices_of_extended_resources(cluster, attempt):
+    for name, init, mains in (("less", 1, [0, 2]), ("alone", 2, [0]), ("more", 3, [1])):
+        containers = [k.container(f"main-{index}", gpus=count) for index, count in enumerate(mains)]
+        (pod,) = created(cluster, k.pod(name, initContainers=[k.container("init", gpus=init)], containers=containers))
+        count = max(init, sum(mains))
+        devices, needs = gpus(*(f"gpu-{i}" for i in range(count))), (ExtendedNeed(k.GPU, "gpu", count),)
+        assert attempt(ReserveClaim(claim_ref(f"default/{name}", ""), pod, devices, ON_N, extended=needs)) == DONE
+    mappings = cluster.get("Pod", "less")["status"]["extendedResourceClaimStatus"]["requestMappings"]
+    assert {each["containerName"]: each["requestName"] for each in mappings} == dict.fromkeys(
+        ("init", "main-1"), "container-2-request-2"
+    )
+
+
+def test_the_pods_of_one_claim_do_not_outdate_each_others_writes(cluster, outbox, client, monkeypatch):  # noqa: F811
+    statuses, send = [], client.send
+
+    async def noting(*arguments):
+        response = await send(*arguments)
+        statuses.append(response.status)
+        return response
+
+    monkeypatch.setattr(client, "send", noting)
+    target, pods = made(cluster, d.claim("c")), created(cluster, *k.pods("p", 20))
+    effects = [ReserveClaim(target, pod, gpus("gpu-0"), ON_N) for pod in pods]
+    outbox.submit(*effects)
+    assert [outbox.outcome(each) for each in effects] == [DONE] * 20 and statuses == [200] * 40
+    assert len(state(cluster, "c")[2]) == 20
+
+
+def test_what_cannot_be_read_is_noted_until_it_is_listed(cluster, control_plane, loop, tmp_path, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(informer, "_ABSENT_POLL_S", 0.2)
+    monkeypatch.setattr(informer, "WATCH_S", 1)
+    cluster.create(d.claim("c"), d.taint_rule("r"))
+    kubeconfig = control_plane.write_kubeconfig(tmp_path / "config", account(cluster, "late"))
+    collections = [each for each in watched(Installation()) if each.if_denied]
+    mirror, facts = Mirror(loop.connect(kubeconfig), collections, {}), Facts()
+
+    async def follow():
+        while True:
+            for batch in await mirror.take():
+                facts.add(batch)
+
+    def keys(unknown):
+        return {key for (kind, key), row in dict(facts.rows).items() if row and (kind is DevicesUnknown) == unknown}
+
+    loop.start(mirror.run())
+    loop.start(follow())
+    denied = {"resourceslices", "deviceclasses", "resourceclaims", "devicetaintrules.v1alpha3"}
+    eventually(lambda: (len(facts.caught_up), keys(True), keys(False)), equals=(6, denied, set()))
+    grant(cluster, "late", ("resource.k8s.io", ["*"], ["list", "watch"]))
+    eventually(lambda: (keys(True), keys(False)), equals=(set(), {"default/c", "v1alpha3/r"}))
+    cluster.delete("ClusterRoleBinding", "late")
+    eventually(lambda: (keys(True), keys(False)), equals=(denied, set()))
