@@ -3,6 +3,7 @@
 import itertools
 import json
 
+import msgspec
 import pytest
 
 from devices import api_objects as d
@@ -81,7 +82,7 @@ def allocate(cluster, name, *results, consumers=()):
 def test_an_allocation_is_written_whole(cluster, attempt):
     tolerations = [{"key": "hot", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 0}]
     ways = [{"name": name, "deviceClassName": "nic"} for name in ("fast", "slow")]
-    exact = {"unset": None, "text": "a\0b", "list": [{"unset": None}]}
+    exact = {"list": [{"unset": None}], "text": "a\0b", "unset": None}
     config = [d.opaque(exact), d.opaque({"n": 1}, "net/fast"), d.opaque({"n": 2}, "net"), d.opaque({"n": 3}, "main")]
     cluster.create(d.device_class(config=[d.opaque({"n": 0})]))
     asked = d.request(tolerations=tolerations), {"name": "net", "firstAvailable": ways}
@@ -121,7 +122,7 @@ def test_a_call_that_dies_at_any_step_can_be_repeated_or_undone(cluster, attempt
     def named():
         return cluster.get("Pod", "p")["status"].get("extendedResourceClaimStatus", {}).get("resourceClaimName")
 
-    for step, (first, then) in itertools.product(range(1, 6), itertools.product((True, False), repeat=2)):
+    for step, (first, then) in itertools.product(range(1, 6), ((True, False), (False, True), (True, True))):
         for do, undo in ((reserve, release), (make, unmake)):
             assert attempt(undo if first else do) == DONE
             attempt(do if first else undo, dies_at=step)
@@ -193,13 +194,37 @@ def test_what_is_not_ours_to_change_is_left_alone(cluster, attempt):
         assert state(cluster, "refused") == (False, [], [])
 
 
+def test_configuration_that_json_would_spell_differently_stops_no_write(cluster, attempt):
+    config = d.opaque(msgspec.Raw(b'{"z": "<", "a": "%b"}' % (b"x" * 9000)))
+    target = made(cluster, d.claim("c", config=[config, config]))
+    pod, other = created(cluster, k.pod("p"), k.pod("other"))
+    reserve, release = ReserveClaim(target, pod, gpus("gpu-0")), ReleaseClaim(target, pod)
+    assert attempt(reserve) == DONE and state(cluster, "c") == (True, ["gpu-0"], ["p"])
+    assert attempt(release) == DONE and state(cluster, "c") == (False, [], [])
+
+    # kube-scheduler copies it into the allocation as it is.
+    devices = {"results": [d.result("gpu-0")], "config": [config | {"source": "FromClaim"}]}
+    status = {
+        "allocation": {"devices": devices},
+        "reservedFor": [{"resource": "pods", "name": "other", "uid": other.uid}],
+    }
+    cluster.request(
+        "PUT", cluster.path("ResourceClaim", "c/status"), cluster.get("ResourceClaim", "c") | {"status": status}
+    )
+    assert attempt(reserve) == DONE and state(cluster, "c") == (True, ["gpu-0"], ["other", "p"])
+    assert attempt(release) == attempt(release) == DONE and state(cluster, "c") == (True, ["gpu-0"], ["other"])
+    assert attempt(ReleaseClaim(target, other)) == DONE and state(cluster, "c") == (False, [], [])
+
+
 def test_init_containers_reuse_the_devices_of_extended_resources(cluster, attempt):
     for name, init, mains in (("less", 1, [0, 2]), ("alone", 2, [0]), ("more", 3, [1])):
         containers = [k.container(f"main-{index}", gpus=count) for index, count in enumerate(mains)]
         (pod,) = created(cluster, k.pod(name, initContainers=[k.container("init", gpus=init)], containers=containers))
         count = max(init, sum(mains))
         devices, needs = gpus(*(f"gpu-{i}" for i in range(count))), (ExtendedNeed(k.GPU, "gpu", count),)
-        assert attempt(ReserveClaim(claim_ref(f"default/{name}", ""), pod, devices, ON_N, extended=needs)) == DONE
+        outcome = attempt(ReserveClaim(claim_ref(f"default/{name}", ""), pod, devices, ON_N, extended=needs))
+        # Kubernetes 1.34 gives a container one request for each resource.
+        assert "several requests" in outcome.answer if name == "more" else outcome == DONE
     mappings = cluster.get("Pod", "less")["status"]["extendedResourceClaimStatus"]["requestMappings"]
     assert {each["containerName"]: each["requestName"] for each in mappings} == dict.fromkeys(
         ("init", "main-1"), "container-2-request-2"

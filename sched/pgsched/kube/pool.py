@@ -27,14 +27,14 @@ class Pool:
         server, proxy = credentials.server, credentials.proxy
         self._prefix = server.path
         # No compression is asked for: inside a cluster, it costs both sides more time than it saves.
-        self._headers = f"Host: {server.authority}\r\nAccept: application/json\r\nUser-Agent: pgsched\r\n"
+        self._headers = f"Host: {server.authority}\r\nUser-Agent: pgsched\r\n"
         if proxy and not server.is_secure:
             # Proxies commonly allow tunnels only to port 443, so plain HTTP is given to them to forward.
             self._prefix = server.url
             self._headers += _proxy_header(proxy)
 
-    def message(self, method: str, path: str, body: bytes | None, content_type: str) -> bytes:
-        head = f"{method} {self._prefix}{path} HTTP/1.1\r\n{self._headers}"
+    def message(self, method: str, path: str, body: bytes | None, content_type: str, accept: str) -> bytes:
+        head = f"{method} {self._prefix}{path} HTTP/1.1\r\n{self._headers}Accept: {accept}\r\n"
         if authorization := self.credentials.authorization:
             head += f"Authorization: {authorization}\r\n"
         if body is not None:

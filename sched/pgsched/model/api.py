@@ -72,6 +72,7 @@ class Request(NamedTuple):
     """Already escaped, as is its query if it has one."""
     body: bytes | None = None
     content_type: str = JSON
+    accept: str = JSON
 
 
 class _Status(msgspec.Struct):

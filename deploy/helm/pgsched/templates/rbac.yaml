@@ -39,7 +39,7 @@ rules:
   - {apiGroups: [""], resources: [pods/status, persistentvolumeclaims, persistentvolumes], verbs: [patch]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [get]}
   # Only the claims for pods' extended resources are created and deleted.
-  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, patch, create, delete]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, patch, update, create, delete]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [update]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/binding], verbs: [update, patch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}

@@ -73,12 +73,11 @@ def _reserve(effect: ReserveClaim, claim: LiveClaim) -> Step[None]:
         if given != sorted((each.driver, each.pool, each.device) for each in effect.devices):
             raise Ended(DONE)
         if all(each.uid != pod.uid for each in status.reserved_for):
-            yield from claim.write_status(reservedFor=consumers)
+            yield from claim.set_consumers(consumers)
         return
     try:
         classes = yield from _configs(effect.configured_classes)
-        allocated = allocation(claim.asked, effect.devices, effect.reach, classes)
-        yield from claim.write_status(allocation=allocated, reservedFor=consumers)
+        yield from claim.allocate(allocation(claim.asked, effect.devices, effect.reach, classes), consumers)
     except Ended as end:
         if isinstance(end.outcome, Refused):
             with suppress(Ended):
@@ -147,12 +146,12 @@ def _release(effect: ReleaseClaim) -> Step[None]:
     others = [each for each in claim.status.reserved_for if each.uid != effect.pod.uid]
     if not others:
         if claim.status.allocation:
-            claim = yield from claim.write_status(allocation=None, reservedFor=None, devices=None)
+            claim = yield from claim.deallocate()
         yield from claim.unprotect()
         if is_extended:
             yield from claim.delete()
     elif len(others) < len(claim.status.reserved_for):
-        yield from claim.write_status(reservedFor=others)
+        yield from claim.set_consumers(others)
     else:
         yield from claim.outdate()
 
@@ -173,6 +172,8 @@ def _name_in_status(pod: Ref, status: dict[str, Any] | None) -> Step[wire.Pod | 
     response = yield Request("PATCH", f"{path('pods', pod.namespace, pod.name)}/status", wire.encode(patch), JSON_PATCH)
     if response.ok:
         return wire.decode(response.body, wire.Pod)
-    if (yield from _pod(pod)):
-        raise Ended(judged(response, again=(409,)))
-    return None
+    if not (yield from _pod(pod)):
+        return None
+    if "resourceName: Duplicate value" in response.message:
+        raise Ended(Refused("an init container needs the devices of several requests, which this API server forbids"))
+    raise Ended(judged(response, again=(409,)))

@@ -1,15 +1,15 @@
 """Single requests about one ResourceClaim. Each write is on condition of the version that was read, or of the UID."""
 
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from typing import Any, TypeVar
 
 import msgspec
 
-from pgsched.integrations.kubernetes import wire
+from pgsched.integrations.kubernetes import protobuf, wire
 from pgsched.integrations.kubernetes.answers import judged, path
 from pgsched.integrations.kubernetes.claim_allocation import Devices
-from pgsched.integrations.kubernetes.device_claims import EXTENDED, Claim
+from pgsched.integrations.kubernetes.device_claims import EXTENDED, Claim, Consumer
 from pgsched.integrations.kubernetes.device_fields import API
 from pgsched.model.api import DONE, MERGE_PATCH, STRATEGIC_PATCH, Outcome, Request, Response
 from pgsched.model.nesting import decode_any_depth
@@ -21,6 +21,8 @@ Step = Generator[Request, Response, T]
 FINALIZER = "resource.kubernetes.io/delete-protection"
 _RELEASED_AT = "pgsched.io/released-at-version"
 _QUOTED_VALUE = re.compile(rb"((?:Invalid|Duplicate|Unsupported) value).*", re.DOTALL)
+_VERSION, _ANNOTATIONS, _FINALIZERS, _RESERVED_FOR = (1, 6), (1, 12), (1, 14), (3, 2)
+"""In protobuf: the number of `metadata` or `status`, and that of the field."""
 
 
 class Ended(Exception):
@@ -34,7 +36,8 @@ class Overtaken(Exception):
     """The claim has changed since it was read."""
 
 
-class _Finalizers(wire.Wire):
+class _Marks(wire.Wire):
+    annotations: dict[str, str] = {}
     finalizers: tuple[str, ...] = ()
 
 
@@ -50,7 +53,8 @@ class LiveClaim:
         claim = wire.decode(raw, Claim)
         self.meta, self.status = claim.metadata, claim.status
         self._fields = verbatim(raw, dict[str, msgspec.Raw])
-        self.finalizers = verbatim(self._fields["metadata"], _Finalizers).finalizers
+        marks = verbatim(self._fields["metadata"], _Marks)
+        self.finalizers, self._annotations = marks.finalizers, marks.annotations
         self._path = _path(self.meta.namespace, self.meta.name)
 
     @property
@@ -62,27 +66,54 @@ class LiveClaim:
         owner = self.meta.controller
         return self.meta.annotations.get(EXTENDED) == "true" and owner is not None and owner.uid == pod.uid
 
-    def write_status(self, **changes: Any) -> Step["LiveClaim"]:
-        # A patch would drop the nulls in a driver's configuration.
-        status = verbatim(self._fields.get("status", b"{}"), dict[str, msgspec.Raw]) | changes
-        body = wire.encode({**self._fields, "status": status})
-        return LiveClaim(accepted((yield Request("PUT", f"{self._path}/status", body))))
+    def allocate(self, allocation: dict[str, Any], consumers: list[Consumer]) -> Step[None]:
+        accepted((yield self._put_status(allocation=allocation, reservedFor=consumers)))
+
+    def deallocate(self) -> Step["LiveClaim"]:
+        return LiveClaim(accepted((yield self._put_status(allocation=None, reservedFor=None, devices=None))))
+
+    def set_consumers(self, consumers: list[Consumer]) -> Step[None]:
+        encoded = (protobuf.message({1: it.api_group, 3: it.resource, 4: it.name, 5: it.uid}) for it in consumers)
+        yield from self._write(self._put_status(reservedFor=consumers), _RESERVED_FOR, encoded)
+
+    def set_finalizers(self, finalizers: list[str]) -> Step[bytes]:
+        return self._write(self._patch(finalizers=finalizers), _FINALIZERS, map(str.encode, finalizers))
 
     def unprotect(self) -> Step[None]:
         """Takes the finalizer off, unless it is allocated."""
         if FINALIZER in self.finalizers and not self.status.allocation:
-            yield from self._patch(finalizers=[each for each in self.finalizers if each != FINALIZER])
+            yield from self.set_finalizers([each for each in self.finalizers if each != FINALIZER])
 
     def outdate(self) -> Step[None]:
         """Gives it a new version, so that a write that is still on its way fails."""
-        yield from self._patch(annotations={_RELEASED_AT: self.meta.resource_version})
+        mark = {_RELEASED_AT: self.meta.resource_version}
+        encoded = (protobuf.message({1: key, 2: value}) for key, value in (self._annotations | mark).items())
+        yield from self._write(self._patch(annotations=mark), _ANNOTATIONS, encoded)
 
     def delete(self) -> Step[None]:
         accepted((yield Request("DELETE", self._path, wire.encode({"preconditions": {"uid": self.meta.uid}}))))
 
-    def _patch(self, **changes: Any) -> Step[None]:
+    def _put_status(self, **changes: Any) -> Request:
+        # A patch would drop the nulls in a driver's configuration.
+        status = verbatim(self._fields.get("status", b"{}"), dict[str, msgspec.Raw]) | changes
+        return Request("PUT", f"{self._path}/status", wire.encode({**self._fields, "status": status}))
+
+    def _patch(self, **changes: Any) -> Request:
         patch = {"metadata": {"resourceVersion": self.meta.resource_version, **changes}}
-        accepted((yield Request("PATCH", self._path, wire.encode(patch), MERGE_PATCH)))
+        return Request("PATCH", self._path, wire.encode(patch), MERGE_PATCH)
+
+    def _write(self, request: Request, field: tuple[int, int], values: Iterable[bytes]) -> Step[bytes]:
+        """Makes the request, or else the same change in protobuf.
+
+        The server stores a driver's configuration as it was sent, with any spaces, and then forbids a change of any
+        byte. Its own JSON has no spaces, so it refuses every write in JSON to such a spec or allocation.
+        """
+        response = yield request
+        if response.status == 422:
+            stored = accepted((yield Request("GET", self._path, accept=protobuf.TYPE)))
+            as_read = protobuf.replaced(stored, _VERSION, [self.meta.resource_version.encode()])
+            response = yield Request("PUT", request.path, protobuf.replaced(as_read, field, values), protobuf.TYPE)
+        return accepted(response)
 
 
 def read(target: Ref) -> Step[LiveClaim]:
@@ -97,10 +128,13 @@ def protect(target: Ref) -> Step[LiveClaim]:
     """Adds the finalizer, unless the claim is terminating. The answer saves reading it."""
     patch = wire.encode({"metadata": {"uid": target.uid, "finalizers": [FINALIZER]}})
     response = yield Request("PATCH", _path(target.namespace, target.name), patch, STRATEGIC_PATCH)
-    # That is the answer to another UID, and to a new finalizer on what is terminating.
-    if response.status in (409, 422) and (claim := (yield from read(target))).meta.deletion_timestamp:
+    if response.status not in (409, 422):
+        return LiveClaim(accepted(response))
+    # It is a namesake, or terminating, or has configuration that such a patch would spell differently.
+    claim = yield from read(target)
+    if claim.meta.deletion_timestamp or FINALIZER in claim.finalizers:
         return claim
-    return LiveClaim(accepted(response))
+    return LiveClaim((yield from claim.set_finalizers([*claim.finalizers, FINALIZER])))
 
 
 def create(target: Ref, pod: Ref, spec: dict[str, Any]) -> Step[LiveClaim]:
