@@ -122,7 +122,7 @@ def test_a_call_that_dies_at_any_step_can_be_repeated_or_undone(cluster, attempt
     def named():
         return cluster.get("Pod", "p")["status"].get("extendedResourceClaimStatus", {}).get("resourceClaimName")
 
-    for step, (first, then) in itertools.product(range(1, 6), ((True, False), (False, True), (True, True))):
+    for step, (first, then) in itertools.product(range(1, 6), ((False, True), (True, True), (True, False))):
         for do, undo in ((reserve, release), (make, unmake)):
             assert attempt(undo if first else do) == DONE
             attempt(do if first else undo, dies_at=step)
@@ -166,6 +166,8 @@ def test_what_is_not_ours_to_change_is_left_alone(cluster, attempt):
 
     lost = overtaken("lost", lambda name: allocate(cluster, name, d.result("gpu-1"), consumers=[other]))
     assert attempt(ReleaseClaim(lost, pod)) == DONE and state(cluster, "lost") == (True, ["gpu-1"], ["other"])
+    unused = overtaken("unused", lambda name: allocate(cluster, name, d.result("gpu-3")))
+    assert attempt(ReleaseClaim(unused, pod)) == DONE and state(cluster, "unused") == (True, ["gpu-3"], [])
     overtaken("deleted", lambda name: cluster.delete("ResourceClaim", name))
     assert not cluster.get("ResourceClaim", "deleted")
 

@@ -144,13 +144,14 @@ def _release(effect: ReleaseClaim) -> Step[None]:
     if not (effect.target.uid or is_extended):
         return
     others = [each for each in claim.status.reserved_for if each.uid != effect.pod.uid]
-    if not others:
-        if claim.status.allocation:
-            claim = yield from claim.deallocate()
+    is_consumer = len(others) < len(claim.status.reserved_for)
+    if claim.status.allocation and not others and (is_consumer or is_extended):
+        claim = yield from claim.deallocate()
+    if not claim.status.allocation:
         yield from claim.unprotect()
         if is_extended:
             yield from claim.delete()
-    elif len(others) < len(claim.status.reserved_for):
+    elif is_consumer:
         yield from claim.set_consumers(others)
     else:
         yield from claim.outdate()
