@@ -2,44 +2,22 @@
 
 import re
 from collections.abc import Mapping
-from fractions import Fraction
 
-from pgsched.model.caching import bounded_cache
-from pgsched.model.resources import CPU, INT64_MAX, SIZES, Resources
+from pgsched.model.quantities import MAX_LENGTH, NANO, NUMBER
+from pgsched.model.quantities import nanos as nanos
+from pgsched.model.resources import CPU, INT64_MAX, Resources
 
 Quantity = str | int | float
 
-_NANO = 10**9
-_NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)"
-_QUANTITY = re.compile(rf"([+-]?{_NUMBER})(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?")
-_FRACTIONS = {letter: Fraction(1, 1000**power) for power, letter in enumerate("mun", 1)}
-_MAX_LENGTH = 256
 _UNITS_S = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_DURATION_PART = re.compile(rf"({_NUMBER})({'|'.join(_UNITS_S)})")
-_MAX_DURATION_S = INT64_MAX / _NANO
+_DURATION_PART = re.compile(rf"({NUMBER})({'|'.join(_UNITS_S)})")
+_MAX_DURATION_S = INT64_MAX / NANO
 _TRUTHS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
-
-
-@bounded_cache
-def nanos(quantity: Quantity) -> int:
-    """Billionths, which is all the precision that Kubernetes keeps, so sums of these are exact. Raises ValueError."""
-    text = str(quantity).strip()
-    found = _QUANTITY.fullmatch(text) if len(text) <= _MAX_LENGTH else None
-    if not found:
-        raise ValueError(f"{text[:40]!r} is not a quantity, such as 500m, 2 or 4Gi")
-    number, suffix, exponent = found.groups()
-    value = Fraction(number) * _NANO
-    if suffix:
-        value *= SIZES.get(suffix) or _FRACTIONS[suffix]
-    elif exponent:
-        # Past this, any number is clamped or rounds to one billionth anyway.
-        value *= Fraction(10) ** max(-2 * _MAX_LENGTH, min(int(exponent), 2 * _MAX_LENGTH))
-    return -(-value.numerator // value.denominator)
 
 
 def rounded(resource: str, amount_nanos: int) -> int:
     """Up to millicores or whole units, and into the range from 0 to the largest int64."""
-    return max(0, min(-(-amount_nanos // (1_000_000 if resource == CPU else _NANO)), INT64_MAX))
+    return max(0, min(-(-amount_nanos // (1_000_000 if resource == CPU else NANO)), INT64_MAX))
 
 
 def amount(resource: str, quantity: Quantity) -> int:
@@ -55,8 +33,8 @@ def resources(quantities: Mapping[str, Quantity] | None, *, keep_zeros: bool = F
 def duration_s(text: str) -> float:
     """A Go duration such as 1h30m, or a number of seconds. Raises ValueError, also for a negative one."""
     text = text.strip().removeprefix("+")
-    if len(text) <= _MAX_LENGTH:
-        parts = [(text, "s")] if re.fullmatch(_NUMBER, text) else _DURATION_PART.findall(text)
+    if len(text) <= MAX_LENGTH:
+        parts = [(text, "s")] if re.fullmatch(NUMBER, text) else _DURATION_PART.findall(text)
         seconds = sum(float(number) * _UNITS_S[unit] for number, unit in parts)
         if parts and "".join(map("".join, parts)) in (text, f"{text}s") and seconds <= _MAX_DURATION_S:
             return seconds
