@@ -103,7 +103,8 @@ class Search:
 
     def _solve(self, candidates: Candidates) -> tuple[Pick, ...] | None:
         self._spend(sum(map(len, candidates.values())), depth=sum(option.count for option in candidates))
-        if len(candidates) > 1 and (refusal := self._excess(candidates)):
+        needs = [(option, devices, option.count) for option, devices in candidates.items()]
+        if len(needs) > 1 and (refusal := self._excess(needs)):
             self._refuse(refusal)
             return None
         self._candidates = candidates
@@ -115,25 +116,28 @@ class Search:
             while self._stock.picks:
                 self._stock.put_back()
 
-    def _excess(self, candidates: Candidates) -> Refusal | None:
-        """Whether the totals alone rule it out, which a search would be slowest to find."""
+    def _excess(self, needs: list[tuple[Option, list[int], int]]) -> Refusal | None:
+        """Whether the totals alone rule out so many more of these devices, which a search is slowest to find."""
         slots, names = self._problem.slots, self._problem.counters
         in_claim, needed = Counter[int](), Counter[str]()
         devices, counters, count = set[int](), set[tuple[int, int]](), 0
-        for option, free in candidates.items():
-            in_claim[option.claim] += option.count
+        for option, free, missing in needs:
+            if len(free) < missing:
+                return option.refused(TAKEN)
+            in_claim[option.claim] += missing
             if in_claim[option.claim] > MOST_DEVICES:
                 return option.refused(TOO_MANY)
             if option.alternative.admin_access or any(slots[device].shareable for device in free):
                 continue
             devices.update(free)
-            if (count := count + option.count) > len(devices):
+            if (count := count + missing) > len(devices):
                 return option.refused(TAKEN)
-            if not all(slots[device].draws for device in free):
+            if not (free and all(slots[device].draws for device in free)):
                 continue
+            self._spend(len(free))
             draws = [{names[slots[d].group][at][0]: amount for at, amount in slots[d].draws} for d in free]
             counters.update((slots[d].group, at) for d in free for at, _ in slots[d].draws)
-            needed.update({name: option.count * min(each.get(name, 0) for each in draws) for name in draws[0]})
+            needed.update({name: missing * min(each.get(name, 0) for each in draws) for name in draws[0]})
             left = Counter[str]()
             for group, at in counters:
                 left[names[group][at][0]] += self._stock.left[group][at]
@@ -156,7 +160,17 @@ class Search:
                 return True
             self._stock.put_back()
             devices = self._unlike_first(devices)
+            if len(devices) >= missing and self._hopeless(position, devices, missing):
+                break
         return False
+
+    def _hopeless(self, position: int, devices: list[int], missing: int) -> bool:
+        """Looking ahead is dear, so it is done only on the way back from a dead end, to reach its cause quickly."""
+        later = [
+            (option, self._unhindered(option, self._candidates[option], option.count), option.count)
+            for option in self._options[position + 1 :]
+        ]
+        return bool(later and self._excess([(self._options[position], devices, missing), *later]))
 
     def _unhindered(self, option: Option, devices: list[int], missing: int) -> list[int]:
         self._spend(len(devices))
