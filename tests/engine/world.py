@@ -228,10 +228,11 @@ class World:
             self.refuse(effect, "the pod is gone, going or bound elsewhere")
             return
         self.put(replace(found, node=effect.node, phase="Running", ready=True, started_at=self.now, version=""))
-        if host := self.get(Node, effect.node):
-            there = self.model.nodes.tasks[self.model.nodes.row_of[effect.node]].values()
+        if self.get(Node, effect.node):
+            row = self.model.nodes.row_of[effect.node]
+            host, there = self.model.nodes.facts[row], self.model.nodes.tasks[row].values()
             used = total_of(task.pod.requests for task in there if task.pod.node)
-            for name in found.requests:
+            for name in self.model.tasks[found.key].pod.requests:
                 assert used[name] <= host.allocatable.get(name, 0), f"{effect.target.name} overfills {effect.node}"
 
     def _terminate(self, effect):

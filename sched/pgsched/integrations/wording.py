@@ -66,6 +66,8 @@ CAUSES: dict[str, str] = {
     "vgpu_cores": "node(s) had too few vGPU cards with {}",
     "vgpu_slots": "node(s) had too few vGPU cards that take another container",
     "vgpu_apart": "node(s) had too few vGPU cards without a pod of the same PodGroup",
+    "claim_elsewhere": "resourceclaim not available on the node ({})",
+    "device_limit": "node(s) would give the pod more devices than queue {} may have",
 }
 """By a cause's code; `{}` is its subject. Where kube-scheduler has a phrase, tools match on it, so it is the same."""
 

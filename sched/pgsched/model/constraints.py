@@ -123,5 +123,14 @@ class Constraints(Value, frozen=True, cache_hash=True):
     """From its `ExtraRequests`. A stored pod never has it."""
     cards: CardNeeds | None = None
 
+    @property
+    def needs_particular_parts(self) -> bool:
+        """Whether two nodes with the same amounts free may differ for it."""
+        return bool(self.exclusive_cpus or self.device_needs)
+
+    @property
+    def shares_a_claim(self) -> bool:
+        return self.device_needs is not None and any(need.key for need in self.device_needs.claims)
+
 
 UNCONSTRAINED = Constraints()

@@ -105,6 +105,11 @@ class Promise(Value, frozen=True):
         """Whether the pod is held until its allocators let it bind, as when the API server must show it first."""
         return bool(self.volumes or self.claims or self.cards)
 
+    @property
+    def is_prompt(self) -> bool:
+        """Whether that takes no more than pgsched's own writes, as a rule."""
+        return bool(self.claims) and not self.volumes
+
 
 class Choice(Value, frozen=True):
     """Why a node won."""

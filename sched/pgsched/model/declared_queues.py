@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from pgsched.model.cluster import Index, Model
 from pgsched.model.config import Config
+from pgsched.model.extras import ResourceAlias
 from pgsched.model.groups import DEFAULT_QUEUE, QueueObject
 from pgsched.model.objects import Namespace
 from pgsched.model.queue_specs import MAX_DEPTH, ROOT, QueueSpec, below, tighter
@@ -18,7 +19,7 @@ from pgsched.model.waits import Code, Wait
 
 
 class Declared(Index):
-    kinds = (Config, QueueObject, Namespace)
+    kinds = (Config, QueueObject, Namespace, ResourceAlias)
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
@@ -62,7 +63,7 @@ def declared(model: Model) -> Declared:
     return index
 
 
-def _shaping(record: Config | QueueObject | Namespace | None) -> object:
+def _shaping(record: Config | QueueObject | Namespace | ResourceAlias | None) -> object:
     """The part of a record that shapes the tree."""
     if isinstance(record, QueueObject):
         return record.spec, record.parent, record.invalid

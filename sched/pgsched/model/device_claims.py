@@ -70,8 +70,6 @@ class ClaimPromise(Value, frozen=True):
     reach: Reach = None
     uuids: tuple[str, ...] = ()
     """Each device's `uuid` attribute, for the record. Empty if none has one."""
-    sent: bool = True
-    """False while another claim still lists one of the devices, so that nothing may be written yet."""
 
 
 class ClaimEffect(Effect, frozen=True):

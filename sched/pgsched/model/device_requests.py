@@ -66,3 +66,5 @@ class DeviceNeeds(Value, frozen=True, cache_hash=True):
     extended: tuple[ExtendedNeed, ...] = ()
     obstacle: tuple[str, str] | None = None
     """The entry whose claim cannot be used, and why."""
+    counted: tuple[tuple[str, int], ...] = ()
+    """The amounts that the pod's requests have for its claims."""

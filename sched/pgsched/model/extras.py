@@ -36,3 +36,9 @@ class ExtraAllocatable(Record, frozen=True):
     def added_to(self, node: Node) -> Node:
         allocatable = total_of((node.allocatable, self.allocatable))
         return replace(node, allocatable=node.allocatable | allocatable, counted_elsewhere=self.counted_elsewhere)
+
+
+class ResourceAlias(Record, frozen=True):
+    """By a name that a queue's settings may use for a resource."""
+
+    resource: str

@@ -72,7 +72,7 @@ def written(resource: str, value: int) -> str:
     if resource == CPU:
         return f"{value}m" if value % 1000 else str(value // 1000)
     forms = [str(value)]
-    if value and (resource.endswith(("memory", "storage")) or resource.startswith("hugepages-")):
+    if value and (resource.endswith(("memory", "storage")) or resource.startswith(("hugepages-", "memory."))):
         forms += [f"{value // size}{suffix}" for suffix, size in SIZES.items() if value % size == 0]
     return min(forms, key=len)
 

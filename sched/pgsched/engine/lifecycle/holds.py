@@ -19,6 +19,9 @@ from pgsched.model.pods import Pod
 from pgsched.model.tasks import Status, Task
 from pgsched.model.waits import Code, Wait
 
+_PROMPT_S = 10
+"""How long a hold that should be over in a moment goes unreported."""
+
 
 def settle_holds(session: Session, app: App) -> None:
     """Bind the app's held tasks that are ready, release those that never will be, and say why the others wait."""
@@ -59,7 +62,10 @@ def settle_holds(session: Session, app: App) -> None:
         session.revisit_on((Node, allocation.node), app)
         if wait:
             session.wake_at(allocation.held_until, app)
-        if not (wait and wait.code is Code.VICTIMS_LEAVING and _awaits_only_our_own(session, task)):
+        is_prompt = allocation.promise and allocation.promise.is_prompt and not allocation.after
+        if is_prompt and session.now < allocation.decided_at + _PROMPT_S:
+            session.wake_at(allocation.decided_at + _PROMPT_S, app)
+        elif not (wait and wait.code is Code.VICTIMS_LEAVING and _awaits_only_our_own(session, task)):
             tell(session, task, step or Wait(Code.GANG_HELD, allocation.node))
 
 

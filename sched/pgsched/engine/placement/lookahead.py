@@ -26,8 +26,8 @@ class Lookahead:
         self._free = free_amounts(self._nodes, {name for task in samples for name in task.shape.requests}, leaving)
         self._keys = {term.topology_key for task in samples for term in pod_terms(task.shape.constraints)}
         self._keys |= {request.topology.key for task in samples for request in topology_requests(task)}
-        # Nodes also differ in their victims, volumes and NUMA cells, and in what other packages' plugins know.
-        hidden = any(task.pod.claims or task.shape.constraints.exclusive_cpus for task in samples)
+        # Nodes also differ in their victims, volumes, devices and NUMA cells, and in what other packages' plugins know.
+        hidden = any(task.pod.claims or task.shape.constraints.needs_particular_parts for task in samples)
         if leaving or hidden or session.hooks.has_external:
             self._keys = {NODE_NAME}
 

@@ -83,7 +83,8 @@ def depends_on_choices(everyone: Sequence[Peers]) -> bool:
     if len(everyone) != 1:
         return bool(everyone)
     (only,) = everyone
-    return only.left > 1 and (bool(only.constraints.near or only.next.pod.claims) or _rules_on(only.constraints) > 1)
+    is_tied = only.constraints.near or only.next.pod.claims or only.constraints.shares_a_claim
+    return only.left > 1 and (bool(is_tied) or _rules_on(only.constraints) > 1)
 
 
 def reads_labels(session: Session, task: Task) -> bool:

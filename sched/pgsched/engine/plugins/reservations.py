@@ -134,8 +134,8 @@ class Reservations(Plugin):
     def _quota_taken(self, reserved: ReservedRoom, task: Task) -> Wait | None:
         """The room would be of no use if the holder's queue had meanwhile filled its maximum elsewhere."""
         app, holder = task.app, reserved.need.app
-        assert app.queue and holder.queue
-        if not any(queue.spec.maximum or queue.spec.limits for queue in holder.queue.lineage):
+        # Holds are checked before reservations are reviewed, so the holder may have gone.
+        if not (holder.queue and any(queue.spec.maximum or queue.spec.limits for queue in holder.queue.lineage)):
             return None
         asked = {name: amount + reserved.quota.get(name, 0) for name, amount in task.shape.requests.items()}
         wait = self.session.hooks.allocatable(holder, asked)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from pgsched.engine.framework.session import Session
 from pgsched.model.cluster import QUOTA, Model
 from pgsched.model.decisions import QueueRow
 from pgsched.model.declared_queues import declared, sets_limits, with_object
+from pgsched.model.extras import ResourceAlias
 from pgsched.model.objects import Namespace
 from pgsched.model.queue_specs import ROOT, Limit, QueueSpec, parent_of
+from pgsched.model.resources import Resources
 
 
 def ensure(session: Session, path: str, *, dynamic: bool = False, namespace: str = "") -> None:
@@ -32,10 +36,31 @@ def ensure(session: Session, path: str, *, dynamic: bool = False, namespace: str
 
 
 def put_queue(session: Session, spec: QueueSpec) -> None:
-    row = QueueRow(spec.path, spec)
+    row = QueueRow(spec.path, _without_aliases(session.model, spec))
     if session.model.all(QueueRow).get(spec.path) != row:
         session.put(row)
         session.model.signal((QUOTA, spec.path))
+
+
+def _without_aliases(model: Model, spec: QueueSpec) -> QueueSpec:
+    """Of two names for one resource, the tighter limit and the larger share hold."""
+    if not (aliases := model.all(ResourceAlias)):
+        return spec
+
+    def renamed(amounts: Resources, pick: Callable[[int, int], int]) -> Resources:
+        found: Resources = {}
+        for name, amount in amounts.items():
+            resource = aliases[name].resource if name in aliases else name
+            found[resource] = pick(amount, found.get(resource, amount))
+        return found
+
+    return replace(
+        spec,
+        maximum=renamed(spec.maximum, min),
+        guaranteed=renamed(spec.guaranteed, max),
+        deserved=renamed(spec.deserved, max),
+        limits=tuple(replace(each, maximum=renamed(each.maximum, min)) for each in spec.limits),
+    )
 
 
 def composed(model: Model, old: QueueSpec) -> QueueSpec:

@@ -13,7 +13,7 @@ from pgsched.engine.allocators.devices.pools import PoolDevice
 from pgsched.engine.allocators.devices.problem import Specs
 from pgsched.engine.allocators.devices.report import Report, Reporter
 from pgsched.engine.allocators.devices.selectors import Selectors
-from pgsched.engine.allocators.devices.solution import Solution, solutions
+from pgsched.engine.allocators.devices.solution import Solution, solutions, uuids_of
 from pgsched.engine.allocators.devices.supply import Supply, supply_of
 from pgsched.engine.plugin import Ruling
 from pgsched.model.cluster import Index, Model
@@ -124,6 +124,13 @@ class Matcher(Index):
             if all(map(entry.untolerated, tolerations)):
                 return False
         return True
+
+    def uuids(self, devices: Allocated) -> tuple[str, ...]:
+        self._refresh()
+        pools = (self._inventory.pools.get((each.driver, each.pool)) for each in devices)
+        return uuids_of(
+            [pool.devices.get(each.device) if pool else None for pool, each in zip(pools, devices, strict=True)]
+        )
 
     def supply(self, row: int) -> dict[str, Supply]:
         """For the classes of which the node has devices. Tainted ones count, and so do those of unusable pools."""

@@ -30,9 +30,8 @@ def solutions(answer: Answer, views: Sequence[PoolView], node: str) -> tuple[Sol
     for claim, takings in enumerate(answer.takings):
         picks = [(option, index) for option, index in answer.picks if option.claim == claim]
         entries = [devices[index] for _, index in picks]
-        uuids = tuple(map(_uuid, entries))
         allocated = tuple(_allocated(option, index, devices[index]) for option, index in picks)
-        found.append(Solution(allocated, _reach(entries, node), uuids if any(uuids) else (), takings))
+        found.append(Solution(allocated, _reach(entries, node), uuids_of(entries), takings))
     return tuple(found)
 
 
@@ -46,6 +45,11 @@ def _allocated(option: Option, index: int, entry: PoolDevice) -> AllocatedDevice
         device.binding_conditions,
         device.failure_conditions,
     )
+
+
+def uuids_of(entries: Sequence[PoolDevice | None]) -> tuple[str, ...]:
+    uuids = tuple(_uuid(entry) if entry else "" for entry in entries)
+    return uuids if any(uuids) else ()
 
 
 def _uuid(entry: PoolDevice) -> str:

@@ -21,6 +21,7 @@ class Supply(NamedTuple):
     """The devices that are not local to the node, so that others may reach them too."""
     shareable: frozenset[str]
     """The capacities of the devices that allow several allocations."""
+    devices: int
 
 
 def supply_of(selected: Sequence[tuple[PoolView, int]], pod_slots: int) -> Supply:
@@ -32,6 +33,7 @@ def supply_of(selected: Sequence[tuple[PoolView, int]], pod_slots: int) -> Suppl
         tuple(sorted(total_of(capacity for _, capacity in bounds).items())),
         frozenset(each.id for each in devices if not each.node),
         frozenset(name for each in devices if each.device.shareable for name, _ in each.device.capacity),
+        len(devices),
     )
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
+from pgsched.engine.allocators.reach import outside_zones, within
 from pgsched.engine.allocators.volumes import claims, holds, sharing
 from pgsched.engine.allocators.volumes.first_consumer import Unbound
 from pgsched.engine.allocators.volumes.mounts import SLOTS
-from pgsched.engine.allocators.volumes.reach import outside_zones, within
 from pgsched.engine.framework.allocator import Allocator
 from pgsched.engine.plugin import Ruling
 from pgsched.model.apps import App

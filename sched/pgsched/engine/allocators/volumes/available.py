@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from pgsched.engine.allocators.reach import rows_within
 from pgsched.engine.allocators.row_tables import RowTables
-from pgsched.engine.allocators.volumes.reach import rows_within
 from pgsched.model.cluster import Index, Model
 from pgsched.model.decisions import Allocation, VolumePromise
 from pgsched.model.multimap import Multimap

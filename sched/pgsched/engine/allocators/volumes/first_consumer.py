@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pgsched.engine.allocators.reach import only, within
 from pgsched.engine.allocators.volumes.available import AvailableVolumes
-from pgsched.engine.allocators.volumes.reach import only, within
 from pgsched.engine.plugin import Ruling
 from pgsched.model.cluster import Model
 from pgsched.model.decisions import VolumePromise

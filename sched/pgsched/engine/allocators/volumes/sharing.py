@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from pgsched.engine.allocators.reach import only
 from pgsched.engine.allocators.volumes.mounts import SLOTS, Mounts, Slot
-from pgsched.engine.allocators.volumes.reach import only
 from pgsched.engine.plugin import Ruling
 from pgsched.model.cluster import ROOM, Model
 from pgsched.model.tasks import Task

@@ -1,11 +1,11 @@
-"""Which nodes can reach some storage.
+"""Which nodes can reach some storage or devices.
 
 Local volumes bring a selector for every node, so the cost of one follows the nodes that it names, not all nodes.
 """
 
 import numpy as np
 
-from pgsched.model.constraints import Requirement, Selector, matches
+from pgsched.model.constraints import Requirement, Selector
 from pgsched.model.nodes import Mask, Nodes, Rows
 from pgsched.model.volumes import ZONE_LABELS, Reach
 
@@ -52,15 +52,16 @@ def _matching(nodes: Nodes, term: Selector) -> list[int]:
         if each.operator == "In"
     ]
     candidates = min(listed, key=len) if listed else range(nodes.size)
-    return [row for row in candidates if (node := nodes.facts[row]) and matches(term, node.labels)]
+    found = ((row, nodes.facts[row]) for row in candidates)
+    return [row for row, node in found if node and all(each.accepts(node.label(each.key)) for each in term)]
 
 
 def _rows_by_value(nodes: Nodes, key: str) -> dict[str, list[int]]:
     def collect() -> dict[str, list[int]]:
         rows: dict[str, list[int]] = {}
         for row, node in enumerate(nodes.facts):
-            if node and key in node.labels:
-                rows.setdefault(node.labels[key], []).append(row)
+            if node and (value := node.label(key)) is not None:
+                rows.setdefault(value, []).append(row)
         return rows
 
     return nodes.cached(("rows by value", key), collect)

@@ -1,0 +1,106 @@
+"""Works out each node's `ExtraAllocatable` from the devices that it reaches."""
+
+from typing import Any
+
+from pgsched.engine.allocators.devices.charges import Charges, dimension_of
+from pgsched.engine.allocators.devices.matcher import Matcher, Supply
+from pgsched.engine.allocators.devices.pools import DeviceId
+from pgsched.engine.framework.session import Session
+from pgsched.model.cluster import Index, Model
+from pgsched.model.devices import CLASS_PREFIX, IMPLICIT_PREFIX, DeviceClass
+from pgsched.model.extras import ExtraAllocatable, ResourceAlias
+from pgsched.model.nodes import Node
+from pgsched.model.resources import Resources, add, less
+
+
+class DeviceNodes(Index):
+    kinds = (Node, DeviceClass, ExtraAllocatable)
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self._matcher, self._charges = model.index(Matcher), model.index(Charges)
+        self._supplies: dict[str, dict[str, Supply]] = {}
+        self._stale: set[str] = set()
+        self._classes_changed = True
+
+    def record_changed(self, old: Any, new: Any) -> None:
+        if isinstance(old or new, DeviceClass):
+            self._classes_changed = True
+        elif isinstance(old or new, Node) or (new and new.key not in self._supplies):
+            self._stale.add((old or new).key)
+
+    def catch_up(self, session: Session) -> bool:
+        """Returns whether devices count under other names now."""
+        model, nodes = self.model, self.model.all(Node)
+        changed, renamed = self._matcher.take_changed(), self._classes_changed
+        stale = changed | self._stale | (nodes.keys() if renamed else set())
+        if not (stale or renamed):
+            return False
+        self._stale, self._classes_changed = set(), False
+        for name in stale:
+            self._supplies.pop(name, None)
+            if name in nodes and (supplies := self._matcher.supply(model.nodes.row_of[name])):
+                self._supplies[name] = supplies
+        dimensions, sharing = self._survey()
+        if dimensions != self._charges.dimensions:
+            self._charges.dimensions, renamed = dimensions, True
+        seen: dict[str, set[DeviceId]] = {}
+        for name in sorted(stale | sharing | (self._supplies.keys() if renamed else set())):
+            _store(session, ExtraAllocatable, name, self._extra(name, seen))
+        if renamed:
+            self._alias(session)
+        if changed or renamed:  # A device may suit other claims now, though the amounts are the same.
+            model.nodes.outdate()
+            for topic in (Node, *((Node, name) for name in sorted(changed))):
+                model.signal(topic)
+        return renamed
+
+    def _survey(self) -> tuple[dict[str, frozenset[str]], set[str]]:
+        """The dimensions that are given out in shares, and the nodes that reach a device which others do too."""
+        dimensions: dict[str, frozenset[str]] = {}
+        sharing = set()
+        for name, supplies in self._supplies.items():
+            for device_class, supply in supplies.items():
+                if supply.shareable:
+                    known = dimensions.get(device_class, frozenset())
+                    dimensions[device_class] = known.union(map(dimension_of, supply.shareable))
+                if supply.shared:
+                    sharing.add(name)
+        return dimensions, sharing
+
+    def _extra(self, name: str, seen: dict[str, set[DeviceId]]) -> ExtraAllocatable | None:
+        """`seen` has the devices of each class that earlier nodes have added to the cluster's size."""
+        if name not in self._supplies:
+            return None
+        node = self.model.all(Node)[name]
+        offered: Resources = {}
+        elsewhere: Resources = {}
+        for device_class, supply in self._supplies[name].items():
+            add(offered, amounts := self._charges.of_supply(device_class, supply))
+            if supply.shared and node.ready and node.selected:
+                counted = seen.setdefault(device_class, set())
+                again = len(supply.shared & counted)
+                add(elsewhere, {each: amount * again // supply.devices for each, amount in amounts.items()})
+                counted |= supply.shared
+        # Where a device plugin offers the same resource, both are taken to speak of the same devices.
+        more = less(offered, node.allocatable)
+        elsewhere = {each: min(amount, more[each]) for each, amount in elsewhere.items() if each in more}
+        return ExtraAllocatable(name, more, elsewhere) if more else None
+
+    def _alias(self, session: Session) -> None:
+        aliases = {
+            alias: resource
+            for name in self.model.all(DeviceClass)
+            for alias in (CLASS_PREFIX + name, IMPLICIT_PREFIX + name)
+            if (resource := self._charges.resource(name)) != alias
+        }
+        for alias in sorted(aliases.keys() | self.model.all(ResourceAlias).keys()):
+            _store(session, ResourceAlias, alias, ResourceAlias(alias, aliases[alias]) if alias in aliases else None)
+
+
+def _store(session: Session, kind: type[Any], key: str, new: ExtraAllocatable | ResourceAlias | None) -> None:
+    if new != session.model.all(kind).get(key):
+        if new:
+            session.put(new)
+        else:
+            session.drop(kind, key)
