@@ -84,7 +84,7 @@ def test_a_waiting_pod_says_why_and_goes_on_when_something_helps(cluster, schedu
     )
     scheduler()
     assert waits(cluster, "low") == "no nodes available to schedule pods."
-    assert "spec.resourceClaims" in waits(cluster, "devices", "Unsupported")
+    assert 'could not find resourceclaim "gpu"' in waits(cluster, "devices")
 
     cluster.create(k.node("n", 4))
     full = "0/1 nodes are available: 1 Insufficient cpu."

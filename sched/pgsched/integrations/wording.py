@@ -48,6 +48,7 @@ CAUSES: dict[str, str] = {
     "claim_in_use": "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode "
     "already in-use by another pod",
     "numa": "node(s) couldn't satisfy the pod's NUMA policy",
+    "devices_unknown": "node(s) would need a claim, and pgsched cannot list {}",
     "device_no_match": "cannot allocate all claims (no device matches request {})",
     "device_too_few": "cannot allocate all claims (too few devices match request {})",
     "device_too_many": "cannot allocate all claims (request {} takes its claim past 32 devices)",

@@ -14,8 +14,9 @@ _GANG_MARKS = frozenset(
 
 
 def device(spec: wire.PodSpec) -> str:
-    if spec.resource_claims:
-        return "dynamic resource allocation (spec.resourceClaims)"
+    for entry in spec.resource_claims:
+        if not (entry.resource_claim_name or entry.resource_claim_template_name):
+            return "an entry of spec.resourceClaims that names neither a claim nor a template"
     for container in spec.init_containers + spec.containers:
         for resource in container.resources.limits:
             if resource.startswith("volcano.sh/gpu-"):

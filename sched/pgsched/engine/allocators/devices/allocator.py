@@ -26,7 +26,7 @@ from pgsched.model.cluster import Model
 from pgsched.model.decisions import Promise
 from pgsched.model.device_claims import MOST_CONSUMERS, ClaimPromise, DeviceClaim, ReserveClaim
 from pgsched.model.device_requests import ClaimNeed, DeviceNeeds
-from pgsched.model.devices import DeviceClass
+from pgsched.model.devices import DeviceClass, DevicesUnknown
 from pgsched.model.effects import Refusal
 from pgsched.model.extras import ExtraAllocatable, ExtraRequests, ResourceAlias
 from pgsched.model.nodes import Mask, Scores
@@ -70,6 +70,9 @@ class Devices(Allocator):
         model, needs = self.model, task.shape.constraints.device_needs
         if needs is None:
             return None
+        self.session.retry_on(DevicesUnknown)
+        if task.pod.resource_claims and (unknown := model.all(DevicesUnknown)):
+            return Wait(Code.DEVICE_CLAIM, detail=f"cannot allocate all claims: {unknown[min(unknown)].reason}")
         if needs.obstacle:
             return Wait(Code.DEVICE_CLAIM, *needs.obstacle)
         if leftovers := model.index(ClaimWrites).leftovers(task):
@@ -180,6 +183,8 @@ class Devices(Allocator):
         for each in needs.extended:  # The node's amount also has the devices that only claims can ask for.
             offered = kubelet_offers(model, each.resource)
             short = (offered > 0) & (offered - nodes.used[each.resource] < float(each.count))
+            if model.all(DevicesUnknown):
+                yield Ruling("devices_unknown", offered == 0, min(model.all(DevicesUnknown)), (DevicesUnknown,))
             yield Ruling(INSUFFICIENT, short, each.resource, curable=True, personal=False)
         specs = self._open_specs(task, needs)
         self.session.retry_on(*shared)
