@@ -22,7 +22,7 @@ _FOR_CODES = {
     Code.GANG_HELD: _ROUTINE,
     Code.VOLUMES_BINDING: "Nothing, unless it lasts: then look at the claims' events and at their provisioner.",
     Code.VOLUME: "Put {subject} right: its events say more.",
-    Code.DEVICE_CLAIM: "Put right what is named above: {subject} is the entry in the pod's spec.resourceClaims.",
+    Code.DEVICE_CLAIM: "Nothing, unless it lasts: then put right the ResourceClaim, its template or its DeviceClass.",
     Code.DEVICES_BINDING: "Nothing, unless it lasts: then look at the devices' driver, and at any claims' status.",
     Code.BIND_REFUSED: "Remove whatever refuses the binding, such as an admission webhook. It is tried again.",
     Code.GATED: "Whoever set its scheduling gates must remove them.",

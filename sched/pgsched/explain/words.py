@@ -41,7 +41,9 @@ def listed(parts: Iterable[str], total: int = 0) -> str:
 
 
 def is_bytes(resource: str) -> bool:
-    return resource.endswith((MEMORY, "storage")) or resource.startswith("hugepages-")
+    """vGPU's memory is in MiB."""
+    named_so = resource.endswith((MEMORY, "storage")) or resource.startswith(("hugepages-", f"{MEMORY}."))
+    return named_so and not resource.endswith("vgpu-memory")
 
 
 def rough(resource: str, amount: float) -> str:

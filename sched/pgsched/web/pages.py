@@ -11,6 +11,7 @@ from starlette.routing import Route
 
 from pgsched.explain import lookup, nodes, queues, scheduler, timeline
 from pgsched.explain.advice.adviser import Adviser, for_pages
+from pgsched.explain.devices import node as node_devices
 from pgsched.explain.explanation import Kind
 from pgsched.explain.words import in_order
 from pgsched.model.owners import Owner
@@ -152,7 +153,8 @@ def _node(visit: Visit) -> Response:
         return _deleted_node(visit, name, deleted.at)
     past = events.latest(connection, events.Scope(visit.now - timedelta(1), node=name), PAGE_SIZE)
     paged = _sliced(visit, cluster.residents(connection, name))
-    return _show(visit, "node", use=use, paged=paged, happenings=timeline.folded(past))
+    devices = node_devices.uses(connection, name)
+    return _show(visit, "node", use=use, paged=paged, devices=devices, happenings=timeline.folded(past))
 
 
 def _deleted_node(visit: Visit, name: str, at: datetime) -> Response:

@@ -24,16 +24,18 @@ class Adviser:
         self._lock = threading.Lock()
 
     def advise(self, connection: Connection, told: Explanation, now: float) -> None:
-        """For a pod or an app that waits."""
+        """For a pod or an app that waits. What its claims find takes the engine too, and is told in any cluster."""
         # Loading the engine takes longer than all else that `why` does.
         from pgsched.explain.advice import stored
+        from pgsched.explain.devices import waiting
         from pgsched.store.reads import dump
 
         key, revision = (told.kind, told.uid), dump.revision(connection)
         with self._lock:
             kept = self._kept.pop(key, None)
             if not kept or now - kept.at >= self._keep_s * (10 if kept.revision == revision else 1):
-                kept = _Kept(revision, now, stored.sections(connection, told, now, self._steps, self._most_pods))
+                advice = stored.sections(connection, told, now, self._steps, self._most_pods)
+                kept = _Kept(revision, now, [*waiting.sections(connection, told), *advice])
             self._kept = dict([*self._kept.items(), (key, kept)][-_MOST_KEPT:])
         for section in kept.sections:
             told.add(section.title, *section.lines)

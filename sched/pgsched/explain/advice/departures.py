@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pgsched.engine.reservation.draining import Draining, allowed_nodes, rows_of
 from pgsched.engine.reservation.future_room import choose_room
 from pgsched.engine.reservation.needs import need_of, next_pod
+from pgsched.explain.advice import devices
 from pgsched.explain.advice.changes import Change
 from pgsched.explain.advice.trial import Draft, Trials
 from pgsched.explain.words import count, listed
@@ -34,7 +35,8 @@ def pods_ending(trials: Trials, wait: Wait) -> Change | None:
     else:
         blockers = list(_blockers(trials, draining))
         nodes = {task.pod.node for task in blockers}
-        others.sort(key=lambda task: task.pod.node not in nodes)
+        holders = devices.holders(trials)
+        others.sort(key=lambda task: (task not in holders, task.pod.node not in nodes))
         order, first = list(dict.fromkeys((*blockers, *others))), len(blockers) or 1
     pods = [task.pod for task in order]
 

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from pgsched.engine.framework.allocator import Allocator
 from pgsched.engine.placement.filters.node_traits import admits
+from pgsched.explain.advice import devices
 from pgsched.explain.advice.changes import Change
 from pgsched.explain.advice.trial import Draft, Trials
 from pgsched.explain.words import amounts, count, listed
@@ -28,19 +30,24 @@ def more_nodes(trials: Trials, wait: Wait, choice: int) -> Change | None:
     if choice >= max(len(kinds), 1):
         return None
     if kinds:
-        like, room = kinds[choice], kinds[choice].allocatable
-        what = f"like {like.key} ({amounts(_of_interest(room, pod))}), with its labels"
+        like, room = kinds[choice], _offered(trials, kinds[choice])
+        slices = devices.slices_of(trials.model, like.key)
+        what = f"like {like.key} ({amounts(_of_interest(room, pod))}), with its labels{' and devices' * bool(slices)}"
     else:
         like, what = _made_for(trials, pod), f"with {amounts(pod.requests) or 'room'} free"
         what += f", labelled {listed(f'{key}={value}' for key, value in like.labels.items())}" * bool(like.labels)
+        room, slices = like.allocatable, []
 
     def add(draft: Draft, number: int) -> None:
         for name in (f"{like.key}+{i}" for i in range(number)):
-            draft.put(replace(like, key=name, uid="", labels=like.labels | {HOSTNAME: name}))
+            cards = tuple(replace(card, uuid=f"{card.uuid}@{name}") for card in like.cards)
+            draft.put(replace(like, key=name, uid="", labels=like.labels | {HOSTNAME: name}, cards=cards))
+            for each in devices.copies(slices, name):
+                draft.put(each)
 
     most = min(max(len(trials.pods), len(trials.expected), 1) + trials.rivals, _MOST_NODES)
     lacking = max(wait.need - wait.have, 1)
-    each_holds = min(like.allocatable.get(name, 0) // amount for name, amount in pod.requests.items())
+    each_holds = min(room.get(name, 0) // amount for name, amount in pod.requests.items())
     first = min(-(-lacking // max(each_holds, 1)), most)
     return Change(("nodes", like.key, what), add, lambda number: f"add {count(number, 'node')} {what}", most, first)
 
@@ -96,15 +103,31 @@ def _kinds(trials: Trials, pod: Pod) -> list[Node]:
     open_first = sorted(
         (each for each in _nodes(trials) if each.ready and each.selected), key=lambda node: node.cordoned
     )
-    for node in (replace(_opened(each), cordoned=False) for each in open_first):
-        copy = replace(node, key="", labels=node.labels | {HOSTNAME: ""})
-        if admits(copy, pod.constraints) and not less(pod.requests, node.allocatable):
-            size = frozenset(_of_interest(node.allocatable, pod).items())
+    unfit = _never_serving(trials, pod)
+    for node in (replace(_opened(each), cordoned=False) for each in open_first if each.key not in unfit):
+        copy, room = replace(node, key="", labels=node.labels | {HOSTNAME: ""}), _offered(trials, node)
+        if admits(copy, pod.constraints) and not less(pod.requests, room):
+            size = frozenset(_of_interest(room, pod).items())
             samples.setdefault(size, node)
             sizes[size] += 1
     asked = list({frozenset(each.requests.items()): each.requests for each in trials.pods}.values())[:FEW_SHAPES]
     kinds = [samples[size] for size, _ in sizes.most_common()]
-    return sorted(kinds, key=lambda node: any(less(requests, node.allocatable) for requests in asked))
+    return sorted(kinds, key=lambda node: any(less(requests, _offered(trials, node)) for requests in asked))
+
+
+def _offered(trials: Trials, node: Node) -> Resources:
+    nodes = trials.model.nodes
+    return (nodes.facts[nodes.row_of[node.key]] or node).allocatable
+
+
+def _never_serving(trials: Trials, pod: Pod) -> set[str]:
+    """Nodes of one size may differ in what no amount shows, such as the model of their GPUs."""
+    if not (task := trials.model.tasks.get(pod.key)):
+        return set()
+    allocators = (each for each in trials.session().hooks.plugins.values() if isinstance(each, Allocator))
+    rulings = (ruling for each in allocators for ruling in each.fixed_predicate(task.shape))
+    names = trials.model.nodes.names
+    return {names[row] for ruling in rulings for row in (ruling.excluded & trials.model.nodes.present).nonzero()[0]}
 
 
 def _made_for(trials: Trials, pod: Pod) -> Node:

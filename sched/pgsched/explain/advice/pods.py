@@ -62,13 +62,15 @@ def smaller_pods(trials: Trials, wait: Wait) -> Change | None:
     short = [each.resource for each in wait.shortages] + [
         each.subject for each in wait.causes if each.code == INSUFFICIENT
     ]
-    if not (name := next((each for each in short if each != PODS), "")) or not trials.pods:
+    # What a claim adds is not the pod's to change.
+    own = [trials.model.all(Pod)[pod.key].requests for pod in trials.pods]
+    if not (name := next((each for each in short if each != PODS and any(each in its for its in own)), "")):
         return None
     nodes, size = trials.model.nodes, len(trials.pods)
     free = set((nodes.allocatable[name] - nodes.used[name])[nodes.usable].tolist())
     fitting = {amount // parts for amount in free for parts in range(1, min(size, _MOST_PER_NODE) + 1)}
     fitting |= {(each.limit - each.used) // parts for each in wait.shortages for parts in (size, wait.need or 1)}
-    asked = max(pod.requests.get(name, 0) for pod in trials.pods)
+    asked = max(its.get(name, 0) for its in own)
     if not (choices := sorted({_rounded(name, each) for each in fitting if 0 < each < asked}, reverse=True)):
         return None
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager
 from functools import partial
 
-from pgsched.explain.advice import departures, nodes, pods, preemption, queues
+from pgsched.explain.advice import departures, devices, nodes, pods, preemption, queues
 from pgsched.explain.advice.changes import Change
 from pgsched.explain.advice.search import Remedy, Search, Strategy
 from pgsched.explain.advice.trial import Draft, Outcome, OutOfSteps, Trials
@@ -80,6 +80,7 @@ def _strategies(trials: Trials, present: Outcome, found: Sized) -> Iterator[Stra
         yield or_queue(partial(_loosening, trials, cause))
     yield for_both(partial(pods.smaller_gang, trials))
     yield for_both(partial(pods.smaller_pods, trials))
+    yield for_both(partial(devices.fewer_devices, trials))
     yield or_queue(partial(nodes.more_nodes, trials, choice=1))
     if not found:
         yield or_queue(lambda wait: _loosening(trials, None, wait) or nodes.more_nodes(trials, wait, choice=0))

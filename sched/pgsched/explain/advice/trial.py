@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar, cast
 
 from msgspec.structs import replace
 
+from pgsched.engine.allocators.devices.writes import ClaimWrites
 from pgsched.engine.cycle import Engine
 from pgsched.engine.framework.headroom import BEHIND_OTHERS
 from pgsched.engine.framework.obstacles import task_obstacle
@@ -17,6 +18,8 @@ from pgsched.integrations.plugins import registry
 from pgsched.model.apps import App
 from pgsched.model.cluster import Model
 from pgsched.model.decisions import AppRow, Stamp, TaskRow
+from pgsched.model.devices import DeviceClass
+from pgsched.model.extras import ExtraRequests
 from pgsched.model.groups import Group
 from pgsched.model.history import Preemption
 from pgsched.model.nodes import Node
@@ -155,6 +158,8 @@ class Trials:
         self._steps_left -= engine.session.budget.spent + len(model.tasks) / _TASKS_PER_STEP + len(written)
         kept = [self._rows[each] for each in written if each in self._rows]
         model.apply(Changes(kept, [each for each in written if each not in self._rows]))
+        if model.all(DeviceClass):
+            model.index(ClaimWrites).start_afresh()  # The next trial must not wait for this one's writes.
         return outcome
 
     def _is_admitted(self) -> bool:
@@ -198,5 +203,5 @@ def _waits(task: Task) -> bool:
 def _rows_of(tasks: list[Task]) -> list[RecordId]:
     """With the apps of which nothing would be left."""
     apps = {task.app for task in tasks if not task.app.allocated}
-    rows: list[RecordId] = [(kind, task.uid) for task in tasks for kind in (Pod, TaskRow)]
+    rows: list[RecordId] = [(kind, task.uid) for task in tasks for kind in (Pod, TaskRow, ExtraRequests)]
     return rows + [(kind, app.key) for app in apps for kind in (AppRow, Group)]

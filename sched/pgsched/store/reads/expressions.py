@@ -32,9 +32,13 @@ from pgsched.store.reads import Query
 Expression = ColumnElement[Any]
 
 
+def listing(names: Iterable[str]) -> Expression:
+    return literal(list(names), ARRAY(Text))
+
+
 def among(column: Expression, names: Iterable[str]) -> Expression:
     """Unlike IN, it takes one parameter however many names there are."""
-    return column == any_(literal(list(names), ARRAY(Text)))
+    return column == any_(listing(names))
 
 
 def below(column: Expression, queue: str) -> Expression:

@@ -42,7 +42,15 @@ class ClaimWrites(Index):
         """By pod and claim, until when."""
         self._inherited: set[tuple[str, str]] = set()
         """The writes that an earlier leader may have asked for. They count as asked for, and are asked for again."""
-        for task in model.held.values():
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        """Know only what the rows tell, as a new leader does."""
+        for key, uids in [(key, list(its)) for key, its in self._holdings.unconfirmed.items()]:
+            for uid in uids:
+                self._holdings.stop_expecting(uid, key)
+        self._suspects, self._releasing, self._inherited = {}, Multimap(), set()
+        for task in self.model.held.values():
             for promise in promised(task.allocation):
                 if not self._is_reserved(task.uid, promise.claim) and self._may_write(promise):
                     self._holdings.expect(task.uid, promise)
