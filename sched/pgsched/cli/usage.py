@@ -8,8 +8,8 @@ from pgsched.cli import reading
 from pgsched.cli.database import DatabaseUrl, snapshot
 from pgsched.cli.messages import note
 from pgsched.cli.output import Format, Output, records, table
-from pgsched.explain.words import count, in_order, is_bytes, moment
-from pgsched.model.resources import CPU, PODS
+from pgsched.explain.words import count, in_order, moment
+from pgsched.model.resources import CPU, PODS, is_bytes
 
 
 def usage(

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 
-from pgsched.model.resources import CPU, MEMORY, PODS, is_extended, written
+from pgsched.model.resources import CPU, MEMORY, PODS, is_bytes, is_extended, written
 
 _UNITS_S = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 
@@ -38,12 +38,6 @@ def listed(parts: Iterable[str], total: int = 0) -> str:
     if total > len(items):
         items.append(f"{total - len(items):,} more")
     return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
-
-
-def is_bytes(resource: str) -> bool:
-    """vGPU's memory is in MiB."""
-    named_so = resource.endswith((MEMORY, "storage")) or resource.startswith(("hugepages-", f"{MEMORY}."))
-    return named_so and not resource.endswith("vgpu-memory")
 
 
 def rough(resource: str, amount: float) -> str:

@@ -72,9 +72,15 @@ def written(resource: str, value: int) -> str:
     if resource == CPU:
         return f"{value}m" if value % 1000 else str(value // 1000)
     forms = [str(value)]
-    if value and (resource.endswith(("memory", "storage")) or resource.startswith(("hugepages-", "memory."))):
+    if value and is_bytes(resource):
         forms += [f"{value // size}{suffix}" for suffix, size in SIZES.items() if value % size == 0]
     return min(forms, key=len)
+
+
+def is_bytes(name: str) -> bool:
+    """vGPU's memory is in MiB."""
+    named_so = name.endswith((MEMORY, "storage")) or name.startswith(("hugepages-", f"{MEMORY}."))
+    return named_so and not name.endswith("vgpu-memory")
 
 
 def is_extended(name: str) -> bool:

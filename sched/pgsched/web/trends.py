@@ -8,8 +8,8 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from pgsched import charts
-from pgsched.explain.words import is_bytes, moment, rough, span
-from pgsched.model.resources import CPU
+from pgsched.explain.words import moment, rough, span
+from pgsched.model.resources import CPU, is_bytes
 from pgsched.store.reads.peaks import Peaks
 from pgsched.store.reads.usage import Series
 

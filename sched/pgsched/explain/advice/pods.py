@@ -6,12 +6,11 @@ from msgspec.structs import replace
 
 from pgsched.explain.advice.changes import Change, change_constraints, change_members, switch
 from pgsched.explain.advice.trial import Draft, Trials
-from pgsched.explain.words import is_bytes
 from pgsched.model.constraints import Constraints
 from pgsched.model.groups import Group
 from pgsched.model.pods import Pod
 from pgsched.model.reservations import Reservation
-from pgsched.model.resources import PODS, written
+from pgsched.model.resources import PODS, is_bytes, written
 from pgsched.model.taints import Toleration
 from pgsched.model.waits import INSUFFICIENT, RESERVED, Cause, Wait
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from pgsched.explain.words import is_bytes, listed
-from pgsched.model.resources import CPU, MEMORY, written
+from pgsched.explain.words import listed
+from pgsched.model.resources import CPU, MEMORY, is_bytes, written
 from pgsched.model.taints import Taint
 from pgsched.store.reads.devices import HeldDevice
 
