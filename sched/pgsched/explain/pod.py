@@ -10,7 +10,7 @@ from pgsched.explain.explanation import Explanation
 from pgsched.explain.words import amounts, between, listed, moment
 from pgsched.model.waits import Code, Wait
 from pgsched.store.connection import Connection
-from pgsched.store.reads import apps, devices, pods
+from pgsched.store.reads import apps, pods
 from pgsched.store.reads.pods import Eviction, Placement, PodRun, Waited
 
 _ENDINGS = {"succeeded": "succeeded", "failed": "failed", "deleted": "was deleted", "killed": "was killed"}
@@ -53,7 +53,7 @@ def tell(connection: Connection, run: PodRun, now: datetime) -> Explanation:
     for each in evictions[:5]:
         told.add("Why it was evicted" if each is eviction else "Spared", *decisions.eviction_lines(each))
     if placement:
-        told.add("Devices", *held(devices.held(connection, run)))
+        told.add("Devices", *held(pods.devices(connection, run)))
         told.add("Why this node", decisions.choice(placement), _victims(connection, run), _provenance(placement))
     elif waits and told.status != "waiting":
         waiting.describe(told, waits[0].figures, "What it last waited for")

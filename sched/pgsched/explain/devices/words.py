@@ -6,7 +6,7 @@ from itertools import groupby
 from pgsched.explain.words import listed
 from pgsched.model.resources import CPU, MEMORY, is_bytes, written
 from pgsched.model.taints import Taint
-from pgsched.store.reads.devices import HeldDevice
+from pgsched.store.reads.pods import HeldDevice
 
 
 def quantity(name: str, thousandths: int) -> str:

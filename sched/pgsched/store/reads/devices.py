@@ -1,4 +1,4 @@
-"""Devices: those that a pod has held, and the rows from which the present use of them follows."""
+"""The rows from which the present use of devices follows."""
 
 from collections.abc import Collection
 
@@ -14,22 +14,10 @@ from pgsched.model.pods import Pod
 from pgsched.model.records import Record
 from pgsched.model.vgpu import CardShare
 from pgsched.model.waits import LACK_OF_ROOM
-from pgsched.store import tables, views
+from pgsched.store import tables
 from pgsched.store.connection import Connection
 from pgsched.store.reads import Row, bodies, fetch, objects
 from pgsched.store.reads.expressions import among, is_unfinished, listing, text_of
-from pgsched.store.reads.pods import PodRun
-
-
-class HeldDevice(Row, frozen=True):
-    driver: str
-    pool: str | None
-    device: str
-    uuid: str | None
-    claim: str | None
-    request: str | None
-    share: dict[str, float] | None
-    admin_access: bool
 
 
 class Consumer(Row, frozen=True):
@@ -40,13 +28,6 @@ class Consumer(Row, frozen=True):
     pod: str
     foreign: bool
     cards: tuple[CardShare, ...]
-
-
-def held(connection: Connection, run: PodRun) -> list[HeldDevice]:
-    device = views.devices.c
-    query = select(views.devices).filter_by(namespace=run.namespace, pod=run.pod, pod_uid=run.pod_uid)
-    order = device.claim, device.request, func.length(device.device), device.device
-    return fetch(connection, HeldDevice, query.order_by(*order))
 
 
 def waiting_pod(connection: Connection, namespace: str, app_id: str, uid: str = "") -> Pod | None:

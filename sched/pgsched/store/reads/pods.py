@@ -48,6 +48,17 @@ class Placement(Row, frozen=True):
     config_version: str
 
 
+class HeldDevice(Row, frozen=True):
+    driver: str
+    pool: str | None
+    device: str
+    uuid: str | None
+    claim: str | None
+    request: str | None
+    share: dict[str, float] | None
+    admin_access: bool
+
+
 class Waited(Row, frozen=True):
     queue: str
     started_at: datetime
@@ -141,6 +152,12 @@ def placements(connection: Connection, run: PodRun) -> list[Placement]:
     """The latest first."""
     query = _rows_of(run, views.placements).order_by(views.placements.c.released_at.desc().nulls_first())
     return fetch(connection, Placement, query.limit(50))
+
+
+def devices(connection: Connection, run: PodRun) -> list[HeldDevice]:
+    device = views.devices.c
+    order = device.claim, device.request, func.length(device.device), device.device
+    return fetch(connection, HeldDevice, _rows_of(run, views.devices).order_by(*order))
 
 
 def waits(connection: Connection, run: PodRun) -> list[Waited]:
