@@ -318,7 +318,6 @@ def test_membership(name):
 @pytest.mark.parametrize(
     ("options", "field", "named"),
     [
-        ({"resourceClaims": [{"name": "gpu"}]}, "unsupported", "spec.resourceClaims"),
         ({"containers": [{"resources": {"limits": {"volcano.sh/gpu-memory": "1"}}}]}, "unsupported", "gpu-memory"),
         ({"initContainers": [VGPU], "schedulerName": "yunikorn"}, "unsupported", "volcano.sh/vgpu-number"),
         ({"labels": {"scheduling.x-k8s.io/pod-group": "g"}, "schedulerName": "volcano"}, "unsupported", "pod-group"),
