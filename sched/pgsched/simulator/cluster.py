@@ -22,11 +22,13 @@ from pgsched.integrations.yunikorn.records import CreatePlaceholder
 from pgsched.model.cluster import Model
 from pgsched.model.config import Config
 from pgsched.model.decisions import Stamp
+from pgsched.model.device_claims import ReleaseClaim, ReserveClaim
 from pgsched.model.effects import Bind, DeletePod, Evict, FailPod
 from pgsched.model.groups import Group, QueueObject
 from pgsched.model.nodes import Node
 from pgsched.model.pods import Pod
 from pgsched.model.records import Changes, Record
+from pgsched.simulator.claims import ClaimController
 from pgsched.simulator.log import Log
 from pgsched.simulator.workload import NodeEvent, Workload
 
@@ -54,6 +56,7 @@ class Cluster:
         self.log = Log(workload)
         self.cycles = self._ended = 0
         self._pods = self.model.all(Pod)
+        self._claims = ClaimController(self.model)
         self._index: dict[str, int] = {}
         """By the UID of each live pod: its place among the submissions."""
         self._unfinished = Counter(each.pod.app for each in workload.submissions)
@@ -65,6 +68,8 @@ class Cluster:
             DeletePod: self._delete,
             FailPod: self._fail,
             CreatePlaceholder: self._create_placeholder,
+            ReserveClaim: self._write_claim,
+            ReleaseClaim: self._write_claim,
             ReportGroup: self._report_group,
             ReportQueue: self._report_queue,
         }
@@ -159,12 +164,19 @@ class Cluster:
     def _bind(self, effect: Bind) -> None:
         uid = effect.target.uid
         task = self.model.tasks[uid]
-        self._put(replace(task.pod, node=effect.node, phase="Running", ready=True, started_at=self.now))
-        # Only placeholders wait for a binding to be seen. The rest are seen with the next change, which saves a cycle.
-        self._unsettled |= task.member.synthetic
+        self._put(replace(self._pods[uid], node=effect.node, phase="Running", ready=True, started_at=self.now))
+        # Only placeholders and hand-overs wait for a binding to be seen. For the rest, a cycle is saved.
+        self._unsettled |= task.member.synthetic or effect.handover is not None
         if (index := self._index.get(uid)) is not None:
             self.log.started(index, self.now, task.app.row.queue)
             self._at(self.now + self.workload.submissions[index].run_s, self._end, uid)
+
+    def _write_claim(self, effect: ReserveClaim | ReleaseClaim) -> None:
+        if isinstance(effect, ReserveClaim):
+            self._claims.reserve(effect)
+        else:
+            self._claims.release(effect)
+        self._unsettled = True
 
     def _give_up(self, uid: str) -> None:
         if uid in self._pods and not self._pods[uid].node:
@@ -174,13 +186,16 @@ class Cluster:
         pod, index = self._pods.get(uid), self._index.pop(uid, None)
         if pod is None or pod.ended:
             return
+        self._claims.pod_ended(pod)
         app = self.model.tasks[uid].app if pod.app else None
         if index is not None and app:
             self.log.left(index, self.model.tasks[uid])
         if index is not None and pod.gone_by is not None and self.workload.submissions[index].restarts and pod.node:
             self._drop(Pod, uid)
             fresh = replace(self.workload.submissions[index].pod, node="", phase="Pending", started_at=None)
-            self._submit(index, replace(fresh, key=f"{fresh.key}+{next(self._serial)}", created_at=self.now))
+            fresh = replace(fresh, key=f"{fresh.key}+{next(self._serial)}", created_at=self.now, extended_claim="")
+            self._claims.pod_replaced(pod, fresh)
+            self._submit(index, fresh)
             return
         self._unfinished[pod.app] -= index is not None
         self._ended += index is not None

@@ -13,8 +13,10 @@ from pgsched.explain.words import count, span
 from pgsched.model.cluster import Model
 from pgsched.model.config import Config
 from pgsched.model.decisions import Allocation, AppRow, QueueRow, TaskRow
+from pgsched.model.device_claims import DeviceClaim
 from pgsched.model.effects import Refusal
 from pgsched.model.estimates import Outlook
+from pgsched.model.extras import ExtraAllocatable, ExtraRequests
 from pgsched.model.groups import Group
 from pgsched.model.kinds import KINDS
 from pgsched.model.nodes import Node
@@ -26,6 +28,7 @@ from pgsched.model.replacements import Replacement
 from pgsched.model.reservations import Reservation, Straggler
 from pgsched.model.tasks import Task
 from pgsched.simulator import BadInput
+from pgsched.simulator.claims import without_consumers
 from pgsched.simulator.workload import Submission, Workload
 
 # The engine makes these anew under whichever configuration is tried.
@@ -35,6 +38,8 @@ _DECIDED = (
     QueueRow,
     TaskRow,
     Refusal,
+    ExtraAllocatable,
+    ExtraRequests,
     Kill,
     LateNews,
     Outlook,
@@ -59,14 +64,16 @@ def read_dump(text: str, unknown_run_s: float) -> Workload:
                 model.apply(Changes(msgspec.json.decode(rows, type=list[KINDS[kind]])))  # type: ignore[valid-type]
     except msgspec.DecodeError as error:
         raise BadInput(f"it is not what `pgsched dump` writes: {f'in {kind}: ' if kind else ''}{error}") from None
+    _settle_claims(model)
     workload = Workload(dump.at, nodes=list(model.all(Node).values()), setting=setting_of(model.records()))
+    workload.extra_requests, workload.extra_allocatable = model.all(ExtraRequests), model.all(ExtraAllocatable)
     workload.groups = list(model.all(Group).values())
     workload.config = model.config if model.all(Config) else workload.config
     guessed = 0
     for task in model.tasks.values():
         if not (task.exists and task.pod.member):
             continue
-        pod = task.pod
+        pod = model.all(Pod)[task.uid]
         if pod.ended:
             workload.setting.append(pod)  # It may count towards its gang's minimum.
             continue
@@ -79,6 +86,14 @@ def read_dump(text: str, unknown_run_s: float) -> Workload:
     if guessed:
         workload.notes.append(f"Nothing foretells the end of {count(guessed, 'pod')}: each got {span(unknown_run_s)}.")
     return workload
+
+
+def _settle_claims(model: Model) -> None:
+    """Does what the resource-claim controller and the drivers were about to."""
+    live = {uid for uid, pod in model.all(Pod).items() if not pod.ended}
+    for claim in list(model.all(DeviceClaim).values()):
+        settled = without_consumers(claim, set(claim.reserved_for) - live)
+        model.write(DeviceClaim, claim.key, replace(settled, awaited="", failed=""))
 
 
 def setting_of(records: Iterable[Record]) -> list[Record]:

@@ -14,7 +14,7 @@ from pgsched.simulator.workload import Workload
 class Log:
     def __init__(self, workload: Workload) -> None:
         size = len(workload.submissions)
-        asked = {name for each in workload.submissions for name in each.pod.requests}
+        asked = {name for each in workload.submissions for name in workload.requests(each.pod)}
         self.resources = [*sorted(filter(is_extended, asked)), *(name for name in (CPU, MEMORY) if name in asked)]
         self.starts = array("d", [nan]) * size
         """When each submission first started."""

@@ -11,14 +11,16 @@ from msgspec.structs import replace
 from pgsched.engine.plugins.usage_memory import half_life_s
 from pgsched.engine.reservation.run_times import sort_of
 from pgsched.explain.words import count, span
+from pgsched.model.devices import DeviceClass
+from pgsched.model.extras import ExtraRequests
 from pgsched.model.groups import Group, QueueObject
 from pgsched.model.objects import Namespace, PriorityClass
 from pgsched.model.past_usage import PastUsage
 from pgsched.model.pods import Pod
 from pgsched.model.queue_specs import lineage
-from pgsched.model.resources import Resources, add, dominant_share, total_of
+from pgsched.model.resources import Resources, add, dominant_share, is_extended, total_of
 from pgsched.simulator import BadInput
-from pgsched.simulator.workload import MOST_PODS, NodeEvent, Submission, Workload
+from pgsched.simulator.workload import MOST_PODS, NodeEvent, Submission, Workload, without_claims
 from pgsched.store.connection import Connection
 from pgsched.store.reads import cluster, objects, replay
 from pgsched.store.reads.replay import AppLife, Life
@@ -43,12 +45,13 @@ def read_history(connection: Connection, since: datetime, until: datetime, unkno
     if configs:
         workload.config = configs[0].config
         workload.later_configs = [(each.at, each.config) for each in configs[1:]]
-    for kind in (QueueObject, Namespace, PriorityClass):
+    for kind in (QueueObject, Namespace, PriorityClass, DeviceClass):
         workload.setting += objects.every(connection, kind)
-    others = cluster.foreign_pods(connection)
+    extras = {each.key: each for each in objects.every(connection, ExtraRequests)}
+    others = [_with_amounts(pod, None, extras) for pod in cluster.foreign_pods(connection)]
     workload.setting += [replace(pod, app="", rival=False) for pod in others if pod.daemon or pod.created_at <= start]
     workload.setting += _past_usage(connection, since, workload)
-    _submit(workload, lives, unknown_run_s)
+    _submit(workload, _count_devices(workload, lives, extras), unknown_run_s)
     _regroup(workload, replay.apps(connection, since, until))
     return workload
 
@@ -62,6 +65,33 @@ def _past_usage(connection: Connection, since: datetime, workload: Workload) -> 
     return [
         PastUsage(path, workload.start, min(dominant_share(amounts, total), 1), 0) for path, amounts in used.items()
     ]
+
+
+def _count_devices(workload: Workload, lives: list[Life], extras: dict[str, ExtraRequests]) -> list[Life]:
+    """History keeps no slices, so claims are replayed as amounts."""
+    claiming = [(life, life.pod) for life in lives if life.pod and life.pod.resource_claims]
+    if claiming:
+        workload.notes.append(f"The claims of {count(len(claiming), 'pod')} count as amounts, without their selectors.")
+    unknown = sum(life.requests is None and pod.key not in extras and not _had_claims(pod) for life, pod in claiming)
+    if unknown:
+        workload.notes.append(f"{count(unknown, 'pod')} never ran, and history lacks the claims: each got no device.")
+    return [replace(life, pod=life.pod and _with_amounts(life.pod, life.requests, extras)) for life in lives]
+
+
+def _had_claims(pod: Pod) -> bool:
+    needs = pod.constraints.device_needs
+    return bool(needs and not needs.obstacle)
+
+
+def _with_amounts(pod: Pod, placed_with: Resources | None, extras: dict[str, ExtraRequests]) -> Pod:
+    """A pod is often seen before its claims are made, so its placement knows better what it asks for."""
+    if not (pod.resource_claims or pod.constraints.device_needs or pod.key in extras):
+        return pod
+    if placed_with is not None:
+        own = {name: amount for name, amount in pod.requests.items() if not is_extended(name)}
+        return without_claims(pod, placed_with | own)
+    extra = None if _had_claims(pod) else extras.get(pod.key)
+    return without_claims(pod, (extra.added_to(pod) if extra else pod).requests)
 
 
 def _sort(pod: Pod) -> str:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from pgsched.model.devices import CLASS_PREFIX
 from pgsched.model.resources import CPU, is_extended
 from pgsched.simulator.log import Log
 from pgsched.simulator.workload import Workload
@@ -79,8 +80,7 @@ class Jobs:
 
     def __init__(self, workload: Workload) -> None:
         self.workload, submissions = workload, workload.submissions
-        devices = {name for each in submissions for name in each.pod.requests if is_extended(name)}
-        gpus = {name for name in devices if "gpu" in name.lower() and not name.endswith(("memory", "cores"))}
+        gpus = set(filter(_counts_gpus, {name for each in submissions for name in workload.requests(each.pod)}))
         self._measure, self._unit = (gpus, 1) if gpus else ({CPU}, 1000)
         self._bounds = _DEVICE_CLASSES if gpus else _CORE_CLASSES
         self.labels = _labels(self._bounds, "GPU" if gpus else "core")
@@ -100,7 +100,7 @@ class Jobs:
                 self.all.append(self._job(members, groups[key].min_member, at))
 
     def _job(self, members: list[int], minimum: int, at: float) -> Job:
-        asked = (self.workload.submissions[index].pod.requests for index in members[:minimum])
+        asked = (self.workload.requests(self.workload.submissions[index].pod) for index in members[:minimum])
         size = sum(requests.get(name, 0) for requests in asked for name in self._measure) / self._unit
         return Job(members, minimum, at, bisect_left(self._bounds, size))
 
@@ -144,6 +144,11 @@ class Jobs:
         )
         known = seconds[~np.isnan(seconds)]
         return result, Curves(np.percentile(known, range(101)).tolist() if len(known) else [])
+
+
+def _counts_gpus(resource: str) -> bool:
+    is_capacity = resource.endswith(("memory", "cores")) or f".{CLASS_PREFIX}" in resource
+    return is_extended(resource) and "gpu" in resource.lower() and not is_capacity
 
 
 def measure(name: str, jobs: Jobs, workload: Workload, log: Log) -> tuple[Result, Curves]:

@@ -1,6 +1,7 @@
 """Variants of a workload: under another configuration, or on other nodes."""
 
 import dataclasses
+from collections import defaultdict
 
 from msgspec.structs import replace
 
@@ -12,14 +13,15 @@ from pgsched.integrations.volcano import config as volcano
 from pgsched.integrations.yaml_text import ConfigError, unknown
 from pgsched.integrations.yunikorn import config as yunikorn
 from pgsched.model.config import Config, PluginConfig
+from pgsched.model.devices import DeviceClass
 from pgsched.model.groups import QueueObject
 from pgsched.model.nodes import Node
 from pgsched.model.objects import ConfigMap, Namespace
 from pgsched.model.pods import Pod
 from pgsched.model.resources import PODS, is_extended
-from pgsched.simulator import BadInput, cells
+from pgsched.simulator import BadInput, cells, slices
 from pgsched.simulator.table import RESOURCES
-from pgsched.simulator.workload import MOST_NODES, Workload
+from pgsched.simulator.workload import MOST_NODES, NodeEvent, Workload, without_claims
 
 _HOSTNAME = "kubernetes.io/hostname"
 _MAP_OF = {VOLCANO: volcano.CONFIG_MAP, YUNIKORN: yunikorn.CONFIG_MAPS[-1]}
@@ -66,35 +68,61 @@ def without(workload: Workload, name: str) -> Workload:
 
 
 def on_cluster(workload: Workload, dump: Workload) -> Workload:
-    """A dump's nodes, queues and configuration, without its own pods but with the other schedulers'."""
-    others = [replace(each, app="") for each in dump.setting if isinstance(each, Pod) and not each.member]
-    queues = [each for each in dump.setting if isinstance(each, QueueObject | Namespace)]
+    """A dump's nodes, queues and configuration, without its own pods but with the other schedulers'.
+
+    A table has no claims, so devices become amounts.
+    """
+    pods = (each for each in dump.setting if isinstance(each, Pod) and not each.member)
+    others = [replace(without_claims(pod, dump.requests(pod)), app="") for pod in pods]
+    queues = [each for each in dump.setting if isinstance(each, QueueObject | Namespace | DeviceClass)]
     setting = [*workload.setting, *others, *queues]
-    return dataclasses.replace(workload, nodes=dump.nodes, setting=setting, config=dump.config)
+    return dataclasses.replace(
+        workload, nodes=list(map(dump.with_devices, dump.nodes)), setting=setting, config=dump.config
+    )
 
 
 def with_nodes(workload: Workload, size: int) -> Workload:
-    """Nodes are taken away or copied evenly, so the mix of kinds stays. Pods on one that goes start again."""
-    nodes = sorted(workload.nodes, key=lambda node: (sorted(node.allocatable.items()), node.key))
+    """Nodes are taken away or copied evenly, so the mix of kinds stays.
+
+    A copy changes when its original does. Pods on a node that goes start again.
+    """
+    nodes = sorted(workload.nodes, key=lambda node: (sorted(workload.with_devices(node).allocatable.items()), node.key))
     chosen: dict[str, Node] = {}
+    originals: dict[str, str] = {}
     for number in range(size):
         node = nodes[(2 * number + 1) * len(nodes) // (2 * size)]
         name = f"{node.key}-copy-{number}" if node.key in chosen else node.key
-        chosen[name] = node if name == node.key else replace(node, key=name, labels=node.labels | {_HOSTNAME: name})
+        if name != node.key:
+            originals[name] = node.key
+        chosen[name] = _renamed(node, name)
     gone = {node.key for node in nodes} - chosen.keys()
     submissions = [
-        each._replace(pod=replace(each.pod, node="", phase="Pending", started_at=None))
+        each._replace(pod=replace(each.pod, node="", phase="Pending", started_at=None, extended_claim=""))
         if each.pod.node in gone
         else each
         for each in workload.submissions
     ]
+    names = defaultdict(list)
+    for name, original in originals.items():
+        names[original].append(name)
+    events = [
+        NodeEvent(event.at, name, event.node and _renamed(event.node, name))
+        for event in workload.node_events
+        if event.name not in gone
+        for name in (event.name, *names[event.name])
+    ]
+    kept = [each for each in slices.vacated(workload, gone) if not (isinstance(each, Pod) and each.node in gone)]
     return dataclasses.replace(
         workload,
         nodes=list(chosen.values()),
-        node_events=[event for event in workload.node_events if event.name not in gone],
-        setting=[each for each in workload.setting if not (isinstance(each, Pod) and each.node in gone)],
+        node_events=events,
+        setting=[*kept, *slices.copies(workload.setting, originals)],
         submissions=submissions,
     )
+
+
+def _renamed(node: Node, name: str) -> Node:
+    return node if name == node.key else replace(node, key=name, labels=node.labels | {_HOSTNAME: name})
 
 
 def nodes_of(description: str, first: int) -> list[Node]:

@@ -102,7 +102,7 @@ def _header(file: TextIO, notes: list[str]) -> tuple[int, str, list[str]]:
 
 
 def _meaning(title: str) -> str:
-    if re.fullmatch(r"[a-z0-9.-]+\.[a-z]+/[\w.-]+", title.lower()):
+    if re.fullmatch(r"([a-z0-9.-]+\.[a-z]+|deviceclass)/[\w.-]+", title.lower()):
         return title.lower()
     return _COLUMNS.get(re.sub(r"[\s_-]", "", title.lower()), "")
 

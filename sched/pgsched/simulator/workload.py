@@ -5,12 +5,16 @@ from dataclasses import dataclass, field, replace
 from math import inf
 from typing import NamedTuple
 
+from msgspec import structs
+
 from pgsched.integrations.config import UNCONFIGURED
 from pgsched.model.config import Config
+from pgsched.model.extras import ExtraAllocatable, ExtraRequests
 from pgsched.model.groups import Group
 from pgsched.model.nodes import Node
 from pgsched.model.pods import Pod
 from pgsched.model.records import Record
+from pgsched.model.resources import Resources
 
 MOST_PODS = 1_000_000
 MOST_NODES = 20_000
@@ -26,6 +30,14 @@ class Submission(NamedTuple):
     restarts: bool = True
     """If it is evicted, a new pod takes its place and runs from the beginning."""
     recorded_start: float | None = None
+
+
+def without_claims(pod: Pod, requests: Resources) -> Pod:
+    """For nodes that have amounts of devices, and no slices."""
+    constraints = (
+        structs.replace(pod.constraints, device_needs=None) if pod.constraints.device_needs else pod.constraints
+    )
+    return structs.replace(pod, requests=requests, constraints=constraints, resource_claims=(), extended_claim="")
 
 
 class NodeEvent(NamedTuple):
@@ -46,12 +58,23 @@ class Workload:
     node_events: list[NodeEvent] = field(default_factory=list)
     setting: list[Record] = field(default_factory=list)
     """Whatever else exists from the start: queues, priority classes, other schedulers' pods."""
+    extra_requests: dict[str, ExtraRequests] = field(default_factory=dict)
+    extra_allocatable: dict[str, ExtraAllocatable] = field(default_factory=dict)
+    """With `extra_requests`: what a dump's slices and claims amount to. The engine works that out for itself."""
     config: Config = UNCONFIGURED
     later_configs: list[tuple[float, Config]] = field(default_factory=list)
     recorded: bool = False
     """It really ran, so the simulated starts can be compared with the recorded ones."""
     notes: list[str] = field(default_factory=list)
     """What had to be assumed or left out."""
+
+    def requests(self, pod: Pod) -> Resources:
+        extra = self.extra_requests.get(pod.key)
+        return (extra.added_to(pod) if extra else pod).requests
+
+    def with_devices(self, node: Node) -> Node:
+        extra = self.extra_allocatable.get(node.key)
+        return extra.added_to(node) if extra else node
 
     def reconfigured(self, change: Callable[[Config], Config]) -> "Workload":
         later = [(at, change(config)) for at, config in self.later_configs]
