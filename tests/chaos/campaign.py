@@ -32,16 +32,22 @@ def run(names, seed, logs, *, bug=None, patience_s=120):
             postgres = sandbox.postgres
             subprocess.run([postgres.bin / "pg_dump", f"--file={logs / 'database.sql'}", postgres.url()], check=False)
             raise
-    pods = rig.ledger.pods.values()
+    pods, jobs = rig.ledger.pods.values(), rig.ledger.jobs.values()
     return {
         "faults": len(names),
-        "jobs": dict(Counter(job.kind for job in rig.ledger.jobs.values())),
+        "jobs": dict(Counter(job.kind for job in jobs)),
+        "jobs with claims": dict(Counter(job.claim for job in jobs if job.claim)),
         "bindings": rig.ledger.bindings,
         "placeholders": sum(pod.is_placeholder for pod in pods),
         "evictions": sum(pod.evicted_at is not None for pod in pods),
+        "allocations of claims": rig.ledger.claims.allocations,
+        "evictions of pods with claims": sum(pod.evicted_at is not None for pod in pods if pod.job.claim),
+        "jobs whose claims were rolled back": sum(job.rolled_back for job in jobs),
+        "pairs of claims with one device, after lost commits": len(rig.ledger.claims.tolerated),
         "bills checked": len(rig.bills),
         "bills with an estimated end": sum(bill.estimated for bill in rig.bills.values()),
         "gangs cut off while binding": rig.gangs_cut_off[Job.is_half_bound],
+        "gangs cut off while claims were written": rig.gangs_cut_off[Job.is_half_reserved],
         "gangs cut off while being evicted": rig.gangs_cut_off[Job.is_half_evicted],
         "gaps in the observer's watch": rig.ledger.gaps,
     }

@@ -14,6 +14,7 @@ FAULTS = {}
 """By name: the fault, and how many times it comes in a round."""
 
 _DROP = "DROP SCHEMA sched, audit CASCADE"
+_CLAIM_EFFECTS = ("ReserveClaim", "ReleaseClaim")
 
 
 def fault(times):
@@ -41,7 +42,7 @@ def _refusing(*relays):
 
 @contextlib.contextmanager
 def _mid_gang(rig, leader, state=Job.is_half_bound):
-    """A slow link spreads a gang's bindings or evictions out, so that the block runs between two of them."""
+    """A slow link spreads a gang's writes out, so that the block runs between two of them."""
     leader.api.jitter_s = 0.15
     gang = rig.wait_for_job(state)
     yield
@@ -78,8 +79,18 @@ def kill_mid_gang(rig, leader, standby):
 
 
 @fault(2)
+def kill_mid_claims(rig, leader, standby):
+    with _mid_gang(rig, leader, Job.is_half_reserved):
+        leader.process.kill()
+        leader.api.cut()
+    leader.start()
+
+
+@fault(3)
 def kill_after_commit(rig, leader, standby):
-    doomed = _drop_at_commit(rig, rig.random.choice(["Bind", "Evict", "CreatePlaceholder"]), lands=True)
+    doomed = _drop_at_commit(
+        rig, rig.random.choice(["Bind", "Evict", "CreatePlaceholder", *_CLAIM_EFFECTS]), lands=True
+    )
     doomed.process.kill()
     doomed.database.refusing = False
     doomed.start()
@@ -106,8 +117,8 @@ def kill_both(rig, leader, standby):
 
 @fault(2)
 def freeze_leader(rig, leader, standby):
-    """It wakes with bindings in hand, after its successor has placed other pods."""
-    with _mid_gang(rig, leader):
+    """It wakes with bindings or allocations in hand, after its successor has placed other pods."""
+    with _mid_gang(rig, leader, rig.random.choice([Job.is_half_bound, Job.is_half_reserved])):
         leader.process.freeze()
     rig.wait_for_takeover(standby)
     leader.process.thaw()
@@ -150,7 +161,7 @@ def silence_database_link(rig, leader, standby):
 
 @fault(6)
 def drop_commit(rig, leader, standby):
-    effect = rig.random.choice(["Bind", "Bind", "Evict", "DeletePod"])
+    effect = rig.random.choice(["Bind", "Bind", "Evict", "DeletePod", *_CLAIM_EFFECTS])
     _drop_at_commit(rig, effect, lands=rig.random.random() < 0.5).database.refusing = False
 
 
@@ -216,7 +227,7 @@ def restore_dump(rig, leader, standby):
     """Each dump is taken with unsent effects in it. This one is restored, or one of the last few."""
     url, programs = rig.postgres.url(), rig.postgres.bin
     with _refusing(standby.database):
-        _drop_at_commit(rig, rig.random.choice(["Bind", "Evict"]), lands=True)
+        _drop_at_commit(rig, rig.random.choice(["Bind", "Evict", "ReserveClaim"]), lands=True)
         dump = subprocess.run([programs / "pg_dump", url], capture_output=True, check=True).stdout
         rig.dumps = [*rig.dumps[-2:], dump]
     leader.database.refusing = False

@@ -50,6 +50,7 @@ def differences(ledger, kept, lost):
     """For a cluster at rest. `lost` is what the database held just before each time that it lost commits."""
     ever = kept | lost
     yield from _unfinished(ledger)
+    yield from ledger.claims.differences()
     yield from _false_placements(ledger, kept.placements, {row.victim_uid for row in lost.preemptions})
     decided = {(row.pod_uid, row.node) for row in ever.placements if row.chosen_by != "adopted"}
     preemptions = defaultdict(list)
@@ -83,7 +84,7 @@ def _unfinished(ledger):
 def _false_placements(ledger, placements, forgotten_victims):
     held = {(row.pod_uid, row.node): row for row in placements if row.released_at is None}
     for uid, pod in ledger.pods.items():
-        if pod.node and not pod.is_over and not ((row := held.pop((uid, pod.node), None)) and row.bound_at):
+        if pod.is_running and not ((row := held.pop((uid, pod.node), None)) and row.bound_at):
             yield f"pod {pod.name} runs on {pod.node}, but not in history"
     for row in held.values():
         yield f"history has {row.pod} on {row.node}, where it does not run"

@@ -5,7 +5,12 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from chaos.claims import Claims
+
 PLAIN, POD_GROUP, PLACEHOLDERS = "pod", "gang", "spark"
+TEMPLATE, SHARED, STANDING, REFUSED = "template", "shared", "standing", "refused"
+"""A job's pods have a claim each; share one; share one that outlives them with other jobs; or have a claim each, of
+which the last may not be allocated until the gang has been rolled back."""
 JOB_LABEL = "chaos/job"
 
 
@@ -20,11 +25,15 @@ class Moment(NamedTuple):
 class Pod:
     """Whole numbers are steps of the ledger, which follow the API server's order of events."""
 
+    uid: str
     name: str
     job: "Job"
     is_placeholder: bool
     node: str = ""
     bound_at: int | None = None
+    bound_version: int | None = None
+    """The resourceVersion of its binding, unless the watch missed that."""
+    is_reserved: bool = False
     evicted_at: int | None = None
     is_leaving: bool = False
     is_over: bool = False
@@ -34,6 +43,10 @@ class Pod:
     began: Moment | None = None
     ended: Moment | None = None
 
+    @property
+    def is_running(self):
+        return bool(self.node) and not self.is_over
+
 
 @dataclass(eq=False)
 class Job:
@@ -42,6 +55,11 @@ class Job:
     size: int = 1
     cpu: int = 1
     priority: int = 0
+    claim: str = ""
+    devices: int = 1
+    """In each of its claims."""
+    rolled_back: bool = False
+    """A claim was reserved for one of its pods, and released while the pod still waited."""
     pods: list[Pod] = field(default_factory=list)
     ended_at: int | None = None
     """When the workload began to remove it."""
@@ -70,6 +88,9 @@ class Job:
     def is_half_bound(self):
         return 0 < self.bound < self.size and self.ended_at is None and not self.evicted
 
+    def is_half_reserved(self):
+        return 0 < sum(pod.is_reserved for pod in self.pods) < self.size and not self.bound and self.ended_at is None
+
     def is_half_evicted(self):
         return self.kind == POD_GROUP and 0 < len(self.evicted) < self.size and self.ended_at is None
 
@@ -81,6 +102,7 @@ class Ledger:
         self.pods = {}
         """By UID."""
         self._present = {}
+        self.claims = Claims(self)
         self.step = 0
         self.bindings = 0
         self.gaps = 0
@@ -94,10 +116,10 @@ class Ledger:
 
     def see(self, change, found):
         self.step += 1
-        self._note(found, gone=change == "DELETED")
+        self._note(found, gone=change == "DELETED", version=int(found["metadata"]["resourceVersion"]))
         self._judge()
 
-    def see_all(self, listed):
+    def see_all(self, listed, _version):
         """After a broken watch: everything that exists now."""
         self.gaps += bool(self.step)
         self.step += 1
@@ -121,16 +143,16 @@ class Ledger:
         now = time.time()
         return Moment(self.broken_at or now, now)
 
-    def _note(self, found, gone):
+    def _note(self, found, gone, version=None):
         metadata, status = found["metadata"], found["status"]
         uid, name = metadata["uid"], metadata["name"]
         if uid not in self.pods:
             job = self.jobs[metadata["labels"][JOB_LABEL]]
-            self.pods[uid] = self._present[uid] = Pod(name, job, "ownerReferences" in metadata)
+            self.pods[uid] = self._present[uid] = Pod(uid, name, job, "ownerReferences" in metadata)
             job.pods.append(self.pods[uid])
         pod = self.pods[uid]
         if not pod.node and (node := found["spec"].get("nodeName")):
-            pod.node, pod.bound_at, pod.began = node, self.step, self._moment()
+            pod.node, pod.bound_at, pod.bound_version, pod.began = node, self.step, version, self._moment()
             self.bindings += 1
         if not pod.is_leaving and (gone or "deletionTimestamp" in metadata):
             pod.is_leaving = True
@@ -147,10 +169,11 @@ class Ledger:
             del self._present[uid]
 
     def _judge(self):
+        self.claims.judge()
         waiting = {pod.job for pod in self.present() if not pod.node}
         for job in waiting:
             job.outranked |= any(other.priority > job.priority for other in waiting)
-        running = [pod for pod in self.present() if pod.node and not pod.is_over]
+        running = [pod for pod in self.present() if pod.is_running]
         free = Counter(self._cpus)
         for pod in running:
             free[pod.node] -= pod.job.cpu

@@ -1,4 +1,4 @@
-"""Feeds the ledger from a watch of its own, which shares no code with pgsched's and passes through no relay."""
+"""Feeds the ledger from watches of its own, which share no code with pgsched's and pass through no relay."""
 
 import contextlib
 import json
@@ -8,23 +8,34 @@ import time
 
 import urllib3
 
+from chaos import claims
+
 _PODS = "/api/v1/namespaces/default/pods"
+_CLAIMS = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims"
 _WATCH_S = 2
 
 
 class Observer:
     """Hold `changed` to read the ledger. It is notified after each event."""
 
-    def __init__(self, control_plane, ledger, trace_path):
-        self._ledger, self._trace_path = ledger, trace_path
-        self._url = control_plane.url + _PODS
+    def __init__(self, control_plane, ledger, logs):
+        self.changed = threading.Condition()
+        self.watches = [
+            _Watch(control_plane, _PODS, ledger, self.changed, _describe_pod, logs / "pods.log"),
+            _Watch(control_plane, _CLAIMS, ledger.claims, self.changed, claims.describe, logs / "claims.log"),
+        ]
+
+
+class _Watch:
+    def __init__(self, control_plane, path, ledger, changed, describe, trace_path):
+        self._ledger, self._changed, self._describe, self._trace_path = ledger, changed, describe, trace_path
+        self._url = control_plane.url + path
         self._http = urllib3.PoolManager(
             ssl_context=ssl.create_default_context(cafile=control_plane.certificate),
             headers={"Authorization": f"Bearer {control_plane.token}"},
             retries=False,
             timeout=60,
         )
-        self.changed = threading.Condition()
         self._has_ended_cleanly = False
 
     def run(self, stopping):
@@ -34,7 +45,7 @@ class Observer:
                 began = time.time()
                 version = self._watch(version) if version else self._list()
                 is_whole = version and self._has_ended_cleanly and time.time() - began >= _WATCH_S - 0.5
-                with self.changed:
+                with self._changed:
                     self._ledger.broken_at = None if is_whole else self._ledger.broken_at or began
                 stopping.wait(0.05)
 
@@ -43,12 +54,13 @@ class Observer:
             reply = self._http.request("GET", self._url)
             if reply.status == 200:
                 listed = reply.json()
-                with self.changed:
-                    self._ledger.see_all(listed["items"])
-                    self.changed.notify_all()
-                for pod in listed["items"]:
-                    self._record("LISTED", pod)
-                return listed["metadata"]["resourceVersion"]
+                version = listed["metadata"]["resourceVersion"]
+                with self._changed:
+                    self._ledger.see_all(listed["items"], int(version))
+                    self._changed.notify_all()
+                for found in listed["items"]:
+                    self._record("LISTED", found)
+                return version
         return None
 
     def _watch(self, version):
@@ -61,22 +73,26 @@ class Observer:
                 reply.drain_conn()
                 return None if reply.status == 410 else version
             for event in map(json.loads, reply):
-                change, pod = event["type"], event["object"]
+                change, found = event["type"], event["object"]
                 if change == "ERROR":
                     reply.close()
-                    return None if pod["code"] == 410 else version
-                version = pod["metadata"]["resourceVersion"]
+                    return None if found["code"] == 410 else version
+                version = found["metadata"]["resourceVersion"]
                 if change != "BOOKMARK":
-                    with self.changed:
-                        self._ledger.see(change, pod)
-                        self.changed.notify_all()
-                    self._record(change, pod)
+                    with self._changed:
+                        self._ledger.see(change, found)
+                        self._changed.notify_all()
+                    self._record(change, found)
             self._has_ended_cleanly = True
         return version
 
-    def _record(self, change, pod):
-        metadata, status = pod["metadata"], pod["status"]
-        state = "Terminating" if "deletionTimestamp" in metadata else status["phase"]
-        reasons = [each["reason"] for each in status.get("conditions", []) if "reason" in each]
-        facts = change, metadata["name"], pod["spec"].get("nodeName", "-"), state, *reasons
-        print(f"{time.time():.3f}", self._ledger.step, *facts, file=self._trace)
+    def _record(self, change, found):
+        version = found["metadata"]["resourceVersion"]
+        print(f"{time.time():.3f}", version, change, *self._describe(found), file=self._trace)
+
+
+def _describe_pod(pod):
+    metadata, status = pod["metadata"], pod["status"]
+    state = "Terminating" if "deletionTimestamp" in metadata else status["phase"]
+    reasons = [each["reason"] for each in status.get("conditions", []) if "reason" in each]
+    return metadata["name"], pod["spec"].get("nodeName", "-"), state, *reasons

@@ -19,6 +19,7 @@ from chaos.history import History, differences, misdeeds
 from chaos.ledger import Ledger
 from chaos.observer import Observer
 from chaos.workload import CPUS_BY_NODE, Workload
+from pgsched.sandbox.components import CLAIM_CONTROLLER, start_controller_manager
 from pgsched.sandbox.kubelet import Kubelet
 from pgsched.sandbox.process import write_private
 from pgsched.sandbox.replica import PGSCHED, Replica, environment
@@ -63,7 +64,7 @@ class Rig:
         self._logs, self._bug, self._patience_s = logs, bug, patience_s
         self.random = Random(f"{seed} choices")
         self.ledger = Ledger(CPUS_BY_NODE)
-        self._observer = Observer(sandbox.control_plane, self.ledger, logs / "pods.log")
+        self._observer = Observer(sandbox.control_plane, self.ledger, logs)
         self._workload = Workload(sandbox.client, self.ledger, self._observer.changed, seed)
         self._lost = History()
         self.dumps = []
@@ -74,13 +75,15 @@ class Rig:
     def __enter__(self):
         with contextlib.ExitStack() as cleanup:
             cleanup.enter_context(Kubelet(self.sandbox.client))
+            # The garbage collector would hide placeholders that pgsched leaves behind.
+            cleanup.callback(start_controller_manager(self.sandbox.control_plane, CLAIM_CONTROLLER).kill)
             self.members = [
                 cleanup.enter_context(contextlib.closing(Member(name, self.sandbox, self._logs, self._bug)))
                 for name in ("replica-1", "replica-2")
             ]
             pool, stopping = cleanup.enter_context(ThreadPoolExecutor()), threading.Event()
             cleanup.callback(stopping.set)
-            self._threads = [pool.submit(each.run, stopping) for each in (self._observer, self._workload)]
+            self._threads = [pool.submit(each.run, stopping) for each in (*self._observer.watches, self._workload)]
             self._cleanup = cleanup.pop_all()
         return self
 

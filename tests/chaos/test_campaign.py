@@ -21,10 +21,11 @@ pytestmark = pytest.mark.timeout(600)
 def test_a_short_campaign_finds_no_violation(tmp_path):
     exercised = campaign.run(QUICK, 1, tmp_path)
     assert exercised["bindings"] > len(QUICK) < exercised["bills checked"]
+    assert exercised["allocations of claims"]
 
 
 def test_a_removed_fence_is_caught(tmp_path):
-    with pytest.raises(Violation, match=r"a deposed leader committed|overfull|is partial"):
+    with pytest.raises(Violation, match=r"a deposed leader committed|overfull|is partial|two claims"):
         campaign.run(["freeze-leader"] * 8, 1, tmp_path, bug="no-fence")
 
 

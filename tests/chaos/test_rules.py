@@ -14,7 +14,7 @@ Preemption = namedtuple("Preemption", "victim_pod victim_uid preemptor_uid repri
 def pod(name, node="", evicted=False):
     conditions = [{"type": "DisruptionTarget"}] if evicted else []
     return {
-        "metadata": {"name": name, "uid": name, "labels": {JOB_LABEL: name.rstrip("12")}},
+        "metadata": {"name": name, "uid": name, "resourceVersion": "1", "labels": {JOB_LABEL: name.rstrip("12")}},
         "spec": {"nodeName": node},
         "status": {"phase": "Running" if node else "Pending", "conditions": conditions},
     }
@@ -82,7 +82,7 @@ def test_what_is_wrong_at_rest(story, placements, gainer, complaint):
 
 def test_a_pod_that_goes_while_the_watch_is_broken_must_be_accounted_for():
     ledger = told("low@a")
-    ledger.see_all([pod("peer", "a")])
+    ledger.see_all([pod("peer", "a")], 2)
     history = History({placed("low", "a", "deleted"), placed("peer", "a")})
     assert not ledger.violations
     assert list(differences(ledger, history, History())) == ["the eviction of low was needless: history has no reason"]

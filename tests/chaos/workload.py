@@ -1,4 +1,4 @@
-"""Keeps a small cluster oversubscribed with plain pods, PodGroups and placeholder gangs, at three priorities."""
+"""Keeps a small cluster oversubscribed with plain pods, PodGroups and placeholder gangs, some with claims."""
 
 import itertools
 import json
@@ -8,7 +8,8 @@ from random import Random
 
 import urllib3
 
-from chaos.ledger import JOB_LABEL, PLACEHOLDERS, PLAIN, POD_GROUP, Job
+from chaos import devices
+from chaos.ledger import JOB_LABEL, PLACEHOLDERS, PLAIN, POD_GROUP, REFUSED, SHARED, STANDING, TEMPLATE, Job
 from pgsched.sandbox import objects as k
 from pgsched.sandbox import pod_status, volcano
 from pgsched.sandbox.client import STRATEGIC_MERGE, ApiError, ignoring
@@ -20,6 +21,8 @@ _URGENT = 20
 _RUN_S_BY_PRIORITY = {0: (2, 5), 10: (1, 3), _URGENT: (0.2, 0.6)}
 _IMPATIENT = 0.08
 """The share of jobs that are deleted soon after their creation, whatever has become of them."""
+_WITH_CLAIMS = 0.4
+"""The share of plain pods and PodGroups."""
 _YUNIKORN = "yunikorn.apache.org/"
 _TICK_S = 0.05
 
@@ -32,6 +35,7 @@ class _Run:
     """Otherwise its pods are deleted while they run."""
     ends_at: float | None
     created: int = 0
+    is_refused: bool = False
 
 
 class Workload:
@@ -48,6 +52,7 @@ class Workload:
         volcano.install_crds(client)
         client.create(*(k.node(name, cpu) for name, cpu in CPUS_BY_NODE.items()))
         client.create(*(k.priority_class(f"p{value}", value) for value in _RUN_S_BY_PRIORITY))
+        client.create(*devices.setting(CPUS_BY_NODE))
 
     def run(self, stopping):
         self._stopping = stopping
@@ -59,7 +64,11 @@ class Workload:
                 for run in due:
                     run.job.ended_at = self._ledger.step
                 driven = [run for run in self._runs if any(pod.node for pod in run.job.own_pods) and run not in due]
+                forgiven = [run for run in self._runs if run.is_refused and self._has_let_go(run.job)]
             self.is_at_rest = at_rest
+            for run in forgiven:
+                self._insist(devices.allow, self._client, run.job, done=404)
+                run.is_refused = False
             for run in due:
                 self._end(run)
             for run in driven:
@@ -74,6 +83,10 @@ class Workload:
         elif len(ordinary) == len(self._runs):
             self._submit(self._urgent, _URGENT)
 
+    def _has_let_go(self, job):
+        """A gang that keeps anything after its rollback stays refused, so the leak lasts until it is looked for."""
+        return (job.rolled_back or self.draining) and not self._ledger.claims.holds_anything(job)
+
     def _is_due(self, run):
         job, now = run.job, time.monotonic()
         if job.evicted:
@@ -87,11 +100,16 @@ class Workload:
         kind = random.choices([PLAIN, POD_GROUP, PLACEHOLDERS], [6, 3, 1.5])[0]
         size, cpu = (1, random.randint(1, 3)) if kind == PLAIN else random.choice([(2, 2), (3, 1), (3, 2), (4, 1)])
         job = Job(f"{kind}-{next(self._numbers)}", kind, size, cpu, priority)
+        if kind != PLACEHOLDERS and random.random() < _WITH_CLAIMS:
+            _give_claims(job, random)
         ends_at = time.monotonic() + random.uniform(0, 0.5) if random.random() < _IMPATIENT else None
         run = _Run(job, random.uniform(*_RUN_S_BY_PRIORITY[priority]), random.random() < 0.5, ends_at)
+        run.is_refused = job.claim == REFUSED
         with self._lock:
             self._ledger.jobs[job.name] = job
         self._runs.append(run)
+        for each in devices.objects_of(job):
+            self._insist(self._client.create, each, done=409)
         if kind == POD_GROUP:
             self._insist(self._client.create, k.pod_group(job.name, size, priorityClassName=f"p{priority}"), done=409)
         # As with Spark, the first pod of a placeholder gang creates the others once it runs.
@@ -110,6 +128,8 @@ class Workload:
             self._insist(client.delete, "Pod", name, grace_s=None, done=404)
         if job.kind == POD_GROUP:
             self._insist(client.delete, "PodGroup", job.name, done=404)
+        if job.claim:
+            self._insist(devices.remove, client, job, done=404)
         self._runs.remove(run)
 
     def _succeed(self, name):
@@ -128,6 +148,16 @@ class Workload:
                 self._stopping.wait(0.2)
 
 
+def _give_claims(job, random):
+    """It takes little CPU, so that what it waits and evicts for is devices."""
+    if job.kind == PLAIN:
+        job.claim = random.choice([TEMPLATE, STANDING])
+    else:
+        # Evictions for a gang that is then refused would look needless.
+        job.claim = random.choice([TEMPLATE, SHARED] if job.priority else [TEMPLATE, SHARED, REFUSED, REFUSED])
+    job.cpu, job.devices = 1, 1 if job.claim == STANDING or job.size > 3 else random.randint(1, devices.PER_NODE)
+
+
 def _manifest(job, index):
     labels, annotations = {JOB_LABEL: job.name}, {}
     if job.kind == PLACEHOLDERS:
@@ -142,4 +172,5 @@ def _manifest(job, index):
         annotations=annotations,
         group=job.name if job.kind == POD_GROUP else None,
         priorityClassName=f"p{job.priority}",
+        resourceClaims=devices.entries_of(job, index),
     )

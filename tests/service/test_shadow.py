@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from chaos import devices
 from pgsched.sandbox import objects as k
 from support import eventually
 
@@ -66,3 +67,33 @@ def test_a_shadow_records_another_scheduler_and_can_be_succeeded(
     latecomer = scheduler("--shadow")
     assert latecomer.wait() == 1
     assert "would take its place" in latecomer.log
+
+
+def test_a_shadow_records_the_devices_that_kube_scheduler_allocates(
+    scheduler, cluster, control_plane, default_scheduler, pgsched, sql, tmp_path
+):
+    def user(name):
+        return k.pod(
+            name, schedulerName="default-scheduler", resourceClaims=[{"name": "gpu", "resourceClaimName": name}]
+        )
+
+    shadow = scheduler("--shadow", kubeconfig=reader_kubeconfig(cluster, control_plane, tmp_path / "reader"))
+    cluster.create(k.node("n"), *devices.offers(["n"]), user("first"))
+    eventually(lambda: sql("SELECT DISTINCT pod FROM audit.waits"), equals=[("first",)])
+    cluster.create(devices.claim("first", 2))
+    held = "SELECT pod, device FROM audit.devices ORDER BY 1, 2"
+    eventually(lambda: sql(held), equals=[("first", "gpu-0"), ("first", "gpu-1")])
+    assert sql("SELECT requests -> 'deviceclass/gpu' FROM audit.placements") == [(2,)]
+    cluster.create(devices.claim("second"), user("second"))
+    eventually(lambda: sql("SELECT 1 FROM audit.waits WHERE pod = 'second'"))
+    (dump := tmp_path / "dump.json").write_text(pgsched("dump").stdout)
+    assert sql("SELECT sum(effects + placed) FROM audit.cycles") == [(0,)]
+    assert {json.loads(line)["level"] for line in shadow.log.splitlines()} == {"info"}, "it was denied nothing"
+
+    def results(*options):
+        return json.loads(pgsched("simulate", *options, "-o", "json").stdout)["results"]
+
+    _, replayed, doubled = results("--since=1h", "--nodes=2")
+    assert (replayed["waits"]["jobs"], replayed["waits"]["unstarted"], doubled["waits"]["unstarted"]) == (2, 1, 0)
+    assert replayed["utilisation"]["deviceclass/gpu"] > 0
+    assert results(str(dump), "--run-time=10m")[0]["waits"]["longest"] >= 600

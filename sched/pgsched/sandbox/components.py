@@ -7,16 +7,17 @@ from pgsched.sandbox.process import SERVER_ENVIRONMENT, Child
 
 # Simulated nodes send no heartbeats, so that controller would taint them all and have their pods evicted.
 _CONTROLLERS = "*,-node-lifecycle-controller"
+CLAIM_CONTROLLER = "resourceclaim-controller"
 # Far above the defaults of 20 and 50 requests a second, which would be all that a benchmark measured.
 _QPS = 10_000
 
 
-def start_controller_manager(plane: ControlPlane) -> Child:
+def start_controller_manager(plane: ControlPlane, controllers: str = _CONTROLLERS) -> Child:
     """Return once its controllers have begun to work. Install CRDs first: it looks for new kinds only every 30 s."""
     command = [
         plane.bin / "kube-controller-manager",
         f"--kubeconfig={plane.kubeconfig}",
-        f"--controllers={_CONTROLLERS}",
+        f"--controllers={controllers},serviceaccount-controller",  # whose work shows that they have begun
         "--secure-port=0",
         "--leader-elect=false",
         f"--kube-api-qps={_QPS}",
