@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from benchmarks import extremes, simulated
 from benchmarks.churn import churn
+from benchmarks.devices import devices
 from benchmarks.engine import WORKLOADS
 from benchmarks.full import full
 from benchmarks.harness import CEILING, KUBE_SCHEDULER, PGSCHED
@@ -65,6 +66,9 @@ BENCHMARKS = [
         (*_BOTH, CEILING),
     ),
     Benchmark(constrained, _BACKLOG, _BOTH),
+    Benchmark(
+        devices, {"nodes": (1000, "nodes, of 8 devices each"), "pods": (5000, "pods, of one device each")}, _BOTH
+    ),
     Benchmark(
         latency,
         {

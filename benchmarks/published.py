@@ -39,6 +39,7 @@ _CONTROL_PLANE = [
     Measurement("backlog --images 50", _FEW, _RATE | _MEMORY, _BOTH),
     Measurement("backlog --claims --nodes 1000 --pods 3000", _FEW, _RATE, _BOTH),
     Measurement("constrained --nodes 1000 --pods 3000", _FEW, _RATE, _BOTH),
+    Measurement("devices", _FEW, _RATE | _COST, _BOTH),
     Measurement("latency", f"{_FEW} --samples 20 --idle-s 1", _LATENCY, _BOTH),
     Measurement(
         "latency --waiting 20000",

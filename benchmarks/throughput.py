@@ -25,7 +25,8 @@ def backlog(bench: Bench, nodes: int, pods: int, images: int, claims: bool) -> I
         bench.client.create(
             *(obj for index, pod in enumerate(waiting) for obj in _give_bound_claim(pod, index % nodes))
         )
-    figures = _drain(bench, machines, waiting)
+    bench.client.create(*machines, *waiting)
+    figures = drain(bench, nodes, pods)
     placed = bench.client.placements()
     assert max(Counter(placed.values()).values()) <= NODE_CPUS, "a node is overfull"
     if claims:
@@ -41,7 +42,8 @@ def constrained(bench: Bench, nodes: int, pods: int) -> Iterator[k.Json]:
         job = {"job": str(index // _JOB_SIZE)}
         rules = {"affinity": k.anti_affinity(job), "topologySpreadConstraints": k.even_spread(job)}
         waiting.append(k.pod(f"pod-{index}", labels=job, **rules))
-    figures = _drain(bench, fleet(nodes), waiting)
+    bench.client.create(*fleet(nodes), *waiting)
+    figures = drain(bench, nodes, pods)
     hosts_of_job = defaultdict(list)
     for pod, node in bench.client.placements().items():
         hosts_of_job[_number(pod) // _JOB_SIZE].append(_number(node))
@@ -52,22 +54,21 @@ def constrained(bench: Bench, nodes: int, pods: int) -> Iterator[k.Json]:
     yield figures
 
 
-def _drain(bench: Bench, nodes: list[k.Json], pods: list[k.Json]) -> k.Json:
-    bench.client.create(*nodes, *pods)
+def drain(bench: Bench, nodes: int, pods: int) -> k.Json:
     started, cost = time.monotonic(), {}
 
     def drained() -> bool:
-        return len(bench.bound_at) == len(pods)
+        return len(bench.bound_at) == pods
 
     if bench.contender == CEILING:
-        asyncio.run(_post_bindings(bench, len(nodes), len(pods)))
+        asyncio.run(_post_bindings(bench, nodes, pods))
         wait_until(drained, "every binding is seen")
     else:
         scheduler = bench.start_scheduler()
         scheduler.wait_until(drained, "every pod is bound", _LIMIT_S)
         cost = bench.cpu_s(scheduler) | bench.memory_mib(scheduler)
     first_s, last_s = (pick(bench.bound_at.values()) - started for pick in (min, max))
-    return {"seconds": last_s, "pods_per_s": len(pods) / last_s, "first_binding_s": first_s, **cost}
+    return {"seconds": last_s, "pods_per_s": pods / last_s, "first_binding_s": first_s, **cost}
 
 
 async def _post_bindings(bench: Bench, nodes: int, pods: int) -> None:
