@@ -26,7 +26,7 @@ from engine.world import GPU, World, gang, node, pod, pods, queue
 from pgsched.engine.allocators.devices.holdings import Holdings
 from pgsched.model.decisions import Allocation, AppRow, TaskRow
 from pgsched.model.device_claims import DeviceClaim, ReleaseClaim, ReserveClaim
-from pgsched.model.devices import IMPLICIT_PREFIX, Capacity, DeviceClass, DeviceSlice
+from pgsched.model.devices import IMPLICIT_PREFIX, Capacity, DeviceClass, DeviceSlice, DevicesUnknown
 from pgsched.model.effects import Bind, ReportWait
 from pgsched.model.extras import ExtraAllocatable, ExtraRequests
 from pgsched.model.history import Release
@@ -44,6 +44,15 @@ def test_a_pod_binds_once_its_claim_shows_its_devices_and_says_nothing_meanwhile
     assert world.devices() == {"p": ["n0/gpu-0", "n0/gpu-1"]}
     allocation = world.get(Allocation, "p")
     assert (allocation.requests[GPUS], allocation.promise.claims[0].uuids) == (2, ("GPU-n0-0", "GPU-n0-1"))
+
+
+def test_no_device_is_allocated_while_a_collection_cannot_be_read():
+    unknown = DevicesUnknown("resourceclaims", "pgsched lacks the right to list resourceclaims")
+    world = DeviceWorld(SERVING, *gpu_node("n0", 2), unknown, *claiming(pod("claims")), pod("extended", gpus=1))
+    assert not world.settle().placements() and unknown.reason in world.wait("claims").detail
+    assert [cause.code for cause in world.wait("extended").causes] == ["devices_unknown"]
+    world.drop(DevicesUnknown, unknown.key)
+    assert world.settle().placements().keys() == {"claims", "extended"}
 
 
 def test_a_cluster_without_devices_builds_nothing_for_them():

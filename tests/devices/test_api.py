@@ -273,3 +273,78 @@ def test_what_cannot_be_read_is_noted_until_it_is_listed(cluster, control_plane,
     eventually(lambda: (keys(True), keys(False)), equals=(set(), {"default/c", "v1alpha3/r"}))
     cluster.delete("ClusterRoleBinding", "late")
     eventually(lambda: (keys(True), keys(False)), equals=(denied, set()))
+
+
+def test_every_kind_of_claim_from_pod_to_binding(cluster, controllers, scheduler, webhook, pgsched):
+    conditions = {"bindingConditions": ["Attached"], "bindingFailureConditions": ["Lost"], "bindsToNode": True}
+    devices = [
+        *map(d.device, ("shared-0", "gpu-0", "gpu-1", "raced-0", "raced-1", "ruled-0")),
+        d.device("hot-0", taints=[{"key": "hot", "effect": "NoSchedule"}]),
+        d.device("fabric-0", **conditions),
+        d.device("nic-0", allowMultipleAllocations=True, capacity={"rate": {"value": "10"}}),
+    ]
+    rate = d.request("nic", capacity={"requests": {"rate": "4"}})
+    cluster.patch("Namespace", "default", {"metadata": {"labels": {"resource.kubernetes.io/admin-access": "true"}}})
+    cluster.create(
+        k.node("n"),
+        d.resource_slice("n", *devices),
+        d.taint_rule("rule", device="ruled-0"),
+        d.device_class(extendedResourceName=k.GPU, config=[d.opaque({"key": "hunter2"})]),
+        *map(d.device_class, ("shared", "raced", "ruled", "hot", "fabric", "nic")),
+        *(d.claim(name, d.request(name), config=[d.opaque({"key": "hunter2"})]) for name in ("shared", "ruled", "hot")),
+        d.claim("tolerant", d.request("ruled", tolerations=[{"key": "broken", "operator": "Exists"}])),
+        d.claim("admin", d.request("shared", adminAccess=True)),
+        d.claim("fabric", d.request("fabric")),
+        d.claim("raced", d.request("raced"), namespace="tenant"),
+        d.template("rate", rate),
+    )
+    leader = scheduler()
+
+    # While its finalizer is on its way, someone else gives the claim the other device.
+    webhook.intercept("tenant", "resourceclaims")
+    cluster.create(d.using("raced", namespace="tenant"))
+    eventually(lambda: webhook.calls)
+    theirs = {"allocation": {"devices": {"results": [d.result("raced-1")]}}}
+    cluster.patch("ResourceClaim", "raced", {"status": theirs}, "tenant", status=True)
+    webhook.release()
+
+    cluster.create(*map(d.using, ("hot", "ruled", "fabric", "admin")), k.pod("extended", "10m", gpus=2))
+    cluster.create(
+        *(d.using(f"shared-{i}", "shared") for i in range(2)), *(d.using(f"nic-{i}", template="rate") for i in range(3))
+    )
+
+    def says(pod, words):
+        eventually(lambda: words in cluster.condition(pod).get("message", ""), f"{pod} says {words}")
+
+    says("hot", "taint")
+    says("ruled", "taint")
+    cluster.create(d.using("tolerant"))
+    eventually(lambda: {"shared-0", "shared-1", "extended", "admin", "tolerant"} <= cluster.placements().keys())
+    assert state(cluster, "shared") == (True, ["shared-0"], ["shared-0", "shared-1"])
+    assert state(cluster, "admin") == (True, ["shared-0"], ["admin"])
+    extended = cluster.get("Pod", "extended")["status"]["extendedResourceClaimStatus"]["resourceClaimName"]
+    assert state(cluster, extended) == (True, ["gpu-0", "gpu-1"], ["extended"])
+    assert "hunter2" in json.dumps(cluster.get("ResourceClaim", extended)["status"])
+    eventually(lambda: len(cluster.placements("nic-")), equals=2)
+
+    def report(condition):
+        says("fabric", "have the condition Attached")
+        true = {"type": condition, "status": "True", "reason": "Test", "lastTransitionTime": "2026-01-01T00:00:00Z"}
+        reported = {"driver": d.DRIVER, "pool": "n", "device": "fabric-0", "conditions": [true | {"message": ""}]}
+        cluster.patch("ResourceClaim", "fabric", {"status": {"devices": [reported]}}, status=True)
+
+    report("Lost")
+    eventually(lambda: not cluster.get("ResourceClaim", "fabric")["status"].get("devices"), "it is freed")
+    eventually(lambda: state(cluster, "fabric"), equals=(True, ["fabric-0"], ["fabric"]))
+    assert not cluster.placements("fabric")
+    report("Attached")
+    eventually(lambda: cluster.placements("fabric"))
+
+    eventually(lambda: cluster.placements("raced"))
+    assert state(cluster, "raced", "tenant") == (True, ["raced-1"], ["raced"])
+
+    cluster.delete("Pod", next(iter(cluster.placements("nic-"))))
+    eventually(lambda: len(cluster.placements("nic-")), "the controller frees a share for the third", equals=2)
+    assert not cluster.placements("hot") and not cluster.placements("ruled")
+    pgsched("check", "--kubeconfig", cluster.kubeconfig)
+    assert "hunter2" not in leader.log + pgsched("dump").stdout and "Traceback" not in leader.log

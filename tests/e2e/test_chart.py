@@ -10,6 +10,7 @@ import pytest
 import urllib3
 import yaml
 
+from devices import api_objects as d
 from pgsched.sandbox import objects as k
 from pgsched.sandbox import programs, volcano
 from pgsched.sandbox.client import ApiError, Client
@@ -73,8 +74,12 @@ def test_the_chart_grants_what_every_kind_of_effect_needs(deploy, cluster, contr
         k.pod("low", 3),
         k.pod("too-big", 64),
         v.mounting("mounts", "small", "large"),
+        d.device_class(config=[d.opaque({})]),
+        d.resource_slice("n", d.device("gpu-0")),
+        d.claim("device", config=[d.opaque({"not": 1, "in order": 2})]),
+        d.using("device"),
     )
-    eventually(lambda: {"member", "driver", "low"} <= cluster.placements().keys(), timeout_s=60)
+    eventually(lambda: {"member", "driver", "low", "device"} <= cluster.placements().keys(), timeout_s=60)
     eventually(lambda: len(cluster.placements("tg-")), "a placeholder is made, and one gives way", equals=1)
     eventually(lambda: cluster.condition("too-big").get("reason"), equals="Unschedulable")
     eventually(lambda: cluster.get("PodGroup", "group").get("status", {}).get("phase"), equals="Running")
