@@ -137,6 +137,7 @@ def huge_gang():
 
 
 @pytest.mark.parametrize("version", ["0003"])
+@pytest.mark.unmigrated
 def test_a_database_that_was_stuck_recovers(released, cluster, scheduler, sql):
     ((leaders,),) = sql("SELECT count(*) FROM audit.leaders")
     cluster.create(k.node("big"), k.namespace("tenant"), huge_gang(), k.pod("bystander"))
