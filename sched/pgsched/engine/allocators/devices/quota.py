@@ -47,6 +47,8 @@ class DeviceQuota:
     def narrowed(self, task: Task, specs: Specs) -> Specs:
         """Without the alternatives that a limit forbids, so that a later one gets its chance."""
         charges = self._session.model.index(Charges)
+        if not any(map(charges.varies, specs)):
+            return specs
         least = total_of(map(charges.least, specs))
 
         def narrow(request: DeviceRequest) -> DeviceRequest:
