@@ -22,7 +22,7 @@ from pgsched.model.devices import DevicesUnknown
 from pgsched.sandbox import objects as k
 from pgsched.sandbox.control_plane import DRA_GATES, ControlPlane
 from pgsched.service.ingest import Facts
-from support import eventually
+from support import consistently, eventually
 from support.accounts import account, grant
 
 ON_N = ((Requirement(NODE_NAME, "In", ("n",)),),)
@@ -328,15 +328,14 @@ def test_every_kind_of_claim_from_pod_to_binding(cluster, controllers, scheduler
     eventually(lambda: len(cluster.placements("nic-")), equals=2)
 
     def report(condition):
-        says("fabric", "have the condition Attached")
+        eventually(lambda: state(cluster, "fabric"), equals=(True, ["fabric-0"], ["fabric"]))
+        consistently(lambda: not cluster.placements("fabric"), for_s=0.5)
         true = {"type": condition, "status": "True", "reason": "Test", "lastTransitionTime": "2026-01-01T00:00:00Z"}
         reported = {"driver": d.DRIVER, "pool": "n", "device": "fabric-0", "conditions": [true | {"message": ""}]}
         cluster.patch("ResourceClaim", "fabric", {"status": {"devices": [reported]}}, status=True)
 
     report("Lost")
     eventually(lambda: not cluster.get("ResourceClaim", "fabric")["status"].get("devices"), "it is freed")
-    eventually(lambda: state(cluster, "fabric"), equals=(True, ["fabric-0"], ["fabric"]))
-    assert not cluster.placements("fabric")
     report("Attached")
     eventually(lambda: cluster.placements("fabric"))
 
