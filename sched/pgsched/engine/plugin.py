@@ -48,6 +48,8 @@ class Ruling(NamedTuple):
     """It keeps apart pods that cannot run together, so it is checked again when a held task is about to bind."""
     personal: bool = True
     """It depends on more than the task's shape, queue, priority, user and run time: on its labels, say."""
+    occupied: bool = False
+    """Other pods have what an allocator gives out. Amounts, or its `footprint`, say who must go."""
 
 
 @dataclass(slots=True)

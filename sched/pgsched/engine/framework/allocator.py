@@ -1,6 +1,7 @@
 """What a node gives a pod: where it fits, how many fit, what is short, and what must be written before it binds."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Hashable, Iterable
+from typing import NamedTuple
 
 from pgsched.engine.plugin import Plugin, Ruling
 from pgsched.model.effects import Bind
@@ -8,6 +9,22 @@ from pgsched.model.nodes import Amounts, Mask, Rows
 from pgsched.model.shapes import Shape
 from pgsched.model.tasks import Task
 from pgsched.model.waits import Wait
+
+
+class Footprint(NamedTuple):
+    """What a shape could take of one node, where its amounts may not tell: which devices, say."""
+
+    units: frozenset[Hashable]
+    contested: frozenset[Hashable] = frozenset()
+    """Those of them that are not told apart by amounts. A reservation keeps them all."""
+    slots: int | None = None
+    """For how many such pods that is enough. None if amounts are exact."""
+    holders: Collection[Task] = ()
+    """The node's pods that have some of the contested units."""
+    counted: bool = True
+    """False if the pod may take more than its requests."""
+    together: bool = False
+    """All such pods must have the same node."""
 
 
 class Allocator(Plugin):
@@ -33,6 +50,16 @@ class Allocator(Plugin):
     def shortages(self, shape: Shape, taken: Amounts | None) -> Iterable[Ruling]:
         """What each node is short of, once it has `taken` so many more pods of the shape."""
         return ()
+
+    def footprint(self, shape: Shape, row: int) -> Footprint | None:
+        """For an allocator that has rulings marked `occupied`. None if the shape takes nothing of it there."""
+
+    def occupied(self, shape: Shape) -> Mask | None:
+        """The nodes that those rulings would exclude for any pod of the shape."""
+
+    def passes_on(self, task: Task) -> bool:
+        """Whether some of a placed task's amounts would count for another if it went."""
+        return False
 
     def bind(self, task: Task) -> Bind | Wait | None:
         """For a held task that is ready, as is its gang: its binding, if that is special, or why it is not its turn.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from msgspec.structs import astuple
 
-from pgsched.engine.framework.allocator import Allocator
+from pgsched.engine.framework.allocator import Allocator, Footprint
 from pgsched.engine.framework.external_plugins import is_built_in
 from pgsched.engine.framework.hook_filter import Calls, HookFilter
 from pgsched.engine.plugin import HOOKS, PREEMPT, RECLAIM, Confinement, Plugin, PreemptionRequest, Ruling, SortKey, Vote
@@ -60,6 +60,7 @@ class Hooks:
         self.filter = HookFilter(self.all, [loaded.plugin for loaded in self._serving("bears_on")])
         allocators = [each for each in self.plugins.values() if isinstance(each, Allocator)]
         self._binding = [each for each in allocators if type(each).bind is not Allocator.bind]
+        self._matching = [each for each in allocators if type(each).footprint is not Allocator.footprint]
         self.counting = [each for each in allocators if type(each).slots is not Allocator.slots]
         """The allocators that can count a shape's room."""
         self.has_external = not all(is_built_in(type(each)) for each in self.plugins.values())
@@ -172,6 +173,17 @@ class Hooks:
         for call in self.filter.calls(task)["predicate"]:
             rulings += call(task)
         return rulings
+
+    def footprints(self, shape: Shape, row: int) -> list[Footprint]:
+        return [found for each in self._matching if (found := each.footprint(shape, row)) is not None]
+
+    def occupied(self, shape: Shape) -> Mask | None:
+        """None if the shape's amounts are all that it takes."""
+        masks = [mask for each in self._matching if (mask := each.occupied(shape)) is not None]
+        return np.logical_or.reduce(masks) if masks else None
+
+    def passes_on(self, task: Task) -> bool:
+        return any(each.passes_on(task) for each in self._matching)
 
     def gang_domains(self, app: App, tasks: Sequence[Task], victims: Sequence[Task]) -> Iterator[Confinement | None]:
         ways: Iterable[Ruling | Confinement | None] | None = self._first("gang_domains", app, tasks, victims)

@@ -78,7 +78,7 @@ class Reservations(Plugin):
                 rulings.append(Ruling(RESERVED, np.ones(size, np.bool_), key, topics, personal=False))
             elif binding and reserved.room:
                 excluded = np.zeros(size, np.bool_)
-                excluded[reserved.delayed_on(task.shape.requests)] = True
+                excluded[reserved.delayed_on(task.shape)] = True
                 rulings.append(Ruling(RESERVED, excluded, key, personal=False))
         return rulings
 
@@ -88,7 +88,7 @@ class Reservations(Plugin):
         for _, reserved, binding in self._facing(task):
             if not binding:
                 scores = np.zeros(len(feasible)) if scores is None else scores
-                scores[reserved.delayed_on(task.shape.requests)] = _LAST_RESORT
+                scores[reserved.delayed_on(task.shape)] = _LAST_RESORT
         return scores
 
     def _facing(self, task: Task) -> Iterator[tuple[str, ReservedRoom, bool]]:

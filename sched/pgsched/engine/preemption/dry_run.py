@@ -6,10 +6,12 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 
 import numpy as np
+from msgspec.structs import replace
 
 from pgsched.engine.framework.allocations import release
 from pgsched.engine.framework.attempts import Attempt, Miss
 from pgsched.engine.framework.gangs import is_unready
+from pgsched.engine.framework.journal import Savepoint
 from pgsched.engine.framework.obstacles import task_obstacle
 from pgsched.engine.framework.statement import Statement
 from pgsched.engine.framework.victims import divisible
@@ -18,19 +20,22 @@ from pgsched.engine.placement.gang import assemble, place_again
 from pgsched.engine.placement.peers import depends_on_choices, peers_of, reads_labels
 from pgsched.engine.placement.progress import Progress
 from pgsched.engine.placement.search import GangSearch
+from pgsched.engine.placement.vacancy import LIFTED_BY_MEMBERS
 from pgsched.engine.plugin import Confinement, PreemptionRequest, Ruling
 from pgsched.engine.preemption.candidates import Unit
 from pgsched.engine.preemption.conflicts import repelling
 from pgsched.engine.preemption.cost import EvictionCost
 from pgsched.engine.preemption.offers import Offers
 from pgsched.engine.preemption.plans import EvictionPlan, Premise
-from pgsched.model.decisions import Choice
+from pgsched.model.decisions import Allocation, Choice
 from pgsched.model.shapes import merged
 from pgsched.model.tasks import Task
 from pgsched.model.waits import Wait
 
 _PATIENCE = 64
 """How many nodes may turn out dearer than they looked before the best so far is taken."""
+_MOST_WAYS = 8
+"""How many sets of victims are compared for one node's devices."""
 
 
 class DryRun(Statement):
@@ -188,9 +193,9 @@ class DryRun(Statement):
     def _clear_node(self, task: Task, within: Confinement | None) -> int | None:
         """Take the cheapest victims that make room on any one node."""
         session, candidates, nodes = self.session, self.candidates, self.session.model.nodes
-        closed, contested = np.zeros(nodes.size, np.bool_), np.zeros(nodes.size, np.bool_)
+        closed, contested, occupied = np.zeros((3, nodes.size), np.bool_)
         for ruling in session.fit.rulings(task, within):
-            (contested if ruling.curable else closed)[ruling.excluded] = True
+            (occupied if ruling.occupied else contested if ruling.curable else closed)[ruling.excluded] = True
             session.retry_on(*ruling.topics)
             self._contested |= ruling.curable
             self.attempt.personal |= ruling.personal
@@ -207,8 +212,10 @@ class DryRun(Statement):
         deferred: list[tuple[EvictionCost, str, int]] = []
         while heap:
             cost, name, row = heapq.heappop(heap)
+            if occupied[row] and any(each.contested for each in session.hooks.footprints(task.shape, row)):
+                contested[row] = True
             if contested[row] and row not in conflicts:
-                conflicts[row] = self._conflicts(task, row, within)
+                conflicts[row] = self._conflicts(task, row, within, _MOST_WAYS if occupied[row] else 1)
             forced = conflicts.get(row, ())
             possible = forced is not None and all(map(candidates.available, forced))
             offer = self._offers.offer(task.shape, row, forced or ()) if possible else None
@@ -229,14 +236,38 @@ class DryRun(Statement):
             before = len(self.units)
             if not all(map(self._take, offer.units)):
                 heapq.heappush(heap, (cost, name, row))  # Someone was vetoed. The node may have other victims.
+                if occupied[row]:
+                    conflicts.pop(row, None)
             elif session.fit.fits(task, row, within):
                 return row
+            elif occupied[row] and not contested[row]:  # Amounts misled: a victim shares its device, say.
+                contested[row] = True
+                heapq.heappush(heap, (cost, name, row))
             self._give_back(before)
         return None
 
-    def _conflicts(self, task: Task, row: int, within: Confinement | None) -> list[Task] | None:
-        """The fewest pods whose going would lift the rulings against a node, or None if none would."""
-        here = self.candidates.on(row)
+    def _conflicts(self, task: Task, row: int, within: Confinement | None, ways: int) -> list[Task] | None:
+        """The cheapest of a few sets of pods whose going would lift the rulings against a node. None if none would."""
+        candidates = self.candidates
+        here, found = candidates.on(row), list[list[Task]]()
+        tried: set[Task] = set()
+        for _ in range(ways):
+            victims = self._needed(task, row, within, sorted(here, key=tried.__contains__))
+            if victims is None or (found and tried.issuperset(victims)):
+                break
+            found.append(victims)
+            tried.update(victims)
+            if len(victims) < 2 and all(map(candidates.unit, victims)):
+                break
+
+        def cost(victims: list[Task]) -> tuple[bool, EvictionCost]:
+            units = list(dict.fromkeys(map(candidates.unit, victims)))
+            return None in units, candidates.cost([unit for unit in units if unit])
+
+        return min(found, key=cost) if len(found) > 1 else next(iter(found), None)
+
+    def _needed(self, task: Task, row: int, within: Confinement | None, here: list[Task]) -> list[Task] | None:
+        """One such set, of which none could stay. The last of the node's pods are the first to be spared."""
 
         def blocked() -> bool:
             self.session.budget.spent += 1
@@ -269,6 +300,8 @@ class DryRun(Statement):
             if not (usage and usage.queue and candidates.available(victim)):
                 continue
             if (queue and queue not in usage.queue.lineage) or usage.shape.requests.keys().isdisjoint(short):
+                continue
+            if self.session.hooks.passes_on(victim):
                 continue
             if (unit := candidates.unit(victim)) and self._take(unit):
                 if self.session.hooks.allocatable(task.app, task.shape.requests) != wait:
@@ -329,10 +362,39 @@ class DryRun(Statement):
         near = [task for row in rows for task in nodes.tasks[row].values() if task.uid in self._tries]
         for victim in victims:
             self.restore(victim)
-        needless = all(map(self._still_fits, near)) and all(map(self._still_fits, self._elsewhere()))
+        needless = self._all_fit(near) or self._promise_again(near)
         for victim in victims:
             self.assume_gone(victim)
         return needless
+
+    def _all_fit(self, near: list[Task]) -> bool:
+        return all(map(self._still_fits, near)) and all(map(self._still_fits, self._elsewhere()))
+
+    def _promise_again(self, near: list[Task]) -> bool:
+        """Give these tasks other devices of their nodes, if all then fit."""
+        session, hooks = self.session, self.session.hooks
+        moving = [
+            (task, task.node_usage.row, task.allocation)
+            for task in near
+            if task.node_usage and task.allocation and hooks.footprints(task.shape, task.node_usage.row)
+        ]
+        if not moving:
+            return False
+        with self._unannounced(), Savepoint(session) as savepoint:
+            for task, _, _ in moving:
+                session.drop(Allocation, task.uid)
+            for task, row, allocation in moving:
+                session.budget.spent += 1
+                if not session.model.nodes.has_room(row, task.shape.requests) or hooks.pre_predicate(task):
+                    return False
+                if any(
+                    ruling.excluded[row] and ruling.cause not in LIFTED_BY_MEMBERS for ruling in hooks.predicate(task)
+                ):
+                    return False
+                session.put(replace(allocation, promise=hooks.promise(task, row)))
+            if fit := self._all_fit(near):
+                savepoint.commit()
+            return fit
 
     def _elsewhere(self) -> Collection[Task]:
         """There only a conflict or a limit can be in the way, and a limit is the same for all that use a resource."""

@@ -7,7 +7,6 @@ from typing import NamedTuple, Protocol
 from pgsched.engine.framework.attempts import Attempt
 from pgsched.engine.framework.session import Session
 from pgsched.model.nodes import Rows
-from pgsched.model.resources import Resources
 from pgsched.model.shapes import FEW_SHAPES, Shape, merged
 from pgsched.model.tasks import HELD
 
@@ -17,7 +16,7 @@ class Reserved(Protocol):
 
     start_by: float | None
 
-    def delayed_on(self, requests: Resources) -> Rows: ...
+    def delayed_on(self, shape: Shape) -> Rows: ...
 
 
 class Demand(NamedTuple):
@@ -90,6 +89,9 @@ class FreedRoom:
         if len(pods) > FEW_SHAPES:
             return Verdict(inf, need)
         slots = [(session.fit.slots(shape), shape, count) for shape, count in pods]
+        for its, shape, _ in slots:
+            if (occupied := session.hooks.occupied(shape)) is not None:
+                its[occupied] = 0
 
         def have() -> int:
             return sum(min(int(each.sum()), count) for each, _, count in slots)
@@ -99,7 +101,7 @@ class FreedRoom:
         # The longer it runs, the more reservations it would delay.
         for each in sorted(reserved, key=lambda each: each.start_by or -inf):
             for its, shape, _ in slots:
-                its[each.delayed_on(shape.requests)] = 0
+                its[each.delayed_on(shape)] = 0
             if have() < need:
                 return Verdict((each.start_by or -inf) - session.now, need)
         return Verdict(inf, need)

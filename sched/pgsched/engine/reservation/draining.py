@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice
 from math import hypot, inf
 from typing import NamedTuple
 
 import numpy as np
 
+from pgsched.engine.framework.allocator import Footprint
 from pgsched.engine.framework.session import Session
 from pgsched.engine.placement.filters.proportional import kept_for_devices
 from pgsched.engine.placement.vacancy import LIFTED_BY_MEMBERS
@@ -17,7 +19,8 @@ from pgsched.engine.reservation.run_times import samples, started_at
 from pgsched.model.constraints import matches
 from pgsched.model.nodes import Mask, Rows
 from pgsched.model.reservations import Straggler
-from pgsched.model.resources import PODS, Resources, add, total_of
+from pgsched.model.resources import Resources, add, total_of
+from pgsched.model.shapes import Shape
 from pgsched.model.tasks import Task
 from pgsched.model.waits import PROPORTIONAL, RESERVED
 
@@ -28,7 +31,9 @@ OVERRUN_S = 60
 _LEAST_GUESS_S, _OVERRUN_GUESS_S = 600, 3600
 _FEWEST_NODES_FOR_SPARES = 4
 
-Room = dict[int, Resources]
+Members = Mapping[Shape, int]
+"""How many pods of each shape."""
+Room = dict[int, Counter[Shape]]
 """By row."""
 Filled = tuple[float, Room]
 """With how soon it will all be free."""
@@ -51,6 +56,7 @@ class Draining:
         self.session, self.model, self.nodes = session, session.model, session.model.nodes
         self._stragglers = self.model.all(Straggler)
         self._departures: dict[int, list[Departure]] = {}
+        self._footprints: dict[tuple[Shape, int], list[Footprint]] = {}
 
     def departures(self, row: int) -> list[Departure]:
         """Soonest first."""
@@ -59,8 +65,31 @@ class Draining:
             found = self._departures[row] = sorted(expected, key=lambda each: (each.in_s, each.task.uid))
         return found
 
-    def steps(self, row: int, kept: Resources, each: Resources) -> Iterator[tuple[float, list[Departure]]]:
-        """How soon a node will have room beside `kept` for one such pod, for two, and so on, and who must go."""
+    def footprints(self, shape: Shape, row: int) -> list[Footprint]:
+        if (found := self._footprints.get((shape, row))) is None:
+            found = self._footprints[shape, row] = self.session.hooks.footprints(shape, row)
+        return found
+
+    def holders(self, row: int, members: Members) -> set[Task]:
+        """The pods that are in their way whatever amounts are free."""
+        return {task for shape in members for each in self.footprints(shape, row) for task in each.holders}
+
+    def most(self, row: int, beside: Members, shape: Shape, wanted: int) -> int:
+        """How many of the wanted pods a drained node is sure to serve, if it has the amounts."""
+        for own in self.footprints(shape, row):
+            if own.slots is not None:
+                taken = sum(
+                    count / its.slots
+                    for other, count in beside.items()
+                    for its in self.footprints(other, row)
+                    if its.slots and its.contested & own.contested
+                )
+                wanted = min(wanted, max(int((1 - taken) * own.slots + 1e-6), 0))
+        return wanted
+
+    def steps(self, row: int, beside: Members, members: Members) -> Iterator[tuple[float, list[Departure]]]:
+        """How soon a node will have room for these members, for twice as many, and so on, and who must go."""
+        kept, each, holders = requests_of(beside), requests_of(members), self.holders(row, members)
         node, used = self.nodes.facts[row], self.nodes.exact_used[row]
         assert node
         taken = total_of((used, kept, kept_for_devices(self.session, row, {*kept, *each})))
@@ -71,16 +100,18 @@ class Draining:
         while True:
             for name, amount in each.items():
                 free[name] -= amount
-            while short := [name for name, amount in free.items() if amount < 0]:
+            while (short := [name for name, amount in free.items() if amount < 0]) or holders:
                 staying = self.departures(row).copy() if staying is None else staying
                 for at, departure in enumerate(staying):  # noqa: B007
-                    if not departure.task.shape.requests.keys().isdisjoint(short):
+                    task = departure.task
+                    if task in holders if holders else not task.shape.requests.keys().isdisjoint(short):
                         break
                 else:
                     return
                 gone.append(staying.pop(at))
+                holders.discard(task)
                 for name in free:
-                    free[name] += departure.task.shape.requests.get(name, 0)
+                    free[name] += task.shape.requests.get(name, 0)
                 if departure.declared_end is not None:
                     sure_s = max(sure_s, departure.in_s)
                 else:  # The last of several uncertain ends comes later than any one is expected to.
@@ -103,13 +134,12 @@ class Draining:
         for request in part.topology:
             domain, _ = self.nodes.domains(request.topology.key)
             mask = mask & np.isin(domain, domain[list(room)])
-        fullest = max(room.values(), key=lambda kept: kept.get(PODS, 0))
-        size = 1 if self._apart(part) else min(fullest.get(PODS, 1), part.size)
-        kept = {name: amount * size for name, amount in part.shape.requests.items()}
+        size = 1 if self._apart(part) else min(max(kept.total() for kept in room.values()), part.size)
+        kept = Counter({part.shape: size})
         found = sorted(
             (in_s if row in own or not own else with_switching_cost(in_s), self.nodes.names[row], row)
             for row in rows
-            if mask[row] and row not in room
+            if mask[row] and row not in room and self.most(row, {}, part.shape, size) == size
             for in_s, _ in islice(self.steps(row, {}, kept), 1)
         )
         # Half of the nodes that it could use beside its room are always left to others.
@@ -134,11 +164,11 @@ class Draining:
 
     def soonest(self, part: Part, kept: Room, own: Collection[int], rows: list[int]) -> Filled | None:
         """The room for one part, beside what is `kept` for others."""
-        apart, requests, names = self._apart(part), part.shape.requests, self.nodes.names
+        apart, names = self._apart(part), self.nodes.names
         slots = [
             (in_s if row in own or not own else with_switching_cost(in_s), row not in kept, names[row], row)
             for row in rows
-            for in_s, _ in islice(self.steps(row, kept.get(row, {}), requests), 1 if apart else part.size)
+            for in_s in self._times(row, kept.get(row, {}), part, 1 if apart else part.size)
         ]
         room: Room = {}
         taken, lacking = set[tuple[int, int]](), part.size
@@ -146,10 +176,18 @@ class Draining:
             places = {(which, domain[row]) for which, domain in enumerate(apart) if domain[row]}
             if taken.isdisjoint(places):
                 taken |= places
-                add(room.setdefault(row, {}), requests)
+                room.setdefault(row, Counter())[part.shape] += 1
                 if not (lacking := lacking - 1):
                     return in_s, room
         return None
+
+    def _times(self, row: int, beside: Members, part: Part, wanted: int) -> list[float]:
+        """How soon a node will have room for each of the wanted pods."""
+        steps = islice(self.steps(row, beside, {part.shape: 1}), self.most(row, beside, part.shape, wanted))
+        times = [in_s for in_s, _ in steps]
+        if any(each.together for each in self.footprints(part.shape, row)):
+            return times[-1:] * part.size if len(times) == part.size else []
+        return times
 
     def _apart(self, part: Part) -> list[Rows]:
         """The domains that can hold only one of a part's pods."""
@@ -157,6 +195,13 @@ class Draining:
         keys = [term.topology_key for term in constraints.apart if task and matches(term.selector, task.pod.labels)]
         domains = [self.nodes.domains(key)[0] for key in keys]
         return [*domains, self.nodes.name_ranks()] if constraints.ports else domains
+
+
+def requests_of(members: Members) -> Resources:
+    requests: Resources = {}
+    for shape, count in members.items():
+        add(requests, shape.requests, count)
+    return requests
 
 
 def with_switching_cost(in_s: float) -> float:
@@ -170,7 +215,7 @@ def allowed_nodes(session: Session, need: Need, now_too: bool) -> list[Mask]:
     for part in need.parts:
         mask = hosts(session, part)
         for ruling in session.hooks.predicate(part.task) if part.task else ():
-            if ruling.cause not in ignored and (now_too or not ruling.curable):
+            if ruling.cause not in ignored and not ruling.occupied and (now_too or not ruling.curable):
                 mask &= ~ruling.excluded
         masks.append(mask)
     return masks

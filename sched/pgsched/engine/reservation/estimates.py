@@ -9,11 +9,13 @@ from math import ceil, inf
 from operator import itemgetter
 from typing import NamedTuple
 
+import numpy as np
+
 from pgsched.engine.framework.session import Session
 from pgsched.engine.queue.equivalence import Order
 from pgsched.engine.queue.scheduling_queue import SchedulingQueue
-from pgsched.engine.reservation.forecast import LEAST_OF_DECLARED, Forecast, SlotTimes
-from pgsched.engine.reservation.needs import Need, could_fit, hosts, need_of, next_pod
+from pgsched.engine.reservation.forecast import LEAST_OF_DECLARED, Contest, Forecast, SlotTimes
+from pgsched.engine.reservation.needs import Need, Part, could_fit, hosts, need_of, next_pod
 from pgsched.engine.reservation.run_times import samples
 from pgsched.model.apps import App
 from pgsched.model.estimates import SHOWN_PER_QUEUE, Estimate, Outlook
@@ -77,7 +79,7 @@ class _Ranges:
 
     def of(self, app: App, place: int) -> Estimate:
         entry, wait, forecast = self._entries.get(app), _wait_of(app), self._forecast
-        if not (entry and wait and forecast and forecast.basis and _foreseeable(entry.need, wait)):
+        if not (entry and wait and forecast and forecast.basis and _foreseeable(self.session, entry.need, wait)):
             return Estimate(place)
         need, line, now = entry.need, self._by_queue[app.queue], self.session.now
         before = line[: next(at for at, each in enumerate(line) if each is entry)]
@@ -122,13 +124,25 @@ class _Ranges:
                     self._slot_times[key] = (
                         forecast.in_queue(requests, limit)
                         if limit
-                        else forecast.on_nodes(requests, hosts(self.session, part))
+                        else forecast.on_nodes(requests, hosts(self.session, part), _contests(self.session, part))
                     )
                 if slot_times := self._slot_times[key]:
                     within = [each for each in rivals if not limit or limit in _lineage(each.need.app)]
                     soonest = max(soonest, _time(slot_times, part.size, requests, surely, 0))
                     latest = max(latest, _time(slot_times, part.size, requests, before + within, 1))
         return soonest, latest
+
+
+def _contests(session: Session, part: Part) -> dict[int, Contest]:
+    if (occupied := session.hooks.occupied(part.shape)) is None:
+        return {}
+    contests = {}
+    for row in np.flatnonzero(hosts(session, part)).tolist():
+        footprints = session.hooks.footprints(part.shape, row)
+        if slots := [each.slots for each in footprints if each.slots is not None]:
+            holders = {task for each in footprints for task in each.holders}
+            contests[row] = Contest(min(slots), holders, bool(occupied[row]))
+    return contests
 
 
 def _lineage(app: App) -> tuple[Queue, ...]:
@@ -148,10 +162,16 @@ def _time(slot_times: SlotTimes, size: int, requests: Resources, ahead: list[_En
     return float(times[max(slot, size - 1)]) + rounds * sum(each.run_s[end] for each in ahead) / len(ahead)
 
 
-def _foreseeable(need: Need, wait: Wait) -> bool:
+def _foreseeable(session: Session, need: Need, wait: Wait) -> bool:
     if any(each.code not in _FORESEEABLE for each in (wait, *wait.also)) or any(
         each.topology.required for each in need.topology
     ):
         return False
     causes = {cause.code for cause in wait.causes}
-    return causes.isdisjoint(_MOVING_CAUSES) and bool(not causes or causes & {INSUFFICIENT, RESERVED})
+    lacks_room = not causes or causes & {INSUFFICIENT, RESERVED} or any(_is_shut_out(session, p) for p in need.parts)
+    return causes.isdisjoint(_MOVING_CAUSES) and bool(lacks_room)
+
+
+def _is_shut_out(session: Session, part: Part) -> bool:
+    occupied = session.hooks.occupied(part.shape)
+    return occupied is not None and bool(occupied[hosts(session, part)].any())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from math import inf
 from typing import NamedTuple
 
@@ -30,6 +30,16 @@ class SlotTimes(NamedTuple):
     latest: Scores
 
 
+class Contest(NamedTuple):
+    """A node on which free amounts do not show that there is room."""
+
+    slots: int
+    holders: Collection[Task]
+    """There is room for that many when they have all gone."""
+    is_occupied: bool
+    """There is none before one has."""
+
+
 class Forecast:
     def __init__(self, model: Model, now: float) -> None:
         self.nodes = nodes = model.nodes
@@ -41,10 +51,10 @@ class Forecast:
         self._ends = np.concatenate(self._draw_ends(model, now))
         self._orders: dict[bool, Rows] = {}
 
-    def on_nodes(self, requests: Resources, hosts: Mask) -> SlotTimes:
+    def on_nodes(self, requests: Resources, hosts: Mask, contests: Mapping[int, Contest]) -> SlotTimes:
         nodes = self.nodes
         free = {name: np.where(hosts, nodes.allocatable[name] - nodes.used[name], 0.0) for name in requests}
-        return self._slot_times(requests, hosts[self.rows], True, free)
+        return self._slot_times(requests, hosts[self.rows], True, free, contests)
 
     def in_queue(self, requests: Resources, queue: Queue) -> SlotTimes | None:
         """Under the queue's maximum. None if that does not limit such pods."""
@@ -56,7 +66,7 @@ class Forecast:
             bool(task.queue_usage and task.queue_usage.queue and queue in task.queue_usage.queue.lineage)
             for task in self.tasks
         ]
-        return self._slot_times(limited, np.array(own, np.bool_), False, free)
+        return self._slot_times(limited, np.array(own, np.bool_), False, free, {})
 
     def _draw_ends(self, model: Model, now: float) -> tuple[Scores, Scores]:
         """Seconds from now, for each draw and task: one set that errs early, and one that errs late."""
@@ -85,7 +95,14 @@ class Forecast:
                 self.basis.add(HISTORY)
         return soon, late
 
-    def _slot_times(self, requests: Resources, counted: Mask, by_node: bool, free: Mapping[str, Scores]) -> SlotTimes:
+    def _slot_times(
+        self,
+        requests: Resources,
+        counted: Mask,
+        by_node: bool,
+        free: Mapping[str, Scores],
+        contests: Mapping[int, Contest],
+    ) -> SlotTimes:
         """Without `by_node`, all the counted tasks free their room into one pool."""
         at_once = np.min([free[name] // amount for name, amount in requests.items()], axis=0).clip(0)
         pools = self.rows if by_node else np.zeros_like(self.rows)
@@ -94,17 +111,28 @@ class Forecast:
         pools = np.sort(pools[counted])
         firsts = np.searchsorted(pools, pools)  # For each task, the place of the first in its pool.
         is_first, draws = firsts == np.arange(len(pools)), []
-        for ends, order in zip(self._ends, self._orders[by_node], strict=True):
-            order, slots = order[counted[order]], np.full(len(pools), inf)
+        most, awaited = np.full(len(at_once), inf), np.zeros((2, len(at_once)))
+        for row, each in contests.items():
+            most[row], awaited[:, row] = each.slots, (each.is_occupied, max(len(each.holders), each.is_occupied))
+        holders = {task for each in contests.values() for task in each.holders}
+        holds = np.array([task in holders for task in self.tasks] if holders else [], np.intp)
+        at_once = np.where(awaited > 0, 0, np.minimum(at_once, most))  # For the early draws, and for the late.
+        for draw, (ends, order) in enumerate(zip(self._ends, self._orders[by_node], strict=True)):
+            order, slots, side = order[counted[order]], most[pools], draw // _DRAWS
+            if contests:
+                held = holds[order] if holders else np.zeros_like(order)
+                gone = np.cumsum(held)
+                slots[gone - (gone - held)[firsts] < awaited[side, pools]] = 0
             for name, amount in requests.items():
                 freed = np.cumsum(amounts := self._asked(name)[order])
                 slots = np.minimum(slots, np.floor((free[name][pools] + freed - (freed - amounts)[firsts]) / amount))
             slots = np.maximum(slots, 0)
-            gained = slots - np.where(is_first, at_once[pools], np.roll(slots, 1))
-            draws.append(np.sort(np.repeat(ends[order], gained.clip(0, 1000).astype(np.intp))))
+            gained = slots - np.where(is_first, at_once[side, pools], np.roll(slots, 1))
+            later = np.sort(np.repeat(ends[order], gained.clip(0, 1000).astype(np.intp)))
+            draws.append(np.append(np.zeros(int(min(at_once[side].sum(), 100_000))), later))
         size = min(map(len, draws))
-        times, now = np.array([each[:size] for each in draws]), np.zeros(int(min(at_once.sum(), 100_000)))
-        return SlotTimes(np.append(now, times[:_DRAWS].min(axis=0)), np.append(now, times[_DRAWS:].max(axis=0)))
+        times = np.array([each[:size] for each in draws])
+        return SlotTimes(times[:_DRAWS].min(axis=0), times[_DRAWS:].max(axis=0))
 
     def _asked(self, name: str) -> Scores:
         if name not in self._amounts:

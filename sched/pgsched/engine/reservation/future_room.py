@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterable
 from itertools import islice
 from operator import itemgetter
@@ -14,7 +15,6 @@ from pgsched.engine.reservation.draining import Draining, Filled, Room
 from pgsched.engine.reservation.needs import Need, Part
 from pgsched.engine.reservation.placer import search_future_room
 from pgsched.model.nodes import Mask
-from pgsched.model.resources import add
 
 _MOST_WAYS = 4
 
@@ -73,11 +73,11 @@ class _FutureRoom(NamedTuple):
         return self._fill((part, mask & inside) for part, mask in parts if not set(unit).isdisjoint(part.topology))
 
     def _fill(self, parts: Iterable[tuple[Part, Mask]]) -> Filled | None:
-        worst_s, room = 0.0, {row: dict(kept) for row, kept in self.kept.items()}
+        worst_s, room = 0.0, {row: kept.copy() for row, kept in self.kept.items()}
         for part, mask in parts:
             if (found := self.draining.soonest(part, room, self.own, np.flatnonzero(mask).tolist())) is None:
                 return None
             worst_s = max(worst_s, found[0])
             for row, more in found[1].items():
-                add(room.setdefault(row, {}), more)
+                room.setdefault(row, Counter()).update(more)
         return worst_s, room

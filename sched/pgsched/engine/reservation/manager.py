@@ -18,6 +18,7 @@ from pgsched.engine.reservation.draining import (
     OVERRUN_S,
     Draining,
     allowed_nodes,
+    requests_of,
     rows_of,
     with_switching_cost,
 )
@@ -153,7 +154,7 @@ class ReservationManager:
             return True
         nodes = self.model.nodes
         return any(
-            with_switching_cost(next(draining.steps(row, {}, part.shape.requests), (inf,))[0]) < reserved.worst_s
+            with_switching_cost(next(draining.steps(row, {}, {part.shape: 1}), (inf,))[0]) < reserved.worst_s
             for row in touched
             if nodes.facts[row]
             for part in reserved.need.parts
@@ -230,7 +231,7 @@ class ReservationManager:
             row,
             priority=need.priority,
             pod_uid=need.pod_uid,
-            room={names[at]: kept for at, kept in reserved.room.items()},
+            room={names[at]: requests_of(kept) for at, kept in reserved.room.items()},
             start_by=reserved.start_by,
             earned=earned,
             yields_to=yields_to,

@@ -95,8 +95,10 @@ def next_pod(session: Session, app: App) -> Need | None:
 
 
 def is_large(session: Session, shape: Shape) -> bool:
-    """It could fit, and asks for over an eighth of a node or for twice what the average pod does."""
+    """It could fit, and asks for over an eighth of a node, twice what the average pod does, or particular devices."""
     nodes = session.model.nodes
+    if nodes.cached(("contested", shape), lambda: _is_contested(session, shape)):
+        return True
     typical = nodes.cached(("typical node", shape), lambda: _typical_node(session, shape))
     pods = nodes.total_used.get(PODS, 0)
     return bool(typical) and any(
@@ -145,6 +147,13 @@ def _without_hosts(session: Session, app: App) -> set[Task]:
         each for each in batches if not hosts(session, Part(each.key[0], 1, [each.first(session.hooks.task_key)])).any()
     )
     return {task for batch in unfit for task in batch.tasks.values()}
+
+
+def _is_contested(session: Session, shape: Shape) -> bool:
+    if session.hooks.occupied(shape) is None:
+        return False
+    rows = np.flatnonzero(session.fit.allowed(shape) & (capacity(session.model.nodes, shape.requests) > 0))
+    return any(each.slots for row in rows.tolist() for each in session.hooks.footprints(shape, row))
 
 
 def _typical_node(session: Session, shape: Shape) -> dict[str, float]:

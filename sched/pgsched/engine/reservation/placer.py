@@ -1,5 +1,6 @@
 """Lets the search for a gang's nodes choose by how soon each will have room."""
 
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from math import inf
 
@@ -16,7 +17,6 @@ from pgsched.engine.reservation.draining import Draining, Filled, Room, allowed_
 from pgsched.engine.reservation.needs import Need, need_for
 from pgsched.model.decisions import Choice
 from pgsched.model.nodes import Mask, Scores
-from pgsched.model.resources import add
 from pgsched.model.shapes import FEW_SHAPES, Shape
 from pgsched.model.tasks import Task
 from pgsched.model.waits import PROPORTIONAL, RESERVED, Code, Wait
@@ -31,7 +31,7 @@ def search_future_room(draining: Draining, need: Need, allowed: list[Mask], own:
         return None
     room: Room = {}
     for task, (_, row) in chosen.items():
-        add(room.setdefault(row, {}), task.shape.requests)
+        room.setdefault(row, Counter())[task.shape] += 1
     return max(chosen.values())[0], room
 
 
@@ -71,6 +71,7 @@ class _SoonestPlacer(Statement):
         """Where other pods are in a member's way. Those nodes are allowed only if such pods are expected to end."""
         self._times: dict[Shape, Scores] = {}
         self.chosen: dict[Task, tuple[float, int]] = {}
+        self._members = defaultdict[int, Counter[Shape]](Counter)
 
     def note_conflicts(self, peers: list[Task]) -> None:
         """Before any member is placed."""
@@ -85,7 +86,8 @@ class _SoonestPlacer(Statement):
     def obstacles(self, task: Task, within: Confinement | None) -> Iterable[Ruling]:
         yield Ruling(RESERVED, ~self._parts[task][1])
         for ruling in self.session.fit.rulings(task, within):
-            if ruling.cause not in (RESERVED, PROPORTIONAL):  # Draining counts what idle devices keep.
+            # Draining counts what idle devices keep, and who has those that are taken.
+            if ruling.cause not in (RESERVED, PROPORTIONAL) and not ruling.occupied:
                 yield ruling._replace(excluded=ruling.excluded & ~self._conflicts[task]) if ruling.curable else ruling
 
     def place_within(self, task: Task, within: Confinement | None) -> Miss | None:
@@ -102,12 +104,15 @@ class _SoonestPlacer(Statement):
         self.chosen[task] = float(times[row]), row
         session.put(allocation_for(session, task, nodes.names[row], Choice(RESERVED)))
         self.placed.append(task)
+        self._members[row][shape] += 1
         self._renew(row)
         return None
 
     def unplace(self, task: Task) -> None:
         super().unplace(task)
-        self._renew(self.chosen.pop(task)[1])
+        _, row = self.chosen.pop(task)
+        self._members[row][self._parts[task][0]] -= 1
+        self._renew(row)
 
     def _renew(self, row: int) -> None:
         self.session.budget.spent += 1
@@ -115,5 +120,7 @@ class _SoonestPlacer(Statement):
             times[row] = self._time(row, shape)
 
     def _time(self, row: int, shape: Shape) -> float:
-        in_s, _ = next(self._draining.steps(row, {}, shape.requests), (inf, []))
+        if not self._draining.most(row, self._members.get(row, {}), shape, 1):
+            return inf
+        in_s, _ = next(self._draining.steps(row, {}, {shape: 1}), (inf, []))
         return in_s if row in self._own or not self._own else with_switching_cost(in_s)

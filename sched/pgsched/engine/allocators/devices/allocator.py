@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from pgsched.engine.allocators.devices.causes import TAKEN
+from pgsched.engine.allocators.devices.causes import CAUSES, TAKEN
 from pgsched.engine.allocators.devices.charges import Charges
+from pgsched.engine.allocators.devices.footprints import footprint
 from pgsched.engine.allocators.devices.holdings import Holdings, promised
 from pgsched.engine.allocators.devices.ledger import DEVICES_FREED
 from pgsched.engine.allocators.devices.matcher import OFFERS, Matcher, Specs
-from pgsched.engine.allocators.devices.needs import asks, extended_on, extended_spec, kubelet_offers, settled
+from pgsched.engine.allocators.devices.needs import Ask, asks, extended_on, extended_spec, kubelet_offers, settled
 from pgsched.engine.allocators.devices.nodes import DeviceNodes
 from pgsched.engine.allocators.devices.pods import ClaimingPods
 from pgsched.engine.allocators.devices.quota import DeviceQuota
 from pgsched.engine.allocators.devices.writes import ClaimWrites
 from pgsched.engine.allocators.reach import within
-from pgsched.engine.framework.allocator import Allocator
+from pgsched.engine.framework.allocator import Allocator, Footprint
 from pgsched.engine.framework.session import Session
 from pgsched.engine.plugin import Ruling
 from pgsched.model.apps import App
@@ -29,7 +30,7 @@ from pgsched.model.device_requests import ClaimNeed, DeviceNeeds
 from pgsched.model.devices import DeviceClass, DevicesUnknown
 from pgsched.model.effects import Refusal
 from pgsched.model.extras import ExtraAllocatable, ExtraRequests, ResourceAlias
-from pgsched.model.nodes import Mask, Scores
+from pgsched.model.nodes import Mask, Node, Scores
 from pgsched.model.records import Record
 from pgsched.model.resources import total_of
 from pgsched.model.shapes import Shape
@@ -84,8 +85,8 @@ class Devices(Allocator):
                 return Wait(Code.DEVICE_CLAIM, need.name, f'resourceclaim "{need.key.partition("/")[2]}" {why}')
         specs = self._open_specs(task, needs)
         for ask in asks(model, specs, needs.extended):
-            if why := model.index(Matcher).obstacle(ask.specs):
-                self.session.retry_on(*OFFERS)
+            if why := self._selector_failure(task.shape, ask):
+                self.session.retry_on(*OFFERS, Node)
                 return Wait(Code.DEVICE_CLAIM, detail=f"cannot allocate all claims: {why}")
         return self._quota.limit(task, total_of(map(model.index(Charges).least, specs)))
 
@@ -100,6 +101,24 @@ class Devices(Allocator):
         if needs is None:
             return ()
         return self._kept(task) if task.allocation else self._rulings(task, needs)
+
+    def occupied(self, shape: Shape) -> Mask | None:
+        if (needs := shape.constraints.device_needs) is None:
+            return None
+        specs = tuple(need.spec for need in needs.claims if not settled(self.model, need))
+        occupied = np.zeros(self.model.nodes.size, np.bool_)
+        for ask in asks(self.model, specs, needs.extended):
+            for ruling in self.model.index(Matcher).unavailable(ask.specs):
+                occupied |= ruling.excluded & ask.nodes
+        return occupied
+
+    def footprint(self, shape: Shape, row: int) -> Footprint | None:
+        needs = shape.constraints.device_needs
+        return footprint(self.model, needs, row) if needs else None
+
+    def passes_on(self, task: Task) -> bool:
+        promises = promised(task.allocation)
+        return any(len(self.model.index(Holdings).promises[each.claim]) > 1 for each in promises)
 
     def batch_node_order(self, task: Task, feasible: Mask) -> Scores | None:
         if (needs := task.shape.constraints.device_needs) is None:
@@ -162,6 +181,14 @@ class Devices(Allocator):
         """Of the claims whose devices are yet to be chosen."""
         return self._quota.narrowed(task, tuple(need.spec for need in needs.claims if not settled(self.model, need)))
 
+    def _selector_failure(self, shape: Shape, ask: Ask) -> str:
+        """As in kube-scheduler, the devices of a node that another filter excludes are not looked at."""
+        matcher = self.model.index(Matcher)
+        if not matcher.obstacle(ask.specs):
+            return ""
+        others = (each.excluded for each in self.session.hooks.fixed_predicate(shape) if each.cause not in CAUSES)
+        return matcher.obstacle(ask.specs, ~np.logical_or.reduce([~ask.nodes, *others]))
+
     def _unshareable(self, need: ClaimNeed) -> str:
         holdings, claim = self.model.index(Holdings), self.model.all(DeviceClaim)[need.key]
         if len({*claim.reserved_for, *holdings.promises[need.key]}) >= MOST_CONSUMERS:
@@ -185,7 +212,7 @@ class Devices(Allocator):
             short = (offered > 0) & (offered - nodes.used[each.resource] < float(each.count))
             if model.all(DevicesUnknown):
                 yield Ruling("devices_unknown", offered == 0, min(model.all(DevicesUnknown)), (DevicesUnknown,))
-            yield Ruling(INSUFFICIENT, short, each.resource, curable=True, personal=False)
+            yield Ruling(INSUFFICIENT, short, each.resource, curable=True, personal=False, occupied=True)
         specs = self._open_specs(task, needs)
         self.session.retry_on(*shared)
         for ask in asks(model, specs, needs.extended):
@@ -197,10 +224,11 @@ class Devices(Allocator):
     def _kept(self, task: Task) -> Iterator[Ruling]:
         """For a task that is placed, and assumed gone: whether the very devices that it was promised are free."""
         holdings = self.model.index(Holdings)
-        promises = promised(task.allocation)
+        promises, matcher = promised(task.allocation), holdings.matcher
         own = [each for each in promises if not holdings.is_decided(each.claim, each.devices)]
         devices = tuple(device for each in own for device in each.devices)
-        if devices and not holdings.matcher.available(holdings.matcher.decided, devices):
+        shared = tuple(device for each in promises if each not in own for device in each.devices)
+        if not matcher.available(matcher.decided, devices) or matcher.overdrawn(matcher.decided, shared):
             yield Ruling(TAKEN, self.model.nodes.present, topics=(DEVICES_FREED,), curable=True)
 
     def _extended_claim(self, task: Task) -> str:

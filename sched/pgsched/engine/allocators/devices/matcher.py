@@ -6,6 +6,7 @@ from typing import Any
 from pgsched.engine.allocators.devices.answers import Answer, Taking, Takings
 from pgsched.engine.allocators.devices.causes import Refusal
 from pgsched.engine.allocators.devices.column import Column
+from pgsched.engine.allocators.devices.extent import Extent
 from pgsched.engine.allocators.devices.inventory import Inventory
 from pgsched.engine.allocators.devices.ledger import DEVICES_FREED, Ledger
 from pgsched.engine.allocators.devices.node_table import NodeTable
@@ -16,7 +17,7 @@ from pgsched.engine.allocators.devices.selectors import Selectors
 from pgsched.engine.allocators.devices.solution import Solution, solutions, uuids_of
 from pgsched.engine.allocators.devices.supply import Supply, supply_of
 from pgsched.engine.plugin import Ruling
-from pgsched.model.cluster import Index, Model
+from pgsched.model.cluster import ANY_ROOM, ROOM, Index, Model
 from pgsched.model.device_claims import Allocated, AllocatedDevice
 from pgsched.model.devices import DeviceClass, DeviceSlice, DeviceTaintRule
 from pgsched.model.nodes import Mask, Node, Scores
@@ -62,9 +63,17 @@ class Matcher(Index):
     def drop_caches(self) -> None:
         self._tables.clear()
 
-    def obstacle(self, specs: Specs) -> str:
+    def obstacle(self, specs: Specs, among: Mask | None = None) -> str:
         """Why no node will do, if a class or a selector is at fault. It is a clause, to follow a colon."""
-        return self._table(specs).obstacle
+        return self._table(specs).obstacle(among)
+
+    def extent(self, specs: Specs, row: int) -> Extent | None:
+        """None if the node could never serve the claims."""
+        return self._table(specs).extent(row)
+
+    def times(self, specs: Specs, row: int) -> int:
+        """How many pods with such claims the node would serve if nothing were taken."""
+        return self._table(specs).times(row)
 
     def impossible(self, specs: Specs) -> list[Ruling]:
         """The nodes that could not serve the claims even if nothing were taken."""
@@ -76,7 +85,7 @@ class Matcher(Index):
     def unavailable(self, specs: Specs) -> list[Ruling]:
         """The nodes that cannot now. The impossible ones are among them, with the same causes."""
         return [
-            Ruling(cause, mask, request, (DEVICES_FREED, *OFFERS), curable=True, personal=False)
+            Ruling(cause, mask, request, OFFERS, curable=True, personal=False, occupied=True)
             for (cause, request), mask in _by_request(self._table(specs).not_now)
         ]
 
@@ -216,7 +225,11 @@ class Matcher(Index):
                 rows = [self._rows[name] for name in view.nodes if name in self._rows]
                 for table in self._tables.values():
                     table.usage_changed.update(rows)
+            # As room, it is counted once for all sleepers of a shape. A topic would have each of them tried.
+            for name in sorted(view.nodes & self._rows.keys()) if sign < 0 else ():
+                self.model.signal((ROOM, self._rows[name]))
         if sign < 0:
+            self.model.signal(ANY_ROOM)
             self.model.signal(DEVICES_FREED)
 
 

@@ -8,16 +8,17 @@ import numpy as np
 from pgsched.engine.allocators.devices.answers import Answer, Answers, Takings
 from pgsched.engine.allocators.devices.causes import NO_MATCH, Refusal
 from pgsched.engine.allocators.devices.column import Column
+from pgsched.engine.allocators.devices.extent import Extent, extent_of, times_served
 from pgsched.engine.allocators.devices.inventory import Inventory
 from pgsched.engine.allocators.devices.layout import Usage
 from pgsched.engine.allocators.devices.ledger import Ledger
-from pgsched.engine.allocators.devices.pool_view import PoolView, Selection
+from pgsched.engine.allocators.devices.pool_view import PoolView, Selection, members
 from pgsched.engine.allocators.devices.problem import Hardware, Problem, Specs
 from pgsched.engine.allocators.devices.selectors import Selectors
 from pgsched.model.cluster import Model
 from pgsched.model.device_requests import Alternative
 from pgsched.model.devices import Attribute, DeviceClass
-from pgsched.model.nodes import Scores
+from pgsched.model.nodes import Mask, Scores
 
 
 class NodeProblem(NamedTuple):
@@ -48,7 +49,34 @@ class NodeTable:
         self.devices_changed: set[int] = set()
         self._errors: dict[int, str] = {}
         self._flaw = next(self._flaws(), None)
-        self.obstacle = self._flaw[1] if self._flaw else ""
+        self._extents: dict[int, Extent] = {}
+        self._times: dict[Problem, int] = {}
+
+    def obstacle(self, among: Mask | None) -> str:
+        errors = (error for row, error in self._errors.items() if among is None or among[row])
+        return self._flaw[1] if self._flaw else min(errors, default="")
+
+    def extent(self, row: int) -> Extent | None:
+        if row in self.rows and row not in self._extents:
+            views = self._inventory.views(self._nodes.names[row])
+            classes = {
+                name: {
+                    view.devices[index].id
+                    for view in views
+                    for index in members(view.select(self._selectors, each.selectors).devices)
+                }
+                for name, each in self._classes.items()
+                if not each.unsupported
+            }
+            self._extents[row] = extent_of(*self.rows[row], classes)
+        return self._extents.get(row)
+
+    def times(self, row: int) -> int:
+        if not (known := self.rows.get(row)):
+            return 0
+        if known.problem not in self._times:
+            self._times[known.problem] = times_served(self.answers, *known, self._nodes.names[row])
+        return self._times[known.problem]
 
     def refresh(self) -> None:
         if more := self._nodes.size - len(self.scores):
@@ -59,7 +87,7 @@ class NodeTable:
         if self.devices_changed:
             for row in sorted(self.devices_changed):
                 self._follow_devices(row)
-            self.obstacle = self._flaw[1] if self._flaw else min(self._errors.values(), default="")
+            self._times.clear()
             self.usage_changed |= self.devices_changed
             self.devices_changed = set()
         if self.usage_changed:
@@ -91,6 +119,7 @@ class NodeTable:
     def _follow_devices(self, row: int) -> None:
         self.rows.pop(row, None)
         self._errors.pop(row, None)
+        self._extents.pop(row, None)
         node = self._nodes.facts[row]
         if node is None or self._flaw:
             self.never[row] = self._flaw[0] if node and self._flaw else None

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from pgsched.engine.allocators.vgpu.cards import Lack, Shortfall, choose, still_fit, suits, uses_of
+from pgsched.engine.allocators.vgpu.cards import Lack, Shortfall, choose, still_fit, suits, times, uses_of
 from pgsched.engine.allocators.vgpu.handover import hand_over
 from pgsched.engine.allocators.vgpu.holdings import Holdings, shares_of
-from pgsched.engine.framework.allocator import Allocator
+from pgsched.engine.framework.allocator import Allocator, Footprint
 from pgsched.engine.plugin import Ruling
 from pgsched.model.cluster import ROOM
 from pgsched.model.decisions import Promise
@@ -61,6 +61,23 @@ class SharedCards(Allocator):
         if not (needs := task.shape.constraints.cards):
             return ()
         return self._promised(task, needs) if task.uid in self.model.held else self._short(needs)
+
+    def occupied(self, shape: Shape) -> Mask | None:
+        needs = shape.constraints.cards
+        return self.model.index(Holdings).verdicts(needs, self._spread)[0] > 0 if needs else None
+
+    def footprint(self, shape: Shape, row: int) -> Footprint | None:
+        """Amounts add up all of a node's cards, so they are never exact."""
+        needs, node = shape.constraints.cards, self.model.nodes.facts[row]
+        if not (needs and node):
+            return None
+        cards = [card for card in node.cards if suits(card, needs)]
+        uuids = frozenset(card.uuid for card in cards)
+        tasks = self.model.nodes.tasks[row].values()
+        holders = [task for task in tasks if any(share.uuid in uuids for share in shares_of(task))]
+        kinds = tuple((card.slots, card.memory_mib) for card in cards)
+        slots = self.model.nodes.cached((Footprint, needs, kinds), lambda: times(cards, needs, self._spread))
+        return Footprint(uuids, uuids, slots, holders)
 
     def batch_node_order(self, task: Task, feasible: Mask) -> Scores | None:
         if not (needs := task.shape.constraints.cards):
@@ -121,7 +138,7 @@ class SharedCards(Allocator):
             for container, request in enumerate(needs.requests):
                 if (excluded := (lacks == lack) & (containers == container)).any():
                     cause, subject = _cause(lack, request, int(free[excluded].max()))
-                    yield Ruling(cause, excluded, subject, (Holdings,), curable=True, personal=False)
+                    yield Ruling(cause, excluded, subject, (Holdings,), curable=True, personal=False, occupied=True)
 
 
 def _unfit(cards: tuple[Card, ...], needs: CardNeeds) -> str:

@@ -98,6 +98,17 @@ def _choose(suitable: Sequence[CardUse], needs: CardNeeds, spread: bool) -> Shar
     return tuple(sorted(shares, key=lambda share: share.container))
 
 
+def times(cards: Iterable[Card], needs: CardNeeds, spread: bool) -> int:
+    """How many such pods idle cards would serve."""
+    uses, count = uses_of(cards), 0
+    while not isinstance(shares := choose(uses.values(), needs, spread), Shortfall) and shares:
+        count += 1
+        for share in shares:
+            uses[share.uuid].add(share)
+            uses[share.uuid].apps |= {needs.apart_from}
+    return count
+
+
 def _size(request: CardRequest) -> tuple[int, ...]:
     return request.cores == ALL_CORES, request.memory_percent, request.memory_mib, request.count, request.cores
 
