@@ -287,13 +287,13 @@ def test_supply_and_its_changes():
     world = Matching(mig_slice("n", 2), device_slice("m", [shared(0, least=10), shared(1)]), node("bare"))
     matcher, nothing = world.matcher, frozenset()
     assert {name: each.count for name, each in matcher.supply(world.row()).items()} == {GPU_CLASS: 2, MIG_CLASS: 14}
-    assert matcher.supply(world.row("m")) == {GPU_CLASS: Supply(8 + 110, quantities(memory=160), nothing, {"memory"})}
+    assert matcher.supply(world.row("m")) == {GPU_CLASS: Supply(8 + 110, quantities(memory=160), nothing, {"memory"}, 2)}
     assert (matcher.take_changed(), matcher.take_changed()) == ({"n", "m"}, set())
     world.put(device_slice("", [gpu(0)], pool="p", reach=RACK), node("n", other="label"))
     assert matcher.take_changed() == set()
     world.put(node("bare", rack="a"))
     assert matcher.take_changed() == {"bare"}
-    far = Supply(1, quantities(memory=80 * GI), {(DRIVER, "p", "gpu-0")}, nothing)
+    far = Supply(1, quantities(memory=80 * GI), {(DRIVER, "p", "gpu-0")}, nothing, 1)
     assert matcher.supply(world.row("bare")) == {GPU_CLASS: far}
     world.put(DeviceClass("any"))
     assert matcher.take_changed() == {"n", "m", "bare"}
