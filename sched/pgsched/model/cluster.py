@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar
 
 from pgsched.model.config import ACTIVE, DEFAULT_CONFIG, DEFAULT_RULES, Config, Rules
 from pgsched.model.decisions import Allocation, AppRow, AssumedGone, QueueRow, TaskRow
-from pgsched.model.extras import ExtraAllocatable, ExtraRequests
+from pgsched.model.extras import ExtraAllocatable, ExtraRequests, ResourceAlias
 from pgsched.model.groups import Group
 from pgsched.model.nodes import Node
 from pgsched.model.pods import Pod
@@ -143,5 +143,6 @@ _FOLLOWERS: dict[type[Record], Any] = {
     Node: Model._follow_node,
     ExtraRequests: Model._follow_extra_requests,
     ExtraAllocatable: Model._follow_extra_allocatable,
+    ResourceAlias: Model._follow_alias,
     Config: Model._follow_config,
 }

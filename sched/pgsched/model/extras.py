@@ -39,6 +39,6 @@ class ExtraAllocatable(Record, frozen=True):
 
 
 class ResourceAlias(Record, frozen=True):
-    """By a name that a queue's settings may use for a resource."""
+    """By a name that a queue's settings or a group's minimum may use for a resource."""
 
     resource: str

@@ -7,17 +7,18 @@ from collections.abc import Hashable
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
 from pgsched.model.apps import App
 from pgsched.model.decisions import Allocation, AppRow, AssumedGone, QueueRow, TaskRow
-from pgsched.model.extras import ExtraAllocatable, ExtraRequests
+from pgsched.model.extras import ExtraAllocatable, ExtraRequests, ResourceAlias
 from pgsched.model.groups import Group
 from pgsched.model.nodes import Node, Nodes
 from pgsched.model.pods import ENDED_PHASES, Pod
 from pgsched.model.queue_specs import ROOT, QueueSpec
 from pgsched.model.queues import Queue
 from pgsched.model.records import Record
+from pgsched.model.resources import total_of
 from pgsched.model.shapes import Shapes
 from pgsched.model.tasks import DISCOUNTED, HAS_ROOM, IDLE, STANDING, SUCCEEDED, NodeUsage, QueueUsage, Status, Task
 
@@ -154,9 +155,24 @@ class Totals:
 
     def _follow_group(self, key: str, _: Group | None, group: Group | None) -> None:
         app = self._app(key)
-        app.group = group
+        app.group = group and self._without_aliases(group)
         app.follow_gang()
         self._forget_if_empty(app)
+
+    def _without_aliases(self, group: Group) -> Group:
+        """Its minimum resources, under the names by which its pods will count."""
+        aliases, asked = self._records[ResourceAlias], group.min_resources
+        if not any(name in aliases for name in asked):
+            return group
+        renamed = ({aliases[name].resource if name in aliases else name: amount} for name, amount in asked.items())
+        return replace(group, min_resources=total_of(renamed))
+
+    def groups_naming(self, resource: str) -> list[Group]:
+        return [group for group in self._records[Group].values() if resource in group.min_resources]
+
+    def _follow_alias(self, alias: str, *_: object) -> None:
+        for group in self.groups_naming(alias):
+            self._follow_group(group.key, group, group)
 
     def _follow_queue_row(self, path: str, _: QueueRow | None, row: QueueRow | None) -> None:
         queue = self._queue(path)

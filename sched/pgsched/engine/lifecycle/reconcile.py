@@ -66,10 +66,12 @@ def take_over(session: Session) -> None:
         if task.status is Status.PLACED and not task.pod.node:
             node = nodes.facts[usage.row]
             firm = [other for other in nodes.tasks[usage.row].values() if other.status is not Status.HELD]
-            if node is None or any(
+            lacks_room = node is None or any(
                 sum(other.shape.requests.get(name, 0) for other in firm) > node.allocatable.get(name, 0)
                 for name in task.shape.requests
-            ):
+            )
+            # The API server would bind a pod whose claim has been freed since, and it could never start.
+            if lacks_room or (allocation.promise and allocation.promise.claims and session.hooks.bind_ready(task)):
                 release(session, task, "superseded")
         elif task.row.state is TaskState.EVICTING and task.pod.gone_by is None and allocation.evicted_for:
             gainer = model.apps.get(allocation.evicted_for)

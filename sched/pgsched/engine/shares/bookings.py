@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from pgsched.model.apps import App
 from pgsched.model.cluster import Index, Model
 from pgsched.model.decisions import AppRow
+from pgsched.model.extras import ResourceAlias
 from pgsched.model.groups import Group
 from pgsched.model.queues import Queue
 from pgsched.model.resources import Resources, add, less, total_of
@@ -50,7 +51,7 @@ class _Booking(NamedTuple):
 class Bookings(Index):
     """The class is also the topic that is signalled when a booking changes."""
 
-    kinds = (AppRow, Group)
+    kinds = (AppRow, Group, ResourceAlias)
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
@@ -70,11 +71,12 @@ class Bookings(Index):
         self._cluster_size = dict(model.nodes.total)
 
     def record_changed(self, old: Any, new: Any) -> None:
-        key = (old or new).key
-        before = self._bookings.get(key)
-        self._rebook(key)
-        if before and before != self._bookings.get(key):
-            self.model.signal(Bookings)
+        record = old or new
+        for each in self.model.groups_naming(record.key) if isinstance(record, ResourceAlias) else (record,):
+            before = self._bookings.get(each.key)
+            self._rebook(each.key)
+            if before and before != self._bookings.get(each.key):
+                self.model.signal(Bookings)
 
     def charge_changed(self, task: Task, usage: QueueUsage, sign: int) -> None:
         if usage.app.key in self._bookings:

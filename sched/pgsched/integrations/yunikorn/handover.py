@@ -22,6 +22,7 @@ from pgsched.model.tasks import QueueUsage, Status, Task
 from pgsched.model.waits import NOMINATED, RESERVED, TIED
 
 _CHOICE = Choice("placeholder")
+_KEPT_ROOM = (RESERVED, NOMINATED, TIED)
 _MOST_TRIES = 32
 """How many placeholders' nodes a pod is tried on, of those that no filter rules out for good."""
 
@@ -81,7 +82,7 @@ class _Handover(Statement):
                 self.assume_gone(each)
         members = [task for task in app.pending.values() if self.spare.get(task.member.role)]
         for task in sorted(members, key=session.hooks.task_key):
-            if task_obstacle(session, task):
+            if self._is_kept_back(task):
                 continue
             role = task.member.role
             spare = self.spare[role]
@@ -92,18 +93,29 @@ class _Handover(Statement):
             elif spare:
                 self._swap(task, spare)
 
+    def _is_kept_back(self, task: Task) -> bool:
+        """Devices that its requests do not count are held to the queue's limits, less what its placeholder takes."""
+        spare = self.spare[task.member.role]
+        if not (spare and task.shape.constraints.device_needs):
+            return bool(task_obstacle(self.session, task))
+        self.assume_gone(placeholder := next(iter(spare)))
+        obstacle = task_obstacle(self.session, task)
+        self.restore(placeholder)
+        return bool(obstacle)
+
     def _swap(self, task: Task, spare: dict[Task, int]) -> None:
         """On a placeholder's node or, if filters keep the pod from them all, on any other."""
         session = self.session
         possible = session.fit.allowed(task.shape).copy()
         for ruling in session.hooks.predicate(task):
-            if not (ruling.curable or ruling.cause in (RESERVED, NOMINATED, TIED)):
+            if not (ruling.curable or ruling.cause in _KEPT_ROOM):
                 possible &= ~ruling.excluded
         for placeholder in list(islice((each for each, row in spare.items() if possible[row]), _MOST_TRIES)):
             self.assume_gone(placeholder)
             row = spare[placeholder]
             # The room is already the app's, so neither a limit nor another gang's reservation stands in the way.
-            if not any(ruling.curable and ruling.excluded[row] for ruling in session.hooks.predicate(task)):
+            rulings = session.hooks.predicate(task)
+            if not any(each.excluded[row] and (each.curable or each.cause not in _KEPT_ROOM) for each in rulings):
                 self.place(task, row, _CHOICE)
                 self.wait_for(task, [placeholder])
                 break

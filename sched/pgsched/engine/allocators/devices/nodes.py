@@ -96,6 +96,8 @@ class DeviceNodes(Index):
         }
         for alias in sorted(aliases.keys() | self.model.all(ResourceAlias).keys()):
             _store(session, ResourceAlias, alias, ResourceAlias(alias, aliases[alias]) if alias in aliases else None)
+            for group in self.model.groups_naming(alias):
+                session.touch(group.key)
 
 
 def _store(session: Session, kind: type[Any], key: str, new: ExtraAllocatable | ResourceAlias | None) -> None:

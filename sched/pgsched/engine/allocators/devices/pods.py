@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from pgsched.engine.allocators.devices.charges import Charges
-from pgsched.engine.allocators.devices.holdings import Holdings, promised
+from pgsched.engine.allocators.devices.holdings import Holdings, lists, promised
 from pgsched.engine.framework.session import Session
 from pgsched.model.cluster import Index, Model
 from pgsched.model.decisions import Allocation, Promise
@@ -91,8 +91,8 @@ class ClaimingPods(Index):
         if not self._has_devices(pod) or not (pod.member or pod.node):
             new = None
         elif pod.node or task.allocation:
-            new = self._placed(task, pod, old)
             self._adopt(session, task)
+            new = self._placed(task, pod, old)
         else:
             new = self._waiting(pod)
         if new == old:
@@ -148,7 +148,9 @@ class ClaimingPods(Index):
         for key in claim_keys(pod):
             claim = self._claims.get(key)
             if claim is None or (devices := own.get(key, claim.devices)) is None:
-                if old:  # What the pod runs with does not change because its claim was tampered with.
+                # What the pod runs with does not change because its claim was tampered with. What it asked for
+                # while it waited is another matter, if someone bound it without any devices.
+                if old and (key in own or not old.device_needs):
                     return old
             elif self._payer(key) in (task.uid, None):
                 add(counted, self._charges.of_devices(claim.spec, devices))
@@ -176,12 +178,19 @@ class ClaimingPods(Index):
         return moved
 
     def _adopt(self, session: Session, task: Task) -> None:
-        """For the record, a pod that was found running gets the promise that its claims show."""
+        """For the record, a running pod gets the promise that its claims show.
+
+        It has none if it was found running, and may have an earlier placement's if the database was restored.
+        """
         allocation, pod = task.allocation, task.pod
-        if not pod.node or allocation is None or promised(allocation) or allocation.node != pod.node:
+        if not pod.node or allocation is None or allocation.node != pod.node:
             return
         keys = [*claim_keys(pod), *([f"{pod.namespace}/{pod.extended_claim}"] if pod.extended_claim else ())]
         found = [self._claims.get(key) for key in keys]
+        known = {each.claim: each for each in promised(allocation)}
+        reserved = (claim for claim in found if claim and pod.key in claim.reserved_for)
+        if known and all(claim.key in known and lists(claim, known[claim.key]) for claim in reserved):
+            return
         promises = tuple(
             ClaimPromise(claim.key, claim.uid, claim.devices, claim.reach, self._holdings.matcher.uuids(claim.devices))
             for claim in found

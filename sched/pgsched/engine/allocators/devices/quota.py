@@ -13,6 +13,7 @@ from pgsched.engine.allocators.devices.needs import Ask
 from pgsched.engine.framework.attempts import limit_topics
 from pgsched.engine.framework.session import Session
 from pgsched.engine.plugin import Ruling
+from pgsched.model.decisions import AssumedGone
 from pgsched.model.device_requests import ClaimSpec, DeviceRequest
 from pgsched.model.resources import Resources, less, total_of
 from pgsched.model.tasks import Task
@@ -39,10 +40,15 @@ class DeviceQuota:
         hooks, requests = self._session.hooks, task.shape.requests
         asked = total_of((requests, {name: more[name] for name in more if name in amounts or name in requests}))
         wait = hooks.allocatable(task.app, asked)
-        if wait is None or hooks.allocatable(task.app, requests):
+        if wait is None or (hooks.allocatable(task.app, requests) and not self._takes_over(task)):
             return None
         self._session.retry_on(*limit_topics(wait))
         return wait
+
+    def _takes_over(self, task: Task) -> bool:
+        """Whether it gets the room of a placeholder, for which nobody else asks the limits."""
+        gone = (task.app.tasks.get(uid) for uid in self._session.model.all(AssumedGone))
+        return any(each and each.member.synthetic for each in gone)
 
     def narrowed(self, task: Task, specs: Specs) -> Specs:
         """Without the alternatives that a limit forbids, so that a later one gets its chance."""

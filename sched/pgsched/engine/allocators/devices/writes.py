@@ -20,6 +20,7 @@ from pgsched.model.device_claims import ClaimPromise, DeviceClaim, ReleaseClaim,
 from pgsched.model.devices import DeviceClass
 from pgsched.model.effects import Refusal
 from pgsched.model.multimap import Multimap
+from pgsched.model.pods import Pod
 from pgsched.model.records import Ref
 from pgsched.model.tasks import Status, Task
 from pgsched.model.waits import Code, Wait
@@ -60,6 +61,11 @@ class ClaimWrites(Index):
         if isinstance(old, Allocation) and new is None and old.bound_at is None:
             for promise in promised(old):
                 self._suspect(Ref("Pod", old.namespace, old.pod, old.key), claim_ref(promise.claim, promise.uid))
+        elif isinstance(old, Allocation) and old.bound_at is None:
+            # A pod that was bound without this write, as after a restore, will never show it.
+            pod = self.model.all(Pod).get(old.key)
+            for promise in promised(old) if pod and pod.node else ():
+                self._holdings.stop_expecting(old.key, promise.claim)
         elif isinstance(old or new, DeviceClaim):
             for uid in old.reserved_for if old else ():
                 if old.key in self._releasing[uid] and not (new and uid in new.reserved_for):
