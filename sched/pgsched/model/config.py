@@ -106,6 +106,10 @@ class Config(Record, frozen=True):
     volume_timeout_s: float = 600
     ignored_provisioners: tuple[str, ...] = ()
     sources: dict[str, Source] = {}
+    topology: tuple[str, ...] = ()
+    """The node labels that are the network's levels, widest first."""
+    time_zone: str = "UTC"
+    """In which budgets' periods begin."""
 
 
 DEFAULT_RULES = Rules()

@@ -73,6 +73,16 @@ class NodeGroups(Value, frozen=True):
     avoided: tuple[str, ...] = ()
 
 
+class Budget(Value, frozen=True):
+    """What a queue's subtree may use in each calendar period of `Config.time_zone`. A week begins on Monday."""
+
+    per: Literal["day", "week", "month"]
+    resources: Resources
+    """Amounts times seconds."""
+    when_spent: Literal["wait", "idle"] = "wait"
+    """With `idle`, new pods still run in room that nobody else wants, and are the first to be evicted."""
+
+
 class QueueSpec(Value, frozen=True):
     path: str
     """Dotted, from `root`."""
@@ -109,6 +119,9 @@ class QueueSpec(Value, frozen=True):
     preemption: Literal["default", "fence", "disabled"] = "default"
     preemption_delay_s: float = 30
     quota_preemption_delay_s: float = 0
+    min_run_time_s: float = 0
+    """How long the pods of its subtree are spared eviction."""
+    budget: Budget | None = None
     properties: dict[str, str] = {}
     """As written, for display."""
     template: "QueueSpec | None" = None
