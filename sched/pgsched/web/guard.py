@@ -9,7 +9,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from pgsched.web import problems
-from pgsched.web.access import Doorkeeper, Verdict, token_of
+from pgsched.web.access import ANYONE, Doorkeeper, Refusal, token_of
 from pgsched.web.cookies import is_local
 from pgsched.web.gate import Unavailable
 
@@ -45,13 +45,16 @@ class Guard:
         if self._check_host and not is_local(request.headers.get("host", "")):
             text = "pgsched listens on loopback, so it answers only as localhost. Behind a proxy, use --auth token.\n"
             return PlainTextResponse(text, 403)
-        if self._doorkeeper is None or request.scope["path"] in self._open_paths:
+        if request.scope["path"] in self._open_paths:
             return None
         try:
-            verdict = await self._doorkeeper.judge(token_of(request))
+            verdict = await self._doorkeeper.judge(token_of(request)) if self._doorkeeper else ANYONE
         except Unavailable as error:
             return problems.respond(request, error)
-        return None if verdict is Verdict.ALLOWED else problems.turn_away(request, verdict)
+        if isinstance(verdict, Refusal):
+            return problems.turn_away(request, verdict)
+        request.state.caller = verdict
+        return None
 
 
 async def body_of(request: Request, most_bytes: int) -> bytes:

@@ -9,7 +9,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from pgsched.web import cookies, problems
-from pgsched.web.access import Doorkeeper, Verdict
+from pgsched.web.access import Doorkeeper, Refusal
 from pgsched.web.guard import body_of
 
 _MOST_BYTES = 32_768
@@ -20,12 +20,12 @@ _LOCAL_PATH = re.compile(r"/(?![/\\])[!-~]{0,2000}")
 def routes(doorkeeper: Doorkeeper) -> list[Route]:
     async def login(request: Request) -> Response:
         if request.method != "POST":
-            return problems.turn_away(request, Verdict.NO_TOKEN, "/")
+            return problems.turn_away(request, Refusal.NO_TOKEN, "/")
         _refuse_other_sites(request)
         form = dict(parse_qsl((await body_of(request, _MOST_BYTES)).decode("latin-1")))
         token = form.get("token", "").strip().removeprefix("Bearer ").strip()
         back_to = form["next"] if _LOCAL_PATH.fullmatch(form.get("next", "")) else "/"
-        if (verdict := await doorkeeper.judge(token)) is not Verdict.ALLOWED:
+        if isinstance(verdict := await doorkeeper.judge(token), Refusal):
             return problems.turn_away(request, verdict, back_to)
         if cookies.are_shared(request):
             token = doorkeeper.ticket_for(token)

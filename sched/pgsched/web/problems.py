@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from pgsched.explain.lookup import Unknown
-from pgsched.web.access import Verdict
+from pgsched.web.access import Refusal
 from pgsched.web.gate import Unavailable
 from pgsched.web.render import page
 
@@ -33,12 +33,12 @@ def respond(request: Request, error: Exception) -> Response:
     return page(request, "problem", status, headers, code=status, title=title, text=text, matches=matches)
 
 
-def turn_away(request: Request, verdict: Verdict, back_to: str = "") -> Response:
+def turn_away(request: Request, verdict: Refusal, back_to: str = "") -> Response:
     headers = {"www-authenticate": 'Bearer realm="pgsched"'} if verdict.status == 401 else {}
     if request.scope["path"].startswith(_API):
         return _for_programs(verdict.status, verdict.text, headers)
     here = f"{quote(request.scope['path'])}?{request.scope['query_string'].decode('latin-1')}".rstrip("?")
-    complaint = "" if verdict is Verdict.NO_TOKEN else verdict.text
+    complaint = "" if verdict is Refusal.NO_TOKEN else verdict.text
     return page(request, "login", verdict.status, headers, complaint=complaint, back_to=back_to or here)
 
 

@@ -10,6 +10,7 @@ from starlette.responses import Response
 
 from pgsched.explain import times
 from pgsched.store.connection import Connection
+from pgsched.web.access import caller_of
 from pgsched.web.gate import Reader
 
 _LONGEST_TEXT = 1024
@@ -67,6 +68,8 @@ def endpoint(
     """`answer` runs behind the reader's gate, rendering and all."""
 
     async def serve(request: Request) -> Response:
+        if not caller_of(request).viewer.sees_all:
+            raise HTTPException(403, "This takes the right to list pods in all namespaces.")
         return await reader.read(lambda connection, now: answer(Visit(request, connection, now, lenient)))
 
     return serve

@@ -60,6 +60,8 @@ rules:
   {{- if .Values.dashboard.expose }}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  # They say in which namespaces a tenant's access is worth a review.
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings], verbs: [list]}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
