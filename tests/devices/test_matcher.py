@@ -287,7 +287,9 @@ def test_supply_and_its_changes():
     world = Matching(mig_slice("n", 2), device_slice("m", [shared(0, least=10), shared(1)]), node("bare"))
     matcher, nothing = world.matcher, frozenset()
     assert {name: each.count for name, each in matcher.supply(world.row()).items()} == {GPU_CLASS: 2, MIG_CLASS: 14}
-    assert matcher.supply(world.row("m")) == {GPU_CLASS: Supply(8 + 110, quantities(memory=160), nothing, {"memory"}, 2)}
+    assert matcher.supply(world.row("m")) == {
+        GPU_CLASS: Supply(8 + 110, quantities(memory=160), nothing, {"memory"}, 2)
+    }
     assert (matcher.take_changed(), matcher.take_changed()) == ({"n", "m"}, set())
     world.put(device_slice("", [gpu(0)], pool="p", reach=RACK), node("n", other="label"))
     assert matcher.take_changed() == set()

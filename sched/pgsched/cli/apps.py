@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from pgsched.cli import completion, reading
-from pgsched.cli.database import DatabaseUrl, snapshot
 from pgsched.cli.messages import note
 from pgsched.cli.output import Format, Output, records, table
+from pgsched.cli.source import Source, with_source
 
 
 class Status(StrEnum):
@@ -24,13 +24,13 @@ class Status(StrEnum):
     UNKNOWN = "Unknown"
 
 
-_ENDED = (Status.COMPLETED, Status.FAILED, Status.CANCELLED, Status.KILLED, Status.UNKNOWN)
 _COLUMNS = (
     "namespace", "app", "app_uid", "queue", "user_name", "dialect", "status", "state", "priority", "running", "waiting",
     "created_at", "started_at", "ended_at", "finished_at", "outcome",
 )  # fmt: skip
 
 
+@with_source
 def apps(
     search: Annotated[
         str,
@@ -56,27 +56,19 @@ def apps(
     ] = None,
     limit: reading.Limit = 10_000,
     output: Output = Format.TEXT,
-    database_url: DatabaseUrl = None,
+    *,
+    source: Source,
 ) -> None:
     """List apps: the live ones and, with --since, those that have ended."""
+    from pgsched.api.apps import Apps
     from pgsched.explain import waiting
     from pgsched.explain.words import between
-    from pgsched.integrations.wording import sentence
-    from pgsched.store.reads import apps as read
 
-    namespace = "" if all_namespaces else namespace or reading.DEFAULT_NAMESPACE
-    with snapshot(database_url) as (connection, now):
-        # A queue that has gone can still be asked about, by its whole path.
-        path = queue if not queue or (since and queue.startswith("root.")) else reading.queue_path(connection, queue)
-        wanted = read.Filter(namespace, path, user, status or "", search)
-        found = read.live(connection, wanted, limit + 1)
-        if since or status in _ENDED:
-            found += read.ended(connection, wanted, *reading.period(since or "24h", None, now), limit + 1 - len(found))
-        elsewhere = "" if found else reading.namespace_hint(connection, namespace)
-    if len(found) > limit:
+    namespace = "" if all_namespaces else namespace or source.namespace
+    listed = source.ask(Apps(namespace, queue, user, status or "", search, since, limit))
+    found, reasons, now = listed.apps, listed.reasons, listed.now
+    if listed.is_cut_short:
         note(f"Only the first {limit:,} are shown: raise --limit, or narrow the search.")
-        del found[limit:]
-    reasons = [app.failure or (sentence(app.wait) if app.wait else "") for app in found]
     if not output.is_for_people:
         rows = ([*(getattr(app, name) for name in _COLUMNS), why] for app, why in zip(found, reasons, strict=True))
         records((*_COLUMNS, "reason"), rows, output)
@@ -93,5 +85,5 @@ def apps(
             ]
             for app, why in zip(found, reasons, strict=True)
         ),
-        f"No apps found{f' in namespace {namespace}' if namespace else ''}.{elsewhere}",
+        f"No apps found{f' in namespace {namespace}' if namespace else ''}.{listed.hint}",
     )

@@ -16,7 +16,7 @@ from pgsched.store import Unusable
 if TYPE_CHECKING:
     from pgsched.store.connection import Connection
 
-_TIMEOUT_S = 60
+TIMEOUT_S = 60
 
 DatabaseUrl = Annotated[
     str | None,
@@ -52,31 +52,42 @@ def located(url: str | None, *, create: bool = False) -> Iterator[str]:
 
 @contextlib.contextmanager
 def connected(url: str | None) -> Iterator["Connection"]:
-    """An autocommit connection to a database whose schema is this version's."""
+    """An autocommit connection to a database whose schema is this version's. A call's refusal ends with one line."""
+    from pgsched.api.call import Refused
+    from pgsched.explain.lookup import Unknown
     from pgsched.store import schema
     from pgsched.store.connection import connect
 
     with located(url) as found, connect(found) as connection:
         schema.require_current(connection)
-        yield connection
+        try:
+            yield connection
+        except (Refused, Unknown) as error:
+            fail(error)
 
 
 @contextlib.contextmanager
-def snapshot(url: str | None, timeout_s: float = _TIMEOUT_S) -> Iterator[tuple["Connection", datetime]]:
+def snapshot(url: str | None, timeout_s: float = TIMEOUT_S) -> Iterator[tuple["Connection", datetime]]:
     """A read-only view of one moment, and that moment."""
     import psycopg
 
-    from pgsched.explain.lookup import Unknown
     from pgsched.store.reads import reading
 
     with connected(url) as connection:
         try:
             with reading(connection, timeout_s) as now:
                 yield connection, now
-        except Unknown as error:
-            fail(error)
         except psycopg.errors.QueryCanceled:
             fail(f"the query took more than {timeout_s:g} s: ask for a shorter time, or for one namespace")
+
+
+@contextlib.contextmanager
+def writing(url: str | None) -> Iterator[tuple["Connection", datetime]]:
+    """An autocommit connection, and the database's time."""
+    from pgsched.store.connection import one
+
+    with connected(url) as connection:
+        yield connection, one(connection, "SELECT now()")
 
 
 def _embedded(create: bool) -> contextlib.AbstractContextManager[str]:

@@ -5,12 +5,13 @@ from typing import Annotated
 import typer
 
 from pgsched.cli import completion, reading
-from pgsched.cli.database import DatabaseUrl, snapshot
 from pgsched.cli.output import Format, Output, gauge, records, table
+from pgsched.cli.source import Source, with_source
 from pgsched.explain.words import in_order, rough_amounts
 from pgsched.model.resources import PODS
 
 
+@with_source
 def nodes(
     name: Annotated[
         str,
@@ -19,14 +20,13 @@ def nodes(
     _namespace: reading.IgnoredNamespace = "",
     _all_namespaces: reading.IgnoredAllNamespaces = False,
     output: Output = Format.TEXT,
-    database_url: DatabaseUrl = None,
+    *,
+    source: Source,
 ) -> None:
     """List nodes with what is requested on them, by the pods of every scheduler."""
-    from pgsched.explain.nodes import main_resources, uses
+    from pgsched.api.nodes import Nodes
 
-    with snapshot(database_url) as (connection, _):
-        found = uses(connection, name)
-        main = main_resources(connection, found)
+    found, main = source.ask(Nodes(name))
     taints = [
         [f"{each.key}={each.value}:{each.effect}".replace("=:", ":") for each in use.node.taints] for use in found
     ]

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pgsched.cli import completion, reading
-from pgsched.cli.database import DatabaseUrl, snapshot
 from pgsched.cli.output import Format, Output, gauge, records, table
+from pgsched.cli.source import Source, with_source
 from pgsched.explain.words import rough_amounts
 from pgsched.model.resources import PODS
 
@@ -19,6 +19,7 @@ _COLUMNS = (
 )  # fmt: skip
 
 
+@with_source
 def queues(
     queue: Annotated[
         str,
@@ -32,13 +33,14 @@ def queues(
     _namespace: reading.IgnoredNamespace = "",
     _all_namespaces: reading.IgnoredAllNamespaces = False,
     output: Output = Format.TEXT,
-    database_url: DatabaseUrl = None,
+    *,
+    source: Source,
 ) -> None:
     """Show the queue tree. Each bar is a queue's use against its maximum or, without one, the cluster's size."""
-    from pgsched.explain.queues import main_resources, tree
+    from pgsched.api.queues import Queues
+    from pgsched.explain.queues import main_resources
 
-    with snapshot(database_url) as (connection, _):
-        path, root = reading.queue_path(connection, queue), tree(connection)
+    root, path = source.ask(Queues(queue))
     top = next(use for use in root.walk() if use.path == path)
     if not output.is_for_people:
         records(_COLUMNS, map(_record, top.walk()), output)

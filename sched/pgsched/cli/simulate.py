@@ -13,7 +13,7 @@ import typer
 from pgsched.cli.database import DatabaseUrl, snapshot
 from pgsched.cli.messages import fail, note, printable
 from pgsched.cli.output import Format, Output, document, table
-from pgsched.cli.reading import Since, Until, period
+from pgsched.cli.reading import Since, Until
 from pgsched.simulator import BadInput
 
 if TYPE_CHECKING:
@@ -148,6 +148,7 @@ def _from_file(path: Path, unknown_run_s: float) -> "Workload":
 
 
 def _from_history(url: str | None, since: str, until: str | None, unknown_run_s: float) -> tuple[str, "Workload"]:
+    from pgsched.api.arguments import period
     from pgsched.explain.words import moment
     from pgsched.simulator.recorded import read_history
 

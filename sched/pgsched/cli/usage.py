@@ -5,13 +5,14 @@ from typing import Annotated
 import typer
 
 from pgsched.cli import reading
-from pgsched.cli.database import DatabaseUrl, snapshot
 from pgsched.cli.messages import note
 from pgsched.cli.output import Format, Output, records, table
+from pgsched.cli.source import Source, with_source
 from pgsched.explain.words import count, in_order, moment
 from pgsched.model.resources import CPU, PODS, is_bytes
 
 
+@with_source
 def usage(
     since: reading.Since = "7d",
     until: reading.Until = None,
@@ -22,23 +23,19 @@ def usage(
     namespace: reading.Namespace = None,
     all_namespaces: reading.AllNamespaces = False,
     output: Output = Format.TEXT,
-    database_url: DatabaseUrl = None,
+    *,
+    source: Source,
 ) -> None:
     """Sum what bound pods requested, over time, in all namespaces unless -n names one.
 
     The table is in hours: core-hours, GiB-hours, GPU-hours. JSON, YAML and CSV are in resource-seconds.
     """
-    from pgsched.store.reads import usage as read
+    from pgsched.api.usage import Usage
 
-    groups = reading.choices("--by", by, read.GROUPS) or ["queue"]
-    namespace = "" if all_namespaces else namespace or ""
-    with snapshot(database_url) as (connection, now):
-        start, end = reading.period(since or "7d", until, now)
-        totals = read.totals(connection, start, min(end, now), groups, namespace)
-        estimated = read.estimated_ends(connection, start, end, namespace)
-        hint = "" if totals else reading.namespace_hint(connection, namespace)
-    if estimated:
-        note(f"The end of {count(estimated, 'pod')} is estimated, and may have been later: see audit.placements.")
+    found = source.ask(Usage(since or "7d", until, by or [], "" if all_namespaces else namespace or ""))
+    groups, totals = found.groups, dict(found.totals)
+    if found.estimated:
+        note(f"The end of {count(found.estimated, 'pod')} is estimated, and may have been later: see audit.placements.")
     ranked = sorted(totals.items(), key=lambda item: (-item[1].get(CPU, 0), item[0]))
     if not output.is_for_people:
         records((*groups, "resource_seconds"), ((*group, seconds) for group, seconds in ranked), output)
@@ -53,7 +50,7 @@ def usage(
             [*(name or "<none>" for name in group), *(_hours(name, seconds.get(name, 0)) for name in resources)]
             for group, seconds in ranked
         ),
-        f"Nothing ran between {moment(start)} and {moment(end)}.{hint}",
+        f"Nothing ran between {moment(found.start)} and {moment(found.end)}.{found.hint}",
     )
 
 

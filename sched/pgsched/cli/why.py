@@ -8,12 +8,13 @@ from typing import Annotated
 import typer
 
 from pgsched.cli import completion, reading
-from pgsched.cli.database import DatabaseUrl, snapshot
 from pgsched.cli.messages import fail, printable
 from pgsched.cli.output import Format, Output, document, records
+from pgsched.cli.source import Source, with_source
 from pgsched.explain.explanation import Explanation
 
 
+@with_source
 def why(
     name: Annotated[
         str,
@@ -38,23 +39,17 @@ def why(
         int, typer.Option(min=1, help="How much work to spend on trying advice. A second is about 10,000.")
     ] = 20_000,
     output: Output = Format.TEXT,
-    database_url: DatabaseUrl = None,
+    *,
+    source: Source,
 ) -> None:
     """Say why a pod or an app waits, runs where it does, or ended. It needs only the database."""
-    from pgsched.explain import lookup
-    from pgsched.explain.advice.adviser import Adviser
+    from pgsched.api.why import Why
 
     if pod and app:
         fail("give --pod or --app, not both")
     anywhere = all_namespaces and "/" not in name
-    namespace, name, kind = reading.target(name, namespace)
-    with snapshot(database_url) as (connection, now):
-        if anywhere and (spaces := lookup.namespaces_with(connection, name)):
-            if len(spaces) > 1:
-                raise lookup.Unknown(f"{len(spaces)} namespaces have had a {name}", (f"{s}/{name}" for s in spaces[:5]))
-            [namespace] = spaces
-        found = lookup.find(connection, namespace, name, "pod" if pod else "app" if app else kind, uid)
-        told = lookup.explain(connection, found, now, Adviser(steps))
+    namespace, name, kind = reading.target(name, namespace, source)
+    told = source.ask(Why(namespace, name, "pod" if pod else "app" if app else kind, uid, anywhere, steps))
     if output.is_for_people:
         _print(told)
     elif output is Format.CSV:
