@@ -6,10 +6,10 @@ from pgsched.model.config import Rules
 from pgsched.model.decisions import Allocation, AppRow, TaskRow
 from pgsched.model.effects import Bind
 from pgsched.model.history import AppEnd, Arrival, Release, Transitions
-from pgsched.model.objects import Kill
 from pgsched.model.pods import Pod
 from pgsched.model.states import APP_TRANSITIONS, AppEvent, AppState, IllegalTransition, after
 from pgsched.model.waits import Code
+from support.requests import request
 
 
 def states(world, of, name):
@@ -93,9 +93,9 @@ def test_an_app_lingers_and_then_its_id_is_free():
 def test_a_killed_app_retires_only_when_its_pods_have_gone():
     world = World(node("n", 1), *pods("p", 2, app="job")).settle()
     world.graceful = True
-    world.put(Kill("default/job", "another run"))
+    world.put(request("kill", "default/job", "another run"))
     assert world.settle().app("job").row.state is AppState.RUNNING
-    world.put(Kill("default/job", "p0"))
+    world.put(request("kill", "default/job", "p0"))
     assert world.settle().app("job").row.state is AppState.KILLING
     world.reap()
     world.settle()
@@ -115,6 +115,6 @@ def test_nothing_is_placed_until_the_configuration_has_been_valid():
 def test_a_pod_that_goes_as_its_app_is_killed_leaves_no_row():
     world = World(node("n"), *pods("p", 2, app="job")).settle()
     world.remove("p0")
-    world.put(Kill("default/job", world.app("job").row.uid))
+    world.put(request("kill", "default/job", world.app("job").row.uid))
     world.settle()
     assert not (world.model.all(TaskRow) or world.model.all(Allocation))

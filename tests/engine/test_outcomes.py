@@ -7,9 +7,9 @@ from engine.world import RULES, START, World, config, gang, group, members, node
 from pgsched.model.config import Rules
 from pgsched.model.groups import Group
 from pgsched.model.history import AppEnd
-from pgsched.model.objects import Kill
 from pgsched.model.owners import Owner, OwnerRef
 from pgsched.model.pods import LateNews, Pod
+from support.requests import request
 
 JOB = "default/job:j"
 
@@ -114,7 +114,7 @@ def test_a_job_that_is_made_again_while_its_old_pod_stops_is_another_app(termina
 def test_an_app_that_waits_for_its_job_can_be_killed():
     world = World(node("n"), job(), jobs_pod("p")).settle()
     play(world, "fail p")
-    world.put(Kill(JOB, "p"))
+    world.put(request("kill", JOB, "p"))
     assert outcomes(world) == ["cancelled"]
 
 

@@ -10,9 +10,10 @@ from pgsched.engine.lifecycle.replacements import ARRIVAL_S, MOST_BREAKS, REST_S
 from pgsched.integrations.wording import reason, sentence
 from pgsched.model.groups import Group
 from pgsched.model.nodes import Node
-from pgsched.model.objects import Kill, PriorityClass
+from pgsched.model.objects import PriorityClass
 from pgsched.model.pods import Pod
 from pgsched.model.replacements import Replacement
+from support.requests import request
 from yunikorn import builders as yunikorn
 
 
@@ -88,7 +89,7 @@ ENDINGS = {
     "the others succeed": lambda world: world.finish("g-0"),
     "its group is deleted": lambda world: world.drop(Group, "default/g"),
     "its minimum is lowered": lambda world: world.change(Group, "default/g", min_member=1),
-    "it is killed": lambda world: world.put(Kill("default/g", app_uid="uid-g", by="someone")),
+    "it is killed": lambda world: world.put(request("kill", "default/g", "uid-g")),
     "the replacement goes to a new node": lambda world: world.put(
         node("new", 5), *members("g", 1, 5, first=2, created_at=world.now)
     ),

@@ -6,10 +6,10 @@ from engine.world import START, node, nodes
 from pgsched.integrations.kubernetes import hints
 from pgsched.integrations.yunikorn.records import CreatePlaceholder
 from pgsched.model.effects import DeletePod
-from pgsched.model.objects import Kill
 from pgsched.model.pods import Pod
 from pgsched.model.waits import Code
 from pgsched.sandbox import objects as k
+from support.requests import request
 from yunikorn.builders import Site, configured, pod, pods, task_group
 
 SOFT = "placeholderTimeoutInSeconds=60"
@@ -145,7 +145,7 @@ def test_a_placeholder_that_is_lost_while_reserving_is_made_again():
 def test_placeholders_go_with_their_app(ending, room):
     site = Site(node("n", cpu=room), driver()).settle()
     if ending == "killed":
-        site.put(Kill("default/job", "job-driver"))
+        site.put(request("kill", "default/job", "job-driver"))
     else:
         (site.remove if ending == "deleted" else site.finish)("job-driver")
     assert site.settle().placeholders() == []
@@ -221,7 +221,7 @@ def live(life, crash_at=None, resend=False):
         if second == 20:
             site.put(*executors(executor_count))
         if second == 40 and life == "is killed":
-            site.put(Kill("default/job", "job-driver"))
+            site.put(request("kill", "default/job", "job-driver"))
         if second == 80:
             site.finish(*site.placements("job-"))
         for _ in range(10):

@@ -8,8 +8,8 @@ from engine.world import node, nodes
 from pgsched.engine.limits.usage import Account, Usage
 from pgsched.model.decisions import Allocation, AppRow, QueueRow, TaskRow
 from pgsched.model.nodes import Node
-from pgsched.model.objects import Kill
 from pgsched.model.pods import Pod
+from support.requests import request
 from yunikorn.builders import Site, pod, task_group
 
 MOST_CPU, MOST_FOR_A_USER, MOST_APPS = 6, 4, 3
@@ -45,7 +45,7 @@ def step(site, dice, serial):
             dice.choice([site.finish, site.remove])(dice.choice(live).key)
         case "kill" if apps and dice.random() < 0.3:
             row = dice.choice(apps)
-            site.put(Kill(row.key, row.uid))
+            site.put(request("kill", row.key, row.uid))
         case "reload":
             site.reload(queues(dice), partition=RULES)
         case "node":

@@ -4,8 +4,8 @@ import pytest
 
 from engine.world import START, node
 from pgsched.model.effects import DeletePod
-from pgsched.model.objects import Kill
 from pgsched.model.waits import Code
+from support.requests import request
 from yunikorn.builders import Site, manifest, pod, record, task_group
 
 HARD = "placeholderTimeoutInSeconds=60 gangSchedulingStyle=Hard"
@@ -60,7 +60,7 @@ def test_a_hard_gang_that_is_first_seen_past_its_deadline_still_starts():
 def test_a_kill_deletes_each_pod_once_and_their_replacements_wait_for_it_to_end():
     site = Site(node("n", cpu=1), owned("running"), owned("waiting", at=START + 1)).settle()
     site.graceful = True
-    site.add(Kill("default/web", "running"))
+    site.add(request("kill", "default/web", "running"))
     site.add(owned("next", at=START + 2)).wait_for(20)
     assert sorted(effect.target.name for effect in site.effects(DeletePod)) == ["running", "waiting"]
     assert site.wait("next").code is Code.APP_ENDING

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from itertools import islice
 
+from pgsched.engine import requests
 from pgsched.engine.framework import waits
 from pgsched.engine.framework.journal import Savepoint
 from pgsched.engine.framework.registry import Registry
@@ -19,6 +20,7 @@ from pgsched.model.decisions import Allocation, AppRow, AssumedGone, Stamp, Task
 from pgsched.model.effects import Notice
 from pgsched.model.plan import Plan
 from pgsched.model.records import Record
+from pgsched.model.requests import Request
 from pgsched.model.tasks import Task
 
 _TASKS_PER_CYCLE = 5000
@@ -46,7 +48,7 @@ class Engine:
             session.emit(notice)
         self._take_in(config)
         rung = self._ring(0)
-        if self._advance():
+        if self._advance() and self._obey():
             rung = self._ring(rung)
             self._schedule()
         self._ring(rung)
@@ -97,6 +99,17 @@ class Engine:
                 if budget <= 0:
                     return not dirty
         return True
+
+    def _obey(self) -> bool:
+        """Returns whether all that the requests changed has been taken in."""
+        for request in requests.waiting(self.session):
+            self._carry_out(request)
+            if not self._advance():
+                return False
+        return True
+
+    def _carry_out(self, request: Request) -> None:
+        requests.carry_out(self.session, request)
 
     def _stall(self, key: str, changed: dict[str, Task], error: Exception) -> None:
         """Keep the app's rows in step without the plugins, so that its pods still count and can say why they wait."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from pgsched.engine import requests
 from pgsched.engine.cycle import Engine
 from pgsched.engine.framework.registry import Registry
 from pgsched.engine.framework.session import Session
@@ -15,6 +16,7 @@ from pgsched.model.config import ACTIVE, Config
 from pgsched.model.decisions import Stamp
 from pgsched.model.effects import Effect, Notice
 from pgsched.model.plan import Plan
+from pgsched.model.requests import Request, Result
 from pgsched.model.states import AppEvent, AppState
 from pgsched.model.waits import Code, Wait
 
@@ -50,6 +52,9 @@ class Shadow(Engine):
         plan = super().cycle(now, stamp)
         plan.changes.puts += news
         return plan
+
+    def _carry_out(self, request: Request) -> None:
+        requests.conclude(self.session, request, Result("refused", "pgsched only watches this cluster (--shadow)."))
 
     def _schedule(self) -> None:
         session = self.session

@@ -8,6 +8,7 @@ from pgsched.model.nodes import Node
 from pgsched.model.owners import Outcome
 from pgsched.model.pods import Pod
 from pgsched.model.records import Value
+from pgsched.model.requests import Request, Result
 from pgsched.model.resources import Resources
 from pgsched.model.waits import Wait
 
@@ -111,6 +112,11 @@ class AppEnd(Entry, frozen=True):
     app: AppRow
     group: Group | None = None
     outcome: Outcome = "unknown"
+
+
+class Command(Entry, frozen=True):
+    request: Request
+    result: Result
 
 
 class NodeChange(Entry, frozen=True):

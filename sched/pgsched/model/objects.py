@@ -49,10 +49,3 @@ class ConfigMap(Record, frozen=True):
     data: dict[str, str] = {}
     unreadable: str = ""
     """Why a key could not be kept, such as its size."""
-
-
-class Kill(Record, frozen=True):
-    """A request to end the app with this key. The cycle that carries it out deletes it."""
-
-    app_uid: str
-    by: str = ""

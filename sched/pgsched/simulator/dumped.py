@@ -20,11 +20,11 @@ from pgsched.model.extras import ExtraAllocatable, ExtraRequests
 from pgsched.model.groups import Group
 from pgsched.model.kinds import KINDS
 from pgsched.model.nodes import Node
-from pgsched.model.objects import Kill
 from pgsched.model.owners import Owner
 from pgsched.model.pods import LateNews, Pod
 from pgsched.model.records import Changes, Record
 from pgsched.model.replacements import Replacement
+from pgsched.model.requests import Request
 from pgsched.model.reservations import Reservation, Straggler
 from pgsched.model.tasks import Task
 from pgsched.simulator import BadInput
@@ -40,7 +40,7 @@ _DECIDED = (
     Refusal,
     ExtraAllocatable,
     ExtraRequests,
-    Kill,
+    Request,
     LateNews,
     Outlook,
     Replacement,

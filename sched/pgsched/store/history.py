@@ -13,6 +13,7 @@ from pgsched.model.history import (
     AppEnd,
     AppWaitEnd,
     Arrival,
+    Command,
     Entry,
     NodeChange,
     Preemption,
@@ -48,6 +49,7 @@ _COLUMNS = {
     "reprieve": "victim_uid evicted_at:time answer",
     "app": """app_uid namespace app queue user_name dialect state priority:bigint created_at:time admitted_at:time
         started_at:time failure pod_group:jsonb outcome finished_at:time owners:jsonb asked_queue passed_over""",
+    "command": "id:bigint namespace body:jsonb outcome detail cycle_id:bigint",
     "node": "node body:jsonb cycle_id:bigint",
     "config": "version body:jsonb cycle_id:bigint",
     "repair": "kind name difference cycle_id:bigint",
@@ -179,6 +181,11 @@ def _app_end(entry: AppEnd, *_: object) -> Row:
     )  # fmt: skip
 
 
+def _command(entry: Command, cycle_id: int, _: str) -> Row:
+    request, result = entry.request, entry.result
+    return "command", (request.key, request.namespace, request, result.outcome, result.detail, cycle_id)
+
+
 def _node_change(entry: NodeChange, cycle_id: int, _: str) -> Row:
     return "node", (entry.name, entry.node, cycle_id)
 
@@ -197,6 +204,7 @@ _ROWS: dict[type, Callable[[Any, int, str], Row]] = {
     Preemption: _preemption,
     Reprieve: _reprieve,
     AppEnd: _app_end,
+    Command: _command,
     NodeChange: _node_change,
     Config: _config,
 }

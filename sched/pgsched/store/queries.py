@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Column, func, literal, select
-from sqlalchemy.dialects import postgresql
+from sqlalchemy import Column, func, select
 
 from pgsched.model.config import ACTIVE, DEFAULT_CONFIG, Config
-from pgsched.model.objects import Kill
-from pgsched.store import feed, records, schema, tables
+from pgsched.model.requests import Request
+from pgsched.store import commands, feed, records, schema, tables
 from pgsched.store.connection import Connection
 from pgsched.store.reads import leaders, rows, scalar
 from pgsched.store.reads.apps import tally as apps_by_status
@@ -87,12 +86,12 @@ def read_status(connection: Connection) -> Status:
 
 def request_kill(connection: Connection, key: str, by: str) -> bool:
     """False if there is no such app. The request names a UID, so it cannot hit a later app of the same id."""
-    app, requests = tables.apps.c, tables.requests
-    kill = func.jsonb_build_object("key", app.key, "app_uid", app.body["uid"], "by", by)
-    request = select(literal(Kill.__name__), app.key, kill).where(app.key == key)
-    insert = postgresql.insert(requests).from_select(["kind", "key", "body"], request)
-    upsert = insert.on_conflict_do_update(index_elements=["kind", "key"], set_={"body": insert.excluded.body})
-    return bool(rows(connection, upsert.returning(requests.c.key)))
+    app = tables.apps.c
+    query = select(app.namespace, app.id, app.body["uid"]).where(app.key == key)
+    for namespace, app_id, uid in rows(connection, query):
+        commands.submit(connection, Request("", "kill", app_id, namespace, uid, by=by, is_admin=True))
+        return True
+    return False
 
 
 def app_ids(connection: Connection, namespace: str) -> list[str]:

@@ -105,7 +105,7 @@ outbox = _table(
     columns(JSONB, "body"),
     key="key",
 )
-requests = _table("requests", columns(NAME, "kind key"), columns(JSONB, "body"), key="kind key")
+requests = _table("requests", columns(BigInteger, "id"), columns(JSONB, "body"), key="id")
 
 placement_history = _weekly(
     "placement",
@@ -212,6 +212,15 @@ cycle_history = _weekly(
     columns(REAL, "read_ms decide_ms write_ms"),
     columns(Text, "config_version"),
     id="cycle_id",
+)
+command_history = _weekly(
+    "command",
+    columns(BigInteger, "id cycle_id"),
+    columns(NAME, "namespace"),
+    columns(JSONB, "body"),
+    columns(Text, "outcome detail"),
+    id="id",
+    namespace="namespace",
 )
 repair_history = _weekly("repair", columns(BigInteger, "cycle_id"), columns(Text, "kind name difference"))
 config_history = _history("config", columns(BigInteger, "cycle_id"), columns(Text, "version"), columns(JSONB, "body"))

@@ -109,6 +109,15 @@ configurations = _view(
     columns(JSONB, "sources record"),
     columns(BigInteger, "cycle_id"),
 )
+commands = _view(
+    "commands",
+    columns(TIME, "at decided_at"),
+    columns(NAME, "namespace"),
+    columns(Text, "command target requested_by reason outcome detail target_uid"),
+    columns(JSONB, "arguments"),
+    columns(Boolean, "as_admin"),
+    columns(BigInteger, "id cycle_id"),
+)
 usage = _view(
     "usage",
     columns(TIME, "hour"),

@@ -205,7 +205,10 @@ class Transaction:
         self._batch(follow_ups, partial(outbox.add, self._connection, self.stamp.cycle_id))
 
     def take_requests(self) -> list[Record]:
-        rows = self._connection.execute("DELETE FROM sched.requests RETURNING kind, key, body::text")
+        rows = self._connection.execute(
+            """DELETE FROM sched.requests
+               RETURNING 'Request'::text, id::text, (body || jsonb_build_object('key', id::text))::text"""
+        )
         return list(records.decode(rows, KINDS))
 
     def void_checkpoints(self) -> None:

@@ -5,12 +5,12 @@ from msgspec.structs import replace
 from pgsched.engine.framework.allocations import release
 from pgsched.engine.framework.eviction import reprieve
 from pgsched.engine.framework.session import Session
-from pgsched.engine.lifecycle import apps, occupancy, tasks
+from pgsched.engine.lifecycle import occupancy, tasks
 from pgsched.model.apps import App
 from pgsched.model.decisions import Allocation, AppRow, TaskRow
 from pgsched.model.effects import Bind, DeletePod, Evict, FailPod, Refusal
 from pgsched.model.groups import Group
-from pgsched.model.objects import Kill, PriorityClass
+from pgsched.model.objects import PriorityClass
 from pgsched.model.pods import LateNews, Pod
 from pgsched.model.states import TaskState
 from pgsched.model.tasks import Status, Task
@@ -47,10 +47,6 @@ def take_in(session: Session) -> None:
     for news in [each for each in model.all(LateNews).values() if each.key not in model.all(TaskRow)]:
         session.drop(LateNews, news.key)
         session.guard(occupancy.record_missed, session, news)
-    for kill in list(model.all(Kill).values()):
-        session.drop(Kill, kill.key)
-        if (app := model.apps.get(kill.key)) and app.exists and app.row.uid == kill.app_uid:
-            apps.kill(session, app, kill.by)
 
 
 def take_over(session: Session) -> None:

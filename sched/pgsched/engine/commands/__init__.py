@@ -1,0 +1,1 @@
+"""A module for each command, named after it, with a function `carry_out`. See `engine.requests`."""
