@@ -1,4 +1,4 @@
-"""Combines the dialects' ConfigMaps into the one configuration in force."""
+"""Combines the dialects' ConfigMaps and pgsched's own into the one configuration in force."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
@@ -7,8 +7,9 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
-from pgsched.integrations.installation import PLAIN, Installation
+from pgsched.integrations.installation import PLAIN, SETTINGS, Installation
 from pgsched.integrations.registry import dialects
+from pgsched.integrations.settings import config as settings
 from pgsched.integrations.yaml_text import ConfigError
 from pgsched.model.catalog import Catalog
 from pgsched.model.config import ACTIVE, Config, Rules, Source
@@ -39,9 +40,10 @@ def configure(
     present = {(found.namespace, found.name): found for found in maps}
     config = replace(UNCONFIGURED, ignored_provisioners=installation.ignored_provisioners)
     sources, holds, notices = {}, dict[str, str](), []
+    earlier = previous.sources if previous else {}
     for dialect in dialects().values():
         apply = partial(dialect.configure, is_named=dialect.name in names, catalog=catalog)
-        before = previous.sources.get(dialect.name, Source()) if previous else Source()
+        before = earlier.get(dialect.name, Source())
         namespaces = dialect.config_namespaces(installation)
         found = _find(present, dialect.config_maps, namespaces)
         frozen = before.valid is not None and not starting and not dialect.reloads(before.valid)
@@ -57,11 +59,18 @@ def configure(
         if source != Source():
             sources[dialect.name] = source
         if source != before:
-            last = found[-1] if found else ConfigMap("", installation.namespace, dialect.config_maps[-1])
-            notices += _notices(Ref("ConfigMap", last.namespace, last.name, last.uid), source, bool(found))
+            notices += _notices(source, found, installation.namespace, dialect.config_maps[-1])
     if general := next((holds[name] for name, each in dialects().items() if each.configures_all and name in holds), ""):
         without_policy = (name for name in dialects() if PLAIN in holds and not (name in sources or name in names))
         holds |= dict.fromkeys(without_policy, general)
+    before, found = earlier.get(SETTINGS, Source()), _find(present, (settings.CONFIG_MAP,), (installation.namespace,))
+    config, source = _load(config, partial(settings.configure, catalog=catalog), found, before)
+    if source.valid is None and source.error:  # Nobody can tell whose quotas it was to set.
+        holds |= dict.fromkeys(config.rules, f"the configuration has never been valid: {source.error}")
+    if source != Source():
+        sources[SETTINGS] = source
+    if source != before:
+        notices += _notices(source, found, installation.namespace, settings.CONFIG_MAP)
     held = {name: replace(config.rules[name], on_hold=why) for name, why in holds.items()}
     config = replace(config, rules=config.rules | held)
     in_force = config, {name: source.valid for name, source in sources.items() if source.valid is not None}
@@ -97,7 +106,10 @@ def _keep(config: Config, apply: _Apply, source: Source) -> tuple[Config, Source
         return apply(config, None)[0], Source(error=source.error or str(error))
 
 
-def _notices(target: Ref, source: Source, found: bool) -> list[Notice]:
+def _notices(source: Source, found: list[ConfigMap], namespace: str, name: str) -> list[Notice]:
+    last = found[-1] if found else ConfigMap("", namespace, name)
+    target = Ref("ConfigMap", last.namespace, last.name, last.uid)
+
     def notice(reason: str, note: str, warning: bool = True) -> Notice:
         return Notice(target, reason, note, "Configuring", warning)
 

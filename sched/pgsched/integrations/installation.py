@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from pgsched.model.constraints import Selector
 
+SETTINGS = "pgsched"
+"""Among the sources of a configuration, pgsched.yaml."""
 PLAIN = "plain"
 VOLCANO = "volcano"
 YUNIKORN = "yunikorn"

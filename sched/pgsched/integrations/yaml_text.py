@@ -119,6 +119,13 @@ def unknown(what: str, name: str, known: Collection[str]) -> str:
     return f"unknown {what} {quote(name)}" + (f" (did you mean {nearest[0]!r}?)" if nearest else "")
 
 
+def only(item: Item, keys: Collection[str]) -> Item:
+    """Refuse unknown keys: a misspelt `max` would otherwise be a quota that is not there."""
+    if problems := item.unknown_keys(keys):
+        raise ConfigError(problems[0])
+    return item
+
+
 def read(text: str) -> Item:
     """The text's one document. A text without any gives a false item."""
     documents = read_all(text)

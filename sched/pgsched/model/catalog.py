@@ -9,3 +9,5 @@ class Catalog:
     actions: frozenset[str]
     plugins: Mapping[str, Mapping[str, type]]
     """Each plugin's arguments and their types: bool, int, float, str or list. A name may hold `*` wildcards."""
+    always: frozenset[str] = frozenset()
+    """The plugins that run even if unlisted."""

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import field
 
-from pgsched.model.queue_specs import PlacementRule, QueueSpec
+from pgsched.model.queue_specs import PlacementRule, QueueSettings, QueueSpec
 from pgsched.model.records import Record, Value
 
 ACTIVE = "active"
@@ -64,7 +64,7 @@ class Rules(Value, frozen=True):
 
 
 class Source(Value, frozen=True):
-    """One dialect's configuration as its users wrote it."""
+    """One dialect's configuration, or pgsched's own, as its users wrote it."""
 
     valid: dict[str, str] | None = None
     """The keys and texts that were last valid."""
@@ -106,6 +106,8 @@ class Config(Record, frozen=True):
     volume_timeout_s: float = 600
     ignored_provisioners: tuple[str, ...] = ()
     sources: dict[str, Source] = {}
+    queue_settings: tuple[QueueSettings, ...] = ()
+    """The queues of pgsched.yaml, parents first."""
     topology: tuple[str, ...] = ()
     """The node labels that are the network's levels, widest first."""
     time_zone: str = "UTC"

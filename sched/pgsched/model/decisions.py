@@ -60,6 +60,10 @@ class AppRow(Record, frozen=True):
     jobs: dict[str, str] = {}
     """The UID, by name, of each Job of its pods whose verdict is still to be taken."""
     ends: Ends | None = None
+    labelled_queue: str = ""
+    """Named by pgsched's own label, on its pod or an owner. It goes before `asked_queue`."""
+    owner_unseen: bool = False
+    """It got its queue before its owner was seen, whose label may yet name another."""
 
 
 class TaskRow(Record, frozen=True):

@@ -38,6 +38,8 @@ class Owner(Record, frozen=True):
     """A Job's verdict, once it has one."""
     reason: str = ""
     """Its controller's word for why it failed, or cannot make pods."""
+    queue: str = ""
+    """The one that its label names."""
 
     @property
     def ref(self) -> OwnerRef:

@@ -30,6 +30,8 @@ class Member(Value, frozen=True):
     """Selects the rules in the configuration. The engine reads nothing else into it."""
     queue: str = ""
     """The queue asked for, as written. Placement decides."""
+    labelled_queue: str = ""
+    """The one named by pgsched's own label, which goes first."""
     user: str = ""
     user_groups: tuple[str, ...] = ()
     needs_group: bool = False

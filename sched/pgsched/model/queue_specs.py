@@ -44,6 +44,10 @@ def tighter(first: Resources, second: Resources) -> Resources:
     return second | {name: min(amount, second.get(name, amount)) for name, amount in first.items()}
 
 
+def larger(first: Resources, second: Resources) -> Resources:
+    return second | {name: max(amount, second.get(name, 0)) for name, amount in first.items()}
+
+
 class Acl(Value, frozen=True):
     """`*` among the users admits everyone."""
 
@@ -83,15 +87,32 @@ class Budget(Value, frozen=True):
     """With `idle`, new pods still run in room that nobody else wants, and are the first to be evicted."""
 
 
+class QueueSettings(Value, frozen=True):
+    """What pgsched.yaml says about a queue. What it leaves out is left to the queue's other origins."""
+
+    path: str
+    namespaces: tuple[str, ...] = ()
+    """Names and glob patterns."""
+    weight: int | None = None
+    priority: int | None = None
+    guaranteed: Resources = {}
+    maximum: Resources = {}
+    max_apps: int = 0
+    min_run_time_s: float = 0
+    budget: Budget | None = None
+
+
 class QueueSpec(Value, frozen=True):
     path: str
     """Dotted, from `root`."""
     listed: bool = False
     """The configuration's tree lists it."""
+    in_settings: bool = False
+    """pgsched.yaml lists it."""
     dynamic: bool = False
     """A placement rule made it. It goes with its last app."""
     object_name: str = ""
-    """The Queue object that declares it. A queue with none of these three origins only stands for a namespace."""
+    """The Queue object that declares it. A queue with none of these origins only stands for a namespace."""
     namespace: str = ""
     """The namespace whose annotations limit it."""
     created_at: float = 0

@@ -18,7 +18,7 @@ rules:
   # By name, since the namespaces that they are looked for in may not exist yet.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [volcano-scheduler-configmap, yunikorn-configs, yunikorn-defaults]
+    resourceNames: [pgsched-config, volcano-scheduler-configmap, yunikorn-configs, yunikorn-defaults]
     verbs: [list, watch]
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list, watch]}

@@ -25,7 +25,7 @@ ENTRY_POINT_GROUP = "pgsched.plugins"
 
 QueueRule = Callable[[Model, AppRow], Assignment]
 
-_NOMINATIONS = frozenset({*NOMINATING.values(), "victim_tasks"})
+NOMINATIONS = frozenset({*NOMINATING.values(), "victim_tasks"})
 
 
 @dataclass
@@ -66,7 +66,8 @@ class Registry:
 
     @property
     def catalog(self) -> Catalog:
-        return Catalog(frozenset(self.actions), {name: kind.ARGUMENTS for name, kind in self.plugins.items()})
+        always = frozenset(name for name, kind in self.plugins.items() if kind.ALWAYS)
+        return Catalog(frozenset(self.actions), {name: kind.ARGUMENTS for name, kind in self.plugins.items()}, always)
 
     def load(
         self, listed: Sequence[Sequence[PluginConfig]], make: Callable[[type[Plugin], Mapping[str, Any]], Plugin]
@@ -76,7 +77,7 @@ class Registry:
         def build(name: str, arguments: dict[str, Any], off: frozenset[str]) -> Loaded:
             try:
                 kind = self.plugins.get(name, Plugin)
-                plugin, off = make(kind, arguments), off & _NOMINATIONS if kind.ALWAYS else off
+                plugin, off = make(kind, arguments), off & NOMINATIONS if kind.ALWAYS else off
                 if not is_built_in(kind):
                     wrap(plugin)
                     if is_built_in(kind.bears_on):  # A built-in plugin cannot speak for the hooks of its subclass.
@@ -88,7 +89,7 @@ class Registry:
         tiers = [[build(each.name, each.arguments, frozenset(each.off)) for each in tier] for tier in listed]
         names = {each.name for tier in listed for each in tier}
         always = (name for name, kind in self.plugins.items() if kind.ALWAYS and name not in names)
-        return Hooks([*tiers, [build(name, {}, _NOMINATIONS) for name in always]])
+        return Hooks([*tiers, [build(name, {}, NOMINATIONS) for name in always]])
 
 
 class Broken(Plugin):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from itertools import chain
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from pgsched.engine.lifecycle import outcomes, replacements, runs, tasks
 from pgsched.engine.lifecycle.holds import settle_holds
 from pgsched.engine.queue.scheduling_queue import SchedulingQueue
 from pgsched.engine.queue_tree.assignment import assign_queue, passed_over
+from pgsched.engine.queue_tree.labels import is_owner_unseen, labelled_queue, owner_keys
 from pgsched.engine.queue_tree.sync import sweep
 from pgsched.model.apps import App
 from pgsched.model.cluster import Model
@@ -23,12 +25,15 @@ from pgsched.model.decisions import AppRow, QueueRow
 from pgsched.model.groups import Group, QueueObject
 from pgsched.model.history import AppEnd
 from pgsched.model.objects import Namespace, PriorityClass
+from pgsched.model.owners import Owner
 from pgsched.model.states import APP_ACTIVE, APP_ENDING, APP_UNDECIDED, AppEvent, AppState
 from pgsched.model.tasks import HELD, PLACED, Status, Task
 from pgsched.model.waits import Code, Wait
 
 _bearing = attrgetter("state", "wait", "queue")
 """The parts of an app's row that all its tasks follow."""
+_request = attrgetter("asked_queue", "labelled_queue", "user")
+"""The parts that decide its queue."""
 _PAST = ("uid", "state", "started_at", "owners", "jobs", "ends")
 """The parts that stay when it is described again."""
 _LAST_EVENTS = {
@@ -67,6 +72,8 @@ def advance(session: Session, key: str, changed: Collection[Task], tell_plugins:
     if before and before.jobs and not app.group and (new := outcomes.successors(app, live)):
         _hand_over(session, app, new)
     _follow(session, app)
+    if app.row.owner_unseen or not app.allocated:
+        _follow_label(session, app, live)
     row, counts = app.row, app.counts
     if len(live) < len(app.tasks) and not (before and _bearing(before) == _bearing(row)):
         live = list(_live(app))
@@ -153,7 +160,7 @@ def _follow(session: Session, app: App) -> None:
         return
     if row.idle_since is not None and app.live:
         fresh = _describe(session.model, app)
-        elsewhere = fresh.asked_queue and (fresh.asked_queue, fresh.user) != (row.asked_queue, row.user)
+        elsewhere = (fresh.asked_queue or fresh.labelled_queue) and _request(fresh) != _request(row)
         if fresh.gang or fresh.wait or elsewhere:  # A new run under the old id.
             _start_anew(session, app)
             return
@@ -177,6 +184,33 @@ def _follow(session: Session, app: App) -> None:
             _start_anew(session, app)
 
 
+def _follow_label(session: Session, app: App, changed: list[Task]) -> None:
+    """The label may change until the app has room. An owner that is seen late takes even a running app to its queue."""
+    model, row, old = session.model, app.row, app.queue
+    task = _spokesman(app, changed)
+    if task is None or not (task.pod.owners or task.member.labelled_queue or row.labelled_queue):
+        return
+    label, unseen = labelled_queue(model, task), is_owner_unseen(model, task)
+    # A running pod's own label must not move it: that would be a way past a queue's maximum.
+    counts = not app.allocated or not (unseen or task.member.labelled_queue)
+    if old and counts and label != row.labelled_queue and row.state in APP_ACTIVE:
+        if isinstance(found := _queue_for(session, replace(row, labelled_queue=label, wait=None)), str):
+            update_app(session, app, queue=found, labelled_queue=label)
+            sweep(session, old)
+        elif not app.allocated:
+            _start_anew(session, app)
+    if app.row.owner_unseen and not unseen:
+        update_app(session, app, owner_unseen=False)
+    for key in owner_keys(model, task):
+        session.revisit_on((Owner, key), app)
+
+
+def _spokesman(app: App, changed: list[Task]) -> Task | None:
+    """The pod whose label counts, found without a search."""
+    first = app.tasks.get(app.row.originator.uid) if app.row.originator else None
+    return first if first and first.is_live else next(chain(app.pending.values(), changed), None)
+
+
 def _start_anew(session: Session, app: App) -> None:
     outcomes.take_verdict(session, app)
     _retire(session, app)
@@ -187,7 +221,7 @@ def _start_anew(session: Session, app: App) -> None:
 def _hand_over(session: Session, app: App, new: list[Task]) -> None:
     """To the pods of a Job that was made again. The old one's pods stay under the same id until they have stopped."""
     row, fresh = app.row, _described_by(session.model, app, min(new, key=_seniority))
-    if app.allocated and (fresh.gang or fresh.wait or (fresh.asked_queue, fresh.user) != (row.asked_queue, row.user)):
+    if app.allocated and (fresh.gang or fresh.wait or _request(fresh) != _request(row)):
         return  # An app that holds room is let in unchecked, and would take the old pods' charge to its queue.
     if len(new) < app.live:
         outcomes.give_up(session, app)
@@ -204,6 +238,8 @@ def _describe(model: Model, app: App) -> AppRow:
             app.key, group.uid, group.namespace, app_id(app.key), group.dialect, _NEW, group.created_at,
             asked_queue=group.queue, priority=_group_priority(model, group), needs_group=True,
         )  # fmt: skip
+        if task := next(iter(app.pending.values()), None) or next(_live(app), None):
+            row = replace(row, labelled_queue=labelled_queue(model, task))
         if group.described_by_pods and app.live:
             first = min(_live(app), key=_seniority)
             row = replace(
@@ -224,7 +260,7 @@ def _described_by(model: Model, app: App, first: Task) -> AppRow:
         app.key, pod.key, pod.namespace, app_id(app.key), member.dialect, _NEW, pod.created_at,
         asked_queue=member.queue, user=member.user, user_groups=member.user_groups, priority=pod.priority,
         originator=pod.ref, needs_group=member.needs_group, gang=gang if gang and gang.children else None,
-        wait=wait,
+        wait=wait, labelled_queue=labelled_queue(model, first), owner_unseen=is_owner_unseen(model, first),
     )  # fmt: skip
 
 

@@ -1,4 +1,4 @@
-"""What a queue is made of: the configuration, a Queue object, a placement rule, a namespace."""
+"""What a queue is made of: queues.yaml, pgsched.yaml, a Queue object, a placement rule, a namespace."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from pgsched.engine.framework.session import Session
 from pgsched.model.cluster import QUOTA, Model
 from pgsched.model.decisions import QueueRow
-from pgsched.model.declared_queues import declared, sets_limits, with_object
+from pgsched.model.declared_queues import declared, sets_limits, with_object, with_settings
 from pgsched.model.extras import ResourceAlias
 from pgsched.model.objects import Namespace
 from pgsched.model.queue_specs import ROOT, Limit, QueueSpec, parent_of
@@ -69,7 +69,7 @@ def composed(model: Model, old: QueueSpec) -> QueueSpec:
     given = specs.get(path)
     if given and (given.listed or path == ROOT or not (old.dynamic or old.namespace)):
         return given
-    is_parent = old.is_parent and (old.dynamic or not old.object_name)
+    is_parent = old.is_parent and (old.dynamic or not (old.object_name or old.in_settings))
     template = _template(path, specs) if old.dynamic and not is_parent else None
     spec = replace(
         template or QueueSpec(path), path=path, dynamic=old.dynamic, namespace=old.namespace, is_parent=is_parent
@@ -81,7 +81,11 @@ def composed(model: Model, old: QueueSpec) -> QueueSpec:
             guaranteed=limits.guaranteed or spec.guaranteed,
             max_apps=limits.max_apps or spec.max_apps,
         )
-    return with_object(_for_guests_alone(spec), given, path, given.is_parent) if given else spec
+    if given and given.object_name:
+        spec = with_object(_for_guests_alone(spec), given, path, given.is_parent)
+    if given and given.in_settings:
+        spec = with_settings(replace(spec, is_parent=is_parent or given.is_parent), declared(model).settings[path])
+    return spec
 
 
 def _for_guests_alone(spec: QueueSpec) -> QueueSpec:

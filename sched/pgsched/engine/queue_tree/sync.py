@@ -5,7 +5,7 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from pgsched.engine.framework.session import Session
-from pgsched.engine.queue_tree.assignment import assign_queue
+from pgsched.engine.queue_tree.assignment import assign_queue, is_misplaced
 from pgsched.engine.queue_tree.origins import composed, put_queue
 from pgsched.model.decisions import QueueRow
 from pgsched.model.declared_queues import Declared, declared
@@ -24,10 +24,12 @@ def sync_queues(session: Session) -> None:
     rows = model.all(QueueRow)
     for path in sorted(origins.specs.keys() | rows.keys()):
         old = rows[path].spec if path in rows else QueueSpec(path)
-        only_declared = old.listed or (old.object_name and not (old.dynamic or old.namespace))
+        is_named = old.in_settings or (old.object_name and not old.namespace)
+        only_declared = old.listed or (is_named and not old.dynamic)
         dropped = only_declared and old.path not in origins.specs
         put_queue(session, replace(old, draining=True) if dropped else composed(model, old))
     _resettle(session)
+    _follow_settings(session)
     for path in sorted(rows, reverse=True):
         if queue := model.queues.get(path):
             sweep(session, queue)
@@ -54,6 +56,18 @@ def _has_guests(session: Session, queue: Queue) -> bool:
     return any(child.spec.dynamic for child in queue.children.values()) or any(
         rules(app.row.dialect).placement != "object" for app in queue.apps.values()
     )
+
+
+def _follow_settings(session: Session) -> None:
+    """Move the apps whose queue pgsched.yaml has taken from them. What they already run then counts in the new one."""
+    model = session.model
+    if not any(queue.spec.in_settings for queue in model.queues.values()):
+        return
+    for app in [app for app in model.apps.values() if app.exists and is_misplaced(model, app)]:
+        found = assign_queue(session, app.row, recovering=bool(app.allocated))
+        if isinstance(found, str) and found not in (session.registry.fallback_queue, app.row.queue):
+            session.put(replace(app.row, queue=found))
+            session.touch_all(app)
 
 
 def _resettle(session: Session) -> None:

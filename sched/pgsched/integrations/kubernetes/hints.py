@@ -7,6 +7,8 @@ from pgsched.integrations.kubernetes.quantity import duration_s
 from pgsched.integrations.kubernetes.selectors import is_label_key
 from pgsched.model.workload import Topology
 
+QUEUE = "pgsched.io/queue"
+"""A label, of a pod or its owner."""
 RUN_TIME = "pgsched.io/run-time"
 REQUIRED_TOPOLOGY = "kueue.x-k8s.io/podset-required-topology"
 PREFERRED_TOPOLOGY = "kueue.x-k8s.io/podset-preferred-topology"

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import msgspec
 
-from pgsched.integrations.kubernetes import wire
+from pgsched.integrations.kubernetes import hints, wire
 from pgsched.integrations.kubernetes.members import owner_ref
 from pgsched.integrations.limits import NAME_LENGTH
 from pgsched.model.api import Decoded
@@ -75,4 +75,5 @@ def decode_owner(kind: str, scheduler_names: Collection[str], raw: bytes) -> Dec
         outcome=outcome,
         # The message is left out: a refusal can quote the template.
         reason=next((each.reason[:NAME_LENGTH] for each in conditions if each.type in _TROUBLES), ""),
+        queue=meta.labels.get(hints.QUEUE, ""),
     )

@@ -1,11 +1,10 @@
 """Reads the `tiers` of volcano-scheduler.conf against the plugins that are installed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
-from pgsched.integrations.kubernetes.quantity import duration_s
-from pgsched.integrations.volcano.groups import MAX_WAIT
+from pgsched.integrations.arguments import typed_arguments
 from pgsched.integrations.yaml_text import Item, quote, unknown
 from pgsched.model.catalog import Catalog
 from pgsched.model.config import PluginConfig
@@ -81,40 +80,12 @@ def read_tiers(listed: Item, catalog: Catalog, warnings: list[str]) -> Tiers:
 
 
 def read_arguments(given: Item, types: Mapping[str, type], warnings: list[str]) -> dict[str, Any]:
-    arguments = {}
-    for name, item in _flattened(given, types):
-        kind = types.get(name) or next((kind for pattern, kind in types.items() if fnmatchcase(name, pattern)), None)
-        if kind is None:
-            if (name in _FILTER_SWITCHES or fnmatchcase(name, "deviceshare.Ascend*Enable")) and item.boolean():
-                raise item.error("pgsched lacks this filter, and ignoring it could place a pod wrongly")
-            warnings.append(item.say(f"{unknown('argument', name, types)}, ignored"))
-        elif item:
-            arguments[name] = _seconds(item) if name == MAX_WAIT else _typed(item, kind)
-    return arguments
+    def ignore(name: str, item: Item) -> None:
+        if (name in _FILTER_SWITCHES or fnmatchcase(name, "deviceshare.Ascend*Enable")) and item.boolean():
+            raise item.error("pgsched lacks this filter, and ignoring it could place a pod wrongly")
+        warnings.append(item.say(f"{unknown('argument', name, types)}, ignored"))
 
-
-def _flattened(given: Item, types: Mapping[str, type], prefix: str = "") -> Iterator[tuple[str, Item]]:
-    """Nested arguments go by their paths, so `sra: {weight: 2}` is `sra.weight`."""
-    for key, item in given.mapping().items():
-        if item.is_mapping and (prefix or any(name.startswith(f"{key}.") for name in types)):
-            yield from _flattened(item, types, f"{prefix}{key}.")
-        else:
-            yield prefix + key, item
-
-
-def _seconds(item: Item) -> float:
-    try:
-        return duration_s(item.text())
-    except ValueError as error:
-        raise item.error(str(error)) from None
-
-
-def _typed(item: Item, kind: type) -> Any:
-    if kind is list:
-        return [part.plain() for part in item.sequence()]
-    if kind is bool or kind is str:
-        return item.boolean() if kind is bool else item.text()
-    return item.integer() if kind is int else item.number()
+    return typed_arguments(given, types, ignore)
 
 
 def _plugin(entry: Item, name: str, types: Mapping[str, type], warnings: list[str]) -> PluginConfig:

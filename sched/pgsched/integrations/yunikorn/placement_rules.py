@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import cast
 
-from pgsched.integrations.yaml_text import Item, quote, unknown
+from pgsched.integrations.yaml_text import Item, only, quote, unknown
 from pgsched.integrations.yunikorn.names import PARENT_TAG
-from pgsched.integrations.yunikorn.values import GROUP_NAME, USER_NAME, only, texts
+from pgsched.integrations.yunikorn.values import GROUP_NAME, USER_NAME, texts
 from pgsched.model.queue_specs import QUEUE_NAME, ROOT, PlacementRule, QueueSpec, RuleKind, is_absolute
 
 _KINDS = ("provided", "user", "fixed", "tag")

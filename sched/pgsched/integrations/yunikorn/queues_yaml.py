@@ -5,11 +5,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from pgsched.integrations.yaml_text import Item, quote, read
+from pgsched.integrations.yaml_text import Item, only, quote, read
 from pgsched.integrations.yunikorn.placement_rules import read_rules
 from pgsched.integrations.yunikorn.properties import read_properties
 from pgsched.integrations.yunikorn.user_limits import Caps, read_limits
-from pgsched.integrations.yunikorn.values import acl, count, only, require_within, resource_name, resources
+from pgsched.integrations.yunikorn.values import acl, count, require_within, resource_name, resources
 from pgsched.model.queue_specs import MAX_DEPTH, QUEUE_NAME, ROOT, PlacementRule, QueueSpec, tighter
 from pgsched.model.resources import Resources, total_of
 

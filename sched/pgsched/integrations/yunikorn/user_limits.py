@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from pgsched.integrations.yaml_text import Item, quote
-from pgsched.integrations.yunikorn.values import GROUP_NAME, USER_NAME, count, only, require_within, resources, texts
+from pgsched.integrations.yaml_text import Item, only, quote
+from pgsched.integrations.yunikorn.values import GROUP_NAME, USER_NAME, count, require_within, resources, texts
 from pgsched.model.queue_specs import EVERYONE, Limit, QueueSpec, tighter
 
 Caps = Mapping[tuple[str, str], Limit]

@@ -1,10 +1,10 @@
 """The small languages inside queues.yaml: quantities, durations, ACLs and names."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from pgsched.integrations.kubernetes import quantity
-from pgsched.integrations.yaml_text import ConfigError, Item, quote
+from pgsched.integrations.yaml_text import Item, quote
 from pgsched.model.queue_specs import EVERYONE, Acl
 from pgsched.model.resources import CPU, INT64_MAX, Resources
 
@@ -16,13 +16,6 @@ _QUANTITY = re.compile(r"([0-9]{1,30})\s*([a-zA-Z]*)")
 _DECIMAL = {suffix: 1000**power for power, suffix in enumerate(("", *"kMGTPE"))}
 _BINARY = {f"{prefix}i": 1024**power for power, prefix in enumerate("KMGTPE", 1)}
 _SCALES = _DECIMAL | _BINARY
-
-
-def only(item: Item, keys: Collection[str]) -> Item:
-    """Refuse unknown keys: a misspelt `max` would otherwise be a quota that is not there."""
-    if problems := item.unknown_keys(keys):
-        raise ConfigError(problems[0])
-    return item
 
 
 def count(item: Item) -> int:

@@ -1,0 +1,30 @@
+"""The queue that a pod or its owner names in the label pgsched.io/queue."""
+
+from collections.abc import Iterator
+
+from pgsched.model.cluster import Model
+from pgsched.model.owners import Owner
+from pgsched.model.tasks import Task
+
+
+def labelled_queue(model: Model, task: Task) -> str:
+    """The pod's own label goes first, and then the nearest owner's."""
+    if task.member.labelled_queue or not task.pod.owners:
+        return task.member.labelled_queue
+    owners = model.all(Owner)
+    return next((owners[key].queue for key in owner_keys(model, task) if key in owners and owners[key].queue), "")
+
+
+def is_owner_unseen(model: Model, task: Task) -> bool:
+    """Pods and their owners come by different watches, so the pod may be first."""
+    pod = task.pod
+    return bool(pod.owners) and f"{pod.namespace}/{pod.owners[-1].id}" not in model.all(Owner)
+
+
+def owner_keys(model: Model, task: Task) -> Iterator[str]:
+    """Those of a pod's owners, and of a Job's CronJob."""
+    pod = task.pod
+    for ref in pod.owners:
+        yield (key := f"{pod.namespace}/{ref.id}")
+        if (owner := model.all(Owner).get(key)) and owner.controller:
+            yield f"{pod.namespace}/{owner.controller.id}"

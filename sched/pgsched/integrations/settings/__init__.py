@@ -1,0 +1,1 @@
+"""pgsched's own settings: pgsched.yaml, and the label that names a queue."""

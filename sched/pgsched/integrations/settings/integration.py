@@ -1,0 +1,37 @@
+"""Watches the ConfigMap that holds pgsched.yaml, and reads the label that names a queue."""
+
+from dataclasses import replace as changed
+
+from msgspec.structs import replace
+
+from pgsched.integrations.installation import Installation
+from pgsched.integrations.kubernetes import config_maps, hints, wire
+from pgsched.integrations.registry import Integration
+from pgsched.integrations.settings.config import CONFIG_MAP, KEY
+from pgsched.model.api import Decoded, Watched
+from pgsched.model.objects import ConfigMap
+from pgsched.model.pods import Member
+
+
+class Settings(Integration):
+    marks = (hints.QUEUE,)
+
+    def watched(self, installation: Installation) -> list[Watched]:
+        """An installation that was upgraded without the right to read it goes on scheduling."""
+        [collection] = config_maps.watched([installation.namespace], (CONFIG_MAP,), decode_config_map)
+        return [changed(collection, may_deny=True)]
+
+    def annotated(self, meta: wire.ObjectMeta, member: Member) -> Member:
+        queue = meta.labels.get(hints.QUEUE)
+        return replace(member, labelled_queue=queue) if queue else member
+
+
+def decode_config_map(raw: bytes) -> Decoded:
+    found = wire.decode(raw, config_maps.Body)
+    meta, data = found.metadata, {KEY: found.data[KEY]} if KEY in found.data else {}
+    # That is where `kubectl create configmap --from-file` puts a file in another encoding.
+    unreadable = f"{KEY} is not UTF-8 text: save it as UTF-8" if KEY in found.binary_data else ""
+    return meta.key, ConfigMap(meta.key, meta.namespace, meta.name, meta.uid, data, unreadable)
+
+
+INTEGRATION = Settings
