@@ -38,6 +38,6 @@ def test_sentences(expected):
 def test_every_wait_is_worded_and_tells_autoscalers_the_truth(code):
     wait = Wait(code, "the-subject", "the detail")
     assert sentence(wait).endswith(".")
-    assert (reason(wait) == "SchedulingSkipped") == (code in CONFIGURED_MAXIMUMS)
+    assert (reason(wait) == "SchedulingSkipped") == (code in CONFIGURED_MAXIMUMS | {Code.BUDGET_SPENT})
     if code in LACK_OF_ROOM:
         assert reason(wait) == "Unschedulable"

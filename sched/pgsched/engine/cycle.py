@@ -10,7 +10,9 @@ from pgsched.engine.framework.registry import Registry
 from pgsched.engine.framework.session import FAILURE_RETRY_S, Session
 from pgsched.engine.lifecycle import apps, reconcile
 from pgsched.engine.lifecycle.holds import settle_holds
+from pgsched.engine.limits.budgets import Accounts
 from pgsched.engine.placement.progress import Searches
+from pgsched.engine.preemption.idle import ForBudget
 from pgsched.engine.preemption.search import preempt
 from pgsched.engine.queue.scheduling_queue import SchedulingQueue
 from pgsched.engine.queue_tree.sync import sync_queues
@@ -71,6 +73,7 @@ class Engine:
     def _ring(self, since: int) -> int:
         """Wake whatever waits for the time that has come, for a topic, or for a row written `since`."""
         model, session = self.model, self.session
+        session.component(Accounts).follow()
         for kind, key in session.written(_OWN_KINDS, since):
             model.signal(kind)
             model.signal((kind, key))
@@ -133,14 +136,16 @@ class Engine:
             session.guard(call)
         session.guard(queue.unschedulable.poll)
         queue.sort_in()
-        queue.active.queues.refresh()
-        queue.unadmitted.queues.refresh()
+        queue.active.refresh()
+        queue.unadmitted.refresh()
         for name in self.model.config.actions:
             if action := session.registry.actions.get(name):
                 for rule in getattr(action, "RULES", ()):
                     preempt(session, rule(session))
                 if hasattr(action, "run"):
                     action.run(session)
+            if name == "allocate":  # No configuration turns this off, and it comes before any other eviction.
+                preempt(session, ForBudget(session))
         self._conclude()
         for call in session.hooks.all["close"]:
             session.guard(call)

@@ -35,6 +35,7 @@ _LABELS = {
     Code.QUEUE_MAXIMUM: "room under a queue's maximum",
     Code.QUEUE_MAX_APPS: "another app of the queue to end",
     Code.USER_LIMIT: "room under a user's or group's limit",
+    Code.BUDGET_SPENT: "a budget to be renewed",
     Code.NAMESPACE_QUOTA: "room under a ResourceQuota",
     Code.QUEUE_MISSING: "a queue to be created",
     Code.QUEUE_CLOSED: "a queue to open",

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 
+from pgsched.model.budgets import written_use
 from pgsched.model.resources import PODS, written
 from pgsched.model.waits import (
     CONFIGURED_MAXIMUMS,
@@ -87,7 +88,7 @@ ROUTINE = frozenset(
 
 _REASONS = {
     **dict.fromkeys((*LACK_OF_ROOM, Code.VOLUME, Code.DEVICE_CLAIM, Code.VICTIMS_LEAVING), "Unschedulable"),
-    **dict.fromkeys(CONFIGURED_MAXIMUMS, "SchedulingSkipped"),
+    **dict.fromkeys((*CONFIGURED_MAXIMUMS, Code.BUDGET_SPENT), "SchedulingSkipped"),
     **dict.fromkeys((Code.BIND_REFUSED, Code.PLUGIN_FAILED), "SchedulerError"),
     Code.GATED: "SchedulingGated",
     Code.PLACEHOLDERS: "WaitingForPlaceholders",
@@ -158,6 +159,11 @@ def _topology(wait: Wait) -> str:
     return _joined(f"No single value of the node label {wait.subject} has room for the gang", best)
 
 
+def _budget(wait: Wait) -> str:
+    used = (f"{each.resource} ({written_use(each.resource, each.used, each.limit)} used)" for each in wait.shortages)
+    return f"{_joined(f'The budget of queue {wait.subject} is spent', ', '.join(used))}. It renews on {wait.detail}"
+
+
 def _listed(*parts: str) -> str:
     return ", ".join(filter(None, parts))
 
@@ -178,6 +184,7 @@ SENTENCES: dict[Code, Callable[[Wait], str]] = {
     Code.USER_LIMIT: lambda w: _joined(
         f"The limit for {w.detail} in queue {w.subject} is reached", _listed(_short(w), _count(w))
     ),
+    Code.BUDGET_SPENT: _budget,
     Code.NAMESPACE_QUOTA: lambda w: _joined(
         _listed(f"The ResourceQuota {w.subject} would be exceeded", w.detail and f"so {w.detail}"), _short(w)
     ),

@@ -18,6 +18,7 @@ class Code(StrEnum):
     QUEUE_MAXIMUM = "queue_maximum"  # the queue
     QUEUE_MAX_APPS = "queue_max_apps"  # the queue
     USER_LIMIT = "user_limit"  # the queue; `detail` names the user or group
+    BUDGET_SPENT = "budget_spent"  # the queue; `detail` says when it renews; `used` and `limit` are times seconds
     NAMESPACE_QUOTA = "namespace_quota"  # the ResourceQuota; `detail` says what it keeps from being created
     QUEUE_MISSING = "queue_missing"  # the queue
     QUEUE_CLOSED = "queue_closed"  # the queue

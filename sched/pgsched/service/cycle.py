@@ -15,6 +15,7 @@ from pgsched.integrations.config import configure
 from pgsched.integrations.installation import Installation
 from pgsched.integrations.plugins import registry
 from pgsched.model.api import Done, Refused, Watched
+from pgsched.model.budgets import Spending, uncounted
 from pgsched.model.catalog import Catalog
 from pgsched.model.cluster import Model
 from pgsched.model.config import ACTIVE, Config
@@ -226,8 +227,11 @@ class Cycles:
             maps, starting = self._maps.values(), not self._has_planned
             config, notices = configure(previous, maps, self._installation, self._catalog, starting=starting)
             _log_configuration(config)
+        now = time.time()
+        if config and (periods := uncounted(config, model.all(Spending), now)):
+            transaction.count_spending(periods)
         try:
-            plan = self._engine.cycle(time.time(), transaction.stamp, config, notices)
+            plan = self._engine.cycle(now, transaction.stamp, config, notices)
         except Exception as error:
             reason = f"scheduling it failed ({ascii(error)[:200]})"
             if not (pods := self._set_aside.add(tasks_at_hand(error), reason, transaction.stamp.cycle_id)):

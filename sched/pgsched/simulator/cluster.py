@@ -19,6 +19,7 @@ from pgsched.integrations.plugins import registry
 from pgsched.integrations.volcano.status import ReportGroup, ReportQueue, with_group_status, with_queue_status
 from pgsched.integrations.yunikorn.calls import placeholder_pod
 from pgsched.integrations.yunikorn.records import CreatePlaceholder
+from pgsched.model.budgets import Span, Spending, ended_spans, uncounted, use_below
 from pgsched.model.cluster import Model
 from pgsched.model.config import Config
 from pgsched.model.decisions import Stamp
@@ -27,6 +28,7 @@ from pgsched.model.effects import Bind, DeletePod, Evict, FailPod
 from pgsched.model.groups import Group, QueueObject
 from pgsched.model.nodes import Node
 from pgsched.model.pods import Pod
+from pgsched.model.queue_specs import lineage
 from pgsched.model.records import Changes, Record
 from pgsched.simulator.claims import ClaimController
 from pgsched.simulator.log import Log
@@ -56,6 +58,7 @@ class Cluster:
         self.log = Log(workload)
         self.cycles = self._ended = 0
         self._pods = self.model.all(Pod)
+        self._budgets = self.model.all(Spending)
         self._claims = ClaimController(self.model)
         self._index: dict[str, int] = {}
         """By the UID of each live pod: its place among the submissions."""
@@ -73,6 +76,9 @@ class Cluster:
             ReportGroup: self._report_group,
             ReportQueue: self._report_queue,
         }
+        self._spans: list[Span] = []
+        """Those that have ended, if a later configuration has a budget that must count them."""
+        self._keeps_spans = any(spec.budget for _, config in workload.later_configs for spec in config.queues)
         self._unsettled = False
         """An effect has changed something that the engine must see before time goes on."""
 
@@ -85,6 +91,7 @@ class Cluster:
     def run(self, after_step: Callable[[], None] = lambda: None) -> Log:
         workload, events = self.workload, self._events
         self.model.apply(Changes([*workload.nodes, *workload.setting]))
+        self._configure(self.config)
         for at, config in workload.later_configs:
             self._at(at, self._configure, config)
         for change in workload.node_events:
@@ -93,16 +100,18 @@ class Cluster:
             self._at(group.created_at, self._put, group)
         for index, each in enumerate(workload.submissions):
             self._at(each.at, self._submit, index)
-        last_event = self.now
+        last_event = quiet_from = self.now
         while True:
             while events and events[0][0] <= self.now:
                 _, _, happen, subject = heapq.heappop(events)
                 happen(subject)
                 last_event = self.now
             due_at = self._settle()
+            if last_event == self.now:  # Pods may be waiting for a spent budget to be renewed.
+                quiet_from = max([self.now, *(row.period.ends for row in self._budgets.values() if row.spent_at)])
             self.log.sample(self.now, self.model)
             after_step()
-            if not events and (due_at > last_event + _QUIET_S or not self._index) and workload.until is None:
+            if not events and (due_at > quiet_from + _QUIET_S or not self._index) and workload.until is None:
                 return self._close(last_event)
             coming = min(events[0][0] if events else inf, due_at)
             if workload.until is not None and coming >= workload.until:
@@ -124,6 +133,8 @@ class Cluster:
             plan = self.engine.cycle(self.now, Stamp(self.cycles, 1), self.config)
             if plan.failures:
                 raise EngineFailed(f"{plan.failures[0][0]} failed: {plan.failures[0][1]!r}") from plan.failures[0][1]
+            if self._keeps_spans:
+                self._spans += ended_spans(plan.history, self.now)
             self._unsettled = False
             for effect in plan.effects:
                 if carry_out := self._effects.get(type(effect)):
@@ -143,7 +154,15 @@ class Cluster:
         self.model.apply(Changes(drops=[(kind, key)]))
 
     def _configure(self, config: Config) -> None:
-        self.config = config
+        self.config, start = config, self.workload.start
+        pers = {spec.path: spec.budget.per for spec in config.queues if spec.budget}
+        for path, period in uncounted(config, self._budgets, self.now).items():
+            earlier = self.workload.earlier_use.get(pers[path], {})
+            use, since = use_below(path, earlier if period.begins < start else {}), max(period.begins, start)
+            for span in self._spans:
+                if path in lineage(span.queue):
+                    span.add_to(use, since)
+            self._put(Spending(path, period, since, use))
 
     def _change_node(self, change: NodeEvent) -> None:
         if change.node:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from pgsched.engine.plugins.usage_memory import half_life_s
 from pgsched.engine.reservation.run_times import sort_of
 from pgsched.explain.words import count, span
+from pgsched.model.budgets import period_of
 from pgsched.model.devices import DeviceClass
 from pgsched.model.extras import ExtraRequests
 from pgsched.model.groups import Group, QueueObject
@@ -22,7 +23,7 @@ from pgsched.model.resources import Resources, add, dominant_share, is_extended,
 from pgsched.simulator import BadInput
 from pgsched.simulator.workload import MOST_PODS, NodeEvent, Submission, Workload, without_claims
 from pgsched.store.connection import Connection
-from pgsched.store.reads import cluster, objects, replay
+from pgsched.store.reads import budgets, cluster, objects, replay
 from pgsched.store.reads.replay import AppLife, Life
 
 _SEEN_PROMPTLY_S = 2
@@ -51,6 +52,9 @@ def read_history(connection: Connection, since: datetime, until: datetime, unkno
     others = [_with_amounts(pod, None, extras) for pod in cluster.foreign_pods(connection)]
     workload.setting += [replace(pod, app="", rival=False) for pod in others if pod.daemon or pod.created_at <= start]
     workload.setting += _past_usage(connection, since, workload)
+    for per in ("day", "week", "month"):
+        begins = period_of(per, workload.config.time_zone, start).begins
+        workload.earlier_use[per] = budgets.used(connection, begins, start)
     _submit(workload, _count_devices(workload, lives, extras), unknown_run_s)
     _regroup(workload, replay.apps(connection, since, until))
     return workload

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from pgsched.integrations.config import UNCONFIGURED
+from pgsched.model.budgets import Use
 from pgsched.model.config import Config
 from pgsched.model.extras import ExtraAllocatable, ExtraRequests
 from pgsched.model.groups import Group
@@ -63,6 +64,8 @@ class Workload:
     """With `extra_requests`: what a dump's slices and claims amount to. The engine works that out for itself."""
     config: Config = UNCONFIGURED
     later_configs: list[tuple[float, Config]] = field(default_factory=list)
+    earlier_use: dict[str, dict[str, Use]] = field(default_factory=dict)
+    """For budgets: what each queue had used in the `day`, `week` and `month` of the start."""
     recorded: bool = False
     """It really ran, so the simulated starts can be compared with the recorded ones."""
     notes: list[str] = field(default_factory=list)

@@ -8,6 +8,7 @@ from functools import partial
 
 import psycopg
 
+from pgsched.model.budgets import Period
 from pgsched.model.cluster import Model
 from pgsched.model.decisions import Stamp
 from pgsched.model.effects import Effect, Urgency
@@ -189,6 +190,12 @@ class Transaction:
         refused = write_what_is_taken(self._connection, items, write)
         self.refused += [RefusedWrite(*each) for each in refused]
         return [item for item, _ in refused]
+
+    def count_spending(self, periods: Mapping[str, Period]) -> None:
+        """Give these queues' budgets what the record has of their periods. The engine counts on from there."""
+        from pgsched.store.reads import budgets  # Only a cluster with budgets waits for SQLAlchemy to load.
+
+        self.store(Changes.of(budgets.count(self._connection, periods)))
 
     def record_repairs(self, now: float, differences: list[Difference]) -> None:
         self._partitions.cover(now)

@@ -5,6 +5,7 @@ from math import inf
 
 from pgsched.engine.framework.attempts import Attempt
 from pgsched.engine.framework.obstacles import task_obstacle
+from pgsched.engine.framework.over_budget import spent_for
 from pgsched.engine.framework.session import Session
 from pgsched.engine.plugin import Vote
 from pgsched.engine.plugins.reservations import Reservations
@@ -120,6 +121,8 @@ def _due_needs(session: Session, plugin: Reservations, waiting: list[App]) -> It
     for app in sorted(waiting, key=session.hooks.job_key):
         row = manager.rows.get(app.key)
         if (need := need_of(session, app, row.pod_uid if row else "")) and could_fit(session, need):
+            if spent_for(session.model, app, need.requests):
+                continue
             due = now if _is_overdue(session, Attempt(app)) else need.since + plugin.after_s
             if (due := max(due, row.resting_until or 0) if row else due) > now:
                 manager.look_at = min(manager.look_at, max(due, now + 1))

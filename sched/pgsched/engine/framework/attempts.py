@@ -18,8 +18,8 @@ from pgsched.model.resources import Resources
 from pgsched.model.shapes import Shape
 from pgsched.model.waits import INSUFFICIENT, LACK_OF_ROOM, RESERVED, Code, Wait
 
-QUEUE_LIMITS = frozenset({Code.QUEUE_MAXIMUM, Code.QUEUE_MAX_APPS, Code.USER_LIMIT})
-_EVICTION_MAY_END = (LACK_OF_ROOM | QUEUE_LIMITS) - {Code.QUEUE_MAX_APPS}
+QUEUE_LIMITS = frozenset({Code.QUEUE_MAXIMUM, Code.QUEUE_MAX_APPS, Code.USER_LIMIT, Code.BUDGET_SPENT})
+_EVICTION_MAY_END = (LACK_OF_ROOM | QUEUE_LIMITS) - {Code.QUEUE_MAX_APPS, Code.BUDGET_SPENT}
 
 Condition = Callable[[], bool]
 

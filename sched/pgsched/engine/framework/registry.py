@@ -26,6 +26,8 @@ ENTRY_POINT_GROUP = "pgsched.plugins"
 QueueRule = Callable[[Model, AppRow], Assignment]
 
 NOMINATIONS = frozenset({*NOMINATING.values(), "victim_tasks"})
+_FIRST = "budgets"
+"""It has a tier before all others, so that none can admit a group past it, or give a lesser reason for a wait."""
 
 
 @dataclass
@@ -86,6 +88,7 @@ class Registry:
             except Exception as error:
                 return Loaded(name, make(_broken(error), arguments))
 
+        listed = [[PluginConfig(_FIRST)], *([each for each in tier if each.name != _FIRST] for tier in listed)]
         tiers = [[build(each.name, each.arguments, frozenset(each.off)) for each in tier] for tier in listed]
         names = {each.name for tier in listed for each in tier}
         always = (name for name, kind in self.plugins.items() if kind.ALWAYS and name not in names)

@@ -3,6 +3,7 @@
 from pgsched.engine.framework.session import Session
 from pgsched.model.apps import App
 from pgsched.model.replacements import Replacement
+from pgsched.model.states import TaskState
 from pgsched.model.tasks import FAILED, HELD, LEAVING, PENDING
 
 
@@ -17,6 +18,15 @@ def stays_broken(session: Session, app: App) -> bool:
     if app.floor < 2 or not shortfall(app) or awaits_replacement(session, app):
         return False
     return app.key in session.model.all(Replacement) or app.count(PENDING, FAILED, LEAVING) > 0
+
+
+def has_begun(app: App) -> bool:
+    """Whether a gang that lacks members has others with room. Those of a try that may yet be undone do not count."""
+    if app.row.started_at is None or not (app.floor and shortfall(app)):
+        return False
+    return any(
+        task.node_usage and task.row and task.row.state is not TaskState.SCHEDULING for task in app.tasks.values()
+    )
 
 
 def shortfall(app: App) -> dict[str, int]:

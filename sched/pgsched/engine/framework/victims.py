@@ -8,6 +8,7 @@ from math import inf
 
 from pgsched.engine.framework.allocations import LEAVING_SLACK_S, is_unsent
 from pgsched.engine.framework.hooks import NOMINATING
+from pgsched.engine.framework.over_budget import runs_idle
 from pgsched.engine.framework.session import Session
 from pgsched.engine.plugin import PreemptionRequest
 from pgsched.model.apps import App
@@ -122,8 +123,9 @@ def _just_nominated(session: Session, task: Task) -> bool:
 
 
 def in_eviction_order(session: Session, tasks: Iterable[Task]) -> list[Task]:
+    model = session.model
     return session.hooks.victims_in_order(
-        tasks, lambda task: (bool(task.pod.node), is_last_choice(session.model, task))
+        tasks, lambda task: (bool(task.pod.node), not runs_idle(model, task), is_last_choice(model, task))
     )
 
 

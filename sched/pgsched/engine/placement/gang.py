@@ -53,7 +53,7 @@ def place_gang(session: Session, attempt: Attempt) -> bool:
         if attempt.again:
             attempt.wants_room = False
             return False
-    if limit and (wait is None or limit.code in CONFIGURED_MAXIMUMS):
+    if limit and (wait is None or limit.code in CONFIGURED_MAXIMUMS or limit.code is Code.BUDGET_SPENT):
         attempt.note(Miss(limit), members[0].shape, requests)
         wait = Wait(limit.code, limit.subject, limit.detail, limit.shortages, also=(*limit.also, *filter(None, [wait])))
     attempt.hold(wait or Wait(Code.TOPOLOGY), personal=False)

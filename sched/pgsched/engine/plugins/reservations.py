@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from pgsched.engine.framework.replacements import shortfall
+from pgsched.engine.framework.over_budget import spent_for
+from pgsched.engine.framework.replacements import has_begun
 from pgsched.engine.framework.session import Session
 from pgsched.engine.plugin import Plugin, Ruling, SortKey
 from pgsched.engine.plugins.shortest_first import ShortestFirst
@@ -22,7 +23,6 @@ from pgsched.engine.reservation.reserved_room import ReservedRoom
 from pgsched.model.apps import App
 from pgsched.model.cluster import QUOTA
 from pgsched.model.nodes import Mask, Scores
-from pgsched.model.states import TaskState
 from pgsched.model.tasks import Task
 from pgsched.model.waits import RESERVED, Wait
 
@@ -97,18 +97,19 @@ class Reservations(Plugin):
             return
         app, senior = task.app, False
         # A gang that has begun must be completed, and a daemon has only one node to go to.
-        excused = task.pod.daemon or _has_begun(app)
+        excused = task.pod.daemon or has_begun(app)
+        is_idle = spent_for(self.model, app, task.shape.requests)
         for key, reserved in self.manager.in_force.items():
             need = reserved.need
             if need.app is app and (not need.pod_uid or task.shape is need.parts[0].shape):
                 senior = True
             elif not reserved.ends_in_time(task):
-                yield key, reserved, not (senior or excused or self._yields(key, app, task.priority))
+                yield key, reserved, not (senior or excused or (not is_idle and self._yields(key, app, task.priority)))
 
     def _against(self, sleepers: EquivalenceClass) -> tuple[ReservedRoom, ...]:
         """Those whose nodes are closed to a class's pods, unless these end in time."""
         in_force, app = self.manager.in_force, sleepers.head()[1]
-        if not in_force or sleepers.daemon or _has_begun(app):
+        if not in_force or sleepers.daemon or has_begun(app):
             return ()
         passed = tuple(holder for holder in in_force if self._goes_before(holder, app, sleepers.priority))
         key = app if app.key in in_force else sleepers.queue, sleepers.priority, passed
@@ -141,15 +142,6 @@ class Reservations(Plugin):
         wait = self.session.hooks.allocatable(holder, asked)
         limits = (wait, *wait.also) if wait else ()
         return next((each for each in limits if shares_limit(self.session, each, app)), None)
-
-
-def _has_begun(app: App) -> bool:
-    """Whether a gang that lacks members has others with room. Those of a try that may yet be undone do not count."""
-    if app.row.started_at is None or not (app.floor and shortfall(app)):
-        return False
-    return any(
-        task.node_usage and task.row and task.row.state is not TaskState.SCHEDULING for task in app.tasks.values()
-    )
 
 
 PLUGIN = Reservations

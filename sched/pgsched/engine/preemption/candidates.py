@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 from math import inf
 
+from pgsched.engine.framework.over_budget import runs_idle
 from pgsched.engine.framework.replacements import stays_broken
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.victims import (
@@ -52,6 +53,7 @@ class VictimCandidates:
             self.rows.setdefault(task.node_usage.row, []).append(task)
         apps = {task.app for task in ordered}
         self._broken = {app for app in apps if stays_broken(session, app)}
+        self.idle = {task for task in ordered if runs_idle(model, task)}
         self._costs: dict[Task, EvictionCost] = {}
         self._by_cost: list[tuple[EvictionCost, Task]] | None = None
         self.leaving: dict[Task, None] = {}
@@ -120,8 +122,10 @@ class VictimCandidates:
         yield from (task for cost, task in self._by_cost if not cost.beats(self.cost([self.unit(task) or (task,)])))
 
     def differ(self, tasks: Collection[Task]) -> bool:
-        """Whether these victims free different amounts, or some are of a broken gang."""
-        return len({task.shape for task in tasks}) > 1 or not self._broken.isdisjoint(task.app for task in tasks)
+        """Whether these victims free different amounts, or some are of a broken gang or in idle room."""
+        if len({task.shape for task in tasks}) > 1 or not self._broken.isdisjoint(task.app for task in tasks):
+            return True
+        return bool(self.idle) and 0 < len(self.idle.intersection(tasks)) < len(tasks)
 
     def twins(self, unit: Unit) -> set[Task]:
         """The victims on its node that free as much, for the same cost."""
@@ -191,12 +195,13 @@ class VictimCandidates:
         return cost
 
     def _cost_of_pod(self, task: Task) -> EvictionCost:
-        """A pod that is not bound costs nothing. One of a broken gang does no work, whatever its priority."""
+        """A pod that is not bound costs nothing. One in idle room or of a broken gang is below every priority."""
         model, rank = self.session.model, self.rank[task] + 1
         if not task.pod.node:
             return EvictionCost(ranks=rank)
-        reluctance = 2 * is_last_choice(model, task) + (task.uid in self._owners)
-        loss = loss_of(task.shape, -inf if task.app in self._broken else task.priority, model.nodes.total)
+        is_idle = task in self.idle
+        reluctance = 2 * (is_last_choice(model, task) and not is_idle) + (task.uid in self._owners)
+        loss = loss_of(task.shape, -inf if is_idle or task.app in self._broken else task.priority, model.nodes.total)
         return EvictionCost(reluctance, (loss,), int(task.app.live == 1), 1, rank)
 
     def _of_app(self, app: App) -> _AppVictims:

@@ -313,7 +313,9 @@ class DryRun(Statement):
         preemptor, candidates = self.preemptor, self.candidates
         for done, victim in enumerate(unit):
             if victim not in candidates.leaving:
-                if any(guard.spares(preemptor, victim) for guard in self._guards):
+                # No share and no cooldown protects idle room.
+                guards = (guard for guard in self._guards if guard.ALWAYS or victim not in candidates.idle)
+                if any(guard.spares(preemptor, victim) for guard in guards):
                     self._put_back(unit[:done])
                     self._ran_out |= bool(preemptor.victims)
                     candidates.vetoed.add(victim)

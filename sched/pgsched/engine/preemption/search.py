@@ -8,12 +8,14 @@ from pgsched.engine.framework.budget import ACTION_STEPS, REFINING_STEPS
 from pgsched.engine.framework.eviction_rule import EvictionRule
 from pgsched.engine.framework.gangs import is_unready, smallest_members
 from pgsched.engine.framework.obstacles import task_obstacle
+from pgsched.engine.framework.over_budget import spent_for
 from pgsched.engine.framework.pending_tasks import Cursor, batch_key
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.victims import available_now, takes_whole_gangs
 from pgsched.engine.placement.progress import Searches
 from pgsched.engine.plugin import PreemptionRequest
 from pgsched.engine.preemption.bound import could_make_room
+from pgsched.engine.preemption.idle import idle_tasks
 from pgsched.engine.preemption.offers import Offers
 from pgsched.engine.preemption.planner import Planner
 from pgsched.engine.queue.active import in_order
@@ -84,6 +86,8 @@ class _Search:
 
     def _may_ask(self, attempt: Attempt, tasks: Sequence[Task]) -> bool:
         preemptor = self._request(attempt, tasks)
+        if spent_for(self.session.model, preemptor.app, preemptor.requests):
+            return False
         if not (all(task.member.may_preempt for task in tasks) and self.rule.entitled(preemptor)):
             return False
         limit = self.session.hooks.allocatable(preemptor.app, preemptor.requests)
@@ -137,7 +141,10 @@ class _Search:
             return None
         session.poll_after(_POLL_S)
         session.budget.spent += len(candidates) / 20
-        if not (nominees := available_now(session, session.hooks.nominees(preemptor, candidates))):
+        if not (nominees := session.hooks.nominees(preemptor, candidates)):
+            return None
+        # Pods in idle room may be too few alone, and enough with these.
+        if not (nominees := available_now(session, dict.fromkeys((*nominees, *idle_tasks(session, preemptor.app))))):
             return None
         attempt.searched = True
         if not could_make_room(session, preemptor.app, preemptor.tasks, nominees):

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any
 
+from pgsched.engine.framework.over_budget import spent_for
 from pgsched.engine.framework.session import Session
 from pgsched.engine.queue.offers import Offers
 from pgsched.engine.queue.queue_order import QueueOrder
 from pgsched.model.apps import App
+from pgsched.model.budgets import Spending
 from pgsched.model.queues import Queue
 from pgsched.model.tasks import PLACED
 
@@ -16,7 +18,7 @@ _Entry = tuple[Any, ...]
 """The parts of a job's key, a ticket and the app. Flat, because nested tuples are compared twice."""
 
 
-class ActiveQueue:
+class _Turns:
     def __init__(self, session: Session, offers: Offers | None = None) -> None:
         """The sleeping apps that have one of these offers take their turns among the others."""
         self.session, self._offers = session, offers
@@ -101,6 +103,44 @@ class ActiveQueue:
             else:
                 heapq.heappush(self._heaps.setdefault(app.queue, []), entry)
                 self.queues.add(app.queue)
+
+
+class ActiveQueue:
+    """The apps that ask for what their queue has spent come after all others, wherever they are in the tree."""
+
+    def __init__(self, session: Session, offers: Offers | None = None) -> None:
+        self.session = session
+        self._first, self._last = _Turns(session, offers), _Turns(session)
+        self._budgets = session.model.all(Spending)
+
+    def __bool__(self) -> bool:
+        return bool(self._first or self._last)
+
+    def __contains__(self, app: App) -> bool:
+        return app in self._first or app in self._last
+
+    def add(self, app: App) -> None:
+        self._last.remove(app)
+        self._first.add(app)
+
+    def remove(self, app: App) -> None:
+        self._first.remove(app)
+        self._last.remove(app)
+
+    def refresh(self) -> None:
+        """At the start of a cycle."""
+        self._first.queues.refresh()
+        self._last.queues.refresh()
+
+    def pop(self) -> App | None:
+        while (app := self._first.pop()) and self._budgets and self._is_over_budget(app):
+            self._last.add(app)
+        return app or (self._last.pop() if self._last else None)
+
+    def _is_over_budget(self, app: App) -> bool:
+        batches = self.session.pending.batches(app) if app.pending else {}
+        asked = {name for shape, _, _ in batches for name in shape.requests}
+        return bool(spent_for(self.session.model, app, asked or (app.group.min_resources if app.group else ())))
 
 
 def in_order(session: Session, apps: Iterable[App]) -> Iterator[App]:

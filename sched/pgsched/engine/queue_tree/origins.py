@@ -59,6 +59,7 @@ def _without_aliases(model: Model, spec: QueueSpec) -> QueueSpec:
         maximum=renamed(spec.maximum, min),
         guaranteed=renamed(spec.guaranteed, max),
         deserved=renamed(spec.deserved, max),
+        budget=spec.budget and replace(spec.budget, resources=renamed(spec.budget.resources, min)),
         limits=tuple(replace(each, maximum=renamed(each.maximum, min)) for each in spec.limits),
     )
 

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pgsched.engine.framework.obstacles import app_obstacle
+from pgsched.engine.framework.over_budget import spent_for
 from pgsched.engine.framework.session import Session
 from pgsched.engine.lifecycle import apps
 from pgsched.engine.plugin import Vote
@@ -129,7 +130,7 @@ class ReservationManager:
             return
         fresh = reserved is None or touched is None or app.key in session.changed_apps
         need = need_of(session, app, row.pod_uid) if fresh or reserved is None else reserved.need
-        if need is None or (fresh and app_obstacle(session, app)):
+        if need is None or (fresh and app_obstacle(session, app)) or spent_for(self.model, app, need.requests):
             self.end(row.key)
             return
         before = reserved

@@ -25,9 +25,7 @@ def totals(
     connection: Connection, since: datetime, until: datetime, by: Sequence[str], namespace: str = ""
 ) -> dict[tuple[str, ...], dict[str, float]]:
     """Resource-seconds by group. Exact, except that an hour whose placements have expired counts whole."""
-    hourly, summed_until = tables.usage.c, tables.usage_mark.c.summed_until
-    bounds = select(summed_until, func.least(summed_until, select(func.min(hourly.hour)).scalar_subquery()))
-    [(mark, first)] = rows(connection, bounds) or [(since, since)]
+    hourly, (mark, first) = tables.usage.c, _bounds(connection, since)
     since = max(since, first)
     if since < mark and _has_expired(connection, since):
         since = _hour_of(since)
@@ -49,6 +47,18 @@ def totals(
     for *group, resource, seconds in rows(connection, query):
         found[tuple(group)][resource] = seconds
     return dict(found)
+
+
+def recorded_since(connection: Connection, since: datetime) -> datetime:
+    """That moment or, if the record begins later, its beginning."""
+    return max(since, _bounds(connection, since)[1])
+
+
+def _bounds(connection: Connection, default: datetime) -> tuple[datetime, datetime]:
+    """Where the hourly totals end, and where they begin."""
+    summed_until, earliest = tables.usage_mark.c.summed_until, select(func.min(tables.usage.c.hour)).scalar_subquery()
+    [(mark, first)] = rows(connection, select(summed_until, func.least(summed_until, earliest))) or [(default, default)]
+    return mark, first
 
 
 def estimated_ends(connection: Connection, since: datetime, until: datetime, namespace: str = "") -> int:

@@ -31,7 +31,7 @@ from pgsched.model.decisions import AppRow
 from pgsched.model.effects import DeletePod, Notice, Refusal, effect_key
 from pgsched.model.queues import Queue
 from pgsched.model.records import Ref
-from pgsched.model.resources import PODS, Resources, add, written
+from pgsched.model.resources import PODS, Resources, add, total_of, written
 from pgsched.model.states import AppEvent, AppState, TaskEvent, TaskState
 from pgsched.model.tasks import Status, Task
 from pgsched.model.waits import NO_PLACEHOLDER, Code, Wait, shortages
@@ -115,7 +115,7 @@ class PlaceholderGangs(Plugin):
             move_app(session, app, AppEvent.RUN, deadline=session.now + timeout_s)
         elif all(task.pod.gated for task in own):
             return
-        elif wait := session.limits.refusal(app, {}):
+        elif wait := session.limits.refusal(app, {}) or self._spent_budget(app, own):
             for task in own:
                 tell(session, task, wait)
             for each in (wait, *wait.also):
@@ -127,6 +127,12 @@ class PlaceholderGangs(Plugin):
             move_app(session, app, AppEvent.RESERVE, deadline=start + timeout_s)
             if start + timeout_s > session.now:
                 announce(session, app, "CreatingPlaceholders", "creating placeholders")
+
+    def _spent_budget(self, app: App, own: list[Task]) -> Wait | None:
+        """A gang that began now would time out before the budget is renewed."""
+        sizes = [group.requests for group in app.row.gang.children] if app.row.gang else []
+        wait = self.session.hooks.allocatable(app, total_of((*sizes, *(task.shape.requests for task in own))))
+        return wait if wait and wait.code is Code.BUDGET_SPENT else None
 
     def _reserve(self, app: App, gang: PodSet) -> None:
         session, deadline = self.session, app.row.deadline

@@ -1,0 +1,178 @@
+"""Budgets and minRunTime. START is Monday, 12 January 1970, 13:46:40 UTC."""
+
+import random
+from datetime import datetime
+
+import pytest
+
+from engine.world import GPU, START, World, config, gang, group, members, node, nodes, pod, pods
+from pgsched.engine.limits.budgets import Meter
+from pgsched.integrations.wording import reason, sentence
+from pgsched.model.budgets import Spending, period_of
+from pgsched.model.config import Rules
+from pgsched.model.decisions import Allocation
+from pgsched.model.history import Preemption, Release, Resize
+from pgsched.model.pods import Pod
+from pgsched.model.queue_specs import Budget, QueueSpec
+from pgsched.model.reservations import Reservation
+from pgsched.model.waits import Code
+
+MIDNIGHT = 12 * 86400
+TEAM = "root.default"
+
+
+def budgeted(cpu_s, when_spent="wait", path=TEAM, others=(), time_zone="UTC", **spec):
+    budget = Budget("day", {"cpu": cpu_s * 1000}, when_spent)
+    queues = (QueueSpec(path, listed=True, budget=budget, **spec), *others)
+    return config(queues=queues, time_zone=time_zone, rules={"plain": Rules(), "volcano": Rules()})
+
+
+def used(world, path=TEAM):
+    return world.model.index(Meter).used(world.get(Spending, path), world.now).get("cpu", 0) / 1000
+
+
+@pytest.mark.parametrize(
+    ("per", "zone", "now", "begins", "ends"),
+    [
+        ("month", "UTC", "2026-12-31T23:59Z", "2026-12-01T00:00Z", "2027-01-01T00:00Z"),
+        ("month", "Asia/Kolkata", "2027-01-31T18:30Z", "2027-01-31T18:30Z", "2027-02-28T18:30Z"),
+        ("week", "UTC", "2027-01-03T12:00Z", "2026-12-28T00:00Z", "2027-01-04T00:00Z"),
+        ("day", "Europe/Berlin", "2027-03-28T12:00Z", "2027-03-27T23:00Z", "2027-03-28T22:00Z"),
+        ("day", "America/Havana", "2027-03-14T12:00Z", "2027-03-14T05:00Z", "2027-03-15T04:00Z"),
+    ],
+)
+def test_periods_follow_the_calendar_of_the_time_zone(per, zone, now, begins, ends):
+    now, begins, ends = (datetime.fromisoformat(each).timestamp() for each in (now, begins, ends))
+    period = period_of(per, zone, now)
+    assert (period.begins, period.ends) == (begins, ends)
+
+
+def test_a_spent_budget_holds_new_pods_until_it_renews():
+    world = World(node("n0", 8, gpus=1), pod("early", 4), config=budgeted(20, time_zone="Asia/Tokyo")).wait_for(8)
+    world.put(*pods("late", 2), pod("neighbour", namespace="other"), pod("gpu", 0, gpus=1))
+    assert world.settle().placements().keys() == {"early", "neighbour", "gpu"}
+    assert reason(world.wait("late1")) == "SchedulingSkipped"
+    assert sentence(world.wait("late1")) == (
+        "The budget of queue root.default is spent: cpu (32 of 20 core-seconds used). "
+        "It renews on 1970-01-13 00:00 JST."
+    )
+    world.restart()
+    assert not world.wait_for(MIDNIGHT - 9 * 3600 - world.now - 1).placements("late")
+    assert len(world.wait_for(1).placements("late")) == 2 and used(world) == 0
+
+
+@pytest.mark.parametrize("changed", [budgeted(100), config(), budgeted(20, "idle")])
+def test_a_changed_budget_wakes_them(changed):
+    world = World(node("n0", 8), pod("early", 4), config=budgeted(20)).wait_for(8)
+    world.put(pod("late"))
+    assert world.settle().wait("late").code is Code.BUDGET_SPENT
+    world.config = changed
+    assert world.settle().placements("late")
+
+
+def test_a_parents_budget_counts_and_holds_all_its_children():
+    world = World(node("n0", 8), pod("a", 2), pod("b", 2, namespace="other"), config=budgeted(20, path="root"))
+    world.wait_for(5).put(pod("late", namespace="third"))
+    assert world.settle().wait("late").subject == "root"
+
+
+def test_an_end_that_is_learnt_late_is_given_back():
+    world = World(node("n0", 8), pod("early", 1), config=budgeted(20)).wait_for(60)
+    world.put(pod("late"))
+    assert not world.settle().placements("late")
+    world.change(Pod, "early", phase="Succeeded", ended_at=START + 10)
+    assert world.settle().placements("late") and used(world) == 10
+
+
+@pytest.mark.parametrize("when_spent", ["wait", "idle"])
+def test_pods_over_budget_neither_evict_nor_reserve(when_spent):
+    world = World(*nodes("n", 2), *pods("low", 8), config=budgeted(800, when_spent)).settle()
+    world.put(*gang("big", 2, 4))
+    assert world.wait_for(90).model.all(Reservation)
+    world.wait_for(20).put(pod("urgent", 4, priority=10))
+    assert not world.wait_for(120).model.all(Reservation) and not world.evicted()
+    assert world.wait_for(MIDNIGHT - world.now).placements("urgent")
+
+
+def test_a_begun_gang_gets_its_replacement_and_no_group_is_admitted():
+    world = World(node("n0", 16), *gang("train", 2), config=budgeted(20)).wait_for(20)
+    world.remove("train-0")
+    world.put(*members("train", 2, first=2), *gang("next", 2), group("empty", min_resources={"cpu": 1000}))
+    assert world.settle().placements().keys() == {"train-1", "train-2"}
+    assert world.wait("train-3").code is world.wait("next-0").code is Code.BUDGET_SPENT
+    assert world.app("empty").row.wait.code is Code.BUDGET_SPENT
+    assert world.wait_for(MIDNIGHT - world.now).app("empty").row.admitted_at == MIDNIGHT
+
+
+def test_idle_pods_take_only_what_is_left_and_go_first():
+    spec = {"guaranteed": {"cpu": 4000}, "priority": 9, "min_run_time_s": 3600}
+    world = World(node("n0"), pod("early"), config=budgeted(5, "idle", **spec)).wait_for(10)
+    stubborn = {"priority": 100, "member": {"preemptable": False, "cooldown_s": 3600}}
+    world.put(*pods("idle", 3, **stubborn), pod("first", namespace="other"))
+    assert world.settle().placements().keys() == {"early", "first", "idle0", "idle1"} and not world.evicted()
+    world.put(*pods("later", 3, namespace="other", priority=-5))
+    assert world.wait_for(60).evicted() == ["idle0", "idle1"]
+    assert world.placements().keys() == {"early", "first", "later0", "later1"}
+    assert {each.rule for each in world.entries(Preemption)} == {"budget"}
+
+
+def test_idle_pods_and_lower_priorities_make_room_together():
+    world = World(node("n0"), pod("low", 2, namespace="other"), config=budgeted(0, "idle")).settle()
+    world.put(pod("idle", 2, priority=100))
+    world.settle().put(pod("high", 4, namespace="other", priority=1))
+    assert world.settle().evicted() == ["idle", "low"]
+
+
+def test_a_pod_that_slept_evicts_idle_pods_that_came_later():
+    world = World(node("n0"), *pods("old", 2, namespace="other"), config=budgeted(0, "idle")).settle()
+    world.put(pod("large", 3, namespace="other"), pod("idle", 2))
+    world.wait_for(5).finish("old0")
+    assert world.wait_for(20).evicted() == ["idle"] and world.placements("large")
+
+
+def test_renewal_makes_idle_pods_ordinary():
+    world = World(node("n0"), pod("early", 4), config=budgeted(40, "idle")).wait_for(10)
+    world.finish("early")
+    world.put(pod("idle", 4))
+    world.wait_for(MIDNIGHT - world.now + 20).put(pod("rival", namespace="other"))
+    assert not world.wait_for(60).evicted()
+
+
+@pytest.mark.parametrize("rule", ["preempt", "reclaim"])
+def test_min_run_time_puts_off_eviction(rule):
+    queues = (
+        QueueSpec("root", listed=True, min_run_time_s=600),
+        QueueSpec("root.other", listed=True, guaranteed={"cpu": 4000}),
+    )
+    world = World(node("n0"), pod("low", 4), config=config(queues=queues)).wait_for(10)
+    world.put(pod("high", 4, priority=1, namespace="default" if rule == "preempt" else "other"))
+    assert not world.wait_for(589).evicted()
+    assert world.wait_for(1).placements("high") and [each.rule for each in world.entries(Preemption)] == [rule]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_what_is_spent_is_what_history_holds(seed):
+    rng, world = random.Random(seed), World(node("n0", 64, gpus=64), config=budgeted(10**9))
+    ended = []
+    for step in range(60):
+        running = sorted(world.placements())
+        match rng.choice(["start", "start", "end", "resize", "restart"]) if running else "start":
+            case "start":
+                world.put(pod(f"p{step}", rng.randint(1, 3), namespace=rng.choice(["default", "default", "other"])))
+            case "end":
+                world.change(Pod, rng.choice(running), phase="Succeeded", ended_at=world.now - rng.choice([0, 9000]))
+            case "resize":
+                world.change(Pod, rng.choice(running), requests={"cpu": rng.randint(1, 3000), GPU: 1, "pods": 1})
+            case "restart":
+                world.now += 5000
+                world.restart()
+        world.history.clear()
+        world.settle()
+        ended += [
+            (each.allocation, each.ended_at or world.now) for each in world.entries(Release) + world.entries(Resize)
+        ]
+        world.wait_for(rng.uniform(0, 4000))
+        spans = [*ended, *((each, world.now) for each in world.model.all(Allocation).values())]
+        seconds = ((held, end - max(held.sized_at, world.now // 86400 * 86400)) for held, end in spans)
+        due = sum(held.requests["cpu"] * max(its, 0) for held, its in seconds if held.queue == TEAM)
+        assert used(world) == pytest.approx(due / 1000)
