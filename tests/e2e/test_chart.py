@@ -132,6 +132,8 @@ def test_its_pods_are_restricted_and_never_wait_for_pgsched(install, cluster):
     assert "set `image`" in install(image="").stderr
     assert "must not include default-scheduler" in install(schedulerNames=["default-scheduler"]).stderr
     assert "schedulerName" in install(schedulerName="misspelt").stderr
+    assert "set admissionPolicy.databaseNamespace" in install(admissionPolicy={"enabled": True}).stderr
+    assert "does not serve" in install(admissionPolicy={"enabled": True, "databaseNamespace": "db"}).stderr
     done = install(schedulerNames=["volcano"], database={"tlsSecret": "a"}, dashboard={"tlsSecret": "b"})
     assert done.returncode == 0, done.stderr
 

@@ -34,6 +34,15 @@ dashboard:
   # A kubernetes.io/tls Secret, to serve it over HTTPS.
   tlsSecret: ""
 
+# Send the pods of namespaces labelled pgsched.io/enabled=true to pgsched, and record who made each of its pods.
+# The cluster must serve MutatingAdmissionPolicy.
+admissionPolicy:
+  enabled: false
+  # Required with it: where pgsched's PostgreSQL runs or, if that is outside the cluster, the release's namespace.
+  databaseNamespace: ""
+  # Left alone like that one, kube-system and the release's: those of the database's operator and storage, say.
+  excludedNamespaces: []
+
 # Install the admission policy that stops a pod from naming another user.
 userIdentityPolicy: false
 # Install the PodGroup, Queue and Numatopology CRDs, on a cluster that lacks Volcano. Uninstalling keeps them.

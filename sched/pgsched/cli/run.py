@@ -83,6 +83,14 @@ def run(
         list[str] | None,
         _option("ignored-provisioners", "Provisioners whose volumes have no attach limit.", metavar="NAME,..."),
     ] = None,
+    trust_users_outside: Annotated[
+        list[str] | None,
+        _option(
+            "trust-users-outside",
+            "Believe pgsched.io/user in all other namespaces. Only for the chart's admission policy, which sets it.",
+            metavar="NAMESPACE,...",
+        ),
+    ] = None,
     retention_days: Annotated[int, _option("retention-days", "How long history is kept.", min=1, max=36_500)] = 90,
     check_interval: Annotated[
         int,
@@ -131,6 +139,7 @@ def run(
         namespace_given=bool(namespace),
         node_selector=selector,
         ignored_provisioners=_names(ignored_provisioners),
+        trust_users_outside=_names(trust_users_outside),
         instance=vitals.instance,
         shadow=shadow,
     )

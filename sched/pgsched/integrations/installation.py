@@ -18,6 +18,8 @@ class Installation:
     namespace_given: bool = False
     node_selector: Selector = ()
     ignored_provisioners: tuple[str, ...] = ()
+    trust_users_outside: tuple[str, ...] = ()
+    """The namespaces that the admission policy leaves out. With none, there is no policy."""
     instance: str = "pgsched"
     """The replica, as events name it."""
     shadow: bool = False

@@ -18,6 +18,10 @@ DRA_GATES = (
     "DRAPartitionableDevices",
 )
 """Those that later releases of Kubernetes have on."""
+_GATED_APIS = {
+    "DRADeviceTaints": "resource.k8s.io/v1alpha3",
+    "MutatingAdmissionPolicy": "admissionregistration.k8s.io/v1beta1",
+}
 
 
 class ControlPlane:
@@ -28,7 +32,7 @@ class ControlPlane:
         folder.mkdir(mode=0o700, parents=True)
         self.folder = folder.absolute()
         self.gate_flags = [f"--feature-gates={gate}=true" for gate in gates]
-        self._serves_taint_rules = "DRADeviceTaints" in gates
+        self._api_flags = [f"--runtime-config={_GATED_APIS[gate]}=true" for gate in gates if gate in _GATED_APIS]
         self.bin = programs.fetch(*programs.KUBERNETES)
         self.port, self.etcd_port, self.etcd_peer_port = free_port(), free_port(), free_port()
         self.url = f"https://127.0.0.1:{self.port}"
@@ -93,7 +97,7 @@ class ControlPlane:
             # Nobody untaints a simulated node, and most tests run no controller that makes service accounts.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
             *self.gate_flags,
-            *(["--runtime-config=resource.k8s.io/v1alpha3=true"] if self._serves_taint_rules else []),
+            *self._api_flags,
         )
         self._apiserver.wait_until(self.client.is_ready, "kube-apiserver is ready")
 

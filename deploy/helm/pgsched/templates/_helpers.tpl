@@ -37,3 +37,9 @@ so under their names only the user may.
 {{- $chosen := get $values (index . 1) -}}
 {{- if ternary $chosen (has (last .) $values.schedulerNames) (kindIs "bool" $chosen) }}true{{ end -}}
 {{- end }}
+
+{{/* Those that the admission policy leaves alone, with commas. */}}
+{{- define "pgsched.excludedNamespaces" -}}
+{{- $policy := .Values.admissionPolicy -}}
+{{ concat (list "kube-system" .Release.Namespace $policy.databaseNamespace) $policy.excludedNamespaces | uniq | join "," }}
+{{- end }}

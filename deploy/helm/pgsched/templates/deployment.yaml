@@ -54,6 +54,9 @@ spec:
             {{- with include "pgsched.configNamespace" . }}
             - --namespace={{ . }}
             {{- end }}
+            {{- if .Values.admissionPolicy.enabled }}
+            - --trust-users-outside={{ include "pgsched.excludedNamespaces" . }}
+            {{- end }}
             {{- if .Values.shadow }}
             - --shadow
             {{- end }}

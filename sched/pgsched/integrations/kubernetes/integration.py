@@ -10,6 +10,7 @@ from pgsched.integrations.kubernetes import (  # noqa: F401
     events,
     policies,
     shadow,
+    users,
     volume_calls,
     volumes,
 )
@@ -26,12 +27,14 @@ from pgsched.model.pods import DaemonSet, Pod
 
 class Kubernetes(Integration):
     precedence = 0
+    marks = users.USER, users.GROUPS
     api_versions = {"PriorityClass": "scheduling.k8s.io/v1"}
 
     def watched(self, installation: Installation) -> list[Watched]:
         classes = path("priorityclasses", api="/apis/scheduling.k8s.io/v1")
         budgets = path("poddisruptionbudgets", api="/apis/policy/v1")
-        decode = shadow.decode_pod if installation.shadow else decode_pod
+        own = partial(decode_pod, trust_users_outside=installation.trust_users_outside)
+        decode = shadow.decode_pod if installation.shadow else own
         names = frozenset(installation.scheduler_names)
         return [
             # With no selector on the phase: under one, success, failure and deletion look alike.

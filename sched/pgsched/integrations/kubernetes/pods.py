@@ -1,6 +1,6 @@
 """Reads pods."""
 
-from collections.abc import Container
+from collections.abc import Collection, Container
 
 from msgspec.structs import replace
 
@@ -8,6 +8,7 @@ from pgsched.integrations.kubernetes import constraints, requests, wire
 from pgsched.integrations.kubernetes.affinity import placement
 from pgsched.integrations.kubernetes.device_claims import claim_refs
 from pgsched.integrations.kubernetes.members import membership, owners
+from pgsched.integrations.kubernetes.users import with_recorded_user
 from pgsched.integrations.limits import shortened, within_limits
 from pgsched.integrations.registry import gate_lifter, installed
 from pgsched.model.api import Decoded
@@ -24,7 +25,9 @@ _UID_LENGTH = 36
 _MAX_GRACE_S = 2**31 - 1
 
 
-def decode_pod(scheduler_names: Container[str], raw: bytes, own_namespace: str = "") -> Decoded:
+def decode_pod(
+    scheduler_names: Container[str], raw: bytes, own_namespace: str = "", trust_users_outside: Collection[str] = ()
+) -> Decoded:
     pod = wire.decode(raw, wire.Pod)
     meta, spec = pod.metadata, pod.spec
     phase = _PHASES.get(pod.status.phase, "Pending")
@@ -38,6 +41,7 @@ def decode_pod(scheduler_names: Container[str], raw: bytes, own_namespace: str =
     gated, version = bool(spec.scheduling_gates), meta.resource_version
     if ours:
         app, member = membership(pod, rules)
+        member = with_recorded_user(meta, member, trust_users_outside)
         read_constraints = constraints.of_member
         if gated and gate_lifter(pod):
             # Without a version, the call that says why it waits reads it first, and so sees the gate.

@@ -6,6 +6,7 @@ from pgsched.integrations import limits
 from pgsched.integrations.installation import YUNIKORN
 from pgsched.integrations.kubernetes import hints, wire
 from pgsched.integrations.kubernetes.quantity import truth
+from pgsched.integrations.kubernetes.users import GROUPS, USER
 from pgsched.integrations.yaml_text import quote
 from pgsched.integrations.yunikorn import names
 from pgsched.integrations.yunikorn.task_groups import MOST_PLACEHOLDERS, read_groups, read_options
@@ -15,7 +16,7 @@ from pgsched.model.queue_specs import ANONYMOUS
 from pgsched.model.workload import PodSet
 
 _UNIQUE = "-uniqueautogen"
-_COPIED = (names.TASK_GROUPS, names.GANG_OPTIONS, hints.REQUIRED_TOPOLOGY, hints.PREFERRED_TOPOLOGY)
+_COPIED = (USER, GROUPS, names.TASK_GROUPS, names.GANG_OPTIONS, hints.REQUIRED_TOPOLOGY, hints.PREFERRED_TOPOLOGY)
 
 
 class _UserInfo(wire.Wire):
