@@ -7,6 +7,7 @@ from pgsched.model.budgets import written_use
 from pgsched.model.resources import PODS, written
 from pgsched.model.waits import (
     CONFIGURED_MAXIMUMS,
+    DRAINED,
     INSUFFICIENT,
     LACK_OF_ROOM,
     NOMINATED,
@@ -39,6 +40,7 @@ CAUSES: dict[str, str] = {
     NOMINATED: "node(s) were kept for another scheduler's nominated pod",
     TIED: "node(s) were kept for a pod that can run nowhere else",
     REPLACEMENT: "node(s) were kept for a gang's replacement pod",
+    DRAINED: "node(s) were to be drained before the pod would end",
     "topology": "node(s) were outside the gang's topology domain",
     "volume_node_affinity": "node(s) didn't match PersistentVolume's node affinity",
     "volume_zone": "node(s) had no available volume zone",

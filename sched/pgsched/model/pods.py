@@ -13,6 +13,7 @@ from pgsched.model.workload import PodSet, Topology
 
 Phase = Literal["Pending", "Running", "Succeeded", "Failed"]
 ENDED_PHASES = frozenset({"Succeeded", "Failed"})
+USUAL_GRACE_S = 30
 
 
 class Strategy(Value, frozen=True):
@@ -107,7 +108,7 @@ class Pod(Record, frozen=True):
     """When it was bound, if its conditions say."""
     gone_by: float | None = None
     """The end of its grace period, once it is terminating."""
-    grace_s: int = 30
+    grace_s: int = USUAL_GRACE_S
     gated: bool = False
     critical: bool = False
     """In kube-system, or of a system priority class."""

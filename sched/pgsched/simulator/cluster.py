@@ -24,6 +24,7 @@ from pgsched.model.cluster import Model
 from pgsched.model.config import Config
 from pgsched.model.decisions import Stamp
 from pgsched.model.device_claims import ReleaseClaim, ReserveClaim
+from pgsched.model.drains import Drain
 from pgsched.model.effects import Bind, DeletePod, Evict, FailPod
 from pgsched.model.groups import Group, QueueObject
 from pgsched.model.nodes import Node
@@ -107,8 +108,9 @@ class Cluster:
                 happen(subject)
                 last_event = self.now
             due_at = self._settle()
-            if last_event == self.now:  # Pods may be waiting for a spent budget to be renewed.
-                quiet_from = max([self.now, *(row.period.ends for row in self._budgets.values() if row.spent_at)])
+            if last_event == self.now:  # Pods may be waiting for a spent budget to be renewed, or a drain to end.
+                renewals = (row.period.ends for row in self._budgets.values() if row.spent_at)
+                quiet_from = max([self.now, *renewals, *(each.until or 0 for each in self.model.all(Drain).values())])
             self.log.sample(self.now, self.model)
             after_step()
             if not events and (due_at > quiet_from + _QUIET_S or not self._index) and workload.until is None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from math import inf
 
 from pgsched.engine.framework.attempts import Attempt
+from pgsched.engine.framework.maintenance import Maintenance
 from pgsched.engine.framework.obstacles import task_obstacle
 from pgsched.engine.framework.over_budget import spent_for
 from pgsched.engine.framework.session import Session
@@ -12,9 +13,10 @@ from pgsched.engine.plugins.reservations import Reservations
 from pgsched.engine.queue.scheduling_queue import SchedulingQueue
 from pgsched.engine.reservation.draining import Draining
 from pgsched.engine.reservation.manager import objections
-from pgsched.engine.reservation.needs import Need, could_fit, is_large, need_of
+from pgsched.engine.reservation.needs import Need, could_fit, is_large, length_s, need_of
 from pgsched.engine.reservation.reserved_room import ReservedRoom
 from pgsched.model.apps import App
+from pgsched.model.drains import Drain
 from pgsched.model.history import Release
 from pgsched.model.queues import Queue
 from pgsched.model.reservations import Straggler
@@ -55,10 +57,18 @@ def _reserve(session: Session, plugin: Reservations) -> None:
         manager.look_at = min(manager.look_at, *manager.infeasible.values())
     if manager.look_at <= now:
         manager.look_at, manager.looked_at = inf, now
-        heads = (each.head()[1] for each in session.component(SchedulingQueue).unschedulable.classes.values())
-        _look(session, plugin, list(dict.fromkeys((*(each.app for each in wanting), *heads))))
+        _look(session, plugin, list(dict.fromkeys((*(each.app for each in wanting), *_heads(session)))))
     if manager.look_at < inf:
         session.wake_at(manager.look_at)
+
+
+def _heads(session: Session) -> Iterator[App]:
+    """The first of each sleeping class, and its first that could end before a drain."""
+    windows = session.component(Maintenance).windows
+    for sleepers in session.component(SchedulingQueue).unschedulable.classes.values():
+        yield sleepers.head()[1]
+        if windows and (shorter := sleepers.first_within(windows[-1].start_by - session.now)):
+            yield shorter[1]
 
 
 def _wants_room(attempt: Attempt) -> bool:
@@ -126,14 +136,16 @@ def _due_needs(session: Session, plugin: Reservations, waiting: list[App]) -> It
             due = now if _is_overdue(session, Attempt(app)) else need.since + plugin.after_s
             if (due := max(due, row.resting_until or 0) if row else due) > now:
                 manager.look_at = min(manager.look_at, max(due, now + 1))
-            elif _kind(need) not in manager.infeasible:
+            elif _kind(session, need) not in manager.infeasible:
                 yield need
 
 
-def _kind(need: Need) -> object:
+def _kind(session: Session, need: Need) -> object:
     """Equal for needs that would fare the same."""
     parts = [(part.shape.constraints, part.size) for part in need.parts]
-    return need.app.queue, need.priority, *need.topology, *parts, *need.requests.items()
+    drains = tuple(session.model.all(Drain).values())
+    lengths = tuple(length_s(session, need, part) for part in need.parts) if drains else ()
+    return need.app.queue, need.priority, drains, lengths, *need.topology, *parts, *need.requests.items()
 
 
 def _lacks_room(session: Session, app: App) -> bool:
@@ -156,7 +168,7 @@ def _try(session: Session, plugin: Reservations, need: Need, draining: Draining)
     reserved = manager.plan(need, draining, lower)
     # With nothing in its way and no other reservation to blame, what it waits for is not room.
     if not (reserved and (reserved.blockers or app.row.admitted_at is None or manager.in_force)):
-        manager.infeasible[_kind(need)] = session.now + _AGAIN_S
+        manager.infeasible[_kind(session, need)] = session.now + _AGAIN_S
         return False
     rest.append(reserved)
     for key in lower:

@@ -16,7 +16,7 @@ from pgsched.model.objects import Quota
 from pgsched.model.queue_specs import ROOT
 from pgsched.model.resources import Resources
 from pgsched.model.shapes import Shape
-from pgsched.model.waits import INSUFFICIENT, LACK_OF_ROOM, RESERVED, Code, Wait
+from pgsched.model.waits import DRAINED, INSUFFICIENT, LACK_OF_ROOM, RESERVED, Code, Wait
 
 QUEUE_LIMITS = frozenset({Code.QUEUE_MAXIMUM, Code.QUEUE_MAX_APPS, Code.USER_LIMIT, Code.BUDGET_SPENT})
 _EVICTION_MAY_END = (LACK_OF_ROOM | QUEUE_LIMITS) - {Code.QUEUE_MAX_APPS, Code.BUDGET_SPENT}
@@ -63,7 +63,7 @@ class Attempt(Struct, eq=False):
     wants_room: bool = False
     """Free room or quota could end its wait."""
     kept_out: bool = False
-    """It was turned away from free room that is reserved."""
+    """It was turned away from free room that is reserved, or on a node that is to be drained."""
     searched: bool = False
     """There were victims to consider, though too few."""
     again: bool = False
@@ -96,7 +96,7 @@ class Attempt(Struct, eq=False):
         self.retry.topics.update(miss.topics)
         self.scarce.update(each.resource for each in wait.shortages)
         self.scarce.update(each.subject for each in wait.causes if each.code == INSUFFICIENT)
-        self.kept_out |= any(each.code == RESERVED for each in wait.causes)
+        self.kept_out |= any(each.code in (RESERVED, DRAINED) for each in wait.causes)
         self.wants_room |= wait.code in _EVICTION_MAY_END
         if wait.code in LACK_OF_ROOM:
             self.shapes.add(shape)

@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 from typing import Any
 
 from pgsched.engine.plugin import SortKey
@@ -17,6 +18,7 @@ BatchKey = tuple[Shape, str, int]
 Order = Callable[[Task], SortKey]
 
 _WORTH_KEEPING = 8
+_traits = attrgetter("labels", "claims", "member", "grace_s")
 
 
 def batch_key(task: Task) -> BatchKey:
@@ -194,4 +196,4 @@ class Cursor:
 def _alike(task: Task, other: Task) -> bool:
     pod, its = task.pod, other.pod
     refused = (task.row and task.row.refusals) or (other.row and other.row.refusals)
-    return not refused and pod.labels == its.labels and pod.claims == its.claims and pod.member == its.member
+    return not refused and _traits(pod) == _traits(its)

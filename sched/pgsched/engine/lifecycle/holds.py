@@ -7,12 +7,14 @@ from functools import cache, partial
 from msgspec.structs import replace
 
 from pgsched.engine.framework.allocations import release
+from pgsched.engine.framework.maintenance import Maintenance
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.statement import Statement
 from pgsched.engine.framework.transitions import move_task
 from pgsched.engine.framework.waits import tell
 from pgsched.model.apps import App
 from pgsched.model.cluster import Model
+from pgsched.model.drains import Drain
 from pgsched.model.effects import Bind, ReportWait, effect_key
 from pgsched.model.nodes import Node
 from pgsched.model.pods import Pod
@@ -60,6 +62,7 @@ def settle_holds(session: Session, app: App) -> None:
             session.emit(step)
             continue
         session.revisit_on((Node, allocation.node), app)
+        session.revisit_on(Drain, app)
         if wait:
             session.wake_at(allocation.held_until, app)
         is_prompt = allocation.promise and allocation.promise.is_prompt and not allocation.after
@@ -98,6 +101,9 @@ def _still_fits(session: Session, task: Task, ready: bool, taken: Callable[[int]
     assert usage
     row, node = usage.row, model.nodes.facts[usage.row]
     if node is None or not session.fit.allowed(task.shape)[row]:
+        return False
+    maintenance = session.component(Maintenance)
+    if maintenance.drains and maintenance.closed_within(maintenance.length_s(task))[row]:
         return False
     if not ready:
         return not any(other.status is Status.PLACED for other in _awaited(model, task))

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
+from pgsched.engine.framework.maintenance import Maintenance
 from pgsched.engine.framework.replacements import shortfall
 from pgsched.engine.framework.session import Session
 from pgsched.model.apps import App
 from pgsched.model.cluster import ANY_ROOM, QUOTA, ROOM
+from pgsched.model.drains import Drain
 from pgsched.model.nodes import Node
 from pgsched.model.replacements import LostMember, Replacement
 from pgsched.model.states import AppState, TaskState
@@ -64,7 +66,8 @@ def follow(session: Session, app: App, lost: Sequence[LostMember]) -> None:
         session.put(row)
     if row.until is not None:
         session.wake_at(row.until, app)
-    else:
+    elif row.members:
+        session.revisit_on(Drain, app)
         for each in row.members:
             session.revisit_on((Node, each.node), app)
 
@@ -116,8 +119,13 @@ def _timed(
 def _closed_nodes(session: Session, app: App, members: Sequence[LostMember]) -> bool:
     """Whether a replacement waits, and may not use its predecessor's node: that is cordoned, say, or has gone."""
     row_of, waiting = session.model.nodes.row_of, {task.member.role: task for task in app.pending.values()}
+    maintenance = session.component(Maintenance)
+
+    def is_open(row: int, task: Task) -> bool:
+        return session.fit.allowed(task.shape)[row] and not maintenance.closed_within(maintenance.length_s(task))[row]
+
     return any(
-        each.node not in row_of or not session.fit.allowed(waiting[each.role].shape)[row_of[each.node]]
+        each.node not in row_of or not is_open(row_of[each.node], waiting[each.role])
         for each in members
         if each.role in waiting
     )

@@ -13,6 +13,7 @@ from pgsched.engine.plugin import Plugin
 from pgsched.engine.plugins.run_times import RunTimeMemory
 from pgsched.engine.queue.scheduling_queue import SchedulingQueue
 from pgsched.engine.reservation.estimates import outlooks
+from pgsched.model.drains import Drain
 from pgsched.model.estimates import Outlook
 from pgsched.model.history import Release
 from pgsched.model.reservations import Reservation
@@ -60,7 +61,7 @@ class Estimates(Plugin):
     def _gist(self) -> object:
         model = self.model
         waiting, holders = model.root.pending.get(PODS), list(model.all(Reservation))
-        return model.nodes.version, len(model.apps), len(model.tasks), waiting, holders
+        return model.nodes.version, len(model.apps), len(model.tasks), waiting, holders, dict(model.all(Drain))
 
     def _any_waits(self) -> bool:
         return self.enabled and any(each.app.pending or each.wait for each in self.session.attempts.values())

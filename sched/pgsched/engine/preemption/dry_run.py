@@ -12,6 +12,7 @@ from pgsched.engine.framework.allocations import release
 from pgsched.engine.framework.attempts import Attempt, Miss
 from pgsched.engine.framework.gangs import is_unready
 from pgsched.engine.framework.journal import Savepoint
+from pgsched.engine.framework.maintenance import Maintenance
 from pgsched.engine.framework.obstacles import task_obstacle
 from pgsched.engine.framework.statement import Statement
 from pgsched.engine.framework.victims import divisible
@@ -82,6 +83,8 @@ class DryRun(Statement):
         if not self.placed or is_unready(session, app) or not session.hooks.job_pipelined(app):
             return EvictionPlan(True, EvictionCost(), self.premise, tuple(self._taken) if self._ran_out else ())
         self._reprieve()
+        if session.component(Maintenance).would_overrun(self.placed):
+            return EvictionPlan(True, EvictionCost(), self.premise, ())
         units = tuple(unit for unit in self.units if unit[0] not in candidates.leaving)
         placed = {task: task.node_usage.row for task in self.placed if task.node_usage}
         return EvictionPlan(False, candidates.cost(units), self.premise, units, placed)

@@ -14,7 +14,8 @@ from pgsched.model.tasks import HELD
 class Reserved(Protocol):
     """Room that is kept from the pods that will not have ended by `start_by`."""
 
-    start_by: float | None
+    @property
+    def start_by(self) -> float | None: ...
 
     def delayed_on(self, shape: Shape) -> Rows: ...
 

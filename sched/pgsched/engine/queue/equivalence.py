@@ -23,7 +23,7 @@ _LARGEST_COMPARED = 256
 
 
 def equivalence_key(session: Session, attempt: Attempt) -> Hashable:
-    """Run times are left out, or no two jobs that declare theirs would be equal. Only reservations look at them."""
+    """Run times are left out, or no two jobs that declare theirs would be equal. Reservations and drains use them."""
     app = attempt.app
     row, group = app.row, app.group
     if attempt.personal or app.allocated or row.gang:
@@ -41,7 +41,8 @@ def equivalence_key(session: Session, attempt: Attempt) -> Hashable:
     # What another package's plugin makes of a run time is not known.
     run_times = tuple(task.run_time_s for task in tasks) if session.hooks.has_external else ()
     members = tuple(
-        (*batch_key(task), task.member.may_preempt, task.member.topology, task.pod.daemon) for task in tasks
+        (*batch_key(task), task.member.may_preempt, task.member.topology, task.pod.daemon, task.pod.grace_s)
+        for task in tasks
     )
     return *common, max(app.minimum, 1), tuple(app.minimums.items()), app.gang.topology, members, run_times
 

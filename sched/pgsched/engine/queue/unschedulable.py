@@ -10,6 +10,7 @@ from math import inf
 
 from pgsched.engine.framework.alarms import Alarms
 from pgsched.engine.framework.attempts import Attempt, limit_topics
+from pgsched.engine.framework.maintenance import Maintenance
 from pgsched.engine.framework.session import Session
 from pgsched.engine.queue.admissible import Admissible
 from pgsched.engine.queue.demand import Demand, FreedRoom, Reserved, demand_of
@@ -21,6 +22,7 @@ from pgsched.model.apps import App
 from pgsched.model.cluster import ANY_ROOM, PRIORITY, ROOM, Topic
 from pgsched.model.decisions import QueueRow
 from pgsched.model.declared_queues import Declared
+from pgsched.model.drains import Drain
 from pgsched.model.multimap import Multimap
 from pgsched.model.nodes import Node
 from pgsched.model.queues import Queue
@@ -73,7 +75,7 @@ class Unschedulable:
         if sleepers.head()[1] is app:
             self._wakeups.cancel(sleepers)
         self._index(sleepers, attempt, demand)
-        for topic in (Declared, *((QueueRow, queue.path) for queue in app.queue.lineage)):
+        for topic in (Declared, Drain, *((QueueRow, queue.path) for queue in app.queue.lineage)):
             self._wakeups.on(sleepers, topic)
         for topic in retry.topics:
             (self._limits if sleepers.applicant else self._wakeups).on(sleepers, topic)
@@ -186,7 +188,7 @@ class Unschedulable:
                     return sleepers.head()
             if sleepers.demand is None or not (room := self._by_demand[sleepers.demand][0]).remains(session):
                 return None
-            max_run_s, have = room.verdict(session, self.reserved_against(sleepers))
+            max_run_s, have = room.verdict(session, (*self.reserved_against(sleepers), *self._windows(sleepers)))
         except Exception as error:
             session.blame(error)
             return sleepers.head()  # The try will meet the plugin's failure too, and report it.
@@ -194,6 +196,10 @@ class Unschedulable:
         if not (found or sleepers.kept_out) and have >= sleepers.demand.need:
             self._polls.add(Reason.REFRESH, [sleepers])  # Its pods should name the reservation.
         return found
+
+    def _windows(self, sleepers: EquivalenceClass) -> Sequence[Reserved]:
+        """None where a member's declared run time does not decide: placeholders go by that of their app."""
+        return () if sleepers.daemon or sleepers.head()[1].row.gang else self.session.component(Maintenance).windows
 
     def _wake(self, sleepers: EquivalenceClass, app: App | None = None) -> None:
         if sleepers.members:

@@ -11,18 +11,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgsched.engine.framework.maintenance import Maintenance
 from pgsched.engine.framework.session import Session
 from pgsched.engine.queue.equivalence import Order
 from pgsched.engine.queue.scheduling_queue import SchedulingQueue
 from pgsched.engine.reservation.forecast import LEAST_OF_DECLARED, Contest, Forecast, SlotTimes
-from pgsched.engine.reservation.needs import Need, Part, could_fit, hosts, need_of, next_pod
+from pgsched.engine.reservation.needs import Need, Part, could_fit, hosts, length_s, need_of, next_pod
 from pgsched.engine.reservation.run_times import samples
 from pgsched.model.apps import App
 from pgsched.model.estimates import SHOWN_PER_QUEUE, Estimate, Outlook
 from pgsched.model.queues import Queue
 from pgsched.model.reservations import Reservation
 from pgsched.model.resources import PODS, Resources, add, is_extended
-from pgsched.model.waits import CONFIGURED_MAXIMUMS, INSUFFICIENT, LACK_OF_ROOM, RESERVED, Code, Wait
+from pgsched.model.waits import CONFIGURED_MAXIMUMS, DRAINED, INSUFFICIENT, LACK_OF_ROOM, RESERVED, Code, Wait
 
 _IN_LINE = LACK_OF_ROOM | CONFIGURED_MAXIMUMS
 _FORESEEABLE = frozenset({Code.NO_NODE, Code.GANG_NO_ROOM, Code.CLUSTER_FULL, Code.QUEUE_MAXIMUM})
@@ -88,7 +89,7 @@ class _Ranges:
         in_force = bool(reservation and reservation.room)
         # Only its equals in its own queue surely go first. Any other app may.
         surely = [] if in_force else [each for each in before if each.need.requests == need.requests]
-        soonest, latest = self._span(need, surely, [] if in_force else before, [] if in_force else rivals)
+        soonest, latest = self._range(need, surely, [] if in_force else before, [] if in_force else rivals)
         if latest == inf:
             return Estimate(place)
         if before or rivals or need.requests[PODS] > 1 or need_of(self.session, app):
@@ -107,24 +108,42 @@ class _Ranges:
         least = min(past, default=0 if declared == inf else LEAST_OF_DECLARED * declared)
         return _Entry(need, pending or need.requests, (min(least, declared), min(max(past, default=inf), declared)))
 
-    def _span(
+    def _range(
         self, need: Need, surely: list[_Entry], before: list[_Entry], rivals: list[_Entry]
     ) -> tuple[float, float]:
-        """In seconds from now."""
+        """In seconds from now. The later it starts, the more drains close their nodes to it."""
+        within = self.session.component(Maintenance).within
+        stay_s = max(length_s(self.session, need, part) for part in need.parts)
+        soonest, latest = self._span(need, surely, before, rivals, stay_s)
+        ends = [each.drain.until - self.session.now for each in within(stay_s) if each.drain.until is not None]
+        wait_s = 0.0
+        while latest < inf and len(within(latest + stay_s)) > len(within(wait_s + stay_s)):
+            wait_s = latest
+            latest = max(latest, self._span(need, surely, before, rivals, wait_s + stay_s)[1])
+        return min([soonest, *ends]), latest
+
+    def _span(
+        self, need: Need, surely: list[_Entry], before: list[_Entry], rivals: list[_Entry], gone_in_s: float
+    ) -> tuple[float, float]:
+        """On the nodes that no drain closes before its pods have gone."""
+        maintenance = self.session.component(Maintenance)
+        closing, closed = len(maintenance.within(gone_in_s)), maintenance.closed_within(gone_in_s)
         forecast, queue = self._forecast, need.app.queue
         assert forecast and queue
         soonest = latest = 0.0
         for part in need.parts:
             requests = part.shape.requests
             for limit in (None, *(each for each in queue.lineage if each.spec.maximum)):
-                if (key := (part.shape, limit)) not in self._slot_times:
+                if (key := (part.shape, limit, closing)) not in self._slot_times:
                     built = len(self._slot_times)
                     if built >= _MOST_SHAPES or built * len(forecast.tasks) >= _MOST_TASK_VISITS:
                         return 0, inf
                     self._slot_times[key] = (
                         forecast.in_queue(requests, limit)
                         if limit
-                        else forecast.on_nodes(requests, hosts(self.session, part), _contests(self.session, part))
+                        else forecast.on_nodes(
+                            requests, hosts(self.session, part) > closed, _contests(self.session, part)
+                        )
                     )
                 if slot_times := self._slot_times[key]:
                     within = [each for each in rivals if not limit or limit in _lineage(each.need.app)]
@@ -168,7 +187,9 @@ def _foreseeable(session: Session, need: Need, wait: Wait) -> bool:
     ):
         return False
     causes = {cause.code for cause in wait.causes}
-    lacks_room = not causes or causes & {INSUFFICIENT, RESERVED} or any(_is_shut_out(session, p) for p in need.parts)
+    lacks_room = (
+        not causes or causes & {INSUFFICIENT, RESERVED, DRAINED} or any(_is_shut_out(session, p) for p in need.parts)
+    )
     return causes.isdisjoint(_MOVING_CAUSES) and bool(lacks_room)
 
 

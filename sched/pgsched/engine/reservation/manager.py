@@ -9,6 +9,7 @@ from math import inf
 import numpy as np
 from msgspec.structs import replace
 
+from pgsched.engine.framework.maintenance import Maintenance
 from pgsched.engine.framework.obstacles import app_obstacle
 from pgsched.engine.framework.over_budget import spent_for
 from pgsched.engine.framework.session import Session
@@ -25,12 +26,13 @@ from pgsched.engine.reservation.draining import (
 )
 from pgsched.engine.reservation.fairness import judge
 from pgsched.engine.reservation.future_room import choose_room
-from pgsched.engine.reservation.needs import Need, could_fit, need_of
+from pgsched.engine.reservation.needs import Need, could_fit, length_s, need_of
 from pgsched.engine.reservation.placer import other_members
 from pgsched.engine.reservation.quota import is_overtaken, reserved_quota
 from pgsched.engine.reservation.reserved_room import ReservedNodes, ReservedRoom
 from pgsched.model.apps import App
 from pgsched.model.cluster import QUOTA, ROOM
+from pgsched.model.drains import Drain
 from pgsched.model.nodes import Mask
 from pgsched.model.reservations import Reservation, Straggler
 from pgsched.model.resources import Resources, total_of
@@ -57,11 +59,14 @@ class ReservationManager:
         """No more can be afforded for this priority or a lower one, until a reservation ends."""
         self._log: list[int] | None = None
         self._seen = 0
+        self._drains: dict[str, Drain] = {}
         self._pending: Resources = {}
         self._review_at = -inf
 
     def review(self) -> None:
         log = self.model.nodes.touched
+        if self._drains != self.model.all(Drain):
+            self._drains, self._log = dict(self.model.all(Drain)), None
         touched = set(log[self._seen :]) if log is self._log else None
         self._log, self._seen = log, len(log)
         if touched is None:  # The cluster may have grown.
@@ -271,8 +276,37 @@ def objections(session: Session, app: App) -> set[Code]:
 def _on_nodes(
     draining: Draining, need: Need, allowed: list[Mask], rows: list[int], own: Collection[int] = ()
 ) -> ReservedNodes | None:
+    if draining.model.all(Drain):
+        return _before_drains(draining, need, allowed, rows, own)
     room = choose_room(draining, need, allowed, rows, own)
     return ReservedNodes(draining, need, room, draining.spare(need, allowed, rows, room, own)) if room else None
+
+
+def _before_drains(
+    draining: Draining, need: Need, allowed: list[Mask], rows: list[int], own: Collection[int]
+) -> ReservedNodes | None:
+    """On nodes where its pods would end in time, if they started once all the room was free."""
+    session, maintenance = draining.session, draining.session.component(Maintenance)
+    lengths = [length_s(session, need, part) for part in need.parts]
+
+    def open_after(wait_s: float) -> list[Mask]:
+        return [mask > maintenance.closed_within(wait_s + each) for mask, each in zip(allowed, lengths, strict=True)]
+
+    masks = open_after(0)
+    while room := choose_room(draining, need, masks, rows, own):
+        wait_s = max(next(draining.steps(row, {}, kept))[0] for row, kept in room.items())
+        starts = (
+            maintenance.first_start(row for row, kept in room.items() if part.shape in kept) - each
+            for part, each in zip(need.parts, lengths, strict=True)
+            if each < inf
+        )
+        last_start = min(starts, default=inf)
+        tried, masks = masks, [mask & later for mask, later in zip(masks, open_after(wait_s), strict=True)]
+        if session.now + wait_s <= last_start or np.array_equal(tried, masks):
+            reserved = ReservedNodes(draining, need, room, draining.spare(need, masks, rows, room, own))
+            reserved.overrun_at = min(reserved.overrun_at, last_start + 1)
+            return reserved
+    return None
 
 
 def _seniority(row: Reservation) -> tuple[int, float, str]:

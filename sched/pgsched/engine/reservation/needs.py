@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
 from pgsched.engine.framework.gangs import smallest_members
+from pgsched.engine.framework.maintenance import Maintenance
 from pgsched.engine.framework.session import Session
 from pgsched.engine.placement.peers import pod_terms
 from pgsched.engine.placement.topology import TopologyRequest, topology_requests
 from pgsched.model.apps import App
 from pgsched.model.constraints import UNCONSTRAINED
 from pgsched.model.nodes import Amounts, Mask, Nodes
+from pgsched.model.pods import USUAL_GRACE_S
 from pgsched.model.resources import INT64_MAX, PODS, Resources, add, dominant_share
 from pgsched.model.shapes import Shape, merged
 from pgsched.model.tasks import Status, Task
@@ -128,6 +131,13 @@ def hosts(session: Session, part: Part) -> Mask:
     else:  # What the pods will tolerate is not known yet.
         allowed = nodes.usable & np.array([not (node and node.cordoned) for node in nodes.facts], np.bool_)
     return allowed & (capacity(nodes, part.shape.requests) > 0)
+
+
+def length_s(session: Session, need: Need, part: Part) -> float:
+    """The longest that a part's pods can stay on their nodes."""
+    if part.tasks:
+        return max(map(session.component(Maintenance).length_s, part.tasks))
+    return ((need.app.group and need.app.group.run_time_s) or inf) + USUAL_GRACE_S
 
 
 def could_fit(session: Session, need: Need) -> bool:

@@ -12,11 +12,12 @@ from pgsched.explain.advice.changes import Change
 from pgsched.explain.advice.trial import Draft, Trials
 from pgsched.explain.words import amounts, count, listed
 from pgsched.model.constraints import HOSTNAME, NODE_NAME
+from pgsched.model.drains import Drain
 from pgsched.model.nodes import Node
 from pgsched.model.pods import DaemonSet, Pod
 from pgsched.model.resources import PODS, Resources, less, total_of
 from pgsched.model.shapes import FEW_SHAPES
-from pgsched.model.waits import Wait
+from pgsched.model.waits import DRAINED, Wait
 
 _MOST_NODES = 2000
 _USUAL_POD_SLOTS = 110
@@ -59,6 +60,20 @@ def uncordon(trials: Trials) -> Change | None:
 def select(trials: Trials) -> Change | None:
     closed = [each for each in _nodes(trials) if not each.selected]
     return _opening(trials, "widen the scheduler's --node-selector to take in {}", closed, selected=True)
+
+
+def cancel_drains(trials: Trials, wait: Wait) -> Change | None:
+    named, drains = {each.subject for each in wait.causes if each.code == DRAINED}, trials.model.all(Drain)
+    keys = sorted(key for key in drains if named & {"", key})
+
+    def apply(draft: Draft, number: int) -> None:
+        for key in keys[:number]:
+            draft.change(Drain, key, until=trials.now)
+
+    def words(number: int) -> str:
+        return f"have an administrator cancel the drain of {listed(keys[: min(number, _NAMED)], number)}"
+
+    return Change("drains", apply, words, len(keys)) if keys else None
 
 
 def _opening(trials: Trials, words: str, closed: Sequence[Node], **fields: bool) -> Change | None:

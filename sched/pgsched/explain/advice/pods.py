@@ -7,12 +7,13 @@ from msgspec.structs import replace
 from pgsched.explain.advice.changes import Change, change_constraints, change_members, switch
 from pgsched.explain.advice.trial import Draft, Trials
 from pgsched.model.constraints import Constraints
+from pgsched.model.drains import Drain
 from pgsched.model.groups import Group
 from pgsched.model.pods import Pod
 from pgsched.model.reservations import Reservation
 from pgsched.model.resources import PODS, is_bytes, written
 from pgsched.model.taints import Toleration
-from pgsched.model.waits import INSUFFICIENT, RESERVED, Cause, Wait
+from pgsched.model.waits import DRAINED, INSUFFICIENT, RESERVED, Cause, Wait
 
 _Edit = Callable[[Constraints], Constraints]
 
@@ -40,7 +41,9 @@ def loosen(trials: Trials, cause: Cause) -> Change | None:
         return _tolerate(trials, cause.subject)
     if cause.code == "topology":
         return switch(f"prefer one {cause.subject} instead of requiring it", lambda draft: _prefer(trials, draft))
-    return _declare_run_time(trials, cause.subject) if cause.code == RESERVED else None
+    if cause.code == RESERVED and (reservation := trials.model.all(Reservation).get(cause.subject)):
+        return _declare_run_time(trials, reservation.start_by or 0)
+    return _before_drain(trials, cause.subject) if cause.code == DRAINED else None
 
 
 def smaller_gang(trials: Trials, wait: Wait) -> Change | None:
@@ -116,10 +119,15 @@ def _prefer(trials: Trials, draft: Draft) -> None:
             draft.change_member(pod.key, topology=replace(topology, required=False))
 
 
-def _declare_run_time(trials: Trials, holder: str) -> Change | None:
-    """A pod that will have ended in time may use reserved room."""
-    reservation = trials.model.all(Reservation).get(holder)
-    minutes = ((reservation.start_by or 0) - trials.now - _STARTING_S) // 60 if reservation else 0
+def _before_drain(trials: Trials, key: str) -> Change | None:
+    """Without a key, before all that are yet to begin."""
+    starts = [each.at for each in trials.model.all(Drain).values() if key in ("", each.key) and each.at > trials.now]
+    return _declare_run_time(trials, min(starts, default=0) - max((pod.grace_s for pod in trials.pods), default=0))
+
+
+def _declare_run_time(trials: Trials, end_by: float) -> Change | None:
+    """A pod that will have ended in time may use reserved room, or a node that is to be drained."""
+    minutes = (end_by - trials.now - _STARTING_S) // 60
     if minutes < 1:
         return None
     return switch(

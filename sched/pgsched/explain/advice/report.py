@@ -78,6 +78,7 @@ def _strategies(trials: Trials, present: Outcome, found: Sized) -> Iterator[Stra
     yield for_both(partial(departures.pods_ending, trials))
     for cause in present.wait.causes:
         yield or_queue(partial(_loosening, trials, cause))
+    yield or_queue(partial(nodes.cancel_drains, trials))
     yield for_both(partial(pods.smaller_gang, trials))
     yield for_both(partial(pods.smaller_pods, trials))
     yield for_both(partial(devices.fewer_devices, trials))
