@@ -1,10 +1,12 @@
 """A node that is to be drained takes only the pods that will have gone by then."""
 
 import random
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from engine.world import START, World, gang, node, nodes, pod, pods
+from pgsched.explain import times
 from pgsched.explain.advice.report import HELP, advise
 from pgsched.model.constraints import Requirement
 from pgsched.model.drains import Drain
@@ -13,6 +15,7 @@ from pgsched.model.objects import PriorityClass
 from pgsched.model.pods import Pod
 from pgsched.model.reservations import Reservation
 from pgsched.model.waits import DRAINED, Cause
+from support.requests import request
 
 HOUR = 3600
 
@@ -146,3 +149,35 @@ def test_no_pod_starts_too_late_and_none_waits_that_could_start(seed):
             elif not world.model.all(Reservation):
                 assert all(list(placed.values()).count(name) == 2 for name in open_to_it), each.name
         world.wait_for(dice.uniform(1, 60))
+
+
+def test_only_an_administrator_may_drain_or_cancel():
+    world = World(node("n0"))
+    steps = ("drain", False, False), ("drain", True, True), ("cancel-drain", False, True), ("cancel-drain", True, False)
+    for command, is_admin, is_drained in steps:
+        world.put(request(command, "/n0", "", is_admin=is_admin, at=START + HOUR))
+        assert bool(world.settle().get(Drain, "n0")) == is_drained
+
+
+@pytest.mark.parametrize(
+    ("typed", "in_s"),
+    [
+        ("now", 0),
+        ("2h", 2 * HOUR),
+        ("1d 30m", 24.5 * HOUR),
+        ("2027-01-02T00:00:00Z", 12 * HOUR),
+        ("2027-01-01 14:00+01:00", HOUR),
+    ],
+)
+def test_times_lie_ahead(typed, in_s):
+    now = datetime(2027, 1, 1, 12, tzinfo=UTC)
+    assert (times.parse_future(typed, now) - now).total_seconds() == in_s
+    assert timedelta(0) < times.parse_future("9:30", now) - now <= timedelta(1)
+
+
+@pytest.mark.parametrize(
+    "typed", ["", "2", "2M", "2h ago", "-1h", "25:00", "2027-13-01", "999999999999w", "9999-01-01"]
+)
+def test_other_times_are_refused(typed):
+    with pytest.raises(ValueError, match="is not a time"):
+        times.parse_future(typed, datetime.now(UTC))

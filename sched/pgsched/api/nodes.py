@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 from pgsched.api.call import Call, Context
+from pgsched.explain.drains import DrainStatus, statuses
 from pgsched.explain.nodes import NodeUse, main_resources, uses
 
 
 class NodeList(NamedTuple):
     nodes: list[NodeUse]
     main_resources: list[str]
+    drains: list[DrainStatus]
 
 
 class Nodes(Call[NodeList], frozen=True):
@@ -16,4 +18,5 @@ class Nodes(Call[NodeList], frozen=True):
 
     def answer(self, context: Context) -> NodeList:
         found = uses(context.connection, self.name)
-        return NodeList(found, main_resources(context.connection, found))
+        drains = statuses(context.connection, context.viewer, self.name)
+        return NodeList(found, main_resources(context.connection, found), drains)

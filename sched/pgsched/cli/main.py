@@ -21,6 +21,7 @@ COMMANDS = {
     "simulate": "simulate:simulate",
     "check": "check:check",
     "kill": "kill:kill",
+    "drain": "drain:drain",
     "migrate": "migrate:migrate",
     "config": "config:app",
     "demo": "demo:demo",

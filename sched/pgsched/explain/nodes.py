@@ -9,10 +9,10 @@ from pgsched.explain.queues import worth_a_column
 from pgsched.explain.words import moment
 from pgsched.model.resources import Resources, dominant_share, total_of
 from pgsched.store.connection import Connection
-from pgsched.store.reads import cluster
+from pgsched.store.reads import cluster, drains
 from pgsched.store.reads.cluster import Node
 
-STATES = ("ready", "not ready", "cordoned", "not selected", "reserved", "tainted")
+STATES = ("ready", "not ready", "cordoned", "not selected", "reserved", "tainted", "draining", "in maintenance")
 _AS_KUBECTL_SAYS = {"schedulingdisabled": "cordoned", "unschedulable": "cordoned"}
 
 
@@ -29,25 +29,38 @@ class NodeUse(NamedTuple):
     """To pods that may not bind yet. During a preemption, that is room which the victims still use."""
     reserved_for: str
     """The key of the app that it is being drained for."""
+    drain_in_s: float | None = None
+    """How long until its first drain begins. Not positive once one has."""
+
+    @property
+    def is_draining(self) -> bool:
+        return self.drain_in_s is not None and self.drain_in_s > 0
+
+    @property
+    def in_maintenance(self) -> bool:
+        return self.drain_in_s is not None and self.drain_in_s <= 0
 
     @property
     def status(self) -> str:
         node = self.node
         notes = ",SchedulingDisabled" * node.cordoned + ",NotSelected" * (not node.selected)
+        notes += ",Draining" * self.is_draining + ",Maintenance" * self.in_maintenance
         return ("Ready" if node.ready else "NotReady") + notes + ",Reserved" * bool(self.reserved_for)
 
     @property
     def states(self) -> list[str]:
         node = self.node
         holds = node.ready, not node.ready, node.cordoned, not node.selected, self.reserved_for, node.taints
-        return [state for state, is_so in zip(STATES, holds, strict=True) if is_so]
+        return [
+            state for state, is_so in zip(STATES, (*holds, self.is_draining, self.in_maintenance), strict=True) if is_so
+        ]
 
     def free(self, resource: str) -> int:
         return self.node.allocatable.get(resource, 0) - self.used.get(resource, 0)
 
     @property
     def is_usable(self) -> bool:
-        return self.node.ready and self.node.selected and not self.node.cordoned
+        return self.node.ready and self.node.selected and not (self.node.cordoned or self.in_maintenance)
 
     def share(self, resource: str = "") -> float | None:
         """Of a resource or, without one, of the most used. None if the node does not offer it."""
@@ -59,7 +72,8 @@ class NodeUse(NamedTuple):
 
 def uses(connection: Connection, name: str = "", labels: bool = False, limit: int | None = None) -> list[NodeUse]:
     """The first so many or, given a name, that one. Raises Unknown."""
-    nodes = cluster.nodes(connection, name=name, labels=labels, limit=limit)
+    planned, now = drains.current(connection)
+    nodes = cluster.nodes(connection, name=name, labels=labels or any(each.selector for each in planned), limit=limit)
     if name and not nodes:
         if at := cluster.node_deleted_at(connection, name):
             raise Deleted(name, at)
@@ -67,7 +81,13 @@ def uses(connection: Connection, name: str = "", labels: bool = False, limit: in
     used, promised = cluster.requested_by_node(connection, [node.node for node in nodes])
     reserved = cluster.reservations(connection)
     return [
-        NodeUse(node, used.get(node.node, {}), promised.get(node.node, {}), reserved.get(node.node, ""))
+        NodeUse(
+            node,
+            used.get(node.node, {}),
+            promised.get(node.node, {}),
+            reserved.get(node.node, ""),
+            next((each.at - now for each in planned if each.covers(node.node, node.labels)), None),
+        )
         for node in nodes
     ]
 

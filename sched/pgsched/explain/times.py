@@ -9,6 +9,7 @@ FORMS = (
 )
 _UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _PART = r"([0-9]{1,12}(?:\.[0-9]{1,9})?) ?([smhdw]) ?"
+_LONGEST_S = 100 * 365 * 86400
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
 
@@ -23,7 +24,7 @@ def parse(text: str, now: datetime) -> datetime:
         if day := _day(word, now):
             found = datetime.combine(day, time())
         elif re.fullmatch(f"(?:{_PART}){{1,5}}", word):
-            found = now - timedelta(seconds=sum(float(n) * _UNITS_S[unit] for n, unit in re.findall(_PART, word)))
+            found = now - timedelta(seconds=_seconds(word))
         else:
             found = datetime.fromisoformat(typed.upper().replace(" UTC", "Z"))
         if 1970 <= found.year < 9000:
@@ -40,6 +41,38 @@ def parse_end(text: str, now: datetime) -> datetime:
         return start
     end = datetime.combine(day + timedelta(1), time()).astimezone()
     return now if start <= now < end else end
+
+
+def parse_future(text: str, now: datetime) -> datetime:
+    """A duration counts from now. A time of day is the next such, and a time without a zone is local."""
+    typed = " ".join(text.split())
+    try:
+        if typed.lower() == "now":
+            return now
+        if re.fullmatch("[0-9]{1,2}:[0-9]{2}", typed):
+            today = datetime.combine(now.astimezone().date(), time.fromisoformat(typed.zfill(5)))
+            return (today if today.astimezone() > now else today + timedelta(1)).astimezone()
+        if not re.match("[0-9]{4}-", typed):
+            return now + timedelta(seconds=parse_duration(typed))
+        if 1970 <= (found := datetime.fromisoformat(typed.upper().replace(" UTC", "Z"))).year < 8000:
+            return found.astimezone()
+    except ValueError:
+        pass
+    raise ValueError(
+        f"{typed[:40]!r} is not a time: write now, how long from now (30m, 1h30m, 7d), a time of day (14:30), "
+        "or a date and time (2027-01-31 14:30, or 2027-01-31T14:30:00Z)"
+    )
+
+
+def parse_duration(text: str) -> float:
+    """In seconds. Units are in lower case, since M could be months."""
+    if re.fullmatch(f"(?:{_PART}){{1,5}}", text.strip()) and (seconds := _seconds(text)) < _LONGEST_S:
+        return seconds
+    raise ValueError(f"{text[:40]!r} is not a duration, such as 30m, 1h30m or 7d")
+
+
+def _seconds(text: str) -> float:
+    return sum(float(n) * _UNITS_S[unit] for n, unit in re.findall(_PART, text))
 
 
 def _word(text: str) -> str:

@@ -7,7 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from pgsched.explain import present
+from pgsched.explain import drains, present
 from pgsched.explain.explanation import Explanation
 from pgsched.explain.limits import APPS, origins
 from pgsched.explain.outlook import outlook
@@ -110,6 +110,7 @@ def look_ahead(connection: Connection, told: Explanation, app: AppRow | None, wa
     if app and app.queue and any(each.code in _IN_LINE for each in every):
         told.add("Who is ahead", *_line(connection, app, now))
         told.add("When", *outlook(connection, app, now.timestamp()))
+    told.add("Drains", *drains.in_the_way(connection, every))
     told.add("What it needs first", *(line for each in every for line in prerequisites(each)))
     told.add("In the way", *(line for each in every for line in _origins(connection, told.namespace, each)))
 

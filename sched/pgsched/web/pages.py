@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from starlette.responses import Response
 from starlette.routing import Route
 
-from pgsched.explain import lookup, nodes, queues, scheduler, timeline
+from pgsched.explain import drains, lookup, nodes, queues, scheduler, timeline
 from pgsched.explain.advice.adviser import Adviser, for_pages
 from pgsched.explain.devices import node as node_devices
 from pgsched.explain.explanation import Kind
@@ -19,6 +19,7 @@ from pgsched.model.resources import PODS, is_extended
 from pgsched.store.reads import app_waits, apps, cluster, events, leaders, peaks, usage
 from pgsched.store.reads.apps import App
 from pgsched.web import search, trends
+from pgsched.web.access import caller_of
 from pgsched.web.gate import Reader
 from pgsched.web.render import page
 from pgsched.web.visit import Visit, endpoint
@@ -154,7 +155,8 @@ def _node(visit: Visit) -> Response:
     past = events.latest(connection, events.Scope(visit.now - timedelta(1), node=name), PAGE_SIZE)
     paged = _sliced(visit, cluster.residents(connection, name))
     devices = node_devices.uses(connection, name)
-    return _show(visit, "node", use=use, paged=paged, devices=devices, happenings=timeline.folded(past))
+    planned = drains.statuses(connection, caller_of(visit.request).viewer, name)
+    return _show(visit, "node", use=use, drains=planned, paged=paged, devices=devices, happenings=timeline.folded(past))
 
 
 def _deleted_node(visit: Visit, name: str, at: datetime) -> Response:
