@@ -15,6 +15,9 @@ schedulerNames: []
 # The namespace of the ConfigMaps. Setting it also lets Volcano's or YuniKorn's pods start without one.
 configNamespace: ""
 
+# pgsched.yaml, as keys and values or as text: queues, quotas and changes to the policy. See docs/configuration.md.
+config: null
+
 # Only record where another scheduler places pods, with read-only rights.
 shadow: false
 

@@ -6,11 +6,11 @@ from typing import Annotated, NoReturn
 import typer
 
 from pgsched.cli.messages import note, printable
-from pgsched.integrations.installation import VOLCANO, YUNIKORN, Installation
+from pgsched.integrations.installation import SETTINGS, VOLCANO, YUNIKORN, Installation
 from pgsched.integrations.yaml_text import MAX_BYTES, ConfigError
 from pgsched.model.config import Config
 
-app = typer.Typer(help="Work with Volcano's and YuniKorn's configuration.", no_args_is_help=True)
+app = typer.Typer(help="Work with pgsched.yaml, and Volcano's and YuniKorn's configuration.", no_args_is_help=True)
 
 
 @app.command()
@@ -19,7 +19,8 @@ def check(
         typer.FileText,
         typer.Argument(
             encoding="utf-8-sig",
-            help="A volcano-scheduler.conf, a queues.yaml, or manifests of ConfigMaps or Queues. - reads stdin.",
+            help="A pgsched.yaml, volcano-scheduler.conf or queues.yaml, a Helm values file, or manifests of "
+            "ConfigMaps or Queues. - reads stdin.",
         ),
     ],
 ) -> None:
@@ -28,6 +29,7 @@ def check(
     from pgsched.integrations.config import configure
     from pgsched.integrations.config_files import read_file
     from pgsched.integrations.plugins import catalog
+    from pgsched.integrations.settings.drawing import draw as draw_settings
     from pgsched.integrations.yunikorn.drawing import draw
 
     installation = Installation()
@@ -49,6 +51,10 @@ def check(
         typer.echo(printable(f"Valid Volcano Queues: {', '.join(queues)}."))
     if YUNIKORN in config.sources:
         typer.echo("\n".join(("Valid YuniKorn configuration.", *draw(config))))
+    if SETTINGS in config.sources:
+        policy = () if VOLCANO in config.sources else _policy(config)
+        for line in (f"Valid {SETTINGS}.", *draw_settings(config), *policy, *_arguments(config)):
+            typer.echo(printable(line))
 
 
 def _policy(config: Config) -> Iterator[str]:
@@ -67,6 +73,11 @@ def _policy(config: Config) -> Iterator[str]:
         },
     }
     yield f"evicts: {', '.join(cause for cause, holds in causes.items() if holds) or 'nothing'}"
+
+
+def _arguments(config: Config) -> Iterator[str]:
+    for plugin in (plugin for tier in config.tiers for plugin in tier if plugin.arguments):
+        yield f"{plugin.name}: {', '.join(f'{name} {value}' for name, value in sorted(plugin.arguments.items()))}"
 
 
 def _refuse(name: str, *errors: str) -> NoReturn:

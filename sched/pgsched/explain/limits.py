@@ -10,7 +10,7 @@ from pgsched.model.config import ACTIVE, Config
 from pgsched.model.decisions import QueueRow
 from pgsched.model.groups import QueueObject
 from pgsched.model.objects import Namespace, Quota
-from pgsched.model.queue_specs import EVERYONE, Limit, QueueSpec, lineage, parent_of
+from pgsched.model.queue_specs import EVERYONE, Limit, QueueSettings, QueueSpec, lineage, parent_of
 from pgsched.model.records import Record
 from pgsched.model.waits import Code, Wait
 
@@ -39,7 +39,8 @@ def origins(get: Getter, namespace: str, wait: Wait, resource: str) -> list[Orig
         return []
     if wait.code is Code.USER_LIMIT and not wait.holder.startswith("namespace "):
         return list(_of_holder(config, wait.subject, wait.holder, resource))
-    found = list(_of_queue_object(get(QueueObject, row.spec.object_name), resource))
+    own = list(_in_settings(config, wait.subject, resource))
+    found = own + list(_of_queue_object(get(QueueObject, row.spec.object_name), resource))
     if row.spec.listed:
         return found + list(_in_config(config, wait.subject, resource, template=False))
     inherited = list(_of_namespace(get(Namespace, row.spec.namespace), resource))
@@ -48,10 +49,12 @@ def origins(get: Getter, namespace: str, wait: Wait, resource: str) -> list[Orig
         above = next((path for path in lineage(parent_of(wait.subject)) if path in templated), "")
         inherited = list(_in_config(config, above, resource, template=True))
     # What a namespace sets does not limit a Queue's own groups, so beside a Queue it is a limit of its own.
-    return inherited if wait.code is Code.USER_LIMIT or not row.spec.object_name else found
+    if wait.code is Code.USER_LIMIT:
+        return inherited
+    return found if row.spec.object_name else own + inherited
 
 
-def _amount(limits: QueueSpec | Limit | Namespace, resource: str) -> int | None:
+def _amount(limits: QueueSpec | QueueSettings | Limit | Namespace, resource: str) -> int | None:
     return limits.max_apps or None if resource == APPS else limits.maximum.get(resource)
 
 
@@ -76,6 +79,17 @@ def _of_namespace(namespace: Namespace | None, resource: str) -> Iterator[Origin
     if namespace and (amount := _amount(namespace, resource)) is not None:
         words = f"the annotation {names.MAX_APPS if resource == APPS else names.QUOTA} of the namespace {namespace.key}"
         yield Origin(words, amount, lambda to: _with(namespace, resource, to))
+
+
+def _in_settings(config: Config, path: str, resource: str) -> Iterator[Origin]:
+    queue = next((each for each in config.queue_settings if each.path == path), None)
+    if queue and (amount := _amount(queue, resource)) is not None:
+
+        def raised(to: int) -> Config:
+            queues = (_with(each, resource, to) if each is queue else each for each in config.queue_settings)
+            return replace(config, queue_settings=tuple(queues))
+
+        yield Origin(f"the {'maxApps' if resource == APPS else 'max'} of {path} in pgsched.yaml", amount, raised)
 
 
 def _in_config(config: Config, path: str, resource: str, template: bool) -> Iterator[Origin]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from pgsched.explain.words import count
+from pgsched.integrations.installation import SETTINGS
 from pgsched.model.waits import NO_MORE_PLACEHOLDERS, NO_MORE_PODS, Code, Wait
 
 _FOR_CAUSES = {
@@ -43,7 +44,9 @@ def lacks_pods_for_a_quota(wait: Wait) -> bool:
 def prerequisites(wait: Wait) -> Iterator[str]:
     if lacks_pods_for_a_quota(wait):
         yield f"Room under the ResourceQuota {wait.subject} for its missing pods: raise it, or end other pods."
-    if wait.code in _FOR_CODES:
+    if wait.code is Code.QUEUE_REFUSED and SETTINGS in wait.detail:
+        yield f"Name a queue that its namespace may use, or add the namespace to that queue in {SETTINGS}."
+    elif wait.code in _FOR_CODES:
         yield _FOR_CODES[wait.code].format(subject=wait.subject)
     for cause in wait.causes:
         if cause.code in _FOR_CAUSES:

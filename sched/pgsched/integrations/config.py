@@ -63,13 +63,17 @@ def configure(
     if general := next((holds[name] for name, each in dialects().items() if each.configures_all and name in holds), ""):
         without_policy = (name for name in dialects() if PLAIN in holds and not (name in sources or name in names))
         holds |= dict.fromkeys(without_policy, general)
-    before, found = earlier.get(SETTINGS, Source()), _find(present, (settings.CONFIG_MAP,), (installation.namespace,))
-    config, source = _load(config, partial(settings.configure, catalog=catalog), found, before)
+    before, apply = earlier.get(SETTINGS, Source()), partial(settings.configure, catalog=catalog)
+    found = _find(present, (settings.CONFIG_MAP,), (installation.namespace,))
+    denied = (installation.namespace, settings.DENIED) in present
+    config, source = _keep(config, apply, before) if denied else _load(config, apply, found, before)
+    if denied:
+        source = replace(source, warnings=(f"pgsched lacks the right to list the ConfigMap {settings.CONFIG_MAP}",))
     if source.valid is None and source.error:  # Nobody can tell whose quotas it was to set.
         holds |= dict.fromkeys(config.rules, f"the configuration has never been valid: {source.error}")
     if source != Source():
         sources[SETTINGS] = source
-    if source != before:
+    if source != before and not denied:
         notices += _notices(source, found, installation.namespace, settings.CONFIG_MAP)
     held = {name: replace(config.rules[name], on_hold=why) for name, why in holds.items()}
     config = replace(config, rules=config.rules | held)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from pgsched.model.constraints import Selector
 
-SETTINGS = "pgsched"
-"""Among the sources of a configuration, pgsched.yaml."""
+SETTINGS = "pgsched.yaml"
+"""The source of a configuration that is no dialect's."""
 PLAIN = "plain"
 VOLCANO = "volcano"
 YUNIKORN = "yunikorn"

@@ -46,6 +46,22 @@ def homes(model: Model, namespace: str) -> tuple[str, ...]:
     return model.index(_Homes).of(namespace) if model.config.queue_settings else ()
 
 
+def listing(config: Config, namespace: str) -> tuple[str, ...]:
+    """As `homes`, without a model. An exact name goes before a pattern, and a longer pattern before a shorter."""
+    matches = (
+        (pattern != namespace, pattern.count("*") - len(pattern), precedence(queue.path), queue.path)
+        for queue in config.queue_settings
+        for pattern in queue.namespaces
+        if fnmatchcase(namespace, pattern)
+    )
+    return tuple(dict.fromkeys(path for *_, path in sorted(matches)))
+
+
+def precedence(path: str) -> tuple[int, str]:
+    """Among queues that list a namespace alike. The file's order cannot decide, since Helm sorts keys."""
+    return -path.count("."), path
+
+
 def own_queue(model: Model, namespace: str) -> str:
     """That of a namespace which no queue lists."""
     origins, path = declared(model), below(ROOT, namespace)
@@ -90,15 +106,8 @@ class _Homes(Index):
         self._known = {}
 
     def of(self, namespace: str) -> tuple[str, ...]:
-        """An exact name goes before a pattern, a longer pattern before a shorter, and then the deeper queue."""
         if namespace not in self._known:
             if len(self._known) >= _MOST_NAMESPACES:
                 self._known = {}
-            matches = [
-                (pattern != namespace, pattern.count("*") - len(pattern), -queue.path.count("."), order, queue.path)
-                for order, queue in enumerate(self.model.config.queue_settings)
-                for pattern in queue.namespaces
-                if fnmatchcase(namespace, pattern)
-            ]
-            self._known[namespace] = tuple(dict.fromkeys(match[-1] for match in sorted(matches)))
+            self._known[namespace] = listing(self.model.config, namespace)
         return self._known[namespace]

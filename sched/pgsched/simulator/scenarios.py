@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from pgsched.integrations.config import UNCONFIGURED, configure
 from pgsched.integrations.config_files import read_file
-from pgsched.integrations.installation import VOLCANO, YUNIKORN, Installation
+from pgsched.integrations.installation import SETTINGS, VOLCANO, YUNIKORN, Installation
 from pgsched.integrations.plugins import catalog, registry
+from pgsched.integrations.settings import config as settings
 from pgsched.integrations.volcano import config as volcano
 from pgsched.integrations.yaml_text import ConfigError, unknown
 from pgsched.integrations.yunikorn import config as yunikorn
@@ -24,14 +25,16 @@ from pgsched.simulator.table import RESOURCES
 from pgsched.simulator.workload import MOST_NODES, NodeEvent, Workload, without_claims
 
 _HOSTNAME = "kubernetes.io/hostname"
-_MAP_OF = {VOLCANO: volcano.CONFIG_MAP, YUNIKORN: yunikorn.CONFIG_MAPS[-1]}
+_MAP_OF = {VOLCANO: volcano.CONFIG_MAP, YUNIKORN: yunikorn.CONFIG_MAPS[-1], SETTINGS: settings.CONFIG_MAP}
 _POD_SLOTS = 110
 
 
 def with_defaults(workload: Workload) -> Workload:
     """pgsched's own policy. Queues and their limits stay."""
     sources = {name: source for name, source in workload.config.sources.items() if name == YUNIKORN}
-    return _configured(dataclasses.replace(workload, config=replace(UNCONFIGURED, sources=sources)), [])
+    plain = _configured(dataclasses.replace(workload, config=replace(UNCONFIGURED, sources=sources)), [])
+    kept = {name: getattr(workload.config, name) for name in ("queue_settings", "topology", "time_zone")}
+    return plain.reconfigured(lambda config: replace(config, **kept))
 
 
 def with_file(workload: Workload, text: str) -> Workload:
@@ -77,7 +80,7 @@ def on_cluster(workload: Workload, dump: Workload) -> Workload:
     queues = [each for each in dump.setting if isinstance(each, QueueObject | Namespace | DeviceClass)]
     setting = [*workload.setting, *others, *queues]
     return dataclasses.replace(
-        workload, nodes=list(map(dump.with_devices, dump.nodes)), setting=setting, config=dump.config
+        workload, nodes=list(map(dump.with_devices, dump.nodes)), setting=setting, config=_admitting(workload, dump.config)
     )
 
 
@@ -154,4 +157,15 @@ def _configured(workload: Workload, maps: list[ConfigMap]) -> Workload:
     config, _ = configure(None, [*kept, *maps], installation, catalog())
     if errors := [source.error.partition(": ")[2] for source in config.sources.values() if source.error]:
         raise BadInput("; ".join(errors))
-    return dataclasses.replace(workload, config=config, later_configs=[])
+    return dataclasses.replace(workload, config=_admitting(workload, config), later_configs=[])
+
+
+def _admitting(workload: Workload, config: Config) -> Config:
+    """A table names queues and no namespaces, so each of its queues may use its namesake in pgsched.yaml."""
+    added: defaultdict[str, set[str]] = defaultdict(set)
+    for namespace, asked in workload.queue_by_namespace.items():
+        paths = [each.path for each in config.queue_settings if each.path.endswith(f".{asked.lower()}")]
+        if paths:
+            added[min(paths, key=len)].add(namespace)
+    queues = (replace(each, namespaces=(*each.namespaces, *sorted(added[each.path]))) for each in config.queue_settings)
+    return replace(config, queue_settings=tuple(queues))

@@ -144,6 +144,7 @@ def _add(workload: Workload, name: str, at: float, job: dict[str, Any], shared: 
     namespace, minimum = queue.replace(".", "-").replace("/", "-"), job.get("min_pods", size)
     asked = {key: value for key, value in job.items() if value and (key in (CPU, MEMORY) or is_extended(key))}
     requests: Resources = shared.setdefault(tuple(sorted(asked.items())), {**dict(sorted(asked.items())), PODS: 1})
+    workload.queue_by_namespace[namespace] = queue
     member = Member(PLAIN, f"root.{queue}", needs_group=minimum > 1, run_time_s=job.get("declared") or None)
     app = f"{namespace}/{name}"
     if member.needs_group:

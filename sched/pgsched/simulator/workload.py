@@ -66,6 +66,8 @@ class Workload:
     later_configs: list[tuple[float, Config]] = field(default_factory=list)
     earlier_use: dict[str, dict[str, Use]] = field(default_factory=dict)
     """For budgets: what each queue had used in the `day`, `week` and `month` of the start."""
+    queue_by_namespace: dict[str, str] = field(default_factory=dict)
+    """For a table, whose namespaces are made up: the queue that each stands for."""
     recorded: bool = False
     """It really ran, so the simulated starts can be compared with the recorded ones."""
     notes: list[str] = field(default_factory=list)

@@ -188,7 +188,7 @@ def _follow_label(session: Session, app: App, changed: list[Task]) -> None:
     """The label may change until the app has room. An owner that is seen late takes even a running app to its queue."""
     model, row, old = session.model, app.row, app.queue
     task = _spokesman(app, changed)
-    if task is None or not (task.pod.owners or task.member.labelled_queue or row.labelled_queue):
+    if not task or task.member.synthetic or not (task.pod.owners or task.member.labelled_queue or row.labelled_queue):
         return
     label, unseen = labelled_queue(model, task), is_owner_unseen(model, task)
     # A running pod's own label must not move it: that would be a way past a queue's maximum.

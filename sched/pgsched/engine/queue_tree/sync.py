@@ -51,10 +51,10 @@ def sweep(session: Session, queue: Queue) -> None:
 
 
 def _has_guests(session: Session, queue: Queue) -> bool:
-    """Whether a Queue object's queue also serves apps that did not ask for that object."""
+    """Whether a declared queue also serves apps that did not ask for a Queue object of its name."""
     rules = session.model.rules
     return any(child.spec.dynamic for child in queue.children.values()) or any(
-        rules(app.row.dialect).placement != "object" for app in queue.apps.values()
+        not queue.spec.object_name or rules(app.row.dialect).placement != "object" for app in queue.apps.values()
     )
 
 

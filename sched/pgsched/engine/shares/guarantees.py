@@ -51,7 +51,7 @@ class Guarantees(Index):
         for child, ask in asks.items():
             given = {name: min(amount, amount * room.get(name, 0) // asked[name]) for name, amount in ask.items()}
             self._scaled[child] = {name: amount for name, amount in given.items() if name in child.spec.guaranteed}
-            if child.spec.object_name:
+            if child.spec.object_name or child.spec.in_settings:
                 firm = {name: amount for name, amount in given.items() if amount == ask[name]}
                 self._firm.setdefault(parent, {})[child] = firm
             self._scale(child, given)

@@ -5,6 +5,7 @@ from zoneinfo import available_timezones
 
 from msgspec.structs import replace
 
+from pgsched.integrations.installation import SETTINGS
 from pgsched.integrations.kubernetes.selectors import is_label_key
 from pgsched.integrations.settings.policy import with_plugins
 from pgsched.integrations.settings.queues import read_queues
@@ -13,7 +14,9 @@ from pgsched.model.catalog import Catalog
 from pgsched.model.config import Config
 
 CONFIG_MAP = "pgsched-config"
-KEY = "pgsched.yaml"
+KEY = SETTINGS
+DENIED = f"{CONFIG_MAP}:denied"
+"""The name of the row that stands for the ConfigMap while pgsched may not read it."""
 KEYS = ("topology", "timeZone", "queues", "plugins")
 
 

@@ -1,13 +1,13 @@
 """Watches the ConfigMap that holds pgsched.yaml, and reads the label that names a queue."""
 
-from dataclasses import replace as changed
+import dataclasses
 
 from msgspec.structs import replace
 
 from pgsched.integrations.installation import Installation
 from pgsched.integrations.kubernetes import config_maps, hints, wire
 from pgsched.integrations.registry import Integration
-from pgsched.integrations.settings.config import CONFIG_MAP, KEY
+from pgsched.integrations.settings.config import CONFIG_MAP, DENIED, KEY
 from pgsched.model.api import Decoded, Watched
 from pgsched.model.objects import ConfigMap
 from pgsched.model.pods import Member
@@ -18,8 +18,11 @@ class Settings(Integration):
 
     def watched(self, installation: Installation) -> list[Watched]:
         """An installation that was upgraded without the right to read it goes on scheduling."""
-        [collection] = config_maps.watched([installation.namespace], (CONFIG_MAP,), decode_config_map)
-        return [changed(collection, may_deny=True)]
+        space = installation.namespace
+        [collection] = config_maps.watched([space], (CONFIG_MAP,), decode_config_map)
+        denied = ConfigMap(f"{space}/{DENIED}", space, DENIED)
+        owns = {f"{space}/{CONFIG_MAP}", denied.key}.__contains__
+        return [dataclasses.replace(collection, owns=owns, may_deny=True, if_denied=denied)]
 
     def annotated(self, meta: wire.ObjectMeta, member: Member) -> Member:
         queue = meta.labels.get(hints.QUEUE)

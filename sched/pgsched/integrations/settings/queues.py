@@ -6,7 +6,8 @@ from typing import TypeVar
 
 from pgsched.integrations.settings import values
 from pgsched.integrations.yaml_text import Item, only, quote, unknown
-from pgsched.model.queue_specs import MAX_DEPTH, QUEUE_NAME, ROOT, Budget, QueueSettings, below, tighter
+from pgsched.model.queue_access import precedence
+from pgsched.model.queue_specs import MAX_DEPTH, QUEUE_NAME, ROOT, Budget, QueueSettings, below, lineage, tighter
 from pgsched.model.resources import Resources, written
 
 KEYS = ("namespaces", "weight", "priority", "guaranteed", "max", "maxApps", "minRunTime", "budget", "queues")
@@ -20,6 +21,7 @@ Choice = TypeVar("Choice", bound=str)
 
 def read_queues(listed: Item, elsewhere: Collection[str], warnings: list[str]) -> tuple[QueueSettings, ...]:
     """Parents first. `elsewhere` has the paths that another configuration declares."""
+    listing: dict[str, str] = {}
 
     def subtree(listed: Item, parent: str, ceiling: Resources, has_namespaces: bool) -> Iterator[QueueSettings]:
         lines: dict[str, int] = {}
@@ -33,6 +35,11 @@ def read_queues(listed: Item, elsewhere: Collection[str], warnings: list[str]) -
             _require_within(item["guaranteed"], queue.guaranteed, most)
             if not (is_used or item["queues"].mapping() or path in elsewhere):
                 warnings.append(item.say("it lists no namespaces, so only a Volcano Queue of its name brings it pods"))
+            for pattern in queue.namespaces:
+                other = listing.setdefault(pattern, path)
+                if other != path and other not in lineage(path):
+                    home = min(other, path, key=precedence)
+                    warnings.append(item.say(f"{other} lists {pattern} too: pods that name no queue go to {home}"))
             yield queue
             yield from subtree(item["queues"], path, most, is_used)
 

@@ -66,7 +66,7 @@ class QueueTree(Plugin):
         self.dialects = arguments.get("dialects", ())
         self.priorities = self.model.index(PendingPriorities)
         self._shared_parents: set[Queue | None] = set()
-        """Queue objects in use are among their children, so shares there go by weight."""
+        """Queue objects or queues of pgsched.yaml in use are among their children, so shares there go by weight."""
 
     def open(self) -> None:
         queues = self.model.queues.values()
@@ -122,7 +122,8 @@ class QueueTree(Plugin):
 
 def _foreign(queue: Queue) -> bool:
     spec = queue.spec
-    return bool(spec.object_name) and not (spec.listed or spec.dynamic or spec.namespace)
+    is_named = spec.in_settings or (bool(spec.object_name) and not spec.namespace)
+    return is_named and not (spec.listed or spec.dynamic)
 
 
 PLUGIN = QueueTree
