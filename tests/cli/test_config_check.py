@@ -1,4 +1,5 @@
 from pathlib import Path
+from textwrap import indent
 
 import pytest
 from typer.testing import CliRunner
@@ -65,7 +66,7 @@ def test_volcanos_queues_are_checked(check):
         (CONF + "#" * 2**20, "larger than 1 MiB"),
         (CONF + "a0: &a0 x\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(60)), "aliases expand"),
         (CONF.encode("utf-16"), "save it as UTF-8"),
-        ("kind: Pod\n", "found no `actions`"),
+        ("kind: Pod\n", "it holds no configuration, but a 'Pod'"),
         ("\n", "it is empty"),
         (QUEUES.replace('cpu: "24"', "cpu: many"), "line 2: Queue analytics: spec.capability: 'many'"),
         (QUEUES.replace("capability", "capabilty"), "line 9, spec.capabilty: unknown key"),
@@ -77,3 +78,46 @@ def test_volcanos_queues_are_checked(check):
 def test_what_cannot_be_a_configuration_is_refused(check, content, message):
     result = check(content)
     assert result.exit_code == 1 and message in result.stderr
+
+
+OWN = (EXAMPLE.parents[1] / "settings/pgsched.yaml").read_text()
+EMBEDDED = {
+    "bare": "{}",
+    "manifest": "kind: ConfigMap\nmetadata: {{name: pgsched-config}}\ndata:\n  pgsched.yaml: |\n{}",
+    "values": "image: ours\nconfig:\n{}",
+    "values as text": "image: ours\nconfig: |\n{}",
+    "another chart's values": "global: {{}}\npgsched:\n  config:\n{}",
+}
+
+
+@pytest.mark.parametrize("form", EMBEDDED)
+def test_pgsched_yaml_is_found_and_its_errors_give_the_line_of_the_file(check, form):
+    text = EMBEDDED[form].format(indent(OWN, "    "))
+    result = check("\ufeff" + text.replace("\n", "\r\n"))
+    assert (result.exit_code, result.stderr, result.stdout) == (0, "", check(OWN).stdout)
+    assert "max nvidia.com/gpu 64; minRunTime 600s; budget nvidia.com/gpu 10000h a month, then wait" in result.stdout
+    line = text[: text.index("guaranteed")].count("\n") + 1
+    message = f"line {line}, queues.research.guarantee: unknown key 'guarantee' (did you mean 'guaranteed'?)"
+    assert message in check(text.replace("guaranteed", "guarantee")).stderr
+
+
+def test_other_schedulers_values_are_read(check):
+    volcano = "basic: {image_tag_version: v1}\ncustom:\n  scheduler_config_override: |\n" + indent(CONF, "    ")
+    assert check(volcano).stdout == check(CONF).stdout
+    assert "line 7, tiers[0]" in check(volcano.replace("gang", "gnag")).stderr
+    queues = "partitions: [{name: default, queues: [{name: root}]}]"
+    yunikorn = f"embedAdmissionController: true\nyunikornDefaults:\n  log.level: 0\n  queues.yaml: |\n    {queues}"
+    assert check(yunikorn).stdout == check(queues).stdout != ""
+
+
+@pytest.mark.parametrize(
+    ("content", "found"),
+    [
+        ("image: ours\nconfig: {}\nqueus: {a: {}}", "the key 'image', an empty 'config', the key 'queus' (did you"),
+        ("kind: ConfigMap\nmetadata: {name: pgsched}\n---\n- a", "a 'ConfigMap' named 'pgsched', a list."),
+        ("# queues:", "only comments"),
+    ],
+)
+def test_a_file_without_a_configuration_says_what_it_holds(check, content, found):
+    result = check(content)
+    assert result.exit_code == 1 and f"it holds no configuration, but {found}" in result.stderr

@@ -157,3 +157,31 @@ def test_a_shadow_needs_only_to_read(deploy, cluster, sql):
     eventually(lambda: sql("SELECT pod, node FROM audit.placements"), equals=[("theirs", "n")])
     eventually(lambda: b"Only watching" in replica.http_get("/").data)
     assert "forbidden" not in replica.log
+
+
+def test_the_values_set_pgsched_yaml(deploy, cluster, pgsched, sql):
+    cluster.create(k.node("n", 8))
+    queues = {"team": {"namespaces": ["def*"], "max": {"cpu": 1}, "queues": {"speech": {}, "vision": None}}}
+    replica, _ = deploy(config={"queues": queues})
+    replica.wait_ready()
+    job = k.job(k.pod("job"))
+    job["metadata"]["labels"] = {"pgsched.io/queue": "vision"}
+    [job] = cluster.create(job)
+    first = k.pod("first")
+    owner = {key: job["metadata"][key] for key in ("name", "uid")}
+    first["metadata"]["ownerReferences"] = [owner | {"apiVersion": "batch/v1", "kind": "Job", "controller": True}]
+    cluster.create(first)
+    eventually(lambda: sql("SELECT queue FROM audit.pods WHERE node = 'n'"), equals=[("root.team.vision",)])
+
+    cluster.patch("ConfigMap", "pgsched-config", {"data": {"pgsched.yaml": "queus: {}"}}, "pgsched")
+    errors = "SELECT count(*) FROM audit.configurations WHERE sources #>> '{pgsched.yaml,error}' LIKE '%line 1%'"
+    eventually(lambda: sql(errors), equals=[(1,)])
+    cluster.create(
+        k.pod("second", labels={"pgsched.io/queue": "speech"}), k.pod("lost", labels={"pgsched.io/queue": "speach"})
+    )
+    eventually(lambda: sql("SELECT count(wait) FROM audit.pods"), equals=[(2,)])
+    assert "Did you mean root.team.speech?" in pgsched("why", "default/lost").stdout
+    told = pgsched("why", "default/second").stdout
+    assert "is set by the max of root.team in pgsched.yaml" in told
+    assert "raise the max of root.team in pgsched.yaml to 2 cpu" in told.lower()
+    assert "pgsched.yaml from pgsched/pgsched-config" in pgsched("status").stdout

@@ -6,6 +6,7 @@ from engine.world import World, gang, node, pod, pods, queue
 from pgsched.integrations.config import configure
 from pgsched.integrations.installation import Installation
 from pgsched.integrations.plugins import catalog
+from pgsched.integrations.settings.config import DENIED
 from pgsched.model.objects import ConfigMap, Namespace
 from pgsched.model.owners import Owner, OwnerRef
 from pgsched.model.pods import Pod
@@ -182,3 +183,11 @@ def test_a_waiting_apps_label_may_change():
         assert world.settle().app("g", "lab-1").row.queue == ("" if name == "ops" else f"root.research.{name}")
     world.put(node("n"))
     assert world.settle().get(Pod, "g-0").node
+
+
+def test_without_the_right_to_read_it_the_last_text_holds():
+    denied = [ConfigMap("", "pgsched", DENIED)]
+    for previous, expected in ((None, "root.lab-1"), (configured(TREE), "root.research.lab-1")):
+        config, notices = configure(previous, denied, Installation(), catalog())
+        assert "lacks the right" in config.sources["pgsched.yaml"].warnings[0] and not notices
+        assert outcome(World(node("n"), pod("p", namespace="lab-1"), config=config).settle()) == expected

@@ -7,6 +7,8 @@ from difflib import SequenceMatcher
 from pgsched.explain.explanation import Explanation
 from pgsched.model.config import DEFAULT_RULES
 from pgsched.model.groups import DEFAULT_QUEUE
+from pgsched.model.queue_access import listing
+from pgsched.model.queue_specs import lineage
 from pgsched.store.connection import Connection
 from pgsched.store.reads import asked_queue, cluster
 
@@ -21,7 +23,7 @@ def tell(connection: Connection, told: Explanation, ended_at: datetime | None) -
     name = asked.missing or asked.asked_queue
     if asked.passed_over:
         told.add(_TITLE, f"It asked for {name}, and was sent to {asked.queue} instead: {asked.passed_over}.")
-    if name and (meant := near_queue(name, _names(connection, asked.dialect))) and meant != asked.queue:
+    if name and (meant := near_queue(name, _names(connection, asked.dialect, told.namespace))) and meant != asked.queue:
         told.add(_TITLE, f"There is no queue {name}. Did you mean {meant}?")
 
 
@@ -38,9 +40,11 @@ def near_queue(name: str, known: Collection[str]) -> str:
     return max(alike, key=lambda each: likeness(name, each), default="")
 
 
-def _names(connection: Connection, dialect: str) -> set[str]:
-    """The queues that an app of this dialect could name."""
-    specs = cluster.queue_specs(connection)
-    if cluster.config(connection).rules.get(dialect, DEFAULT_RULES).placement == "object":
+def _names(connection: Connection, dialect: str, namespace: str) -> set[str]:
+    """The queues that an app of this dialect and namespace could name."""
+    specs, config = cluster.queue_specs(connection), cluster.config(connection)
+    if homes := set(listing(config, namespace)):
+        return {spec.path for spec in specs if spec.in_settings and homes.intersection(lineage(spec.path))}
+    if config.rules.get(dialect, DEFAULT_RULES).placement == "object":
         return {DEFAULT_QUEUE, *(spec.object_name for spec in specs if spec.object_name)}
     return {spec.path for spec in specs if spec.is_ruled}

@@ -32,7 +32,7 @@ class Watched:
     """The server may not have it, as with a CRD. While it is absent, it reads as empty."""
     may_deny: bool = False
     """Scheduling can do without it. While RBAC forbids it, it reads as empty."""
-    if_denied: Record | None = None
+    if_denied: Record | None = field(default=None, hash=False)
     """A row that is stored while it reads as empty for that reason. It goes in the transaction that ends a list."""
     if_absent: Record | None = None
     """Likewise. It needs `if_denied`, and has the same class and key."""

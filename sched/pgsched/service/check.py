@@ -46,7 +46,7 @@ def _mismatches(connection: Connection, collection: Watched, actual: dict[str, R
     with feed.snapshot(connection):
         for chunk in records.read(connection, kinds=[collection.kind]):
             for stored in chunk:
-                if collection.owns(stored.key):
+                if collection.owns(stored.key) and stored != collection.if_denied:
                     seen = actual.pop(stored.key, None)
                     if seen != stored and (seen is None or records.as_stored(seen) != stored):
                         found[stored.key] = stored, seen

@@ -80,7 +80,10 @@ def on_cluster(workload: Workload, dump: Workload) -> Workload:
     queues = [each for each in dump.setting if isinstance(each, QueueObject | Namespace | DeviceClass)]
     setting = [*workload.setting, *others, *queues]
     return dataclasses.replace(
-        workload, nodes=list(map(dump.with_devices, dump.nodes)), setting=setting, config=_admitting(workload, dump.config)
+        workload,
+        nodes=list(map(dump.with_devices, dump.nodes)),
+        setting=setting,
+        config=_admitting(workload, dump.config),
     )
 
 
