@@ -69,3 +69,22 @@ groups:
         annotations:
           summary: A self-check found the database wrong, and repaired it.
           description: audit.repairs has the differences.
+      - alert: PgschedBudgetIsRunningOut
+        expr: >-
+          pgsched_queue_budget_runs_out_timestamp_seconds > time()
+          and pgsched_queue_budget_used_seconds > 0.5 * pgsched_queue_budget_seconds
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The {{ $labels.resource }} budget of {{ $labels.queue }} will run out at
+            {{ $value | humanizeTimestamp }}, before it renews.
+          description: More than half is used. `pgsched queues` has the rate, and `pgsched usage` says who uses it.
+      - alert: PgschedBudgetIsSpent
+        expr: >-
+          pgsched_queue_budget_used_seconds >= pgsched_queue_budget_seconds
+          and pgsched_queue_budget_seconds > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.resource }} budget of {{ $labels.queue }} is spent.
+          description: Its new pods wait, or run only in idle room, until it renews or is raised in pgsched.yaml.

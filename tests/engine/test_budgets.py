@@ -13,7 +13,7 @@ from pgsched.model.config import Rules
 from pgsched.model.decisions import Allocation
 from pgsched.model.history import Preemption, Release, Resize
 from pgsched.model.pods import Pod
-from pgsched.model.queue_specs import Budget, QueueSpec
+from pgsched.model.queue_specs import Budget, QueueSettings
 from pgsched.model.reservations import Reservation
 from pgsched.model.waits import Code
 
@@ -21,14 +21,14 @@ MIDNIGHT = 12 * 86400
 TEAM = "root.default"
 
 
-def budgeted(cpu_s, when_spent="wait", path=TEAM, others=(), time_zone="UTC", **spec):
+def budgeted(cpu_s, when_spent="wait", time_zone="UTC", **spec):
     budget = Budget("day", {"cpu": cpu_s * 1000}, when_spent)
-    queues = (QueueSpec(path, listed=True, budget=budget, **spec), *others)
-    return config(queues=queues, time_zone=time_zone, rules={"plain": Rules(), "volcano": Rules()})
+    queues = (QueueSettings(TEAM, ("default",), budget=budget, **spec),)
+    return config(queue_settings=queues, time_zone=time_zone, rules={"plain": Rules(), "volcano": Rules()})
 
 
-def used(world, path=TEAM):
-    return world.model.index(Meter).used(world.get(Spending, path), world.now).get("cpu", 0) / 1000
+def used(world):
+    return world.model.index(Meter).used(world.get(Spending, TEAM), world.now).get("cpu", 0) / 1000
 
 
 @pytest.mark.parametrize(
@@ -71,9 +71,13 @@ def test_a_changed_budget_wakes_them(changed):
 
 
 def test_a_parents_budget_counts_and_holds_all_its_children():
-    world = World(node("n0", 8), pod("a", 2), pod("b", 2, namespace="other"), config=budgeted(20, path="root"))
+    queues = (
+        QueueSettings("root.all", budget=Budget("week", {"cpu": 20_000})),
+        *(QueueSettings(f"root.all.{name}", (name,)) for name in ("default", "other", "third")),
+    )
+    world = World(node("n0", 8), pod("a", 2), pod("b", 2, namespace="other"), config=config(queue_settings=queues))
     world.wait_for(5).put(pod("late", namespace="third"))
-    assert world.settle().wait("late").subject == "root"
+    assert world.settle().wait("late").subject == "root.all"
 
 
 def test_an_end_that_is_learnt_late_is_given_back():
@@ -141,10 +145,11 @@ def test_renewal_makes_idle_pods_ordinary():
 @pytest.mark.parametrize("rule", ["preempt", "reclaim"])
 def test_min_run_time_puts_off_eviction(rule):
     queues = (
-        QueueSpec("root", listed=True, min_run_time_s=600),
-        QueueSpec("root.other", listed=True, guaranteed={"cpu": 4000}),
+        QueueSettings("root.lab", min_run_time_s=600),
+        QueueSettings("root.lab.team", ("default",)),
+        QueueSettings("root.other", ("other",), guaranteed={"cpu": 4000}),
     )
-    world = World(node("n0"), pod("low", 4), config=config(queues=queues)).wait_for(10)
+    world = World(node("n0"), pod("low", 4), config=config(queue_settings=queues)).wait_for(10)
     world.put(pod("high", 4, priority=1, namespace="default" if rule == "preempt" else "other"))
     assert not world.wait_for(589).evicted()
     assert world.wait_for(1).placements("high") and [each.rule for each in world.entries(Preemption)] == [rule]

@@ -85,7 +85,7 @@ def test_totals_and_series_are_exact_for_any_period_and_outlive_the_detail(datab
 
         def total(since, until):
             with reading(connection, 30):
-                return sum(each["cpu"] for each in usage.totals(connection, since, until, ["queue"]).values())
+                return sum(float(each["cpu"]) for each in usage.totals(connection, since, until, ["queue"]).values())
 
         now = datetime.now(UTC)
         hour = now.replace(minute=0, second=0, microsecond=0) - timedelta(19)

@@ -46,6 +46,12 @@ admissionPolicy:
   # Left alone like that one, kube-system and the release's: those of the database's operator and storage, say.
   excludedNamespaces: []
 
+alerts:
+  # Install the alerting rules as a PrometheusRule. The cluster must have the Prometheus Operator's CRDs.
+  enabled: false
+  # Those by which your Prometheus selects its rules.
+  labels: {}
+
 # Install the admission policy that stops a pod from naming another user.
 userIdentityPolicy: false
 # Install the PodGroup, Queue and Numatopology CRDs, on a cluster that lacks Volcano. Uninstalling keeps them.

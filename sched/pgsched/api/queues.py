@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from pgsched.api import arguments
 from pgsched.api.call import Call, Context
+from pgsched.explain.budgets import Standing, standings
 from pgsched.explain.queues import QueueUse, tree
 
 
@@ -11,10 +12,13 @@ class Tree(NamedTuple):
     root: QueueUse
     path: str
     """Of the queue that was asked about."""
+    budgets: list[Standing]
 
 
 class Queues(Call[Tree], frozen=True):
     queue: str = "root"
 
     def answer(self, context: Context) -> Tree:
-        return Tree(tree(context.connection), arguments.queue_path(context.connection, self.queue))
+        root = tree(context.connection)
+        budgets = standings(context.connection, context.now, {use.path for use in root.walk()})
+        return Tree(root, arguments.queue_path(context.connection, self.queue), budgets)

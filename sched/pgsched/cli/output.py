@@ -78,7 +78,8 @@ def records(columns: Sequence[str], rows: Iterable[Sequence[object]], output: Fo
 
     flat = [_flattened(record) for record in msgspec.to_builtins(listed)]
     names = {name for record in flat for name in record} or set(columns)
-    header = [name for column in columns for name in sorted(names) if name.partition(".")[0] == column]
+    ordered = (name for column in columns for name in sorted(names) if f"{name}.".startswith(f"{column}."))
+    header = list(dict.fromkeys(ordered))
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(map(_cell, header))
     writer.writerows([_cell(record.get(name)) for name in header] for record in flat)

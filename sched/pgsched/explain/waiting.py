@@ -7,7 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from pgsched.explain import drains, present
+from pgsched.explain import budgets, drains, present
 from pgsched.explain.explanation import Explanation
 from pgsched.explain.limits import APPS, origins
 from pgsched.explain.outlook import outlook
@@ -24,6 +24,7 @@ from pgsched.store.reads.pods import Waited
 _SHOWN = 3
 _IN_LINE = LACK_OF_ROOM | CONFIGURED_MAXIMUMS
 """The waits that end when others finish."""
+_MET_BY_BUDGETS = _IN_LINE | {Code.BUDGET_SPENT}
 _PHRASES = {"cordoned": "were cordoned"}
 _LABELS = {
     Code.NO_NODE: "a node",
@@ -111,6 +112,8 @@ def look_ahead(connection: Connection, told: Explanation, app: AppRow | None, wa
         told.add("Who is ahead", *_line(connection, app, now))
         told.add("When", *outlook(connection, app, now.timestamp()))
     told.add("Drains", *drains.in_the_way(connection, every))
+    if app and app.queue and (wait := next((each for each in every if each.code in _MET_BY_BUDGETS), None)):
+        told.add("Budget", *budgets.in_the_way(connection, app.queue, wait, now))
     told.add("What it needs first", *(line for each in every for line in prerequisites(each)))
     told.add("In the way", *(line for each in every for line in _origins(connection, told.namespace, each)))
 
@@ -163,7 +166,7 @@ def _lack(short: Shortage) -> str:
 
 
 def _headline_now(connection: Connection, namespace: str, wait: Wait) -> str:
-    if wait.causes or not wait.shortages:
+    if wait.causes or not wait.shortages or wait.code is Code.BUDGET_SPENT:
         return _headline(wait)
     measured = present.against_limit(connection, namespace, wait)
     if short := tuple(each for each in measured or () if each.used + each.asked > each.limit):

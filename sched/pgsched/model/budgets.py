@@ -92,9 +92,14 @@ def period_of(per: str, time_zone: str, now: float) -> Period:
     return Period(*(datetime.combine(day, time(), local).timestamp() for day in (first, following)))
 
 
+def budgets_of(config: Config) -> dict[str, Budget]:
+    """By path."""
+    return {each.path: each.budget for each in config.queue_settings if each.budget}
+
+
 def uncounted(config: Config, rows: Mapping[str, Spending], now: float) -> dict[str, Period]:
     """The budgets that have no row for their present period. Whoever has the record makes those before a cycle."""
-    periods = {spec.path: period_of(spec.budget.per, config.time_zone, now) for spec in config.queues if spec.budget}
+    periods = {path: period_of(budget.per, config.time_zone, now) for path, budget in budgets_of(config).items()}
     return {path: period for path, period in periods.items() if path not in rows or rows[path].period != period}
 
 

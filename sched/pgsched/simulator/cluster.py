@@ -19,7 +19,7 @@ from pgsched.integrations.plugins import registry
 from pgsched.integrations.volcano.status import ReportGroup, ReportQueue, with_group_status, with_queue_status
 from pgsched.integrations.yunikorn.calls import placeholder_pod
 from pgsched.integrations.yunikorn.records import CreatePlaceholder
-from pgsched.model.budgets import Span, Spending, ended_spans, uncounted, use_below
+from pgsched.model.budgets import Span, Spending, budgets_of, ended_spans, uncounted, use_below
 from pgsched.model.cluster import Model
 from pgsched.model.config import Config
 from pgsched.model.decisions import Stamp
@@ -79,7 +79,7 @@ class Cluster:
         }
         self._spans: list[Span] = []
         """Those that have ended, if a later configuration has a budget that must count them."""
-        self._keeps_spans = any(spec.budget for _, config in workload.later_configs for spec in config.queues)
+        self._keeps_spans = any(budgets_of(config) for _, config in workload.later_configs)
         self._unsettled = False
         """An effect has changed something that the engine must see before time goes on."""
 
@@ -157,9 +157,9 @@ class Cluster:
 
     def _configure(self, config: Config) -> None:
         self.config, start = config, self.workload.start
-        pers = {spec.path: spec.budget.per for spec in config.queues if spec.budget}
+        budgets = budgets_of(config)
         for path, period in uncounted(config, self._budgets, self.now).items():
-            earlier = self.workload.earlier_use.get(pers[path], {})
+            earlier = self.workload.earlier_use.get(budgets[path].per, {})
             use, since = use_below(path, earlier if period.begins < start else {}), max(period.begins, start)
             for span in self._spans:
                 if path in lineage(span.queue):

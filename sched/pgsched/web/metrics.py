@@ -15,6 +15,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from pgsched.explain import queues
+from pgsched.explain.budgets import Standing, standings
 from pgsched.model.effects import Urgency
 from pgsched.model.resources import CPU, PODS, Resources
 from pgsched.model.waits import Code
@@ -26,6 +27,7 @@ from pgsched.web.tally import Histogram
 
 MOST_QUEUES = 100
 MOST_RESOURCES = 8
+MOST_BUDGETS = 1000
 _FRESH_S = 2
 _PATIENCE_S = 5
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -120,6 +122,25 @@ class Metrics:
         yield _gauge("unsent_effects", "Committed calls to the API server that have not.", _by(unsent), "urgency")
 
 
+def _of_budgets(budgets: list[Standing]) -> Iterator[Metric]:
+    """Queues that are too deep for other series have these, or their alerts would be silent."""
+
+    def gauge(name: str, about: str, figures: list[float | None], is_amount: bool = True) -> Metric:
+        samples = {
+            (each.queue, each.resource): figure / (1000 if is_amount and each.resource == CPU else 1)
+            for each, figure in zip(budgets, figures, strict=True)
+            if figure is not None
+        }
+        return _gauge(f"queue_budget_{name}", about, samples, "queue resource")
+
+    yield gauge("seconds", "A queue's budget, in core-, byte- or unit-seconds.", [each.limit for each in budgets])
+    yield gauge("used_seconds", "What it has used of that in this period.", [each.used for each in budgets])
+    yield gauge("rate", "What it holds or, if more, has held on average.", [each.rate for each in budgets])
+    runs_out, renews = [each.runs_out_at for each in budgets], [each.renews_at for each in budgets]
+    yield gauge("runs_out_timestamp_seconds", "When, unless it lasts until it renews.", runs_out, is_amount=False)
+    yield gauge("renews_timestamp_seconds", "When its next period begins.", list(renews), is_amount=False)
+
+
 def _of_cluster(connection: Connection, now: datetime) -> Iterator[Metric]:
     root, reasons = queues.tree(connection), cluster.reasons(connection)
     resources = [*queues.main_resources(root, MOST_RESOURCES - 1, idle=MOST_RESOURCES), PODS]
@@ -141,6 +162,7 @@ def _of_cluster(connection: Connection, now: datetime) -> Iterator[Metric]:
         pairs = zip(shown, amounts, strict=True)
         samples = {(use.path, resource): n for use, each in pairs for resource, n in each.items()}
         yield _gauge(f"queue_{name}", f"{about}, in cores, bytes or units.", samples, "queue resource")
+    yield from _of_budgets(standings(connection, now, {use.path for use in every if use.spec.budget})[:MOST_BUDGETS])
     yield _gauge("queues_omitted", "Queues that have no series, for being too many.", len(every) - len(shown))
     yield _gauge("cluster_capacity", "What the ready nodes offer.", _by(units(root.ceiling)), "resource")
     node_states = _by(cluster.node_states(connection), ("ready", "not_ready", "cordoned", "unselected"))

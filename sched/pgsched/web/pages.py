@@ -11,6 +11,7 @@ from starlette.routing import Route
 
 from pgsched.explain import drains, lookup, nodes, queues, scheduler, timeline
 from pgsched.explain.advice.adviser import Adviser, for_pages
+from pgsched.explain.budgets import standings
 from pgsched.explain.devices import node as node_devices
 from pgsched.explain.explanation import Kind
 from pgsched.explain.words import in_order
@@ -116,7 +117,9 @@ def _overview(visit: Visit) -> Response:
 def _queues(visit: Visit) -> Response:
     root, text = queues.tree(visit.connection), visit.text("q")
     matching = [use for use in root.walk() if text.lower() in use.path.lower()]
-    return _show(visit, "queues", resources=queues.main_resources(root), paged=_sliced(visit, matching, 100), q=text)
+    paged = _sliced(visit, matching, 100)
+    budgets = standings(visit.connection, visit.now, {use.path for use in paged.rows})
+    return _show(visit, "queues", resources=queues.main_resources(root), paged=paged, budgets=budgets, q=text)
 
 
 def _nodes(visit: Visit) -> Response:

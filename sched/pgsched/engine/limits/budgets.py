@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from pgsched.engine.framework.alarms import Alarms
 from pgsched.engine.framework.over_budget import SPENT
 from pgsched.engine.framework.session import Session
-from pgsched.model.budgets import Spending, Use, add_use, ended_spans, is_spent, period_of
+from pgsched.model.budgets import Spending, Use, add_use, budgets_of, ended_spans, is_spent, period_of
 from pgsched.model.cluster import QUOTA, Index, Model
 from pgsched.model.config import Config
 from pgsched.model.decisions import Allocation, QueueRow, Stamp
@@ -86,7 +86,7 @@ class Accounts:
         session, due = self.session, set[str]()
         if self._config is not session.model.config:
             self._config = session.model.config
-            self._paths = {spec.path for spec in self._config.queues if spec.budget}
+            self._paths = set(budgets_of(self._config))
             due = self._paths | self._rows.keys()
         if not (due or self._paths):
             return

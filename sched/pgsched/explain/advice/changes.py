@@ -3,7 +3,10 @@
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from pgsched.explain.advice.trial import Draft, Trials
+from pgsched.model.config import ACTIVE, Config
 from pgsched.model.constraints import Constraints
 from pgsched.model.pods import Pod
 
@@ -33,3 +36,10 @@ def change_members(trials: Trials, draft: Draft, **fields: object) -> None:
 def change_constraints(trials: Trials, draft: Draft, edit: Callable[[Constraints], Constraints]) -> None:
     for pod in trials.pods:
         draft.change(Pod, pod.key, constraints=edit(draft.get(Pod, pod.key).constraints))
+
+
+def change_settings(draft: Draft, path: str | None, **fields: object) -> None:
+    """What pgsched.yaml says about one queue, or about all."""
+    queues = draft.get(Config, ACTIVE).queue_settings
+    changed = (replace(each, **fields) if path in (None, each.path) else each for each in queues)
+    draft.change(Config, ACTIVE, queue_settings=tuple(changed))

@@ -1,17 +1,21 @@
 """Why preemption did not start an app. A safeguard is blamed only if the app would start without it."""
 
 from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
 from functools import partial
 
 from msgspec.structs import replace
 
-from pgsched.explain.advice.changes import Change, change_members, switch
+from pgsched.engine.framework.over_budget import spent_for
+from pgsched.engine.plugins.min_run_time import spared_until
+from pgsched.explain.advice.changes import Change, change_members, change_settings, switch
 from pgsched.explain.advice.search import Search
 from pgsched.explain.advice.trial import Draft, Trials
-from pgsched.explain.words import count, listed
+from pgsched.explain.words import count, listed, moment
 from pgsched.model.config import ACTIVE, DEFAULT_ACTIONS, Config, Rules
 from pgsched.model.constraints import NOTHING, matches
 from pgsched.model.groups import Group, QueueObject
+from pgsched.model.history import Preemption
 from pgsched.model.objects import DisruptionBudget, PriorityClass
 from pgsched.model.pods import Pod
 from pgsched.model.records import Record
@@ -50,6 +54,21 @@ def why_not(trials: Trials, search: Search) -> Iterator[str]:
         yield "The pods of a lower priority in its way are protected, as system-critical pods and DaemonSets' are."
 
 
+def spared_for_now(trials: Trials, victims: list[Preemption]) -> Iterator[str]:
+    """For an app that will evict these if it waits a little."""
+    if young := _young(trials, [trials.model.tasks[each.victim_uid] for each in victims]):
+        yield f"{young}."
+
+
+def _young(trials: Trials, victims: list[Task]) -> str:
+    """Empty if no minRunTime spares any of them."""
+    if not (ends := [until for task in victims if (until := spared_until(trials.model, task)) > trials.now]):
+        return ""
+    first, last = (moment(datetime.fromtimestamp(each, UTC)) for each in (min(ends), max(ends)))
+    when = f"at {last}" if first == last else f"between {first} and {last}"
+    return f"Pods in its way are within their queue's minRunTime, which ends {when}"
+
+
 def _end(draft: Draft, tasks: list[Task]) -> None:
     for task in tasks:
         draft.change(Pod, task.uid, phase="Succeeded")
@@ -68,6 +87,11 @@ def _safeguards(trials: Trials, victims: list[Task]) -> Iterator[Change]:
                 draft.put(replace(named, may_preempt=True))
 
         yield switch("Its preemptionPolicy is Never", allow)
+    asked = {name for pod in trials.pods for name in pod.requests}
+    for row in spent_for(model, app, asked):
+        yield switch(f"The budget of {row.key} is spent", partial(change_settings, path=row.key, budget=None))
+    if young := _young(trials, victims):
+        yield switch(young, partial(change_settings, path=None, min_run_time_s=0))
     yield from _budgets(trials, victims)
     if opted_out := [
         task for task in victims if False in (task.member.preemptable, task.app.group and task.app.group.preemptable)

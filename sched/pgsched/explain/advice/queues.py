@@ -1,11 +1,16 @@
 """Changes to queues and their limits."""
 
+from math import ceil
+
 from msgspec.structs import replace
 
-from pgsched.explain.advice.changes import Change, switch
+from pgsched.engine.limits.budgets import Meter
+from pgsched.explain.advice.changes import Change, change_settings, switch
 from pgsched.explain.advice.trial import Draft, Trials
 from pgsched.explain.limits import APPS, origins
 from pgsched.explain.words import count, listed
+from pgsched.model.budgets import Spending, budgets_of, unit_of, written_use
+from pgsched.model.config import ACTIVE, Config
 from pgsched.model.groups import QueueObject
 from pgsched.model.queue_specs import QueueSpec
 from pgsched.model.resources import written
@@ -35,6 +40,24 @@ def raise_limit(trials: Trials, wait: Wait) -> Change | None:
 
     most = 64 * (len(trials.pods) + trials.rivals + 1)
     return Change((wait.code, wait.subject, wait.detail, resource), apply, words, most) if found else None
+
+
+def raise_budget(trials: Trials, wait: Wait) -> Change | None:
+    """Any more than is used would start it, so it names enough for its declared run times, or else for an hour."""
+    row = trials.model.all(Spending).get(wait.subject)
+    if wait.code is not Code.BUDGET_SPENT or row is None:
+        return None
+    resource, tasks = wait.shortages[0].resource, [trials.model.tasks[pod.key] for pod in trials.pods]
+    needed = sum(task.shape.requests.get(resource, 0) * (task.run_time_s or 3600) for task in tasks)
+    used = trials.model.index(Meter).used(row, trials.now).get(resource, 0)
+    hour = 3600 * unit_of(resource)[0]
+    to = hour * ceil((used + (needed or 3600 * wait.shortages[0].asked)) / hour)
+
+    def apply(draft: Draft) -> None:
+        budget = budgets_of(draft.get(Config, ACTIVE))[row.key]
+        change_settings(draft, row.key, budget=replace(budget, resources=budget.resources | {resource: to}))
+
+    return switch(f"raise the budget of {row.key} for {resource} to {written_use(resource, to)}", apply)
 
 
 def provide_queue(trials: Trials, wait: Wait) -> Change | None:

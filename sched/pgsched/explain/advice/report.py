@@ -19,7 +19,7 @@ _PATIENCE_S = 300
 """The engine's own timers are followed for this long, such as a delay before preemption."""
 _PART_FOR_ONE_WAY = 0.5
 """Of the steps that are left, so that a costly search leaves some to the others."""
-TRIED = LACK_OF_ROOM | CONFIGURED_MAXIMUMS | {Code.QUEUE_MISSING, Code.QUEUE_CLOSED}
+TRIED = LACK_OF_ROOM | CONFIGURED_MAXIMUMS | {Code.BUDGET_SPENT, Code.QUEUE_MISSING, Code.QUEUE_CLOSED}
 
 
 def advise(records: Iterable[Record], app_key: str, pod_uid: str, now: float, steps: float) -> list[Section]:
@@ -43,8 +43,11 @@ def advise(records: Iterable[Record], app_key: str, pod_uid: str, now: float, st
     with within_its_part():
         if (later := trials.run(Draft(trials.model), _PATIENCE_S)).starts:
             helpful[f"Wait: it starts within {span(later.after_s)}{_evicting(later)}."] = None
+            causes += preemption.spared_for_now(trials, later.victims)
         else:
             causes += filter(None, preemption.why_not(trials, search))
+    if present.wait.code is Code.BUDGET_SPENT and not helpful:
+        helpful[f"Wait until the budget renews, on {present.wait.detail}."] = None
     for strategy in _strategies(trials, present, helpful):
         with within_its_part():
             if remedy := search.follow(strategy):
@@ -66,7 +69,8 @@ def _strategies(trials: Trials, present: Outcome, found: Sized) -> Iterator[Stra
         def strategy(wait: Wait) -> Change | None:
             if wait.code in LACK_OF_ROOM:
                 return for_room(wait)
-            return queues.raise_limit(trials, wait) or queues.provide_queue(trials, wait)
+            remedies = queues.raise_limit, queues.raise_budget, queues.provide_queue
+            return next(filter(None, (remedy(trials, wait) for remedy in remedies)), None)
 
         return strategy
 

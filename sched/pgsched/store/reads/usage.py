@@ -3,27 +3,44 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 
-from sqlalchemy import Double, Integer, cast, column, func, literal, select, true, union_all, values
+from sqlalchemy import (
+    Double,
+    Integer,
+    Numeric,
+    Text,
+    case,
+    cast,
+    column,
+    func,
+    literal,
+    select,
+    true,
+    union_all,
+    values,
+)
 
 from pgsched.model.resources import CPU
 from pgsched.model.waits import NO_PLACEHOLDER, Code
 from pgsched.store import tables, views
 from pgsched.store.connection import Connection
 from pgsched.store.reads import Query, rows, scalar
-from pgsched.store.reads.expressions import Expression, fenced
+from pgsched.store.reads.expressions import Expression, entries, fenced
 
 HOUR = timedelta(hours=1)
 GROUPS = {"queue": "queue", "namespace": "namespace", "user": "user_name"}
+LABEL = "label:"
+"""Begins a group that is a key of the pods' labels."""
 _ONE: Expression = cast(literal(1), Double)
 
+Totals = dict[tuple[str, ...], dict[str, Decimal]]
+"""By group: resource-seconds."""
 Series = dict[str, list[float]]
 """By queue: the mean level in each step."""
 
 
-def totals(
-    connection: Connection, since: datetime, until: datetime, by: Sequence[str], namespace: str = ""
-) -> dict[tuple[str, ...], dict[str, float]]:
+def totals(connection: Connection, since: datetime, until: datetime, by: Sequence[str], namespace: str = "") -> Totals:
     """Resource-seconds by group. Exact, except that an hour whose placements have expired counts whole."""
     hourly, (mark, first) = tables.usage.c, _bounds(connection, since)
     since = max(since, first)
@@ -40,10 +57,42 @@ def totals(
     parts += [select(views.usage_between(a, b)) for a, b in ((since, start), (end, until)) if a < b]
     use = union_all(*parts).subquery().c
     groups = [*(use[GROUPS[name]].collate("C") for name in by), use.resource]
-    query = select(*groups, cast(func.sum(use.resource_seconds), Double)).group_by(*groups)
-    if namespace:
-        query = query.where(use.namespace == namespace)
-    found: defaultdict[tuple[str, ...], dict[str, float]] = defaultdict(dict)
+    query = select(*groups, func.sum(use.resource_seconds)).group_by(*groups)
+    return _by_group(connection, query.where(use.namespace == namespace) if namespace else query)
+
+
+def totals_of_pods(
+    connection: Connection, since: datetime, until: datetime, by: Sequence[str], namespace: str
+) -> Totals:
+    """Of the pods that are still on record. A pod has the labels with which it was first seen."""
+    sizes, arrival = views.sizes.c, tables.arrival_history.c
+    begun = select(views.sizes).where(sizes.started_at < until, *([sizes.namespace == namespace] if namespace else []))
+    spans = union_all(begun.where(sizes.ended_at.is_(None)), begun.where(sizes.ended_at > since)).subquery()
+    labels = {
+        name: func.min(arrival.rest["labels"].op("->>")(cast(name.removeprefix(LABEL), Text))).label(f"label_{at}")
+        for at, name in enumerate(by)
+        if name.startswith(LABEL)
+    }
+    pods = select(arrival.pod_uid, *labels.values()).group_by(arrival.pod_uid).subquery()
+    span = spans.c
+    groups = [pods.c[labels[name].name] if name in labels else span[GROUPS[name]] for name in by]
+    ran = func.extract("epoch", func.least(span.ended_at, until) - func.greatest(span.started_at, since))
+    alike = (
+        select(*groups, span.requests, func.sum(ran).label("seconds"))
+        .join_from(spans, pods, pods.c.pod_uid == span.pod_uid, isouter=True)
+        .where(ran > 0)
+        .group_by(*groups, span.requests)
+        .subquery()
+    )
+    request, keys = entries(alike.c.requests), list(alike.c)[: len(by)]
+    amount = cast(request.c.value, Numeric) * case((request.c.key == CPU, Decimal("0.001")), else_=1)
+    each = select(*(func.coalesce(key, "").label(key.name) for key in keys), request.c.key, amount * alike.c.seconds)
+    *names, seconds = each.join_from(alike, request, true()).subquery().c
+    return _by_group(connection, select(*names, func.round(func.sum(seconds), 6)).group_by(*names))
+
+
+def _by_group(connection: Connection, query: Query) -> Totals:
+    found: defaultdict[tuple[str, ...], dict[str, Decimal]] = defaultdict(dict)
     for *group, resource, seconds in rows(connection, query):
         found[tuple(group)][resource] = seconds
     return dict(found)
@@ -52,6 +101,12 @@ def totals(
 def recorded_since(connection: Connection, since: datetime) -> datetime:
     """That moment or, if the record begins later, its beginning."""
     return max(since, _bounds(connection, since)[1])
+
+
+def divisible_at(connection: Connection, moment: datetime) -> datetime:
+    """That moment or, if its hour's placements have expired, the hour's beginning."""
+    is_whole = moment < _bounds(connection, moment)[0] and _has_expired(connection, moment)
+    return _hour_of(moment) if is_whole else moment
 
 
 def _bounds(connection: Connection, default: datetime) -> tuple[datetime, datetime]:
