@@ -33,6 +33,7 @@ def test_a_budget_counts_earlier_use_and_agrees_with_usage(cluster, scheduler, s
     eventually(lambda: sql("SELECT count(released_at) FROM audit.placements"), equals=[(1,)])
     configure(BUDGET % "20s")
     eventually(budget_used)
+    [(spent_by,)] = sql("SELECT now()")
     cluster.delete("Pod", "ending", grace_s=0)
     cluster.create(k.pod("late", 1))
     eventually(lambda: sql("SELECT reason FROM audit.waits WHERE pod = 'late'"), equals=[("budget_spent",)])
@@ -47,8 +48,7 @@ def test_a_budget_counts_earlier_use_and_agrees_with_usage(cluster, scheduler, s
     metrics = leader.http_get("/metrics").data.decode()
     assert 'pgsched_queue_budget_seconds{queue="root.team",resource="cpu"} 20.0' in metrics
 
-    replayed = ask("simulate", "--since", "1h")
-    print(why, ask("queues"), replayed)
+    assert "The budget of queue root.team is spent" in ask("simulate", "--since", spent_by.isoformat())
 
     configure(BUDGET % "1h")
     eventually(lambda: cluster.get("Pod", "late")["spec"].get("nodeName"))

@@ -1,9 +1,11 @@
 import io
+from dataclasses import replace
 
 import msgspec
 import pytest
 
 from engine.world import START, World, gang, node, pod
+from pgsched.model.queue_specs import Budget, QueueSettings
 from pgsched.model.workload import PodSet
 from pgsched.simulator import BadInput, scenarios
 from pgsched.simulator.comparison import compare
@@ -43,6 +45,16 @@ def test_a_note_says_why_pods_never_started():
 def test_an_evicted_pod_starts_again_after_its_grace_period():
     [result] = run(workload_of(["0,1000,1,4,a,0", "100,50,1,4,a,9"])).results
     assert (result.evictions, result.lost_s, result.waits.longest, result.length_s) == (1, 100, 30, 1180)
+
+
+def test_a_budget_holds_jobs_until_it_renews_and_counts_what_came_before_it():
+    workload = workload_of(["0,1800,1,4,a,", "2000,10,1,1,a,"])
+    queues = (QueueSettings("root.a", ("a",), budget=Budget("day", {GPU: 7200})),)
+    budgeted = workload.reconfigured(lambda config: msgspec.structs.replace(config, queue_settings=queues))
+    set_later = replace(workload, later_configs=[(workload.start + 1900, budgeted.config)])
+    results = run(workload, budgeted=budgeted, set_later=set_later).results
+    until_midnight = 86400 - workload.start % 86400 - 2000
+    assert [each.waits.longest for each in results] == [0, until_midnight, until_midnight]
 
 
 def test_variants_stand_side_by_side():
