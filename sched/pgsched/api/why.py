@@ -6,7 +6,7 @@ import msgspec
 
 from pgsched.api.call import Call, Context
 from pgsched.explain import lookup
-from pgsched.explain.advice.adviser import Adviser
+from pgsched.explain.advice.adviser import SERVER_PODS, Adviser
 from pgsched.explain.explanation import Explanation, Kind
 
 
@@ -26,4 +26,4 @@ class Why(Call[Explanation], frozen=True):
                 raise lookup.Unknown(f"{len(spaces)} namespaces have had a {name}", (f"{s}/{name}" for s in spaces[:5]))
             [namespace] = spaces
         found = lookup.find(connection, namespace, name, self.kind, self.uid)
-        return lookup.explain(connection, found, context.now, Adviser(self.steps))
+        return lookup.explain(connection, found, context.now, Adviser(self.steps, SERVER_PODS if context.in_server else None))

@@ -1,1 +1,3 @@
 """The command line."""
+
+KUBECTL_PLUGIN = "kubectl pgsched"

@@ -90,15 +90,23 @@ def writing(url: str | None) -> Iterator[tuple["Connection", datetime]]:
         yield connection, one(connection, "SELECT now()")
 
 
+def has_embedded() -> bool:
+    return not in_a_pod() and (_folder() / "data").exists()
+
+
+def _folder() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "pgsched"
+
+
 def _embedded(create: bool) -> contextlib.AbstractContextManager[str]:
     if in_a_pod():
         fail("inside a pod, an embedded database would vanish with it: set PGSCHED_DATABASE_URL or --database-url")
     from pgsched.sandbox import postgres
 
-    folder = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "pgsched"
+    folder = _folder()
     # A second scheduler could not stand in for the first, whose server would go with it.
     if not create and (running := postgres.running_url(folder)):
         return contextlib.nullcontext(running)
-    if not (create or (folder / "data").exists()):
+    if not (create or has_embedded()):
         fail(f"there is no embedded database in {folder}: give --database-url, or set PGSCHED_DATABASE_URL")
     return postgres.embedded(folder)

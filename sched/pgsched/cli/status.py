@@ -4,22 +4,19 @@ from collections.abc import Mapping
 
 import typer
 
-from pgsched.cli.database import DatabaseUrl, connected
+from pgsched.cli.source import Source, with_source
 from pgsched.cli.messages import printable
 from pgsched.cli.output import Format, Output, document, records
 from pgsched.explain.words import moment
 
 
-def status(
-    database_url: DatabaseUrl = None,
-    output: Output = Format.TEXT,
-) -> None:
-    """Show the leader, its standbys and the work in hand, from the database alone."""
+@with_source
+def status(output: Output = Format.TEXT, *, source: Source) -> None:
+    """Show the leader, its standbys and the work in hand."""
     from pgsched.explain.scheduler import holds
-    from pgsched.store.queries import read_status
+    from pgsched.api.status import Status
 
-    with connected(database_url) as connection:
-        found = read_status(connection)
+    found = source.ask(Status())
     if output in (Format.JSON, Format.YAML):
         document(found, output)
         return

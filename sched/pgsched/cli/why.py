@@ -42,7 +42,7 @@ def why(
     *,
     source: Source,
 ) -> None:
-    """Say why a pod or an app waits, runs where it does, or ended. It needs only the database."""
+    """Say why a pod or an app waits, runs where it does, or ended."""
     from pgsched.api.why import Why
 
     if pod and app:

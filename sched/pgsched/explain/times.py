@@ -3,6 +3,8 @@
 import re
 from datetime import date, datetime, time, timedelta
 
+from pgsched.explain.zones import local
+
 FORMS = (
     "write how long ago (90s, 30m, 1h30m, 7d, 2w), a date (2026-01-31), a date and time (2026-01-31 14:30, or "
     "2026-01-31T14:30:00Z), a weekday (tuesday), today, yesterday or now"
@@ -28,7 +30,7 @@ def parse(text: str, now: datetime) -> datetime:
         else:
             found = datetime.fromisoformat(typed.upper().replace(" UTC", "Z"))
         if 1970 <= found.year < 9000:
-            return found.astimezone()
+            return local(found)
     except (ValueError, OverflowError):
         pass
     raise ValueError(f"{typed[:40]!r} is not a time: {FORMS}")
@@ -39,7 +41,7 @@ def parse_end(text: str, now: datetime) -> datetime:
     start, day = parse(text, now), _day(_word(text), now)
     if day is None:
         return start
-    end = datetime.combine(day + timedelta(1), time()).astimezone()
+    end = local(datetime.combine(day + timedelta(1), time()))
     return now if start <= now < end else end
 
 
@@ -80,7 +82,7 @@ def _word(text: str) -> str:
 
 
 def _day(word: str, now: datetime) -> date | None:
-    today = now.astimezone().date()
+    today = local(now).date()
     days_ago = {"today": 0, "yesterday": 1} | {
         name: (today.weekday() - day - 1) % 7 + 1 for day, name in enumerate(_WEEKDAYS)
     }

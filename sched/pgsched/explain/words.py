@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 
+from pgsched.explain.zones import local
 from pgsched.model.resources import CPU, MEMORY, PODS, is_bytes, is_extended, written
 
 _UNITS_S = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 
 
 def moment(at: datetime) -> str:
-    return f"{at.astimezone():%Y-%m-%d %H:%M:%S %Z}"
+    return f"{local(at):%Y-%m-%d %H:%M:%S %Z}"
 
 
 def span(seconds: float) -> str:

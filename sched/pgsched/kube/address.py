@@ -1,6 +1,7 @@
 """The URL of an API server or of a proxy."""
 
 import base64
+import ipaddress
 from dataclasses import dataclass, field
 from typing import Self
 from urllib.parse import unquote_to_bytes, urlsplit
@@ -35,6 +36,13 @@ class Address:
         return cls(
             is_secure, host, port or (443 if is_secure else 80), authority, parts.path.rstrip("/"), authorization
         )
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
 
     @property
     def url(self) -> str:

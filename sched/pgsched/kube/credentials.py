@@ -21,15 +21,17 @@ from pgsched.kube.errors import KubeError
 
 _RENEW_AHEAD_S = 120
 _SECOND_TRY_AFTER_S = 1
+_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
 class Credentials:
-    def __init__(self, kubeconfig: Path | None) -> None:
+    def __init__(self, kubeconfig: Path | None, context: str = "") -> None:
         """Without a file: $KUBECONFIG, else the pod's service account, else ~/.kube/config. Raises KubeError."""
-        files = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
-        in_pod = not files and "KUBERNETES_SERVICE_HOST" in os.environ
-        files = files or "~/.kube/config"
-        if not in_pod and not any(os.path.exists(os.path.expanduser(each)) for each in files.split(os.pathsep)):
+        files = _files(kubeconfig)
+        in_pod = not files
+        if in_pod and context:
+            raise KubeError("a pod's service account has no contexts: give --kubeconfig too")
+        if not has_kubeconfig(kubeconfig):
             raise KubeError(f"there is no kubeconfig at {files}: name one with --kubeconfig, or try `pgsched sandbox`")
         self._settings = settings = client.Configuration(host="")
         self._issued = exec_plugin.ExecCredential()
@@ -37,8 +39,9 @@ class Credentials:
         try:
             if in_pod:
                 config.load_incluster_config(settings)  # type: ignore[no-untyped-call]
+                self.namespace = _POD_NAMESPACE.read_text().strip() if _POD_NAMESPACE.exists() else "default"
             else:
-                self._load_kubeconfig(files)
+                self._load_kubeconfig(files, context)
             if not (server := Address.parse(settings.host)):
                 raise ValueError(f"its cluster's `server` is not a URL such as {FORM}")
             self.server = server
@@ -64,12 +67,15 @@ class Credentials:
         """Take up a rotated service account token."""
         self.authorization = self._authorization()
 
-    def _load_kubeconfig(self, files: str) -> None:
+    def _load_kubeconfig(self, files: str, context_name: str) -> None:
         """The library would copy embedded keys to temporary files, so they are taken out before it looks."""
         library: Any = kube_config
         merged = library.KubeConfigMerger(files).config
-        loader = library.KubeConfigLoader(merged, config_base_path=None)
+        if context_name and not merged["contexts"].get_with_name(context_name, safe=True):
+            raise KubeError(f"the kubeconfig {files} has no context {context_name}")
+        loader = library.KubeConfigLoader(merged, active_context=context_name or None, config_base_path=None)
         context = loader.current_context["context"]
+        self.namespace = str(context.get("namespace") or "default")
         cluster = merged["clusters"].get_with_name(context["cluster"])["cluster"].value
         entry = merged["users"].get_with_name(context.get("user"), safe=True)
         user = entry["user"].value if entry else {}
@@ -104,6 +110,18 @@ class Credentials:
             with _pipe(certificate) as certificate_path, _pipe(key) as key_path:
                 context.load_cert_chain(certificate_path, key_path)
         return context
+
+
+def has_kubeconfig(kubeconfig: Path | None = None) -> bool:
+    """Or a pod's service account, in its place."""
+    files = _files(kubeconfig)
+    return not files or any(os.path.exists(os.path.expanduser(each)) for each in files.split(os.pathsep))
+
+
+def _files(kubeconfig: Path | None) -> str:
+    """Empty for a pod's service account."""
+    usual = "" if "KUBERNETES_SERVICE_HOST" in os.environ else "~/.kube/config"
+    return str(kubeconfig or os.environ.get("KUBECONFIG") or usual)
 
 
 def first_credentials(kubeconfig: Path | None) -> Credentials:

@@ -61,27 +61,28 @@ def _leader(connection: Connection) -> Leader | None:
 
 
 def read_status(connection: Connection) -> Status:
+    """Call it in a snapshot."""
+
     def tally(column: Column[Any]) -> dict[str, int]:
         return dict(rows(connection, select(column, func.count()).group_by(column).order_by(func.count().desc())))
 
-    with feed.snapshot(connection):
-        leader = _leader(connection)
-        stored = {row.key: row for chunk in records.read(connection, kinds=[Config]) for row in chunk}
-        config = stored.get(ACTIVE, DEFAULT_CONFIG)
-        assert isinstance(config, Config)
-        return Status(
-            leader=leader,
-            standbys=leaders.replicas(connection) - bool(leader and leader.active),
-            schema=schema.HEAD,
-            config_version=config.version,
-            config_errors=[f"{name}: {source.error}" for name, source in config.sources.items() if source.error],
-            config_sources={name: source.origin for name, source in config.sources.items() if source.origin},
-            held=leaders.holds(connection),
-            nodes=scalar(connection, select(func.count()).select_from(tables.nodes)),
-            apps=apps_by_status(connection),
-            pods=tally(tables.tasks.c.state),
-            effects=tally(tables.outbox.c.kind),
-        )
+    leader = _leader(connection)
+    stored = {row.key: row for chunk in records.read(connection, kinds=[Config]) for row in chunk}
+    config = stored.get(ACTIVE, DEFAULT_CONFIG)
+    assert isinstance(config, Config)
+    return Status(
+        leader=leader,
+        standbys=leaders.replicas(connection) - bool(leader and leader.active),
+        schema=schema.HEAD,
+        config_version=config.version,
+        config_errors=[f"{name}: {source.error}" for name, source in config.sources.items() if source.error],
+        config_sources={name: source.origin for name, source in config.sources.items() if source.origin},
+        held=leaders.holds(connection),
+        nodes=scalar(connection, select(func.count()).select_from(tables.nodes)),
+        apps=apps_by_status(connection),
+        pods=tally(tables.tasks.c.state),
+        effects=tally(tables.outbox.c.kind),
+    )
 
 
 def request_kill(connection: Connection, key: str, by: str) -> bool:

@@ -66,6 +66,12 @@ def token_of(request: Request) -> str:
     return token.strip() if scheme.lower() == "bearer" else request.cookies.get(cookies.name(request), "")
 
 
+def shows_own_token(request: Request) -> bool:
+    """In the header. A browser sends a cookie unasked, and sends a ticket to every port of localhost."""
+    in_header = request.headers.get("authorization", "").partition(" ")[0].lower() == "bearer"
+    return in_header and not token_of(request).startswith(_TICKET)
+
+
 class Doorkeeper:
     """Remembers verdicts briefly, and paces reviews, so that strangers cannot load the API server through it."""
 

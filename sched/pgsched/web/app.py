@@ -7,7 +7,8 @@ from starlette.types import ASGIApp
 
 from pgsched.web import login, pages, probes, problems, render, yunikorn
 from pgsched.web.access import Doorkeeper
-from pgsched.web.gate import Reader, Unavailable
+from pgsched.web.calls import Calls
+from pgsched.web.gate import Reader, Unavailable, Writer
 from pgsched.web.guard import Guard
 from pgsched.web.metrics import Metrics
 from pgsched.web.server import Site
@@ -32,12 +33,13 @@ def main_app(site: Site) -> ASGIApp:
     app.state.vitals = site.vitals
     doorkeeper = Doorkeeper(site.client) if site.needs_token else None
     reader = Reader(site.database_url, lanes=2, share=0.1)
+    calls = Calls(site.client, reader, Writer(site.database_url, lanes=1, share=0.05))
     public = [
         *render.asset_routes(),
         yunikorn.health_route(site.vitals),
         *(login.routes(doorkeeper) if doorkeeper else ()),
     ]
-    app.router.routes += [*public, *pages.routes(reader), *yunikorn.routes(reader)]
+    app.router.routes += [*public, calls.route, *pages.routes(reader), *yunikorn.routes(reader)]
     for kind in (*problems.KINDS, Exception):
         app.add_exception_handler(kind, _on_problem)
     open_paths = {"/healthz", "/readyz", "/metrics", "/ws/v1/metrics", "/ws/v1/validate-conf"}

@@ -7,6 +7,8 @@ from pgsched.explain.explanation import Explanation, Section
 from pgsched.explain.words import span
 from pgsched.store.connection import Connection
 
+SERVER_PODS = 3000
+"""The most that advice may load into the scheduler's own interpreter."""
 _MOST_KEPT = 64
 
 
@@ -45,4 +47,4 @@ class Adviser:
 
 def for_pages() -> Adviser:
     """They share an interpreter with the scheduler, and refresh themselves."""
-    return Adviser(steps=10_000, most_pods=3000, keep_s=30)
+    return Adviser(steps=10_000, most_pods=SERVER_PODS, keep_s=30)
