@@ -89,7 +89,9 @@ def test_bad_input_gets_one_line_with_the_remedy(cluster, database_url, new_data
             "not a label selector": lambda: run("--node-selector=a in b"),
             "run `pgsched migrate`": lambda: pgsched("status", "--database-url", new_database(), check=False),
             "no embedded database": lambda: pgsched(
-                "status", env={"PGSCHED_DATABASE_URL": "", "XDG_DATA_HOME": str(tmp_path)}, check=False
+                "status",
+                env={"PGSCHED_DATABASE_URL": "", "XDG_DATA_HOME": str(tmp_path), "KUBECONFIG": str(tmp_path / "none")},
+                check=False,
             ),
         }
         with ThreadPoolExecutor(2) as pool:

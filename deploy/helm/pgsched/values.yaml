@@ -52,6 +52,15 @@ alerts:
   # Those by which your Prometheus selects its rules.
   labels: {}
 
+commands:
+  # RBAC subjects, such as {kind: Group, name: researchers}, who may reach the replicas by a port-forward, as
+  # `kubectl pgsched` does. With any, the dashboard asks for a token on loopback too.
+  portForward: []
+  # Name this release in kube-public, so that they need no --service. Only one release of a cluster can.
+  defaultService: true
+  # RBAC subjects who may give any command, beside cluster-admin. They may also list all pods.
+  administrators: []
+
 # Install the admission policy that stops a pod from naming another user.
 userIdentityPolicy: false
 # Install the PodGroup, Queue and Numatopology CRDs, on a cluster that lacks Volcano. Uninstalling keeps them.

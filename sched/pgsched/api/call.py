@@ -48,7 +48,7 @@ class Context:
     is_administrator: bool
     """Known only to calls that write. Whoever can write to the database is one."""
     in_server: bool = False
-    """The call then shares an interpreter with the scheduler, so it must bound its work, and never wait."""
+    """The call then shares an interpreter with the scheduler, so it must bound its work."""
 
 
 class Call(msgspec.Struct, Generic[T], frozen=True, forbid_unknown_fields=True):

@@ -87,7 +87,7 @@ def _submit(context: Context, request: Request) -> str:
     if leadership.led_by_shadow(connection):
         raise Refused("pgsched only watches this cluster (--shadow), so it drains nothing: use kubectl")
     number = commands.submit(connection, replace(request, by=context.viewer.name, is_admin=context.is_administrator))
-    if (result := commands.result(connection, number, 0 if context.in_server else 5)) is None:
+    if (result := commands.result(connection, number, 5)) is None:
         return f"It is recorded as command {number}, and takes effect when a scheduler takes it up."
     if result.outcome == "refused":
         raise Refused(result.detail)

@@ -26,4 +26,6 @@ class Why(Call[Explanation], frozen=True):
                 raise lookup.Unknown(f"{len(spaces)} namespaces have had a {name}", (f"{s}/{name}" for s in spaces[:5]))
             [namespace] = spaces
         found = lookup.find(connection, namespace, name, self.kind, self.uid)
-        return lookup.explain(connection, found, context.now, Adviser(self.steps, SERVER_PODS if context.in_server else None))
+        return lookup.explain(
+            connection, found, context.now, Adviser(self.steps, SERVER_PODS if context.in_server else None)
+        )

@@ -1,6 +1,6 @@
 """A call as it travels, and the checks of its arguments."""
 
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, cast
 
 import msgspec
 
@@ -35,7 +35,7 @@ def checked(kind: type[C], arguments: dict[str, Any]) -> C:
         if not _is_storable(value):
             raise Refused(f"{name[:40]}: a text is at most {LONGEST_TEXT} characters of UTF-8, without NUL")
     try:
-        return msgspec.convert(arguments, kind)
+        return cast(C, msgspec.convert(arguments, kind))
     except msgspec.ValidationError as error:
         raise Refused(f"bad arguments for {kind.__name__}: {error}") from None
 

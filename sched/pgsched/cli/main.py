@@ -66,7 +66,12 @@ def kubectl_plugin() -> None:
 def _run(program: str, words: list[str]) -> None:
     atexit.register(gc.freeze)  # Collecting what the imports made would take longer than most queries.
     # Typer's tracebacks can show variables, and those hold the database's password.
-    app = typer.Typer(callback=_options, no_args_is_help=True, pretty_exceptions_enable=False, add_completion=program != KUBECTL_PLUGIN)
+    app = typer.Typer(
+        callback=_options,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        add_completion=program != KUBECTL_PLUGIN,
+    )
     # Only the command that is named is imported.
     for name in [name for name in words[:1] if name in COMMANDS] or COMMANDS:
         module, _, attribute = COMMANDS[name].partition(":")

@@ -53,9 +53,10 @@ class Remote:
     def ask(self, server: str, service: str, name: str, arguments: dict[str, Any], timeout_s: float) -> bytes:
         """At a URL, else at a Service, else at the cluster's own choice of one."""
         request = Request("POST", wire.PATH + name, msgspec.json.encode(wire.Envelope(arguments, zones.own())))
-        if server:
-            return self._answer(self._at_url(server, request, timeout_s))
-        return self._answer(self._at_service(service, request, timeout_s))
+        response = self._at_url(server, request, timeout_s) if server else self._at_service(service, request, timeout_s)
+        if response.status != 200:
+            fail(self._complaint(response))
+        return response.body
 
     def _at_url(self, url: str, request: Request, timeout_s: float) -> Response:
         server = Address.parse(url)
@@ -84,18 +85,15 @@ class Remote:
         except KubeError as error:
             fail(error)
 
-    def _answer(self, response: Response) -> bytes:
-        if response.status == 200:
-            return response.body
+    def _complaint(self, response: Response) -> str:
         if 300 <= response.status < 400:
-            fail("the server answered with a redirect, which your token does not follow: give its final URL")
-        try:
-            message = msgspec.json.decode(response.body, type=_Problem).message
-        except (msgspec.DecodeError, UnicodeError):
-            fail(f"the server answered {response.status}, and does not seem to be pgsched 0.3 or later")
+            return "the server answered with a redirect, which your token does not follow: give its final URL"
         if response.status == 401 and not self._token:
-            fail(_NO_TOKEN if self.has_kubeconfig else "the server needs a token: give --kubeconfig or --token-file")
-        fail(message)
+            return _NO_TOKEN if self.has_kubeconfig else "the server needs a token: give --kubeconfig or --token-file"
+        try:
+            return msgspec.json.decode(response.body, type=_Problem).message
+        except (msgspec.DecodeError, UnicodeError):
+            return f"the server answered {response.status}, and does not seem to be pgsched 0.3 or later"
 
     @property
     def _headers(self) -> dict[str, str]:

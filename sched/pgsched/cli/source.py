@@ -26,7 +26,9 @@ def _option(metavar: str, help: str, envvar: str | None = None) -> Any:
 
 _OPTIONS = {
     "database_url": _option(
-        "URL", "postgresql://USER:PASSWORD@HOST/DATABASE, or file:PATH to read that from a file.", "PGSCHED_DATABASE_URL"
+        "URL",
+        "postgresql://USER:PASSWORD@HOST/DATABASE, or file:PATH to read that from a file.",
+        "PGSCHED_DATABASE_URL",
     ),
     "server": _option("URL", "pgsched's own https://HOST:PORT. It is shown your token.", "PGSCHED_SERVER"),
     "server_ca": _option("FILE", "The authority of that server's certificate.", "PGSCHED_SERVER_CA"),

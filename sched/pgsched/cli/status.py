@@ -4,17 +4,17 @@ from collections.abc import Mapping
 
 import typer
 
-from pgsched.cli.source import Source, with_source
 from pgsched.cli.messages import printable
 from pgsched.cli.output import Format, Output, document, records
+from pgsched.cli.source import Source, with_source
 from pgsched.explain.words import moment
 
 
 @with_source
 def status(output: Output = Format.TEXT, *, source: Source) -> None:
     """Show the leader, its standbys and the work in hand."""
-    from pgsched.explain.scheduler import holds
     from pgsched.api.status import Status
+    from pgsched.explain.scheduler import holds
 
     found = source.ask(Status())
     if output in (Format.JSON, Format.YAML):

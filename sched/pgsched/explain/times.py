@@ -52,12 +52,12 @@ def parse_future(text: str, now: datetime) -> datetime:
         if typed.lower() == "now":
             return now
         if re.fullmatch("[0-9]{1,2}:[0-9]{2}", typed):
-            today = datetime.combine(now.astimezone().date(), time.fromisoformat(typed.zfill(5)))
-            return (today if today.astimezone() > now else today + timedelta(1)).astimezone()
+            today = datetime.combine(local(now).date(), time.fromisoformat(typed.zfill(5)))
+            return local(today if local(today) > now else today + timedelta(1))
         if not re.match("[0-9]{4}-", typed):
             return now + timedelta(seconds=parse_duration(typed))
         if 1970 <= (found := datetime.fromisoformat(typed.upper().replace(" UTC", "Z"))).year < 8000:
-            return found.astimezone()
+            return local(found)
     except ValueError:
         pass
     raise ValueError(

@@ -8,7 +8,7 @@ from sqlalchemy import Column, func, select
 
 from pgsched.model.config import ACTIVE, DEFAULT_CONFIG, Config
 from pgsched.model.requests import Request
-from pgsched.store import commands, feed, records, schema, tables
+from pgsched.store import commands, records, schema, tables
 from pgsched.store.connection import Connection
 from pgsched.store.reads import leaders, rows, scalar
 from pgsched.store.reads.apps import tally as apps_by_status

@@ -33,7 +33,7 @@ def main_app(site: Site) -> ASGIApp:
     app.state.vitals = site.vitals
     doorkeeper = Doorkeeper(site.client) if site.needs_token else None
     reader = Reader(site.database_url, lanes=2, share=0.1)
-    calls = Calls(site.client, reader, Writer(site.database_url, lanes=1, share=0.05))
+    calls = Calls(site.client, reader, Writer(site.database_url, lanes=4, share=0.05))
     public = [
         *render.asset_routes(),
         yunikorn.health_route(site.vitals),

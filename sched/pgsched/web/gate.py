@@ -12,7 +12,7 @@ import structlog
 from psycopg.abc import PQGen
 from psycopg.errors import ConnectionTimeout
 
-from pgsched.store.connection import Connection, connect, describe
+from pgsched.store.connection import Connection, connect, describe, one
 from pgsched.store.reads import reading
 
 T = TypeVar("T")
@@ -125,12 +125,15 @@ class Reader:
     def _read(self, work: Callable[[Connection, datetime], T]) -> T:
         connection = self._take()
         try:
-            with reading(connection, QUERY_TIMEOUT_S) as now:
-                connection.execute(f"SET LOCAL lock_timeout = '{_LOCK_TIMEOUT_S}s'")
-                return work(connection, now)
+            return self._perform(work, connection)
         finally:
             if not connection.closed:
                 self._idle.append(connection)
+
+    def _perform(self, work: Callable[[Connection, datetime], T], connection: Connection) -> T:
+        with reading(connection, QUERY_TIMEOUT_S) as now:
+            connection.execute(f"SET LOCAL lock_timeout = '{_LOCK_TIMEOUT_S}s'")
+            return work(connection, now)
 
     def _take(self) -> Connection:
         while True:
@@ -145,3 +148,18 @@ class Reader:
                 raise
             except psycopg.OperationalError:
                 connection.close()
+
+
+class Writer(Reader):
+    """For commands, which get a gate of their own so that readers cannot crowd them out.
+
+    One may keep its lane for a few idle seconds, while it waits for the leader's answer.
+    """
+
+    async def write(self, work: Callable[[Connection, datetime], T]) -> T:
+        """`work` is given an autocommit connection and the database's time. Raises Unavailable."""
+        return await self.read(work)
+
+    def _perform(self, work: Callable[[Connection, datetime], T], connection: Connection) -> T:
+        connection.execute(f"SET statement_timeout = '{QUERY_TIMEOUT_S}s'; SET lock_timeout = '{_LOCK_TIMEOUT_S}s'")
+        return work(connection, one(connection, "SELECT now()"))

@@ -62,6 +62,8 @@ spec:
             {{- end }}
             {{- if .Values.dashboard.expose }}
             - --listen=:9080
+            {{- end }}
+            {{- if or .Values.dashboard.expose .Values.commands.portForward }}
             - --auth=token
             {{- end }}
             {{- if .Values.dashboard.tlsSecret }}

@@ -57,7 +57,7 @@ rules:
   - {apiGroups: [""], resources: [pods/finalizers], verbs: [update]}
   {{- end }}
   {{- end }}
-  {{- if .Values.dashboard.expose }}
+  {{- if or .Values.dashboard.expose .Values.commands.portForward }}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   # They say in which namespaces a tenant's access is worth a review.

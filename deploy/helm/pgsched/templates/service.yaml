@@ -7,7 +7,7 @@ metadata:
 spec:
   selector: {{- include "pgsched.selector" . | nindent 4 }}
   ports:
-    {{- if .Values.dashboard.expose }}
-    - {name: dashboard, port: 9080, targetPort: dashboard}
+    {{- if or .Values.dashboard.expose .Values.commands.portForward }}
+    - {name: dashboard, port: 9080, targetPort: dashboard, appProtocol: {{ if .Values.dashboard.tlsSecret }}https{{ else }}http{{ end }}}
     {{- end }}
     - {name: metrics, port: 9081, targetPort: metrics}

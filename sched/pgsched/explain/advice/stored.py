@@ -15,7 +15,8 @@ def sections(connection: Connection, told: Explanation, now: float, steps: int, 
         return []  # Another scheduler decides, by rules of its own.
     if most_pods and dump.has_more_pods(connection, most_pods):
         command = f"pgsched why --{told.kind} {told.namespace}/{told.name}"
-        return [Section(HELP, [f"The cluster is too large to try changes here. With a database URL, `{command}` does."])]
+        line = f"The cluster is too large to try changes here. With a database URL, the command `{command}` does."
+        return [Section(HELP, [line])]
     installed, app_key = registry().plugins, f"{told.namespace}/{told.app}"  # It loads the integrations' kinds too.
     state = [record for chunk in records.read(connection) for record in chunk]
     listed = {plugin.name for each in state if isinstance(each, Config) for tier in each.tiers for plugin in tier}
