@@ -3,6 +3,8 @@
 import json
 import re
 import subprocess
+from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -38,6 +40,7 @@ ALIKE = [
     ["usage", "--since", "2026-01-01", "--until", "2026-01-02", "--by", "user"],
     ["usage", "--by", "colour"],
     ["status"],
+    ["dump"],
     ["kill", "lab/nothing"],
     ["drain"],
 ]
@@ -88,11 +91,16 @@ def test_commands_through_the_server(cluster, control_plane, scheduler, database
         return pgsched(*words, PGSCHED_SERVER=url, PGSCHED_SERVER_CA=certificate, KUBECONFIG=configs[who], **env)
 
     def ageless(done):
-        return [re.sub(r"\b(\d+m)?\d+m?s\b|\"at\": [\d.]+, \"revision\": \d+", "", str(part)) for part in done]
+        passing = r"\b(\d+m)?\d+m?s\b|\"at\": [\d.]+, \"revision\": \d+"
+        return [done.status, done.err, *re.sub(passing, "", done.out).splitlines()]
 
-    for words in (*ALIKE, ["dump"]):
+    def differences(words):
         local = pgsched(*words, PGSCHED_DATABASE_URL=database_url, TZ="Asia/Kolkata")
-        assert ageless(ask("boss", *words, TZ="Asia/Kolkata")) == ageless(local), words
+        pairs = zip_longest(ageless(local), ageless(ask("boss", *words, TZ="Asia/Kolkata")))
+        return [(ours, theirs) for ours, theirs in pairs if ours != theirs]
+
+    for words in ALIKE:  # The scheduler may write between the two.
+        eventually(partial(differences, words), f"{words} prints the same", equals=[])
     typing = {"COMP_WORDS": "pgsched why lab/b", "COMP_CWORD": 2, "_PGSCHED_COMPLETE": "complete_bash"}
     assert ask("boss", **typing).out.split() == ["lab/big"]
 
@@ -173,7 +181,7 @@ def check_port_forward(cluster, configs, kubelet_port, ports, plain_port):
     serve("plain", REPLICA, 9081, "http")
     serve("database", "postgres-0", 5432, "http")
     assert ask("editor", "-n", "lab", "kill", "pod:small-1").status == 0
-    assert "lab/big" in json.dumps(json.loads(ask("boss", "dump").out))
+    assert "big" in {pod["name"] for pod in json.loads(ask("boss", "dump").out)["records"]["Pod"]}
     assert "connection refused in the pod" in ask("boss", "status", "--service=pgsched/plain").err
     ports[REPLICA, 9081] = plain_port
     assert "Leader:" in ask("boss", "status", "--service=pgsched/plain").out
