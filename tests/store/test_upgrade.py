@@ -187,3 +187,15 @@ def test_a_list_rewrites_rows_whose_objects_have_not_changed(cluster, scheduler,
 
 def actions(connection):
     return {(type(each), each.target.name) for each in outbox.read(connection) if isinstance(each, Bind | Destructive)}
+
+
+@pytest.mark.parametrize("version", ["0003"])
+def test_kills_that_were_waiting_become_requests(released, database_url, sql):
+    for table, app in (("requests", "a/b"), ("objects", "job:c")):
+        body = json.dumps({"key": f"team/{app}", "app_uid": table, "by": "ann"})
+        sql(f"INSERT INTO sched.{table} (kind, key, body) VALUES ('Kill', %s, %s)", [f"team/{app}", body])
+    schema.migrate(database_url)
+    assert set(sql("SELECT command, namespace, target, target_uid, requested_by, outcome FROM audit.commands")) == {
+        ("kill", "team", "a/b", "requests", "ann", "pending"),
+        ("kill", "team", "job:c", "objects", "ann", "pending"),
+    }

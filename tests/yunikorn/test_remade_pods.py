@@ -57,7 +57,7 @@ def test_a_hard_gang_that_is_first_seen_past_its_deadline_still_starts():
     assert "p" in site.placements()
 
 
-def test_a_kill_deletes_each_pod_once_and_their_replacements_wait_for_it_to_end():
+def test_a_kill_deletes_each_pod_once_and_their_replacements_wait_until_they_are_released():
     site = Site(node("n", cpu=1), owned("running"), owned("waiting", at=START + 1)).settle()
     site.graceful = True
     site.add(request("kill", "default/web", "running"))
@@ -65,7 +65,8 @@ def test_a_kill_deletes_each_pod_once_and_their_replacements_wait_for_it_to_end(
     assert sorted(effect.target.name for effect in site.effects(DeletePod)) == ["running", "waiting"]
     assert site.wait("next").code is Code.APP_ENDING
     site.reap()
-    assert (site.settle().placements(), site.ended()) == ({"next": "n"}, {"web": "Killed"})
+    assert (site.settle().wait("next").code, site.ended()) == (Code.OWNER_KILLED, {"web": "Killed"})
+    assert site.add(request("release", "default/web", "next")).placements() == {"next": "n"}
 
 
 @pytest.mark.parametrize("queue", [None, "root.teams.new"])

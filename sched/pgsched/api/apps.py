@@ -6,6 +6,7 @@ import msgspec
 
 from pgsched.api import arguments
 from pgsched.api.call import Call, Context, Limit
+from pgsched.explain.controls import beside
 from pgsched.integrations.wording import sentence
 from pgsched.store.reads import apps
 
@@ -41,6 +42,6 @@ class Apps(Call[AppList], frozen=True):
             period = arguments.period(self.since or "24h", None, context.now)
             found += apps.ended(connection, wanted, *period, self.limit + 1 - len(found))
         shown = found[: self.limit]
-        reasons = [app.failure or (sentence(app.wait) if app.wait else "") for app in shown]
+        reasons = [app.failure or beside(sentence(app.wait) if app.wait else "", app.controls) for app in shown]
         hint = "" if found else arguments.namespace_hint(connection, self.namespace)
         return AppList(context.now, shown, reasons, len(found) > self.limit, hint)

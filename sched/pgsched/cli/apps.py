@@ -61,7 +61,7 @@ def apps(
 ) -> None:
     """List apps: the live ones and, with --since, those that have ended."""
     from pgsched.api.apps import Apps
-    from pgsched.explain import waiting
+    from pgsched.explain import controls, waiting
     from pgsched.explain.words import between
 
     namespace = "" if all_namespaces else namespace or source.namespace
@@ -75,13 +75,15 @@ def apps(
         return
     wide = output is Format.WIDE
     header = [*["NAMESPACE"] * all_namespaces, "NAME", "QUEUE", "STATUS", "RUNNING", "WAITING", "AGE"]
+    controlled = not wide and any(app.controls for app in found)
     table(
-        [*header, *(("USER", "PRIORITY", "REASON") if wide else ("WAITING FOR",))],
+        [*header, *(("USER", "PRIORITY", "REASON") if wide else ("WAITING FOR",)), *["CONTROLS"] * controlled],
         (
             [
                 *[app.namespace] * all_namespaces,
                 *(app.app, app.queue or "<none>", app.status, app.running, app.waiting, between(app.created_at, now)),
                 *((app.user_name, app.priority, why) if wide else (waiting.label(app.wait.code) if app.wait else "",)),
+                *[controls.in_short(app.controls)] * controlled,
             ]
             for app, why in zip(found, reasons, strict=True)
         ),

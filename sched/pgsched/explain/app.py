@@ -3,7 +3,7 @@
 from collections import Counter
 from datetime import datetime
 
-from pgsched.explain import asked_queue, decisions, owner, present, waiting
+from pgsched.explain import asked_queue, controls, decisions, owner, present, waiting
 from pgsched.explain.explanation import Explanation
 from pgsched.explain.outlook import kept_room
 from pgsched.explain.words import amounts, between, count, listed, moment
@@ -31,6 +31,7 @@ def tell(connection: Connection, app: App, now: datetime) -> Explanation:
     summary = f"App {app.namespace}/{app.app} {_outcome(app, now)}. {submitted}."
     told = Explanation("app", app.namespace, app.app, app.app_uid, app.app, app.status.lower(), summary)
     asked_queue.tell(connection, told, app.ended_at)
+    controls.tell(told, None if app.ended_at else apps.row(connection, app.namespace, app.app))
     told.add("Pods", _tally([each for each in members if not each.has_placeholder]))
     if any(each.has_placeholder for each in members):
         told.add("Pods", "A pod and its placeholder count as one.")

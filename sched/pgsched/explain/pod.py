@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from pgsched.explain import asked_queue, decisions, waiting
+from pgsched.explain import asked_queue, controls, decisions, waiting
 from pgsched.explain.devices.words import held
 from pgsched.explain.explanation import Explanation
 from pgsched.explain.words import amounts, between, listed, moment
@@ -44,6 +44,7 @@ def tell(connection: Connection, run: PodRun, now: datetime) -> Explanation:
         f"{f', and asks for {asks}' if asks else ''}."
     )
     asked_queue.tell(connection, told, run.ended_at)
+    controls.tell(told, apps.row(connection, run.namespace, run.app) if run.live else None)
     if told.status == "waiting":
         _explain_wait(connection, told, run, wait, now)
     if told.status in ("killed", "failed") and not (placement and placement.release_reason == "failed"):

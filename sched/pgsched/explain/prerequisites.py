@@ -27,6 +27,8 @@ _FOR_CODES = {
     Code.DEVICES_BINDING: "Nothing, unless it lasts: then look at the devices' driver, and at any claims' status.",
     Code.BIND_REFUSED: "Remove whatever refuses the binding, such as an admission webhook. It is tried again.",
     Code.GATED: "Whoever set its scheduling gates must remove them.",
+    Code.ON_HOLD: "`pgsched release` lets it start. Only an administrator can end an administrator's hold.",
+    Code.OWNER_KILLED: "Delete its owner, which goes on making pods. Or `pgsched release` lets them start after all.",
     Code.UNSUPPORTED: "Drop the requirement, or give the pod to a scheduler that supports it.",
     Code.INVALID: "Correct the setting.",
     Code.SET_ASIDE: "Make the pod again without what is named above. If that is no limit, tell the cluster's operator.",

@@ -52,6 +52,8 @@ _LABELS = {
     Code.DEVICES_BINDING: "devices to be ready",
     Code.BIND_REFUSED: "a refused binding to be tried again",
     Code.GATED: "scheduling gates to be removed",
+    Code.ON_HOLD: "a release from its hold",
+    Code.OWNER_KILLED: "its killed owner to be deleted",
     Code.UNSUPPORTED: "an unsupported requirement to be dropped",
     Code.INVALID: "an invalid setting to be corrected",
     Code.SET_ASIDE: "a change that lets pgsched take it",

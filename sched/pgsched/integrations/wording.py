@@ -78,6 +78,7 @@ CAUSES: dict[str, str] = {
 ROUTINE = frozenset(
     {
         Code.GATED,
+        Code.ON_HOLD,
         Code.PLACEHOLDERS,
         Code.APP_ENDING,
         Code.VICTIMS_LEAVING,
@@ -92,6 +93,7 @@ _REASONS = {
     **dict.fromkeys((*LACK_OF_ROOM, Code.VOLUME, Code.DEVICE_CLAIM, Code.VICTIMS_LEAVING), "Unschedulable"),
     **dict.fromkeys((*CONFIGURED_MAXIMUMS, Code.BUDGET_SPENT), "SchedulingSkipped"),
     **dict.fromkeys((Code.BIND_REFUSED, Code.PLUGIN_FAILED), "SchedulerError"),
+    **dict.fromkeys((Code.ON_HOLD, Code.OWNER_KILLED), "SchedulingSkipped"),
     Code.GATED: "SchedulingGated",
     Code.PLACEHOLDERS: "WaitingForPlaceholders",
 }
@@ -209,6 +211,8 @@ SENTENCES: dict[Code, Callable[[Wait], str]] = {
     Code.DEVICES_BINDING: lambda w: f"Holding room on node {w.subject} until {w.detail}",
     Code.BIND_REFUSED: lambda w: _joined(f"The API server refused the binding to node {w.subject}", w.detail),
     Code.GATED: lambda w: "Scheduling is blocked due to non-empty scheduling gates",
+    Code.ON_HOLD: lambda w: _joined(f"Held by {w.subject or 'request'}", w.detail),
+    Code.OWNER_KILLED: lambda w: _joined(f"Owner killed by {w.subject or 'request'}", w.detail),
     Code.UNSUPPORTED: lambda w: _joined(f"pgsched cannot evaluate a hard requirement: {w.subject}", w.detail),
     Code.INVALID: lambda w: _joined("A setting is invalid", w.subject, w.detail),
     Code.SET_ASIDE: lambda w: _joined("pgsched has set the pod aside", w.detail),

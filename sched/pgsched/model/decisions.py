@@ -1,5 +1,6 @@
 """The rows that cycles write. Times are seconds since the epoch."""
 
+from pgsched.model.controls import Controls, IgnoredQueue
 from pgsched.model.device_claims import ClaimPromise
 from pgsched.model.owners import Ends, OwnerRef
 from pgsched.model.queue_specs import QueueSpec
@@ -60,6 +61,19 @@ class AppRow(Record, frozen=True):
     jobs: dict[str, str] = {}
     """The UID, by name, of each Job of its pods whose verdict is still to be taken."""
     ends: Ends | None = None
+    controls: Controls | None = None
+    ignored_queue: IgnoredQueue | None = None
+
+    @property
+    def is_moved(self) -> bool:
+        """Whether an administrator chose its queue, so that nothing else has a say."""
+        return bool(self.controls and self.controls.move)
+
+    @property
+    def top(self) -> int:
+        """The app of a queue that was put first last has the highest. Others have 0."""
+        return self.controls.top.id if self.controls and self.controls.top else 0
+
     labelled_queue: str = ""
     """Named by pgsched's own label, on its pod or an owner. It goes before `asked_queue`."""
     owner_unseen: bool = False

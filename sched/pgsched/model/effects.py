@@ -54,6 +54,10 @@ class DeletePod(Destructive, frozen=True):
     pass
 
 
+class StopOwner(Destructive, frozen=True):
+    """Deletes a Job, or scales a Deployment or a StatefulSet to zero."""
+
+
 class FailPod(Destructive, frozen=True):
     """Puts a pod in phase Failed, if it is still unbound."""
 

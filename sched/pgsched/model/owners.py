@@ -6,7 +6,7 @@ from pgsched.model.records import Record, Value
 
 Outcome = Literal["succeeded", "failed", "cancelled", "unknown"]
 
-JOB = "Job"
+JOB, CRON_JOB = "Job", "CronJob"
 
 
 class OwnerRef(Value, frozen=True):

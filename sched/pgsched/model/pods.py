@@ -127,7 +127,7 @@ class Pod(Record, frozen=True):
     daemon_set: str = ""
     """The name of the DaemonSet that controls it."""
     controller: str = ""
-    """The UID of the owner that controls it, if that is a Job or it is a member of a group."""
+    """For a pod of ours: the UID of the owner that controls it."""
     owners: tuple[OwnerRef, ...] = ()
     """For a pod of ours: its controller and, if that is a Deployment's ReplicaSet, the Deployment."""
     ended_at: float | None = None

@@ -21,6 +21,8 @@ class Request(Record, frozen=True):
     is_admin: bool = False
     reason: str = ""
     at: float = 0.0
+    members: tuple[str, ...] = ()
+    """UIDs of some of an app's pods and their owners. Its row, and so its UID, can pass to a namesake's pods."""
 
 
 class Result(Value, frozen=True):

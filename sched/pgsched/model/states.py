@@ -57,6 +57,7 @@ class TaskState(StrEnum):
 class TaskEvent(StrEnum):
     INIT = "InitTask"
     SUBMIT = "SubmitTask"
+    HOLD = "HoldTask"
     ALLOCATE = "TaskAllocated"
     DEALLOCATE = "TaskDeallocated"
     BIND = "TaskBound"
@@ -105,6 +106,7 @@ APP_TRANSITIONS = _table(
 TASK_TRANSITIONS = _table(
     (TaskEvent.INIT, (_T.NEW,), _T.PENDING),
     (TaskEvent.SUBMIT, (_T.PENDING,), _T.SCHEDULING),
+    (TaskEvent.HOLD, (_T.SCHEDULING,), _T.PENDING),
     (TaskEvent.ALLOCATE, (_T.SCHEDULING,), _T.ALLOCATED),
     (TaskEvent.DEALLOCATE, (_T.ALLOCATED, _T.BOUND, _T.EVICTING), _T.SCHEDULING),
     (TaskEvent.BIND, (_T.ALLOCATED,), _T.BOUND),

@@ -35,6 +35,8 @@ class Code(StrEnum):
     DEVICES_BINDING = "devices_binding"  # the node that is held; `detail` says what for
     BIND_REFUSED = "bind_refused"  # the node; `detail` is the API server's answer
     GATED = "gated"
+    ON_HOLD = "on_hold"  # who holds the app; `detail` is their reason
+    OWNER_KILLED = "owner_killed"  # who killed the earlier pods of its owner; `detail` is their reason
     UNSUPPORTED = "unsupported"  # the requirement
     INVALID = "invalid"  # `detail` names the field
     SET_ASIDE = "set_aside"  # `detail` names the limit that the pod is past, or what went wrong with it

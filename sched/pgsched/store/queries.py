@@ -7,8 +7,7 @@ from typing import Any
 from sqlalchemy import Column, func, select
 
 from pgsched.model.config import ACTIVE, DEFAULT_CONFIG, Config
-from pgsched.model.requests import Request
-from pgsched.store import commands, records, schema, tables
+from pgsched.store import records, schema, tables
 from pgsched.store.connection import Connection
 from pgsched.store.reads import leaders, rows, scalar
 from pgsched.store.reads.apps import tally as apps_by_status
@@ -83,18 +82,3 @@ def read_status(connection: Connection) -> Status:
         pods=tally(tables.tasks.c.state),
         effects=tally(tables.outbox.c.kind),
     )
-
-
-def request_kill(connection: Connection, key: str, by: str) -> bool:
-    """False if there is no such app. The request names a UID, so it cannot hit a later app of the same id."""
-    app = tables.apps.c
-    query = select(app.namespace, app.id, app.body["uid"]).where(app.key == key)
-    for namespace, app_id, uid in rows(connection, query):
-        commands.submit(connection, Request("", "kill", app_id, namespace, uid, by=by, is_admin=True))
-        return True
-    return False
-
-
-def app_ids(connection: Connection, namespace: str) -> list[str]:
-    apps = tables.apps.c
-    return [app_id for (app_id,) in rows(connection, select(apps.id).where(apps.namespace == namespace).limit(5000))]

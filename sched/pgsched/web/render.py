@@ -14,6 +14,7 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from pgsched.explain import decisions, timeline, waiting, words
+from pgsched.explain.controls import beside
 from pgsched.explain.nodes import NodeUse
 from pgsched.integrations.wording import sentence
 from pgsched.web import cookies
@@ -80,6 +81,7 @@ def _environment() -> jinja2.Environment:
         "amounts": words.rough_amounts,
         "in_order": words.in_order,
         "sentence": sentence,
+        "with_controls": beside,
         "wait_label": waiting.label,
         "takeover": timeline.takeover,
         "number": "{:,}".format,

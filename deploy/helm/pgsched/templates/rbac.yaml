@@ -49,6 +49,9 @@ rules:
   - {apiGroups: [nodeinfo.volcano.sh], resources: [numatopologies], verbs: [delete]}
   # For placeholders and `pgsched kill`.
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  # For `pgsched kill`. Neither can change what a pod runs, as patching these objects could.
+  - {apiGroups: [batch], resources: [jobs], verbs: [delete]}
+  - {apiGroups: [apps], resources: [deployments/scale, statefulsets/scale], verbs: [update]}
   {{- if include "pgsched.grants" (list . "schedulingGates" "volcano") }}
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
   {{- end }}

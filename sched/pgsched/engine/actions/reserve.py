@@ -163,7 +163,7 @@ def _try(session: Session, plugin: Reservations, need: Need, draining: Draining)
         return False
     if app.row.admitted_at is None and not _awaits_pods_ending(session, need):
         return False
-    lower = [key for key, reserved in manager.in_force.items() if reserved.need.priority < need.priority]
+    lower = [key for key, reserved in manager.in_force.items() if _outranks(need, reserved.need)]
     rest = [reserved for key, reserved in manager.in_force.items() if key not in lower]
     reserved = manager.plan(need, draining, lower)
     # With nothing in its way and no other reservation to blame, what it waits for is not room.
@@ -181,6 +181,11 @@ def _try(session: Session, plugin: Reservations, need: Need, draining: Draining)
             manager.end(key)
     manager.begin(reserved)
     return True
+
+
+def _outranks(need: Need, other: Need) -> bool:
+    is_behind = need.app.queue is other.app.queue and need.app.row.top < other.app.row.top
+    return other.priority < need.priority and not is_behind
 
 
 def _awaits_pods_ending(session: Session, need: Need) -> bool:

@@ -83,7 +83,7 @@ class Hooks:
         return self.overused(queue), *keys, queue.spec.created_at, queue.path
 
     def job_key(self, app: App) -> SortKey:
-        return *[key(app) for key in self.all["job_order"]], app.row.created_at, app.key
+        return -app.row.top, *[key(app) for key in self.all["job_order"]], app.row.created_at, app.key
 
     def task_key(self, task: Task) -> SortKey:
         pod = task.pod
@@ -100,7 +100,7 @@ class Hooks:
         for task in tasks:
             by_app.setdefault(task.app, []).append(task)
         ordered: list[Task] = []
-        for app in sorted(by_app, key=self.job_key, reverse=True):
+        for app in sorted(by_app, key=lambda app: self.job_key(app)[1:], reverse=True):
             members = by_app[app]
             ordered += sorted(members, key=self.task_key, reverse=True) if len(members) > 1 else members
         keys = self.all["victim_order"]

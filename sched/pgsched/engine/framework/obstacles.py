@@ -10,6 +10,8 @@ from pgsched.model.waits import Code, Wait
 def app_obstacle(session: Session, app: App) -> Wait | None:
     """Why nothing of an app that has a queue may be admitted or placed."""
     row, group = app.row, app.group
+    if row.controls and not app.allocated and (wait := row.controls.wait):
+        return wait
     if why := session.model.rules(row.dialect).on_hold:
         return Wait(Code.CONFIG_MISSING, detail=why)
     if row.needs_group and group is None:

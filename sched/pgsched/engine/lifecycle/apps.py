@@ -8,13 +8,13 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from pgsched.engine.framework.journal import Savepoint
 from pgsched.engine.framework.obstacles import app_obstacle
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.termination import REJECTED, delete_pod
 from pgsched.engine.framework.transitions import app_id, follow_wait, move_app, step_app, update_app
-from pgsched.engine.lifecycle import outcomes, replacements, runs, tasks
+from pgsched.engine.lifecycle import controls, outcomes, queue_changes, replacements, runs, tasks
 from pgsched.engine.lifecycle.holds import settle_holds
+from pgsched.engine.lifecycle.queue_changes import queue_for
 from pgsched.engine.queue.scheduling_queue import SchedulingQueue
 from pgsched.engine.queue_tree.assignment import assign_queue, passed_over
 from pgsched.engine.queue_tree.labels import is_owner_unseen, labelled_queue, owner_keys
@@ -22,9 +22,9 @@ from pgsched.engine.queue_tree.sync import sweep
 from pgsched.model.apps import App
 from pgsched.model.cluster import Model
 from pgsched.model.decisions import AppRow, QueueRow
-from pgsched.model.groups import Group, QueueObject
+from pgsched.model.groups import Group
 from pgsched.model.history import AppEnd
-from pgsched.model.objects import Namespace, PriorityClass
+from pgsched.model.objects import PriorityClass
 from pgsched.model.owners import Owner
 from pgsched.model.states import APP_ACTIVE, APP_ENDING, APP_UNDECIDED, AppEvent, AppState
 from pgsched.model.tasks import HELD, PLACED, Status, Task
@@ -34,7 +34,7 @@ _bearing = attrgetter("state", "wait", "queue")
 """The parts of an app's row that all its tasks follow."""
 _request = attrgetter("asked_queue", "labelled_queue", "user")
 """The parts that decide its queue."""
-_PAST = ("uid", "state", "started_at", "owners", "jobs", "ends")
+_PAST = ("uid", "state", "started_at", "owners", "jobs", "ends", "controls")
 """The parts that stay when it is described again."""
 _LAST_EVENTS = {
     AppState.REJECTED: (AppEvent.FAIL,),
@@ -71,15 +71,21 @@ def advance(session: Session, key: str, changed: Collection[Task], tell_plugins:
     before = app.row if app.exists else None
     if before and before.jobs and not app.group and (new := outcomes.successors(app, live)):
         _hand_over(session, app, new)
+    if app.exists and app.row.controls and controls.is_namesake(app, app.row.controls):
+        _drop_controls(session, app)
     _follow(session, app)
-    if app.row.owner_unseen or not app.allocated:
+    if (app.row.owner_unseen or not app.allocated) and not app.row.is_moved:
         _follow_label(session, app, live)
+    controls.follow_kills(session, app, live)
     row, counts = app.row, app.counts
     if len(live) < len(app.tasks) and not (before and _bearing(before) == _bearing(row)):
         live = list(_live(app))
     outcomes.count_members(session, app, live)
     for task in live:
         tasks.follow(session, task)
+    if row.controls:
+        controls.follow_hold(session, app, live)
+    queue_changes.follow(session, app, live)
     if app.group:
         runs.follow(session, app, live)
     if counts[PLACED] and app.row.started_at is None:
@@ -122,10 +128,10 @@ def _admit_without_enqueue(session: Session, app: App) -> None:
             admit(session, app)
 
 
-def kill(session: Session, app: App, by: str) -> None:
-    failure = f"Killed: by {by or 'request'}"
+def kill(session: Session, app: App, by: str, reason: str) -> None:
+    failure = f"Killed: by {by or 'request'}{f' ({reason})' if reason else ''}"
     if app.row.state not in APP_ENDING:
-        move_app(session, app, AppEvent.KILL, failure=failure)
+        move_app(session, app, AppEvent.KILL, failure=failure, controls=None)
     for task in [task for task in _live(app) if task.row]:
         delete_pod(session, task, "" if task.member.synthetic else failure)
 
@@ -176,8 +182,9 @@ def _follow(session: Session, app: App) -> None:
         if priority != row.priority:
             update_app(session, app, priority=priority)
         # It was moved to another queue, deleted and made again, or has outlasted an app that had its name.
+        queue = row.asked_queue if row.is_moved else group.queue
         if (
-            (group.queue, group.created_at, True) != (row.asked_queue, row.created_at, row.needs_group)
+            (queue, group.created_at, True) != (row.asked_queue, row.created_at, row.needs_group)
             and not app.allocated
             and row.state in APP_ACTIVE
         ):
@@ -194,9 +201,12 @@ def _follow_label(session: Session, app: App, changed: list[Task]) -> None:
     # A running pod's own label must not move it: that would be a way past a queue's maximum.
     counts = not app.allocated or not (unseen or task.member.labelled_queue)
     if old and counts and label != row.labelled_queue and row.state in APP_ACTIVE:
-        if isinstance(found := _queue_for(session, replace(row, labelled_queue=label, wait=None)), str):
-            update_app(session, app, queue=found, labelled_queue=label)
-            sweep(session, old)
+        if isinstance(found := queue_for(session, replace(row, labelled_queue=label, wait=None)), str):
+            if app.allocated or found == row.queue:
+                update_app(session, app, queue=found, labelled_queue=label)
+                sweep(session, old)
+            else:
+                queue_changes.requeue(session, app, found, labelled_queue=label)
         elif not app.allocated:
             _start_anew(session, app)
     if app.row.owner_unseen and not unseen:
@@ -211,10 +221,19 @@ def _spokesman(app: App, changed: list[Task]) -> Task | None:
     return first if first and first.is_live else next(chain(app.pending.values(), changed), None)
 
 
+def _drop_controls(session: Session, app: App) -> None:
+    was_moved = app.row.is_moved
+    update_app(session, app, controls=None)
+    session.touch_all(app)
+    if was_moved and not app.allocated:
+        _start_anew(session, app)
+
+
 def _start_anew(session: Session, app: App) -> None:
     outcomes.take_verdict(session, app)
+    fresh = replace(_describe(session.model, app), controls=app.row.controls)
     _retire(session, app)
-    _seek_queue(session, app, _describe(session.model, app), first=True)
+    _seek_queue(session, app, fresh, first=True)
     outcomes.count_members(session, app, list(_live(app)))
 
 
@@ -281,12 +300,12 @@ def _group_priority(model: Model, group: Group) -> int:
 def _seek_queue(session: Session, app: App, row: AppRow, first: bool = False) -> None:
     recovering = bool(app.allocated)
     events = [AppEvent.RECOVER if recovering else _SUBMIT] if first else []
-    answer = assign_queue(session, row, recovering=True) if recovering else _queue_for(session, row)
+    answer = assign_queue(session, row, recovering=True) if recovering else queue_for(session, row)
     remade = [] if isinstance(answer, str) or recovering else [task for task in _live(app) if task.member.remade]
     if remade and not app.group:
         # A rollout keeps the old pod until the new one runs, so a corrected template must be able to speak for the app.
         latest = _described_by(session.model, app, max(remade, key=_seniority))
-        if latest.uid != row.uid and isinstance(found := _queue_for(session, latest), str):
+        if latest.uid != row.uid and isinstance(found := queue_for(session, latest), str):
             row, answer = replace(latest, uid=row.uid, state=row.state), found
     if isinstance(answer, str):
         events += (_ACCEPT,) if row.gang else (_ACCEPT, _RUN)
@@ -303,18 +322,7 @@ def _seek_queue(session: Session, app: App, row: AppRow, first: bool = False) ->
         step_app(session, replace(row, wait=answer, failure=failure), *events, AppEvent.REJECT, AppEvent.FAIL)
     else:
         step_app(session, replace(row, wait=answer), *events)
-        for topic in (QueueRow, QueueObject, (Namespace, row.namespace)):
-            session.revisit_on(topic, app)
-
-
-def _queue_for(session: Session, row: AppRow) -> str | Wait:
-    # To make a queue and remove it again would count as a change, and wake this very app in every cycle.
-    with Savepoint(session) as savepoint:
-        answer = row.wait or assign_queue(session, row, recovering=False)
-        if isinstance(answer, str) and (refusal := session.hooks.job_acceptable(row, session.model.queues[answer])):
-            return refusal
-        savepoint.commit()
-    return answer
+        queue_changes.revisit_on_queues(session, app)
 
 
 def _retire_if_over(session: Session, app: App) -> bool:
@@ -325,14 +333,17 @@ def _retire_if_over(session: Session, app: App) -> bool:
         if _awaits_pods(app):
             return False
         linger_s = 0 if row.needs_group else session.model.rules(row.dialect).linger_s
-        if linger_s and row.state is AppState.RUNNING:
+        if row.controls and row.controls.owners and not app.group:  # Its owner may be about to replace its pods.
+            linger_s = max(linger_s, replacements.ARRIVAL_S)
+        stays = row.state is AppState.RUNNING or row.controls
+        if linger_s and stays:
             if row.idle_since is None:
                 update_app(session, app, idle_since=session.now)
             assert app.row.idle_since is not None
             if app.row.idle_since + linger_s > session.now:
                 session.wake_at(app.row.idle_since + linger_s, app)
                 return False
-        if row.jobs and row.state is AppState.RUNNING:
+        if row.jobs and stays:
             return False
     _retire(session, app)
     return True

@@ -5,10 +5,10 @@ from msgspec.structs import replace
 from pgsched.engine.framework.allocations import release
 from pgsched.engine.framework.eviction import reprieve
 from pgsched.engine.framework.session import Session
-from pgsched.engine.lifecycle import occupancy, tasks
+from pgsched.engine.lifecycle import killed_owners, occupancy, tasks
 from pgsched.model.apps import App
 from pgsched.model.decisions import Allocation, AppRow, TaskRow
-from pgsched.model.effects import Bind, DeletePod, Evict, FailPod, Refusal
+from pgsched.model.effects import Bind, DeletePod, Evict, FailPod, Refusal, StopOwner
 from pgsched.model.groups import Group
 from pgsched.model.objects import PriorityClass
 from pgsched.model.pods import LateNews, Pod
@@ -47,6 +47,7 @@ def take_in(session: Session) -> None:
     for news in [each for each in model.all(LateNews).values() if each.key not in model.all(TaskRow)]:
         session.drop(LateNews, news.key)
         session.guard(occupancy.record_missed, session, news)
+    killed_owners.review(session)
 
 
 def take_over(session: Session) -> None:
@@ -96,5 +97,7 @@ def _refused(session: Session, refusal: Refusal) -> None:
     elif refusal.effect == Evict.__name__:
         if task and task.row and task.row.state is TaskState.EVICTING and task.node_usage and task.pod.gone_by is None:
             reprieve(session, task, refusal.answer)
+    elif refusal.effect == StopOwner.__name__:
+        killed_owners.refused(session, refusal)
     elif refusal.effect not in (DeletePod.__name__, FailPod.__name__):  # These are made again when they expire.
         session.hooks.notify("refused", refusal)

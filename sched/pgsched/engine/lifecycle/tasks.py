@@ -10,7 +10,7 @@ from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.termination import delete_pod, fail_pod
 from pgsched.engine.framework.transitions import move_task, step_task
 from pgsched.engine.framework.waits import tell
-from pgsched.engine.lifecycle import occupancy
+from pgsched.engine.lifecycle import controls, occupancy
 from pgsched.model.decisions import TaskRow
 from pgsched.model.effects import Notice, Refusal
 from pgsched.model.history import Arrival
@@ -88,7 +88,8 @@ def _follow_bound(session: Session, task: Task, row: TaskRow) -> None:
 
 def _follow_unplaced(session: Session, task: Task, row: TaskRow) -> None:
     pod, app = task.pod, task.app.row
-    its_turn = app.state is _RUNNING and not task.member.synthetic
+    is_held = app.controls is not None and controls.is_held(task.app)
+    its_turn = app.state is _RUNNING and not (task.member.synthetic or is_held)
     if row.state is _NEW and not pod.gated:
         step_task(session, row, *(_INIT_AND_SUBMIT if its_turn else (TaskEvent.INIT,)))
     elif its_turn and row.state is TaskState.PENDING:
@@ -98,8 +99,9 @@ def _follow_unplaced(session: Session, task: Task, row: TaskRow) -> None:
     assert task.row
     if task.row.state is _NEW:
         tell(session, task, Wait(Code.GATED))
-    elif app.wait and not (app.queue or app.state in APP_ENDING or pod.gone_by) and task.row.state in TASK_UNPLACED:
-        tell(session, task, app.wait)
+    elif app.wait and not (app.queue or is_held or app.state in APP_ENDING or pod.gone_by):
+        if task.row.state in TASK_UNPLACED:
+            tell(session, task, app.wait)
 
 
 def binding_refused(session: Session, task: Task, refusal: Refusal) -> None:

@@ -124,11 +124,15 @@ class Reservations(Plugin):
     def _yields(self, key: str, app: App, priority: int) -> bool:
         row = self.manager.rows[key]
         owed = row.yields_to and app.queue and any(queue.path in row.yields_to for queue in app.queue.lineage)
-        return bool(owed) or priority > row.priority or self._goes_before(key, app, priority)
+        holder = self.manager.in_force[key].need.app
+        outranks = priority > row.priority and not (holder.queue is app.queue and holder.row.top)
+        return bool(owed) or outranks or self._goes_before(key, app, priority)
 
     def _goes_before(self, key: str, app: App, priority: int) -> bool:
         """Otherwise a long job that took a reservation in a quiet minute would hold up all the short ones after it."""
         order, need = self.session.hooks.plugins.get("shortest-first"), self.manager.in_force[key].need
+        if app.queue is need.app.queue and (app.row.top or need.app.row.top):
+            return app.row.top > need.app.row.top
         is_peer = app.queue is need.app.queue and priority == need.priority
         return is_peer and isinstance(order, ShortestFirst) and order.overtakes(app, need.app)
 

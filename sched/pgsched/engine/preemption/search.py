@@ -45,6 +45,14 @@ def preempt(session: Session, rule: EvictionRule) -> None:
             session.serve(app, search.serve)
 
 
+def _was_put_ahead(task: Task, preemptor: PreemptionRequest) -> bool:
+    """Whether `top` let it pass these very pods. If they could evict it, that would only have wasted its start."""
+    app, first = task.app, preemptor.tasks[0].pod
+    if not app.row.controls or app.queue is not preemptor.app.queue or app.row.top <= preemptor.app.row.top:
+        return False
+    return not first.daemon and task.allocation is not None and first.created_at <= task.allocation.decided_at
+
+
 class _Search:
     def __init__(self, session: Session, rule: EvictionRule) -> None:
         self.session, self.rule = session, rule
@@ -137,7 +145,8 @@ class _Search:
 
     def _nominate(self, attempt: Attempt, preemptor: PreemptionRequest) -> Offers | None:
         session = self.session
-        if not (candidates := self.rule.candidates(preemptor)):
+        candidates = [task for task in self.rule.candidates(preemptor) if not _was_put_ahead(task, preemptor)]
+        if not candidates:
             return None
         session.poll_after(_POLL_S)
         session.budget.spent += len(candidates) / 20

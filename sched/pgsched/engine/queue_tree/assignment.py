@@ -10,12 +10,12 @@ from pgsched.engine.framework.session import Session
 from pgsched.engine.queue_tree.origins import ensure
 from pgsched.model.apps import App
 from pgsched.model.cluster import Model
-from pgsched.model.decisions import AppRow
+from pgsched.model.decisions import AppRow, QueueRow
 from pgsched.model.declared_queues import declared
 from pgsched.model.groups import DEFAULT_QUEUE, Group
 from pgsched.model.objects import Namespace
 from pgsched.model.queue_access import forbidden, homes, leaf_of, own_queue, refusal
-from pgsched.model.queue_specs import ANONYMOUS, ROOT, Assignment, below, lineage
+from pgsched.model.queue_specs import ANONYMOUS, ROOT, Assignment, QueueSpec, below, lineage
 from pgsched.model.waits import Code, Wait
 
 _NO_CHOICE = ("", DEFAULT_QUEUE, below(ROOT, DEFAULT_QUEUE))
@@ -30,6 +30,10 @@ def assign_queue(session: Session, row: AppRow, recovering: bool) -> str | Wait:
     model, namespace = session.model, row.namespace
     rules, listing = model.rules(row.dialect), homes(model, namespace)
     found = _choose(session, row, begun=recovering).queue
+    if isinstance(found, str) and row.controls and (moved := row.controls.queue):
+        if found not in model.all(QueueRow):
+            ensure(session, found, dynamic=moved.dynamic, namespace=moved.namespace)
+        return found
     if isinstance(found, Wait) and recovering and listing:
         found = leaf_of(model, namespace, listing[0])
     if isinstance(found, str):
@@ -49,7 +53,7 @@ def assign_queue(session: Session, row: AppRow, recovering: bool) -> str | Wait:
 def passed_over(session: Session, row: AppRow) -> str:
     """Why an app that has just been given its queue is not in the one that it asked for. Empty if it is."""
     asked = row.asked_queue.lower()
-    if not asked or f".{row.queue}".endswith(f".{asked}"):
+    if row.is_moved or not asked or f".{row.queue}".endswith(f".{asked}"):
         return ""
     if row.labelled_queue:
         return "" if asked in _NO_CHOICE else "its label pgsched.io/queue goes first"
@@ -59,7 +63,7 @@ def passed_over(session: Session, row: AppRow) -> str:
 def is_misplaced(model: Model, app: App) -> bool:
     """Whether pgsched.yaml has changed so that the app's queue is no longer one for it."""
     queue = app.queue
-    if queue is None:
+    if queue is None or app.row.is_moved:
         return False
     if forbidden(model, app.row.namespace, queue.path) or (queue.spec.in_settings and queue.spec.is_parent):
         return True
@@ -89,6 +93,8 @@ def _choose(session: Session, row: AppRow, begun: bool) -> Assignment:
         return Assignment(Wait(Code.CONFIG_MISSING, detail=rules.on_hold))
     if row.needs_group and rules.placement == "object" and row.key not in model.all(Group):
         return Assignment(Wait(Code.GROUP_MISSING, row.id))
+    if row.controls and row.controls.queue:
+        return Assignment(_moved_to(model, row.controls.queue))
     if homes(model, namespace):
         chosen = _by_settings(model, row, rule)
     elif row.labelled_queue:
@@ -161,6 +167,14 @@ def _by_name(model: Model, namespace: str, name: str) -> str | Wait:
         return Wait(Code.QUEUE_REFUSED, name[:200], refusal(model, namespace, paths[0]).replace(paths[0], name, 1))
     found = origins.objects.get(name)
     return found if isinstance(found, Wait) else Wait(Code.QUEUE_MISSING, name[:254])
+
+
+def _moved_to(model: Model, queue: QueueSpec) -> str | Wait:
+    """A Queue object is followed to another parent, and a queue that exists only for its apps is made again."""
+    if isinstance(path := declared(model).objects.get(queue.object_name), str):
+        return path
+    is_there = queue.dynamic or queue.namespace or queue.path in model.all(QueueRow)
+    return queue.path if is_there else Wait(Code.QUEUE_MISSING, queue.path, "the app was moved there")
 
 
 def _by_namespace(model: Model, row: AppRow) -> Assignment:

@@ -79,7 +79,7 @@ def _resettle(session: Session) -> None:
         if not (moved or queue.path == fallback):
             continue
         for app in tuple(queue.apps.values()):
-            if not moved or model.rules(app.row.dialect).placement == "object":
+            if not moved or app.row.is_moved or model.rules(app.row.dialect).placement == "object":
                 found = assign_queue(session, app.row, recovering=True)
                 if isinstance(found, str) and found not in (fallback, queue.path):
                     session.put(replace(app.row, queue=found))

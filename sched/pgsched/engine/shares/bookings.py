@@ -111,6 +111,8 @@ class Bookings(Index):
         row, minimum = app.row, app.group.min_resources
         whose = app.queue, row.priority, row.namespace
         unfilled, uncreated = less(minimum, app.allocated), {}
+        if row.controls and row.controls.wait:
+            return _Booking(*whose, less(minimum, unfilled), {}, {}, {})
         # A pod that names its node gets its group admitted, however large. If it cannot start, it keeps nobody out.
         to_come = {} if less(minimum, self._cluster_size) else unfilled
         if not app.live or app.live + app.count(Status.SUCCEEDED) < app.minimum:

@@ -13,7 +13,6 @@ from pgsched.integrations.limits import shortened, within_limits
 from pgsched.integrations.registry import gate_lifter, installed
 from pgsched.model.api import Decoded
 from pgsched.model.constraints import only_node
-from pgsched.model.owners import JOB
 from pgsched.model.pods import Phase, Pod
 from pgsched.model.resources import CPU, MEMORY, PODS
 
@@ -65,7 +64,6 @@ def decode_pod(
             if condition.type == "PodScheduled" and condition.last_transition_time:
                 started_at = condition.last_transition_time.timestamp()
     references, controller = meta.owner_references, meta.controller
-    has_runs = controller and member and (member.needs_group or controller.kind == JOB)
     gone_by = meta.deletion_timestamp.timestamp() if meta.deletion_timestamp else None
     extended = pod.status.extended_resource_claim_status
     record = Pod(
@@ -94,7 +92,7 @@ def decode_pod(
         version=version if ours and not spec.node_name and not ended else "",
         nominated_node=nominated_node,
         preempted=preempted,
-        controller=shortened(controller.uid, _UID_LENGTH) if controller and has_runs else "",
+        controller=shortened(controller.uid, _UID_LENGTH) if controller and member else "",
         owners=owners(controller, meta.labels) if controller and member else (),
         daemon_set=controller.name if controller and controller.kind == "DaemonSet" else "",
         ended_at=_ended_at(pod, started_at) if ended else None,

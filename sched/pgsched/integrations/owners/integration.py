@@ -5,12 +5,11 @@ from functools import partial
 
 from pgsched.integrations.installation import YUNIKORN, Installation
 from pgsched.integrations.kubernetes.answers import path
+from pgsched.integrations.owners.calls import APPS, BATCH
 from pgsched.integrations.owners.objects import DEFAULT_SCHEDULER, decode_owner
 from pgsched.integrations.registry import Integration
 from pgsched.model.api import Watched
 from pgsched.model.owners import JOB, Owner
-
-_BATCH, _APPS = "/apis/batch/v1", "/apis/apps/v1"
 
 
 class Owners(Integration):
@@ -20,10 +19,10 @@ class Owners(Integration):
         # YuniKorn's admission controller changes the scheduler of pods, and not that of their templates.
         redirected = {DEFAULT_SCHEDULER} if YUNIKORN in names else set()
         return [
-            _collection(JOB, _BATCH, names | redirected),
-            _collection("CronJob", _BATCH, names),
-            _collection("Deployment", _APPS, names),
-            _collection("StatefulSet", _APPS, names),
+            _collection(JOB, BATCH, names | redirected),
+            _collection("CronJob", BATCH, names),
+            _collection("Deployment", APPS, names),
+            _collection("StatefulSet", APPS, names),
         ]
 
 

@@ -35,8 +35,7 @@ def member(pod: wire.Pod, base: Member) -> tuple[str, Member]:
     """The id of the pod's app, if it names a group, and its part in it."""
     meta, group = pod.metadata, group_name(pod.metadata)
     fields: dict[str, Any] = {"needs_group": bool(group), "role": setting(meta, ROLE)}
-    if not group:
-        fields["queue"] = meta.annotations.get(QUEUE, "").strip()
+    fields["queue"] = meta.annotations.get(QUEUE, "").strip()
     if priority := meta.annotations.get(TASK_PRIORITY):
         try:
             fields["task_priority"] = max(-(2**31), min(int(priority), 2**31 - 1))

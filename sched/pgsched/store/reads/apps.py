@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import FromClause, case, cast, exists, func, null, select, union
 from sqlalchemy.dialects.postgresql import JSONB, distinct_on
 
+from pgsched.model.controls import Controls
 from pgsched.model.decisions import AppRow
 from pgsched.model.owners import Outcome, OwnerRef
 from pgsched.model.resources import Resources
@@ -64,6 +65,7 @@ class App(Row, frozen=True):
     waiting: int = 0
     wait: Wait | None = None
     """What holds up the app or, failing that, one of its pods."""
+    controls: Controls | None = None
 
 
 class AppPod(Row, frozen=True):
@@ -153,6 +155,7 @@ def _live(*of_tasks: Expression) -> Query:
         func.coalesce(counts.c.running, 0).label("running"),
         func.coalesce(counts.c.waiting, 0).label("waiting"),
         app.body["wait"].label("own_wait"),
+        app.body["controls"].label("controls"),
         counts.c.sample,
     ).outerjoin_from(tables.apps, counts, counts.c.app == app.key)
 

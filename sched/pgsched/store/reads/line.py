@@ -33,7 +33,10 @@ def ahead(connection: Connection, app: AppRow, limit: int) -> tuple[int, list[Ap
         .where(stored.c.kind == "Outlook", stored.c.key == app.queue)
         .cte("published")
     )
+    controls = apps.c.body["controls"]
+    is_held = func.coalesce(controls.has_key("hold") | controls.has_key("kill"), False)
     order: list[Expression] = [
+        cast(controls["top"]["id"], BigInteger).desc().nulls_last(),
         case((literal(app.key).in_(select(published.c.key).correlate(None)), published.c.place)),
         priority_of(apps.c.body).desc(),
         cast(apps.c.body["created_at"], Double),
@@ -44,6 +47,7 @@ def ahead(connection: Connection, app: AppRow, limit: int) -> tuple[int, list[Ap
         select(apps.c.key, apps.c.body, func.row_number().over(order_by=order).label("number"))
         .outerjoin_from(apps, published, published.c.key == apps.c.key)
         .where(apps.c.body["queue"].astext == app.queue, apps.c.key.in_(waiting))
+        .where(~is_held | (apps.c.key == app.key))
         .cte("line")
     )
     own = select(line.c.number).where(line.c.key == app.key).subquery()

@@ -73,6 +73,9 @@ class PlaceholderGangs(Plugin):
         wanted = app.live > len(self.placeholders.live(app))
         if not (row.gang and wanted):
             self._release(app)
+        elif row.controls and row.controls.wait and not app.allocated and row.state is not AppState.RUNNING:
+            self._release(app)
+            update_app(self.session, app, deadline=None)
         elif row.state is AppState.ACCEPTED:
             self._begin(app, row.gang)
         elif row.state is AppState.RESERVING:
@@ -136,7 +139,9 @@ class PlaceholderGangs(Plugin):
 
     def _reserve(self, app: App, gang: PodSet) -> None:
         session, deadline = self.session, app.row.deadline
-        assert deadline is not None
+        if deadline is None:  # It has been held, and that time does not count.
+            deadline = session.now + (gang.timeout_s or DEFAULT_TIMEOUT_S)
+            update_app(session, app, deadline=deadline)
         self._submit_placeholders(app)
         lacking = Counter({group.name: group.size for group in gang.children})
         kept = []

@@ -1,0 +1,71 @@
+"""What commands have done to an app, or to the owner of its pods."""
+
+from pgsched.model.owners import OwnerRef
+from pgsched.model.queue_specs import QueueSpec
+from pgsched.model.records import Record, Value
+from pgsched.model.requests import Request
+from pgsched.model.waits import Code, Wait
+
+
+class Order(Value, frozen=True):
+    """A request that stays in force."""
+
+    id: int
+    at: float
+    by: str = ""
+    is_admin: bool = False
+    reason: str = ""
+
+    @classmethod
+    def of(cls, request: Request) -> "Order":
+        return cls(int(request.key), request.at, request.by, request.is_admin, request.reason)
+
+
+class Controls(Value, frozen=True):
+    owners: tuple[str, ...] = ()
+    """The UIDs of the app's group and of its pods' controllers. They tell its later pods from a namesake's."""
+    hold: Order | None = None
+    top: Order | None = None
+    move: Order | None = None
+    queue: QueueSpec | None = None
+    """Where it was moved to. Only the path and its origins are set."""
+    kill: Order | None = None
+    """Set while it has pods of a `KilledOwner`."""
+
+    @property
+    def wait(self) -> Wait | None:
+        """What keeps its pods from starting."""
+        order, code = (self.kill, Code.OWNER_KILLED) if self.kill else (self.hold, Code.ON_HOLD)
+        return order and Wait(code, order.by, order.reason)
+
+
+class KilledOwner(Record, frozen=True):
+    """By its UID: the controller of pods that were killed. Those that it makes in their place do not start."""
+
+    order: Order
+    app: str
+    """The key of the app that has its pods."""
+    owner: OwnerRef
+    """It or, for a ReplicaSet, its Deployment."""
+    owner_uid: str = ""
+    """Set if that is watched."""
+    seen_at: float = 0
+    """When it was last known to exist."""
+    asked_until: float | None = None
+    """Set while the API server is being asked to stop it: when that effect expires."""
+    stopped: bool = False
+    """It has been seen deleted, finished or scaled to zero."""
+    obstacle: str = ""
+    """Why it was not stopped."""
+
+    @property
+    def owner_key(self) -> str:
+        return f"{self.app.partition('/')[0]}/{self.owner.id}"
+
+
+class IgnoredQueue(Value, frozen=True):
+    """A queue that a waiting pod or its group names, and to which the app has not gone."""
+
+    name: str
+    why: str
+    pod_uid: str = ""
