@@ -62,7 +62,7 @@ QUEUES = {
 PODS = {
     "group and role": (
         raw(annotations={pods.GROUP: "g", pods.QUEUE: "q"}, labels={pods.ROLE: "ps"}),
-        {"needs_group": True, "role": "ps", "queue": ""},
+        {"needs_group": True, "role": "ps", "queue": "q"},
     ),
     "queue alone": (raw(annotations={pods.QUEUE: "q"}), {"needs_group": False, "queue": "q"}),
     "task priority": (raw(annotations={pods.TASK_PRIORITY: "7"}), {"task_priority": 7}),

@@ -38,6 +38,7 @@ def test_sentences(expected):
 def test_every_wait_is_worded_and_tells_autoscalers_the_truth(code):
     wait = Wait(code, "the-subject", "the detail")
     assert sentence(wait).endswith(".")
-    assert (reason(wait) == "SchedulingSkipped") == (code in CONFIGURED_MAXIMUMS | {Code.BUDGET_SPENT})
+    skipped = CONFIGURED_MAXIMUMS | {Code.BUDGET_SPENT, Code.ON_HOLD, Code.OWNER_KILLED}
+    assert (reason(wait) == "SchedulingSkipped") == (code in skipped)
     if code in LACK_OF_ROOM:
         assert reason(wait) == "Unschedulable"

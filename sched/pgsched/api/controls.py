@@ -86,8 +86,9 @@ class Kill(Call[Submitted], frozen=True):
         named = targets.find(context, namespace, self.name, self.kind)
         if named.is_pod and sum(controls.members(context.connection, namespace, named.id).values()) > 1:
             raise Refused(
-                f"{self.name} is one of several pods of app {named.id}. To end them all, use `pgsched kill "
-                f"{namespace}/{named.id} --app`. For this pod alone, use `kubectl delete pod -n {namespace} {self.name}`"
+                f"{self.name} is one of several pods of app {named.id}. "
+                f"To end them all, use `pgsched kill {namespace}/{named.id} --app`. "
+                f"For this pod alone, use `kubectl delete pod -n {namespace} {self.name}`"
             )
         requests = [_about(context, request, row) for row in named.apps]
         if owner := named.owner:
@@ -119,10 +120,8 @@ def _request(context: Context, command: str, call: Hold | Release | Top | Move |
 
 
 def _for_one_app(context: Context, command: str, call: Hold | Release | Top | Move, **more: str) -> Submitted:
-    request, named = (
-        _request(context, command, call, **more),
-        targets.find(context, call.namespace, call.name, call.kind),
-    )
+    request = _request(context, command, call, **more)
+    named = targets.find(context, call.namespace, call.name, call.kind)
     if command == "release" and (held := [row for row in named.apps if row.controls and row.controls.wait]):
         rows = held
     else:
@@ -133,7 +132,7 @@ def _for_one_app(context: Context, command: str, call: Hold | Release | Top | Mo
 def _about(context: Context, request: Request, app: AppRow) -> Request:
     members = *controls.members(context.connection, app.namespace, app.id), *app.jobs.values()
     # The app of a group has the group's UID.
-    uids = tuple(dict.fromkeys((*members, app.uid))) if members else ()
+    uids = tuple(dict.fromkeys((*members, app.uid)))
     return msgspec.structs.replace(request, target=app.id, uid=app.uid, members=uids)
 
 

@@ -114,9 +114,8 @@ def _report(source: Source, submitted: "Submitted") -> None:
             refusals.append(f"{target}: {found.detail}")
         elif found.outcome == "pending":
             why = "The leader has yet to answer" if submitted.has_leader else "No scheduler is leading"
-            typer.echo(
-                printable(f"{target}: {why}, so request {request_id} waits. audit.commands will have its outcome.")
-            )
+            detail = f"{why}, so request {request_id} waits. audit.commands will have its outcome."
+            typer.echo(printable(f"{target}: {detail}"))
         else:
             typer.echo(printable(f"{target}: {found.detail}"))
     if refusals:

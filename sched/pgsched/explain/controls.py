@@ -35,7 +35,7 @@ def beside(said: str, controls: Controls | None) -> str:
 
 
 def tell(told: Explanation, app: AppRow | None) -> None:
-    for what, order in _orders(app and app.controls):
+    for what, order in _orders(app.controls if app else None):
         when, role = moment(datetime.fromtimestamp(order.at, UTC)), ", as an administrator," * order.is_admin
         told.add("Controls", f"{what}{role} at {when}{_because(order)}")
     if app and (ignored := app.ignored_queue):

@@ -36,7 +36,7 @@ class Controls(Value, frozen=True):
     def wait(self) -> Wait | None:
         """What keeps its pods from starting."""
         order, code = (self.kill, Code.OWNER_KILLED) if self.kill else (self.hold, Code.ON_HOLD)
-        return order and Wait(code, order.by, order.reason)
+        return Wait(code, order.by, order.reason) if order else None
 
 
 class KilledOwner(Record, frozen=True):

@@ -76,14 +76,14 @@ def advance(session: Session, key: str, changed: Collection[Task], tell_plugins:
     _follow(session, app)
     if (app.row.owner_unseen or not app.allocated) and not app.row.is_moved:
         _follow_label(session, app, live)
-    controls.follow_kills(session, app, live)
     row, counts = app.row, app.counts
     if len(live) < len(app.tasks) and not (before and _bearing(before) == _bearing(row)):
         live = list(_live(app))
+    controls.follow_kills(session, app, live)
     outcomes.count_members(session, app, live)
     for task in live:
         tasks.follow(session, task)
-    if row.controls:
+    if app.row.controls:
         controls.follow_hold(session, app, live)
     queue_changes.follow(session, app, live)
     if app.group:

@@ -12,7 +12,7 @@ from pgsched.engine.framework.journal import Savepoint
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.transitions import move_task, update_app
 from pgsched.engine.lifecycle.controls import staying
-from pgsched.engine.queue_tree.assignment import assign_queue, passed_over
+from pgsched.engine.queue_tree.assignment import NO_CHOICE, assign_queue, passed_over
 from pgsched.engine.queue_tree.sync import sweep
 from pgsched.model.apps import App
 from pgsched.model.controls import IgnoredQueue
@@ -89,7 +89,7 @@ def _names_another(app: App, task: Task) -> bool:
         return False
     if member.synthetic or member.set_aside or task.pod.node or task.pod.ended or task.pod.gone_by is not None:
         return False
-    if name := _named(task):
+    if (name := _named(task)) not in NO_CHOICE:
         is_known = name in (row.asked_queue, row.labelled_queue)
         return not (is_known or f".{row.queue}".endswith(f".{name}"))
     return (

@@ -99,9 +99,10 @@ def _follow_unplaced(session: Session, task: Task, row: TaskRow) -> None:
     assert task.row
     if task.row.state is _NEW:
         tell(session, task, Wait(Code.GATED))
-    elif app.wait and not (app.queue or is_held or app.state in APP_ENDING or pod.gone_by):
-        if task.row.state in TASK_UNPLACED:
-            tell(session, task, app.wait)
+    elif is_held or app.queue:
+        return
+    elif app.wait and not (app.state in APP_ENDING or pod.gone_by) and task.row.state in TASK_UNPLACED:
+        tell(session, task, app.wait)
 
 
 def binding_refused(session: Session, task: Task, refusal: Refusal) -> None:

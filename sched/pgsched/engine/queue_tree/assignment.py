@@ -18,7 +18,7 @@ from pgsched.model.queue_access import forbidden, homes, leaf_of, own_queue, ref
 from pgsched.model.queue_specs import ANONYMOUS, ROOT, Assignment, QueueSpec, below, lineage
 from pgsched.model.waits import Code, Wait
 
-_NO_CHOICE = ("", DEFAULT_QUEUE, below(ROOT, DEFAULT_QUEUE))
+NO_CHOICE = ("", DEFAULT_QUEUE, below(ROOT, DEFAULT_QUEUE))
 """Volcano's and YuniKorn's webhooks fill these in for those who name no queue."""
 
 
@@ -56,7 +56,7 @@ def passed_over(session: Session, row: AppRow) -> str:
     if row.is_moved or not asked or f".{row.queue}".endswith(f".{asked}"):
         return ""
     if row.labelled_queue:
-        return "" if asked in _NO_CHOICE else "its label pgsched.io/queue goes first"
+        return "" if asked in NO_CHOICE else "its label pgsched.io/queue goes first"
     return _choose(session, row, begun=True).passed_over
 
 
@@ -128,7 +128,7 @@ def _asked(model: Model, row: AppRow) -> str:
 def _by_settings(model: Model, row: AppRow, rule: QueueRule | None) -> Assignment:
     """For a namespace that pgsched.yaml lists."""
     name, namespace = _asked(model, row), row.namespace
-    found = _by_name(model, namespace, name) if row.labelled_queue or name not in _NO_CHOICE else None
+    found = _by_name(model, namespace, name) if row.labelled_queue or name not in NO_CHOICE else None
     is_missing = isinstance(found, Wait) and found.code is Code.QUEUE_MISSING
     # YuniKorn passes over a queue that does not exist, and its label `queue` may be there for another purpose.
     if found is None or (is_missing and not row.labelled_queue and model.rules(row.dialect).placement != "object"):
@@ -179,7 +179,7 @@ def _moved_to(model: Model, queue: QueueSpec) -> str | Wait:
 
 def _by_namespace(model: Model, row: AppRow) -> Assignment:
     name = row.asked_queue
-    if name not in _NO_CHOICE and (paths := declared(model).by_name.get(name.lower())):
+    if name not in NO_CHOICE and (paths := declared(model).by_name.get(name.lower())):
         found = _by_name(model, row.namespace, name)
         if isinstance(found, Wait) and forbidden(model, row.namespace, paths[0]):
             return Assignment(found)
