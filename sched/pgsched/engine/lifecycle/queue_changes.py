@@ -92,9 +92,8 @@ def _names_another(app: App, task: Task) -> bool:
     if (name := _named(task)) not in NO_CHOICE:
         is_known = name in (row.asked_queue, row.labelled_queue)
         return not (is_known or f".{row.queue}".endswith(f".{name}"))
-    return (
-        bool(row.asked_queue) and not row.needs_group and row.originator is not None and row.originator.uid == task.uid
-    )
+    is_first = row.originator is not None and row.originator.uid == task.uid
+    return is_first and not row.needs_group and member.queue != row.asked_queue
 
 
 def _named(task: Task) -> str:
