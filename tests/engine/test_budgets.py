@@ -4,6 +4,7 @@ import random
 from datetime import datetime
 
 import pytest
+from msgspec.structs import replace
 
 from engine.world import GPU, START, World, config, gang, group, members, node, nodes, pod, pods
 from pgsched.engine.limits.budgets import Meter
@@ -27,8 +28,8 @@ def budgeted(cpu_s, when_spent="wait", time_zone="UTC", **spec):
     return config(queue_settings=queues, time_zone=time_zone, rules={"plain": Rules(), "volcano": Rules()})
 
 
-def used(world):
-    return world.model.index(Meter).used(world.get(Spending, TEAM), world.now).get("cpu", 0) / 1000
+def used(world, path=TEAM):
+    return world.model.index(Meter).used(world.get(Spending, path), world.now).get("cpu", 0) / 1000
 
 
 @pytest.mark.parametrize(
@@ -140,6 +141,29 @@ def test_renewal_makes_idle_pods_ordinary():
     world.put(pod("idle", 4))
     world.wait_for(MIDNIGHT - world.now + 20).put(pod("rival", namespace="other"))
     assert not world.wait_for(60).evicted()
+
+
+def test_a_budget_of_nothing_keeps_its_pods_idle_for_good():
+    world = World(node("n0"), pod("idle", 4), config=budgeted(0, "idle")).wait_for(MIDNIGHT - START + 1)
+    world.put(pod("rival", namespace="other"))
+    assert world.settle().evicted() == ["idle"]
+
+
+def test_a_moved_pod_counts_in_each_queue_for_its_time():
+    world = World(node("n0"), pod("p", 2), config=budgeted(1000)).wait_for(10)
+    [team] = world.config.queue_settings
+    queues = replace(team, namespaces=("other",)), replace(team, path="root.next")
+    world.config = replace(world.config, queue_settings=queues)
+    assert world.wait_for(30).app("pod:p").queue.path == "root.next"
+    assert (used(world), used(world, "root.next")) == (20, 60)
+
+
+def test_a_backlog_behind_a_budget_costs_nothing_when_a_pod_ends():
+    world = World(node("n0", 8), *pods("early", 4), config=budgeted(20)).wait_for(8)
+    world.put(*pods("late", 300))
+    spent = world.wait_for(60).session.budget.spent
+    world.finish("early0")
+    assert world.wait_for(60).session.budget.spent - spent < 10
 
 
 @pytest.mark.parametrize("rule", ["preempt", "reclaim"])

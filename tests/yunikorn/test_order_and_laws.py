@@ -7,6 +7,7 @@ from engine import world
 from engine.world import START, node, nodes
 from pgsched.model.history import Preemption
 from pgsched.model.nodes import Node
+from pgsched.model.queue_specs import QueueSettings
 from yunikorn.builders import Site, pod, pods, task_group
 
 
@@ -160,6 +161,14 @@ def test_quota_preemption_needs_both_settings_and_keeps_its_timer_across_a_resta
     assert len(site.settle().placements()) == 4
     assert sorted(site.wait_for(1).placements()) == [f"x{i}" for i in range(left)]
     assert len(site.wait_for(600).placements()) == left
+
+
+def test_min_run_time_puts_off_quota_preemption():
+    site = Site(node("n"), *pods("x", 4, **A), queues=queue("a")).settle()
+    site.reload(queue("a", maximum=2), partition="preemption: {quotapreemptionenabled: true}")
+    queues = tuple(replace(each, quota_preemption_delay_s=10) for each in site.config.queues)
+    site.config = replace(site.config, queues=queues, queue_settings=(QueueSettings("root.a", min_run_time_s=600),))
+    assert not site.wait_for(599).evicted() and len(site.wait_for(20).evicted()) == 2
 
 
 def test_an_excess_of_memory_does_not_cost_a_queue_its_guarantee_of_cpu():

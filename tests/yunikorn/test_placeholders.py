@@ -1,12 +1,14 @@
 """Gangs that reserve their room with placeholder pods."""
 
 import pytest
+from msgspec.structs import replace
 
 from engine.world import START, node, nodes
 from pgsched.integrations.kubernetes import hints
 from pgsched.integrations.yunikorn.records import CreatePlaceholder
 from pgsched.model.effects import DeletePod
 from pgsched.model.pods import Pod
+from pgsched.model.queue_specs import Budget, QueueSettings
 from pgsched.model.waits import Code
 from pgsched.sandbox import objects as k
 from support.requests import request
@@ -43,6 +45,16 @@ def test_pods_take_their_placeholders_nodes_and_nobody_slips_in():
     assert site.events("job-driver") == [
         "CreatingPlaceholders", "PlaceholderAllocated", "GangReservationComplete", "Scheduling", "PodBindSuccessful",
     ]  # fmt: skip
+
+
+def test_a_gang_behind_a_spent_budget_makes_no_placeholders_and_does_not_time_out():
+    site = Site(node("n", cpu=8), pod("early", queue="root.q"), queues="{name: q}")
+    site.config = replace(site.config, queue_settings=(QueueSettings("root.q", budget=Budget("day", {"cpu": 5000})),))
+    site.wait_for(10).finish("early")
+    site.add(driver(queue="root.q", options=HARD, at=site.now))
+    assert site.wait_for(600).wait("job-driver").code is Code.BUDGET_SPENT and site.placeholders() == []
+    site.wait_for(86400 - site.now % 86400 + 10).add(*executors(queue="root.q"))
+    assert len(site.placements("job-")) == 4
 
 
 def test_surplus_pods_and_pods_of_no_group_are_placed_like_any():

@@ -112,7 +112,8 @@ class Accounts:
             period = period_of(budget.per, session.model.config.time_zone, session.now)
             if row and row.period == period:
                 return
-            session.put(Spending(path, period, period.begins))
+            # A budget of nothing stays spent, so the pods in its idle room stay so.
+            session.put(Spending(path, period, period.begins, spent_at=row.spent_at if row else {}))
         elif row:
             session.drop(Spending, path)
         self._announce(path)
