@@ -1,5 +1,8 @@
 """Where pgsched.yaml sends apps, what its queues are made of, and what a change to it does."""
 
+import json
+from random import Random
+
 import pytest
 
 from engine.world import World, gang, node, pod, pods, queue
@@ -7,10 +10,11 @@ from pgsched.integrations.config import configure
 from pgsched.integrations.installation import Installation
 from pgsched.integrations.plugins import catalog
 from pgsched.integrations.settings.config import DENIED
+from pgsched.model.declared_queues import declared
 from pgsched.model.objects import ConfigMap, Namespace
 from pgsched.model.owners import Owner, OwnerRef
 from pgsched.model.pods import Pod
-from pgsched.model.queue_access import refusal
+from pgsched.model.queue_access import forbidden, refusal
 from pgsched.model.waits import Code
 
 TREE = """
@@ -123,8 +127,8 @@ def test_beside_queues_yaml_both_must_agree(namespace, member, expected):
 
 def test_origins_that_share_a_path_lose_no_quota():
     text = "queues: {research: {namespaces: [research], weight: 1, max: {cpu: 3, pods: 5}, guaranteed: {cpu: 1}}}"
-    declared = queue("research", weight=4, priority=2, maximum={"pods": 4}, guaranteed={"cpu": 500, "pods": 1})
-    spec = World(declared, config=configured(text, None, RULES)).settle().model.queues["root.research"].spec
+    given = queue("research", weight=4, priority=2, maximum={"pods": 4}, guaranteed={"cpu": 500, "pods": 1})
+    spec = World(given, config=configured(text, None, RULES)).settle().model.queues["root.research"].spec
     assert spec.maximum == {"cpu": 1000, "memory": 2**30, "pods": 4} and spec.guaranteed == {"cpu": 1000, "pods": 1}
     assert (spec.weight, spec.priority) == (1, 2)
     for tree in (text, TREE):
@@ -191,3 +195,31 @@ def test_without_the_right_to_read_it_the_last_text_holds():
         config, notices = configure(previous, denied, Installation(), catalog())
         assert "lacks the right" in config.sources["pgsched.yaml"].warnings[0] and not notices
         assert outcome(World(node("n"), pod("p", namespace="lab-1"), config=config).settle()) == expected
+
+
+@pytest.mark.parametrize("seed", [*range(10), 42, 48])
+def test_through_any_changes_no_pod_starts_in_a_queue_that_is_not_for_it(seed):
+    random, spaces = Random(seed), ["a", "b", "c", "open"]
+
+    def tree(depth):
+        return {
+            name: {"namespaces": random.sample([*spaces, "?"], random.randrange(3)), "queues": tree(depth + 1)}
+            for name in random.sample([*spaces, "default"], random.randrange(4 - depth) if depth < 2 else 0)
+        }
+
+    world = World(node("n", 1000), queue("b"))
+    for step in range(12):
+        world.config = configured(json.dumps({"queues": tree(0)}), None, RULES if seed % 3 == 0 else None)
+        before = world.placements()
+        for i in range(4):
+            member = random.choice([labelled, volcano, yunikorn])(random.choice([*spaces, "", "a.b"]))
+            world.put(pod(f"p{step}-{i}", namespace=random.choice(spaces), member=member))
+        if random.random() < 0.3:
+            world.restart()
+        for name in world.settle().placements().keys() - before.keys():
+            app = world.model.tasks[name].app
+            assert not forbidden(world.model, app.row.namespace, app.queue.path), name
+            assert not (app.queue.spec.is_parent or app.queue.spec.draining), name
+        world.remove(*random.sample(sorted(before), len(before) // 3))
+    world.remove(*world.model.all(Pod))
+    assert world.wait_for(60).model.queues.keys() == declared(world.model).specs.keys() and not world.evicted()

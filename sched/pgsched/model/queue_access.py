@@ -77,7 +77,8 @@ def leaf_of(model: Model, namespace: str, path: str) -> str:
     specs = declared(model).specs
     while path in specs and specs[path].is_parent:
         default = below(path, DEFAULT_QUEUE)
-        path = default if default in specs else _unclaimed(model, below(path, namespace))
+        may_enter = default in specs and not forbidden(model, namespace, default)
+        path = default if may_enter else _unclaimed(model, below(path, namespace))
     return path
 
 
