@@ -54,7 +54,7 @@ def test_kill_status_probes_and_secrets(scheduler, cluster, postgres, database_u
     assert urllib3.request("GET", f"http://{probes}/readyz", timeout=30).data == b"ok: leading\n"
     eventually(lambda: re.search(r"Pods: +4 \(3 Bound, 1 Scheduling\)", pgsched("status").stdout))
 
-    assert "Did you mean training?" in pgsched("kill", "default/traning", check=False).stderr
+    assert "Did you mean default/training?" in pgsched("kill", "default/traning", check=False).stderr
     pgsched("kill", "default/training")
     eventually(lambda: sql("SELECT state FROM audit.apps WHERE app = 'training'"), equals=[("Killed",)])
     eventually(lambda: [pod["metadata"]["name"] for pod in cluster.list("Pod")], equals=["keeper"])

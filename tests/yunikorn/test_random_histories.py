@@ -33,6 +33,9 @@ def step(site, dice, serial):
         "queue": dice.choice("aabbcde"),
         "user": dice.choice("uv"),
     }
+    if apps and dice.random() < 0.2:
+        row, command = dice.choice(apps), dice.choice(["hold", "release", "top", "move"])
+        site.put(request(command, row.key, row.uid, queue=f"root.{new['queue']}"))
     match dice.choice(["gang", "member", "member", "loose", "end", "end", "kill", "reload", "node", "restart", "time"]):
         case "gang":
             options = f"placeholderTimeoutInSeconds=50 gangSchedulingStyle={dice.choice(['Soft', 'Hard'])}"
