@@ -49,6 +49,8 @@ def run(names, seed, logs, *, bug=None, patience_s=120):
         "gangs cut off while binding": rig.gangs_cut_off[Job.is_half_bound],
         "gangs cut off while claims were written": rig.gangs_cut_off[Job.is_half_reserved],
         "gangs cut off while being evicted": rig.gangs_cut_off[Job.is_half_evicted],
+        "commands carried out": dict(rig.administrator.carried_out),
+        "whole rounds of commands": rig.administrator.rounds,
         "gaps in the observer's watch": rig.ledger.gaps,
     }
 
@@ -66,6 +68,7 @@ def _inflict(rig, names):
             rig.pair()
             rig.ledger.faults.append((began, time.time()))
             rig.wait_for_bindings(rig.random.randint(1, 4))
+            rig.check_commands()
         finally:
             print(f" {time.time() - began:5.1f} s", flush=True)
         if number % _FAULTS_PER_AUDIT == 0 or number == len(names):

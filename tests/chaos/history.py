@@ -8,11 +8,12 @@ from psycopg.rows import namedtuple_row
 from chaos.ledger import POD_GROUP
 
 _QUERIES = {
-    "placements": "SELECT pod, pod_uid, node, chosen_by, bound_at, released_at, release_reason FROM audit.placements",
+    "placements": """SELECT pod, pod_uid, node, chosen_by, bound_at, released_at, release_reason
+                     FROM audit.placements WHERE namespace = 'default'""",
     "bills": """SELECT pod_uid, min(started_at) AS started_at, bool_or(estimated) AS estimated,
                     CASE count(ended_at) WHEN count(*) THEN max(ended_at) END AS ended_at,
                     sum((requests -> 'cpu')::float8 / 1000 * date_part('epoch', ended_at - started_at)) AS core_seconds
-                FROM audit.sizes GROUP BY 1""",
+                FROM audit.sizes WHERE namespace = 'default' GROUP BY 1""",
     "preemptions": "SELECT victim_pod, victim_uid, preemptor_uid, reprieve FROM audit.preemptions",
     "late_cycles": """SELECT cycle_id, epoch, newest
                       FROM (SELECT *, max(epoch) OVER (ORDER BY cycle_id) AS newest FROM audit.cycles) c

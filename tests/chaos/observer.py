@@ -8,9 +8,10 @@ import time
 
 import urllib3
 
-from chaos import claims
+from chaos import claims, controls
 
 _PODS = "/api/v1/namespaces/default/pods"
+_CONTROLLED = f"/api/v1/namespaces/{controls.NAMESPACE}/pods"
 _CLAIMS = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims"
 _WATCH_S = 2
 
@@ -18,11 +19,12 @@ _WATCH_S = 2
 class Observer:
     """Hold `changed` to read the ledger. It is notified after each event."""
 
-    def __init__(self, control_plane, ledger, logs):
+    def __init__(self, control_plane, ledger, orders, logs):
         self.changed = threading.Condition()
         self.watches = [
             _Watch(control_plane, _PODS, ledger, self.changed, _describe_pod, logs / "pods.log"),
             _Watch(control_plane, _CLAIMS, ledger.claims, self.changed, claims.describe, logs / "claims.log"),
+            _Watch(control_plane, _CONTROLLED, orders, self.changed, _describe_pod, logs / "controls.log"),
         ]
 
 

@@ -15,6 +15,7 @@ import urllib3
 
 from chaos import Violation
 from chaos.bills import false_bills
+from chaos.controls import Administrator, Orders
 from chaos.history import History, differences, misdeeds
 from chaos.ledger import Ledger
 from chaos.observer import Observer
@@ -64,7 +65,9 @@ class Rig:
         self._logs, self._bug, self._patience_s = logs, bug, patience_s
         self.random = Random(f"{seed} choices")
         self.ledger = Ledger(CPUS_BY_NODE)
-        self._observer = Observer(sandbox.control_plane, self.ledger, logs)
+        orders = Orders(self.ledger)
+        self._observer = Observer(sandbox.control_plane, self.ledger, orders, logs)
+        self.administrator = Administrator(sandbox.client, self.connect, orders, self._observer.changed)
         self._workload = Workload(sandbox.client, self.ledger, self._observer.changed, seed)
         self._lost = History()
         self.dumps = []
@@ -81,9 +84,10 @@ class Rig:
                 cleanup.enter_context(contextlib.closing(Member(name, self.sandbox, self._logs, self._bug)))
                 for name in ("replica-1", "replica-2")
             ]
-            pool, stopping = cleanup.enter_context(ThreadPoolExecutor()), threading.Event()
+            pool, stopping = cleanup.enter_context(ThreadPoolExecutor(8)), threading.Event()
             cleanup.callback(stopping.set)
-            self._threads = [pool.submit(each.run, stopping) for each in (*self._observer.watches, self._workload)]
+            actors = *self._observer.watches, self._workload, self.administrator
+            self._threads = [pool.submit(each.run, stopping) for each in actors]
             self._cleanup = cleanup.pop_all()
         return self
 
@@ -159,6 +163,8 @@ class Rig:
             self.bills |= {bill.pod_uid: bill for bill in bills if bill.ended_at}
             return at_rest and not found
 
+        administrator, rounds = self.administrator, self.administrator.rounds
+        self.wait(lambda: administrator.rounds > rounds, lambda: f"the controls still wait for {administrator.awaited}")
         self._workload.draining = True
         self.wait(agrees, lambda: "\n".join(found) or "the workload has not come to rest")
         self._run_check()
@@ -167,6 +173,11 @@ class Rig:
                 raise Violation(f"{member.name} has logged an internal error")
         self._workload.draining = False
         self.wait(lambda: not self._workload.is_at_rest, "the workload has not resumed")
+
+    def check_commands(self):
+        with self.connect() as connection:
+            if wrong := next(self.administrator.differences(connection), None):
+                raise Violation(wrong)
 
     def _history(self):
         with self.connect() as connection:

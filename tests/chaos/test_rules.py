@@ -1,9 +1,11 @@
 """The observer's rules object to each kind of fault, and to nothing in a story that is right."""
 
+import time
 from collections import namedtuple
 
 import pytest
 
+from chaos.controls import Orders
 from chaos.history import History, differences
 from chaos.ledger import JOB_LABEL, PLAIN, POD_GROUP, Job, Ledger
 
@@ -94,3 +96,13 @@ def test_an_eviction_that_was_lost_with_the_database_is_judged_by_what_it_held()
     lost = History({EVICTED, placed("high", "a")}, {Preemption("low", "low", "high", None)})
     assert not list(differences(ledger, kept, lost))
     assert "pod low was evicted, but history says deleted" in differences(ledger, kept, History())
+
+
+@pytest.mark.parametrize(("lifted", "lost", "is_wrong"), [("", False, True), ("held", False, False), ("", True, False)])
+def test_a_pod_may_not_start_against_an_order_that_the_database_still_has(lifted, lost, is_wrong):
+    orders = Orders(ledger := Ledger({}))
+    orders.forbid("held", "p")
+    orders.lift(lifted)
+    ledger.lost_at = time.time() * lost
+    orders.see("MODIFIED", pod("p", "a"))
+    assert ledger.violations == ["pod p started, though held"] * is_wrong

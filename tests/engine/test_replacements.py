@@ -8,6 +8,7 @@ from engine.world import GPU, START, World, gang, group, members, node, nodes, p
 from pgsched.engine.framework.replacements import awaits_replacement
 from pgsched.engine.lifecycle.replacements import ARRIVAL_S, MOST_BREAKS, REST_S
 from pgsched.integrations.wording import reason, sentence
+from pgsched.model.drains import Drain
 from pgsched.model.groups import Group
 from pgsched.model.nodes import Node
 from pgsched.model.objects import PriorityClass
@@ -322,3 +323,12 @@ def test_whatever_happens_no_room_stays_kept_and_no_row_outlives_its_gang(seed):
     assert world.model.nodes.total_used["cpu"] == 16_000
     world.remove(*world.model.all(Pod))
     assert not world.settle().model.all(Replacement)
+
+
+def test_a_gang_has_first_call_on_its_node_after_a_drain():
+    world = full()
+    world.put(Drain(lost_on := world.placements()["g-1"], START, START + 3600))
+    world.remove("g-1")
+    remake(world.settle(), 2).wait_for(3000)
+    assert world.get(Replacement, "default/g").until is None
+    assert world.wait_for(601).placements().get("g-2") == lost_on

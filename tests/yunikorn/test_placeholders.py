@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from engine.world import START, node, nodes
 from pgsched.integrations.kubernetes import hints
 from pgsched.integrations.yunikorn.records import CreatePlaceholder
+from pgsched.model.drains import Drain
 from pgsched.model.effects import DeletePod
 from pgsched.model.pods import Pod
 from pgsched.model.queue_specs import Budget, QueueSettings
@@ -269,3 +270,9 @@ def test_an_emptied_database_makes_no_twins_and_keeps_the_deadline():
     site.restart()
     assert (len(site.wait_for(19).created), site.failed()) == (4, {})
     assert list(site.wait_for(1).failed()) == ["job-driver"]
+
+
+@pytest.mark.parametrize(("deadline_s", "placed"), [(600, 4), (7200, 0)])
+def test_placeholders_take_a_node_before_its_drain_only_if_their_app_would_end_in_time(deadline_s, placed):
+    site = Site(node("n", cpu=8), Drain("n", START + 3600), driver(activeDeadlineSeconds=deadline_s)).settle()
+    assert len(site.placements()) == placed
