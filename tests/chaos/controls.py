@@ -79,6 +79,9 @@ class Administrator:
         """By each command's reason, which is unique: when its round began."""
         self.carried_out = Counter()
         self.rounds = 0
+        self.resting = False
+        """It begins no round after one that was whole."""
+        self.is_at_rest = False
         self.awaited = "its first round"
         client.create(k.namespace(NAMESPACE), k.node(NODE, 1, taints=[{"key": NODE, "effect": "NoSchedule"}]))
 
@@ -91,6 +94,9 @@ class Administrator:
                 self._until("the last round's pods to go", self._clear)
                 self._play(*(f"{role}-{number}" for role in ("held", "moved", "topped", "killed", "remade")))
                 self.rounds += 1
+                while self.resting and not stopping.wait(_TICK_S):
+                    self.is_at_rest = True
+                self.is_at_rest = False
 
     def differences(self, connection):
         accepted = dict(self._accepted)

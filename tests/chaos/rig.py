@@ -163,15 +163,16 @@ class Rig:
             self.bills |= {bill.pod_uid: bill for bill in bills if bill.ended_at}
             return at_rest and not found
 
-        administrator, rounds = self.administrator, self.administrator.rounds
-        self.wait(lambda: administrator.rounds > rounds, lambda: f"the controls still wait for {administrator.awaited}")
+        administrator = self.administrator
+        administrator.resting = True
+        self.wait(lambda: administrator.is_at_rest, lambda: f"the controls still wait for {administrator.awaited}")
         self._workload.draining = True
         self.wait(agrees, lambda: "\n".join(found) or "the workload has not come to rest")
         self._run_check()
         for member in self.members:
             if "Traceback" in member.process.log:
                 raise Violation(f"{member.name} has logged an internal error")
-        self._workload.draining = False
+        self._workload.draining = administrator.resting = False
         self.wait(lambda: not self._workload.is_at_rest, "the workload has not resumed")
 
     def check_commands(self):

@@ -13,7 +13,7 @@ from pgsched.model.requests import Request
 from pgsched.store import commands, leadership
 from pgsched.store.reads import controls, leaders
 
-_LONGEST_REASON = 500
+LONGEST_REASON = 500
 
 
 class Submitted(msgspec.Struct):
@@ -95,7 +95,7 @@ class Kill(Call[Submitted], frozen=True):
             if owner.kind == CRON_JOB:
                 raise Refused(targets.without_pods(named, namespace))
             requests.append(msgspec.structs.replace(request, target=named.id, uid=owner.uid, members=(owner.uid,)))
-        return _submit(context, requests, _note(named, named.apps, namespace))
+        return submit(context, requests, _note(named, named.apps, namespace))
 
 
 class Outcome(Call[controls.Outcome], frozen=True):
@@ -113,8 +113,8 @@ class Outcome(Call[controls.Outcome], frozen=True):
 def _request(context: Context, command: str, call: Hold | Release | Top | Move | Kill, **more: str) -> Request:
     if leadership.led_by_shadow(context.connection):
         raise Refused(f"pgsched only watches this cluster (--shadow), so it {command}s nothing")
-    if len(call.reason) > _LONGEST_REASON:
-        raise Refused(f"--reason may have at most {_LONGEST_REASON} characters")
+    if len(call.reason) > LONGEST_REASON:
+        raise Refused(f"--reason may have at most {LONGEST_REASON} characters")
     who, reason = context.viewer.name, " ".join(call.reason.split())
     return Request("", command, "", call.namespace, "", more, who, context.is_administrator, reason)
 
@@ -126,7 +126,7 @@ def _for_one_app(context: Context, command: str, call: Hold | Release | Top | Mo
         rows = held
     else:
         rows = [targets.one_app(named, call.namespace)]
-    return _submit(context, [_about(context, request, row) for row in rows], _note(named, rows, call.namespace))
+    return submit(context, [_about(context, request, row) for row in rows], _note(named, rows, call.namespace))
 
 
 def _about(context: Context, request: Request, app: AppRow) -> Request:
@@ -145,7 +145,9 @@ def _note(named: targets.Named, rows: list[AppRow], namespace: str) -> str:
     return f"{meant} {targets.schedule_note(named, namespace)}".strip()
 
 
-def _submit(context: Context, requests: list[Request], note: str) -> Submitted:
-    ids = {f"{each.namespace}/{each.target}": commands.submit(context.connection, each) for each in requests}
+def submit(context: Context, requests: list[Request], note: str) -> Submitted:
+    ids = {
+        f"{each.namespace}/{each.target}".lstrip("/"): commands.submit(context.connection, each) for each in requests
+    }
     leader = leaders.last(context.connection)
     return Submitted(ids, note, bool(leader and leader.active))

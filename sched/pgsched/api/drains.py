@@ -3,17 +3,17 @@
 from typing import Annotated
 
 import msgspec
-from msgspec.structs import replace
 
 from pgsched.api import LONGEST_TEXT
 from pgsched.api.call import Call, Context, Permission, Refused
+from pgsched.api.controls import LONGEST_REASON, Submitted, submit
 from pgsched.explain import drains, nodes
 from pgsched.explain.drains import DrainStatus
 from pgsched.integrations.kubernetes import selectors
 from pgsched.model.constraints import Selector
 from pgsched.model.drains import selector_key
 from pgsched.model.requests import Request
-from pgsched.store import commands, leadership
+from pgsched.store import leadership
 
 _CLOCK_SKEW_S = 300
 _LONGEST_SELECTOR = 512
@@ -27,13 +27,7 @@ class Drains(Call[list[DrainStatus]], frozen=True):
         return drains.statuses(context.connection, context.viewer)
 
 
-class Drained(msgspec.Struct):
-    note: str
-    status: DrainStatus | None
-    """None until a leader has taken it up."""
-
-
-class DrainNodes(Call[Drained], frozen=True):
+class DrainNodes(Call[Submitted], frozen=True):
     needs = Permission.ADMINISTER
 
     at: Time
@@ -42,7 +36,7 @@ class DrainNodes(Call[Drained], frozen=True):
     selector: Text = ""
     reason: Text = ""
 
-    def answer(self, context: Context) -> Drained:
+    def answer(self, context: Context) -> Submitted:
         key, selector = _target(self.node, self.selector)
         if self.at < context.now.timestamp() - _CLOCK_SKEW_S:
             raise Refused(f"{drains.at(self.at)} has passed: to begin at once, use --at now")
@@ -50,23 +44,19 @@ class DrainNodes(Call[Drained], frozen=True):
             raise Refused(f"it would end ({drains.at(self.until)}) before it begins ({drains.at(self.at)})")
         if self.node:
             nodes.uses(context.connection, self.node)
-        given = {"at": self.at, "until": self.until, "selector": selector}
-        arguments = {name: value for name, value in given.items() if value}
-        note = _submit(context, Request("", "drain", key, arguments=arguments, reason=self.reason))
-        found = drains.statuses(context.connection, context.viewer, self.node)
-        return Drained(note, next((each for each in found if (each.drain.key, each.drain.at) == (key, self.at)), None))
+        return _submit(context, "drain", key, self.reason, at=self.at, until=self.until, selector=selector)
 
 
-class CancelDrain(Call[str], frozen=True):
+class CancelDrain(Call[Submitted], frozen=True):
     needs = Permission.ADMINISTER
 
     node: Text = ""
     selector: Text = ""
     reason: Text = ""
 
-    def answer(self, context: Context) -> str:
+    def answer(self, context: Context) -> Submitted:
         key, _ = _target(self.node, self.selector)
-        return _submit(context, Request("", "cancel-drain", key, reason=self.reason))
+        return _submit(context, "cancel-drain", key, self.reason)
 
 
 def _target(node: str, selector: str) -> tuple[str, Selector | None]:
@@ -82,13 +72,11 @@ def _target(node: str, selector: str) -> tuple[str, Selector | None]:
         raise Refused(f"--selector: {error}") from None
 
 
-def _submit(context: Context, request: Request) -> str:
-    connection = context.connection
-    if leadership.led_by_shadow(connection):
+def _submit(context: Context, command: str, key: str, reason: str, **arguments: object) -> Submitted:
+    if leadership.led_by_shadow(context.connection):
         raise Refused("pgsched only watches this cluster (--shadow), so it drains nothing: use kubectl")
-    number = commands.submit(connection, replace(request, by=context.viewer.name, is_admin=context.is_administrator))
-    if (result := commands.result(connection, number, 5)) is None:
-        return f"It is recorded as command {number}, and takes effect when a scheduler takes it up."
-    if result.outcome == "refused":
-        raise Refused(result.detail)
-    return result.detail
+    if len(reason) > LONGEST_REASON:
+        raise Refused(f"--reason may have at most {LONGEST_REASON} characters")
+    given = {name: value for name, value in arguments.items() if value}
+    who, reason = context.viewer.name, " ".join(reason.split())
+    return submit(context, [Request("", command, key, "", "", given, who, context.is_administrator, reason)], "")

@@ -36,7 +36,7 @@ def hold(
     """Keep an app's waiting and later pods from starting. Those that run go on."""
     from pgsched.api.controls import Hold
 
-    _report(source, source.ask(Hold(*_target(name, namespace, app, source), reason)))
+    report(source, source.ask(Hold(*_target(name, namespace, app, source), reason)))
 
 
 @with_source
@@ -46,7 +46,7 @@ def release(
     """Let a held app's pods start."""
     from pgsched.api.controls import Release
 
-    _report(source, source.ask(Release(*_target(name, namespace, app, source), reason)))
+    report(source, source.ask(Release(*_target(name, namespace, app, source), reason)))
 
 
 @with_source
@@ -56,7 +56,7 @@ def top(
     """Put a waiting app first in its queue. That evicts nobody."""
     from pgsched.api.controls import Top
 
-    _report(source, source.ask(Top(*_target(name, namespace, app, source), reason)))
+    report(source, source.ask(Top(*_target(name, namespace, app, source), reason)))
 
 
 @with_source
@@ -81,7 +81,7 @@ def move(
     from pgsched.api.controls import Move
 
     namespace, name, kind = _target(name, namespace, app, source)
-    _report(source, source.ask(Move(namespace, name, queue, kind, reason)))
+    report(source, source.ask(Move(namespace, name, queue, kind, reason)))
 
 
 @with_source
@@ -91,7 +91,7 @@ def kill(
     """End an app. Its pods and its Job are deleted, and a Deployment or StatefulSet is scaled to zero."""
     from pgsched.api.controls import Kill
 
-    _report(source, source.ask(Kill(*_target(name, namespace, app, source), reason)))
+    report(source, source.ask(Kill(*_target(name, namespace, app, source), reason)))
 
 
 def _target(typed: str, namespace: str | None, is_app: bool, source: Source) -> tuple[str, str, Kind | None]:
@@ -101,7 +101,7 @@ def _target(typed: str, namespace: str | None, is_app: bool, source: Source) -> 
     return namespace, name, "app" if is_app else kind
 
 
-def _report(source: Source, submitted: "Submitted") -> None:
+def report(source: Source, submitted: "Submitted") -> None:
     from pgsched.api.controls import Outcome
 
     if submitted.note:

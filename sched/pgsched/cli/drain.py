@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from pgsched.cli import completion, reading
+from pgsched.cli.controls import report
 from pgsched.cli.messages import fail, printable
 from pgsched.cli.output import Format, Output, records, table
 from pgsched.cli.source import Source, with_source
@@ -52,16 +53,17 @@ def drain(
     if until and length:
         fail("give either --until or --for")
     if cancel:
-        typer.echo(printable(source.ask(CancelDrain(node, selector, reason)) or "The drain is cancelled."))
+        report(source, source.ask(CancelDrain(node, selector, reason)))
     elif at:
         # Times are read here, in the zone of whoever typed them.
         now = datetime.now(UTC)
         start = _read("--at", times.parse_future, at, now).timestamp()
         end = _read("--until", times.parse_future, until, now).timestamp() if until else None
         end = start + _read("--for", times.parse_duration, length) if length else end
-        done = source.ask(DrainNodes(start, end, node, selector, reason))
-        lines = [*(_described(done.status) if done.status else ()), done.note]
-        typer.echo("\n".join(map(printable, filter(None, lines))))
+        report(source, submitted := source.ask(DrainNodes(start, end, node, selector, reason)))
+        for each in source.ask(Drains()):
+            if each.drain.key in submitted.requests and each.drain.at == start:
+                typer.echo("\n".join(map(printable, filter(None, _described(each)))))
     elif node or selector or until or length or reason:
         fail("say when, as in --at 2h or --at now. `pgsched drain` alone lists the drains")
     else:

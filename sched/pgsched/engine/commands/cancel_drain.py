@@ -9,6 +9,6 @@ def carry_out(session: Session, request: Request) -> Result:
     if not request.is_admin:
         return Result("refused", "Only an administrator may cancel a drain.")
     if request.target not in session.model.all(Drain):
-        return Result("refused", f"There is no drain of {request.target}. `pgsched drain` lists them.")
+        return Result("refused", "It has no drain. `pgsched drain` lists them.")
     session.drop(Drain, request.target)
-    return Result("done")
+    return Result("done", "The drain is cancelled.")

@@ -17,4 +17,5 @@ def carry_out(session: Session, request: Request) -> Result:
         return Result("refused", "It was over before a scheduler could take it up.")
     earlier = session.model.all(Drain).get(drain.key)
     session.put(drain)
-    return Result("done", f"It replaces the drain that {earlier.by or 'someone'} asked for." if earlier else "")
+    replaced = f", in place of the one that {earlier.by or 'someone'} asked for" if earlier else ""
+    return Result("done", f"The drain is set{replaced}.")
