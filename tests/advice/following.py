@@ -11,11 +11,15 @@ from pgsched.model.groups import Group, QueueObject
 from pgsched.model.nodes import Node
 from pgsched.model.pods import Pod
 from pgsched.model.taints import Toleration
+from pgsched.model.viewers import SEES_ALL
 from placement.rules import HOST
 
 
 def sections(world, app="g", pod="", steps=1e6):
-    return {each.title: each.lines for each in advise(world.rows.values(), f"default/{app}", pod, world.now, steps)}
+    return {
+        each.title: each.lines
+        for each in advise(SEES_ALL, world.rows.values(), f"default/{app}", pod, world.now, steps)
+    }
 
 
 def advice(world, **question):

@@ -13,7 +13,7 @@ from support.accounts import account
 from support.proxy import reverse_proxy
 
 PRIVATE = ("/", "/apps", "/pods/default/secret", "/ws/v1/fullstatedump", "/debug/fullstatedump", "/ws/v1/config", "/x")
-PUBLIC = ("/healthz", "/readyz", "/metrics", "/ws/v1/scheduler/healthcheck", "/static/style.css")
+PUBLIC = ("/healthz", "/readyz", "/ws/v1/scheduler/healthcheck", "/static/style.css")
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def test_a_token_that_may_list_all_pods_opens_the_pages_of_a_standby(cluster, sc
         return http.request("GET", url + path, headers={"Authorization": f"Bearer {token}"} if token else {})
 
     eventually(lambda: b"secret" in get("/apps", reader).data, "a reader sees the pod")
-    for path in PRIVATE:
+    for path in (*PRIVATE, "/metrics"):
         answers = [get(path, token) for token in ("", "made-up", stranger)]
         assert [answer.status for answer in answers] == [401, 401, 403], path
         assert not any(b"pod:secret" in answer.data for answer in answers)

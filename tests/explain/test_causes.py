@@ -7,6 +7,7 @@ import pytest
 from pgsched.explain import lookup
 from pgsched.explain.advice.adviser import Adviser
 from pgsched.explain.asked_queue import near_queue
+from pgsched.model.viewers import SEES_ALL
 from pgsched.sandbox import objects as k
 from pgsched.store.connection import connect
 from pgsched.store.reads import reading
@@ -23,7 +24,7 @@ def says(database_url):
     """A function that waits until `why` has all these phrases, and returns its whole answer."""
 
     def answer(name, kind):
-        with connect(database_url) as connection, reading(connection, 30) as now:
+        with connect(database_url) as connection, reading(connection, 30, SEES_ALL) as now:
             try:
                 told = lookup.explain(
                     connection, lookup.find(connection, *name.split("/"), kind), now, Adviser(steps=20_000)

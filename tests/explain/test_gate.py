@@ -8,6 +8,7 @@ import time
 import psycopg
 import pytest
 
+from pgsched.model.viewers import SEES_ALL
 from pgsched.web import gate
 from pgsched.web.gate import Gate, Reader, Unavailable
 
@@ -49,7 +50,7 @@ def test_queries_are_read_only_and_cut_short_and_a_lost_connection_is_replaced(d
         reader = Reader(database_url, lanes=1, share=1)
 
         def value(query):
-            return reader.read(lambda connection, _: connection.execute(query).fetchone()[0])
+            return reader.read(SEES_ALL, lambda connection, _: connection.execute(query).fetchone()[0])
 
         assert await value("SHOW transaction_read_only") == "on"
         sql("SELECT pg_terminate_backend(%s, 10000)", [await value("SELECT pg_backend_pid()")])
@@ -71,7 +72,7 @@ def test_a_database_that_hangs_or_is_locked_is_named_as_the_cause(database_url, 
         reader = Reader(database_url, lanes=1, share=1)
 
         def value(query):
-            return reader.read(lambda connection, _: connection.execute(query).fetchone()[0])
+            return reader.read(SEES_ALL, lambda connection, _: connection.execute(query).fetchone()[0])
 
         os.kill(backend := await value("SELECT pg_backend_pid()"), signal.SIGSTOP)
         try:

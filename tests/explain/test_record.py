@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from benchmarks import history_rows
+from pgsched.model.viewers import SEES_ALL
 from pgsched.sandbox import objects as k
 from pgsched.store import partitions, schema
 from pgsched.store.connection import connect
@@ -84,7 +85,7 @@ def test_totals_and_series_are_exact_for_any_period_and_outlive_the_detail(datab
             )
 
         def total(since, until):
-            with reading(connection, 30):
+            with reading(connection, 30, SEES_ALL):
                 return sum(float(each["cpu"]) for each in usage.totals(connection, since, until, ["queue"]).values())
 
         now = datetime.now(UTC)

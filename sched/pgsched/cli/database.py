@@ -71,11 +71,12 @@ def snapshot(url: str | None, timeout_s: float = TIMEOUT_S) -> Iterator[tuple["C
     """A read-only view of one moment, and that moment."""
     import psycopg
 
+    from pgsched.model.viewers import SEES_ALL
     from pgsched.store.reads import reading
 
     with connected(url) as connection:
         try:
-            with reading(connection, timeout_s) as now:
+            with reading(connection, timeout_s, SEES_ALL) as now:
                 yield connection, now
         except psycopg.errors.QueryCanceled:
             fail(f"the query took more than {timeout_s:g} s: ask for a shorter time, or for one namespace")

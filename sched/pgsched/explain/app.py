@@ -9,10 +9,12 @@ from pgsched.explain.outlook import kept_room
 from pgsched.explain.words import amounts, between, count, listed, moment
 from pgsched.model.queue_specs import ANONYMOUS
 from pgsched.model.resources import total_of
+from pgsched.model.viewers import OTHER_TENANTS
 from pgsched.model.waits import Code, Wait
 from pgsched.store.connection import Connection
 from pgsched.store.reads import app_waits, apps
 from pgsched.store.reads.apps import App, AppPod
+from pgsched.store.reads.pods import Eviction
 
 MOST_PODS = 5000
 """How many of an app's pods are looked at."""
@@ -53,7 +55,7 @@ def tell(connection: Connection, app: App, now: datetime) -> Explanation:
             told.add("Evictions", f"In all, {count(len(evictions), 'pod')} of it were evicted{for_whom}.")
     told.add("Why these nodes", *_choices(connection, app, since, members))
     victims = [each for each in apps.evictions(connection, app, since, "preemptor") if not each.reprieved_at]
-    if losers := sorted({f"{each.victim_namespace}/{each.victim_app}" for each in victims}):
+    if losers := sorted({_loser(each) for each in victims}):
         evicted = f"{count(len(victims), 'pod')} of {listed(losers[:_SHOWN], len(losers))}"
         told.add("Evictions", f"To make room for it, pgsched evicted {evicted}.")
     podless = app_waits.ended(connection, app)
@@ -63,6 +65,10 @@ def tell(connection: Connection, app: App, now: datetime) -> Explanation:
             waiting.describe(told, last, "What it last waited for")
     told.add("Earlier", f"While it had no pods, it waited {waiting.spent(podless, now)}." if podless else "")
     return told
+
+
+def _loser(eviction: Eviction) -> str:
+    return f"{eviction.victim_namespace}/{eviction.victim_app}" if eviction.victim_app else OTHER_TENANTS
 
 
 def _outcome(app: App, now: datetime) -> str:

@@ -8,9 +8,10 @@ from pgsched.explain.explanation import Explanation
 from pgsched.model.config import DEFAULT_RULES
 from pgsched.model.groups import DEFAULT_QUEUE
 from pgsched.model.queue_access import listing
-from pgsched.model.queue_specs import lineage
+from pgsched.model.queue_specs import ROOT, lineage
 from pgsched.store.connection import Connection
 from pgsched.store.reads import asked_queue, cluster
+from pgsched.store.reads.viewing import unfiltered, viewer_of
 
 _TITLE = "Its queue"
 _ALIKE = 0.6
@@ -23,7 +24,10 @@ def tell(connection: Connection, told: Explanation, ended_at: datetime | None) -
     name = asked.missing or asked.asked_queue
     if asked.passed_over:
         told.add(_TITLE, f"It asked for {name}, and was sent to {asked.queue} instead: {asked.passed_over}.")
-    if name and (meant := near_queue(name, _names(connection, asked.dialect, told.namespace))) and meant != asked.queue:
+    # One that the viewer does not see may exist all the same.
+    known = _names(connection, asked.dialect, told.namespace) if name else {}
+    seen = [each for each, path in known.items() if viewer_of(connection).sees_queue(path)]
+    if near_queue(name, known) and (meant := near_queue(name, seen)) and meant != asked.queue:
         told.add(_TITLE, f"There is no queue {name}. Did you mean {meant}?")
 
 
@@ -40,11 +44,12 @@ def near_queue(name: str, known: Collection[str]) -> str:
     return max(alike, key=lambda each: likeness(name, each), default="")
 
 
-def _names(connection: Connection, dialect: str, namespace: str) -> set[str]:
-    """The queues that an app of this dialect and namespace could name."""
-    specs, config = cluster.queue_specs(connection), cluster.config(connection)
+@unfiltered
+def _names(connection: Connection, dialect: str, namespace: str) -> dict[str, str]:
+    """The queues that an app of this dialect and namespace could name, each with its path."""
+    specs, config = cluster.queue_specs(connection), cluster.whole_config(connection)
     if homes := set(listing(config, namespace)):
-        return {spec.path for spec in specs if spec.in_settings and homes.intersection(lineage(spec.path))}
+        return {spec.path: spec.path for spec in specs if spec.in_settings and homes.intersection(lineage(spec.path))}
     if config.rules.get(dialect, DEFAULT_RULES).placement == "object":
-        return {DEFAULT_QUEUE, *(spec.object_name for spec in specs if spec.object_name)}
-    return {spec.path for spec in specs if spec.is_ruled}
+        return {DEFAULT_QUEUE: ROOT} | {spec.object_name: spec.path for spec in specs if spec.object_name}
+    return {spec.path: spec.path for spec in specs if spec.is_ruled}

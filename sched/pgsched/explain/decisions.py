@@ -3,6 +3,7 @@
 from pgsched.explain.words import count, moment
 from pgsched.store.reads.pods import Eviction, Placement
 
+UNSEEN_POD = "a pod of another tenant"
 _CHOICES = {
     "adopted": "pgsched did not choose this node: it found the pod already bound there.",
     "placeholder": "It took over the room that one of its app's placeholders held there.",
@@ -51,9 +52,11 @@ def priority(counted: int | None, own: int | None) -> str:
 
 def gainer(eviction: Eviction) -> str:
     """Empty if no pod gained."""
-    if not eviction.preemptor_pod:
+    if eviction.preemptor_pod is None:
         return ""
     ranked = priority(eviction.preemptor_priority, eviction.preemptor_pod_priority)
+    if not eviction.preemptor_pod:
+        return f"{UNSEEN_POD} ({ranked})"
     return (
         f"{eviction.preemptor_namespace}/{eviction.preemptor_pod} "
         f"(app {eviction.preemptor_app}, queue {eviction.preemptor_queue}, {ranked})"
@@ -61,7 +64,7 @@ def gainer(eviction: Eviction) -> str:
 
 
 def eviction_lines(eviction: Eviction) -> list[str]:
-    for_whom = f" to make room for {gainer(eviction)}" if eviction.preemptor_pod else ""
+    for_whom = f" to make room for {gainer(eviction)}" if eviction.preemptor_pod is not None else ""
     if eviction.reprieved_at:
         return [f"An eviction{for_whom} was decided at {moment(eviction.at)}, and called off: {eviction.reprieve}."]
     return [

@@ -48,9 +48,8 @@ def statuses(connection: Connection, viewer: Viewer, node: str = "") -> list[Dra
         there = (stay for name in covered[drain.key] for stay in by_node[name])
         late = [stay for stay in there if drain.at <= now or not now < (stay.gone_by or 0) <= drain.at]
         counts = dict.fromkeys(covered[drain.key], 0) | Counter(stay.node for stay in late)
-        shown = drain if viewer.sees_all else replace(drain, reason="")  # It may name anyone's work.
         found.append(
-            DrainStatus(shown, drain.at <= now, counts, [each for each in late if viewer.sees(each.namespace)])
+            DrainStatus(drain, drain.at <= now, counts, [each for each in late if viewer.sees(each.namespace)])
         )
     return found
 

@@ -12,6 +12,7 @@ from pgsched.model.groups import QueueObject
 from pgsched.model.objects import Namespace, Quota
 from pgsched.model.queue_specs import EVERYONE, Limit, QueueSettings, QueueSpec, lineage, parent_of
 from pgsched.model.records import Record
+from pgsched.model.viewers import Viewer
 from pgsched.model.waits import Code, Wait
 
 APPS = ""
@@ -28,7 +29,7 @@ class Origin(NamedTuple):
     """The record that sets it, with another amount."""
 
 
-def origins(get: Getter, namespace: str, wait: Wait, resource: str) -> list[Origin]:
+def origins(get: Getter, viewer: Viewer, namespace: str, wait: Wait, resource: str) -> list[Origin]:
     """All that set the limit which a wait of an app in this namespace names."""
     if wait.code is Code.NAMESPACE_QUOTA:
         quota: Quota | None = get(Quota, f"{namespace}/{wait.subject}")
@@ -43,7 +44,7 @@ def origins(get: Getter, namespace: str, wait: Wait, resource: str) -> list[Orig
     found = own + list(_of_queue_object(get(QueueObject, row.spec.object_name), resource))
     if row.spec.listed:
         return found + list(_in_config(config, wait.subject, resource, template=False))
-    inherited = list(_of_namespace(get(Namespace, row.spec.namespace), resource))
+    inherited = list(_of_namespace(viewer, get(Namespace, row.spec.namespace), resource))
     if row.spec.dynamic and not inherited:
         templated = {spec.path for spec in config.queues if spec.template}
         above = next((path for path in lineage(parent_of(wait.subject)) if path in templated), "")
@@ -75,9 +76,10 @@ def _of_queue_object(queue: QueueObject | None, resource: str) -> Iterator[Origi
         yield Origin(words, amount, lambda to: replace(queue, spec=_with(queue.spec, resource, to)))
 
 
-def _of_namespace(namespace: Namespace | None, resource: str) -> Iterator[Origin]:
+def _of_namespace(viewer: Viewer, namespace: Namespace | None, resource: str) -> Iterator[Origin]:
     if namespace and (amount := _amount(namespace, resource)) is not None:
-        words = f"the annotation {names.MAX_APPS if resource == APPS else names.QUOTA} of the namespace {namespace.key}"
+        whose = f"the namespace {namespace.key}" if viewer.sees(namespace.key) else "another tenant's namespace"
+        words = f"the annotation {names.MAX_APPS if resource == APPS else names.QUOTA} of {whose}"
         yield Origin(words, amount, lambda to: _with(namespace, resource, to))
 
 

@@ -16,6 +16,7 @@ from pgsched.store.connection import Connection
 from pgsched.store.reads import apps, leaders, names, owners, pods
 from pgsched.store.reads.apps import App
 from pgsched.store.reads.pods import PodRun
+from pgsched.store.reads.viewing import viewer_of
 
 _NAMESAKES_SHOWN = 5
 
@@ -150,6 +151,8 @@ def _unknown(connection: Connection, namespace: str, name: str, kind: Kind | Non
         matches += [f"{space}/{each}" for each in nearest(name, near)]
     what = {"pod": "a pod", "app": "an app", None: "a pod or an app"}[kind]
     problem = f"there is no record of {what} named {namespace}/{name}"
+    if not viewer_of(connection).sees(namespace):
+        return Unknown(f"you may not list pods in a namespace {namespace}", dict.fromkeys(matches))
     if not matches and known and namespace not in known:
         problem += f"; there are records for {listed(known[:5], len(known))}"
     # The commonest cause is a pod that names another scheduler, and of those that wait there is no row.

@@ -11,6 +11,7 @@ from pgsched.model.resources import Resources, dominant_share, total_of
 from pgsched.store.connection import Connection
 from pgsched.store.reads import cluster, drains
 from pgsched.store.reads.cluster import Node
+from pgsched.store.reads.viewing import viewer_of
 
 STATES = ("ready", "not ready", "cordoned", "not selected", "reserved", "tainted", "draining", "in maintenance")
 _AS_KUBECTL_SAYS = {"schedulingdisabled": "cordoned", "unschedulable": "cordoned"}
@@ -28,7 +29,7 @@ class NodeUse(NamedTuple):
     promised: Resources
     """To pods that may not bind yet. During a preemption, that is room which the victims still use."""
     reserved_for: str
-    """The key of the app that it is being drained for."""
+    """The key of the app that it is being drained for, or `OTHER_TENANTS`."""
     drain_in_s: float | None = None
     """How long until its first drain begins. Not positive once one has."""
 
@@ -80,6 +81,8 @@ def uses(connection: Connection, name: str = "", labels: bool = False, limit: in
         raise Unknown(f"there is no node {name}", nearest(name, (node.node for node in cluster.nodes(connection))))
     used, promised = cluster.requested_by_node(connection, [node.node for node in nodes])
     reserved = cluster.reservations(connection)
+    if not viewer_of(connection).sees_all:
+        used = {node.node: cluster.only(node.allocatable, used.get(node.node, {})) for node in nodes}
     return [
         NodeUse(
             node,

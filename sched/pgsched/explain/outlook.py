@@ -3,21 +3,23 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from pgsched.explain.words import count, listed, moment, span
+from pgsched.explain.words import count, listed, listed_if_seen, moment, span
 from pgsched.model.decisions import AppRow
 from pgsched.model.estimates import SHOWN_PER_QUEUE, Outlook
 from pgsched.model.replacements import Replacement
 from pgsched.model.reservations import Reservation
+from pgsched.model.viewers import Viewer
 from pgsched.store.connection import Connection
 from pgsched.store.reads import objects
+from pgsched.store.reads.viewing import unfiltered, viewer_of
 
 _BASES = {"declared": "declared run times", "history": "how long similar pods ran"}
 
 
 def outlook(connection: Connection, app: AppRow, now: float) -> list[str]:
     reservation = objects.get(connection, Reservation, app.key)
-    held = _reserved(reservation, now) if reservation and reservation.app_uid == app.uid else ()
-    return [_start(objects.get(connection, Outlook, app.queue), app, now), *held]
+    held = _reserved(viewer_of(connection), reservation, now) if reservation and reservation.app_uid == app.uid else ()
+    return [_start(unfiltered(objects.get)(connection, Outlook, app.queue), app, now), *held]
 
 
 def kept_room(connection: Connection, app_key: str) -> str:
@@ -51,7 +53,7 @@ def _start(line: Outlook | None, app: AppRow, now: float) -> str:
     return f"It is likely to start {when}, going by {listed(_BASES.get(each, each) for each in estimate.basis)}."
 
 
-def _reserved(reservation: Reservation, now: float) -> Iterator[str]:
+def _reserved(viewer: Viewer, reservation: Reservation, now: float) -> Iterator[str]:
     if reservation.resting_until is not None:
         again = f" before {_at(reservation.resting_until)}" if reservation.resting_until > now else " until pods end"
         yield f"Its reservation lapsed for want of progress. It gets no other{again}."
@@ -64,5 +66,5 @@ def _reserved(reservation: Reservation, now: float) -> Iterator[str]:
         yield f"Its queue's quota has been kept for it since {since}. Nodes are reserved once enough of it is free."
     if reservation.start_by is not None and reservation.start_by > now:
         yield f"Pods that will end by {_at(reservation.start_by)} may use that {what} meanwhile."
-    if queues := reservation.yields_to:
-        yield f"That is beyond its queue's share, so pods of {listed(queues[:3], len(queues))} may take the room."
+    if queues := [path if viewer.sees_queue(path) else "" for path in reservation.yields_to]:
+        yield f"That is beyond its queue's share, so pods of {listed_if_seen(queues, 3, 'queue')} may take the room."

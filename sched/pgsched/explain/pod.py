@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from pgsched.explain import asked_queue, controls, decisions, waiting
 from pgsched.explain.devices.words import held
 from pgsched.explain.explanation import Explanation
-from pgsched.explain.words import amounts, between, listed, moment
+from pgsched.explain.words import amounts, between, listed_if_seen, moment
 from pgsched.model.waits import Code, Wait
 from pgsched.store.connection import Connection
 from pgsched.store.reads import apps, pods
@@ -90,7 +90,9 @@ def _ending(run: PodRun, placement: Placement | None, eviction: Eviction | None,
 
 
 def _for_whom(eviction: Eviction) -> str:
-    return f" for {eviction.preemptor_namespace}/{eviction.preemptor_pod}" if eviction.preemptor_pod else ""
+    if eviction.preemptor_pod:
+        return f" for {eviction.preemptor_namespace}/{eviction.preemptor_pod}"
+    return "" if eviction.preemptor_pod is None else f" for {decisions.UNSEEN_POD}"
 
 
 def _explain_wait(connection: Connection, told: Explanation, run: PodRun, wait: Waited | None, now: datetime) -> None:
@@ -128,7 +130,7 @@ def _failure(connection: Connection, run: PodRun) -> str:
 
 def _victims(connection: Connection, run: PodRun) -> str:
     victims = [each for each in pods.evictions(connection, run, "preemptor") if not each.reprieved_at]
-    names = listed((f"{each.victim_namespace}/{each.victim_pod}" for each in victims[:5]), len(victims))
+    names = listed_if_seen([each.victim_pod and f"{each.victim_namespace}/{each.victim_pod}" for each in victims], 5)
     return f"To make room for it, pgsched evicted {names}." if victims else ""
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from pgsched.explain.words import listed
+from pgsched.explain.words import listed, of_others
 from pgsched.model.objects import Quota
 from pgsched.model.resources import written
 from pgsched.model.waits import NO_MORE_PLACEHOLDERS, Code, Shortage, Wait, shortages
@@ -39,7 +39,8 @@ def holders(connection: Connection, namespace: str, wait: Wait, resource: str) -
     """Of what a limit bounds."""
     if wait.code in (Code.QUEUE_MAXIMUM, Code.GUARANTEED_ELSEWHERE):
         if found := line.holders_in_queue(connection, wait.subject, resource, _SHOWN):
-            names = (f"{each.namespace}/{each.name} ({written(resource, each.amount)})" for each in found)
+            whose = [f"{each.namespace}/{each.name}" if each.namespace else of_others(each.pods) for each in found]
+            names = (f"{name} ({written(resource, each.amount)})" for name, each in zip(whose, found, strict=True))
             yield f"The most {resource} in {wait.subject} is now held by {listed(names)}."
     elif wait.code is Code.NAMESPACE_QUOTA:
         if counted := line.holders_in_namespace(connection, namespace, resource, _SHOWN):
@@ -60,13 +61,18 @@ def on_node(connection: Connection, wait: Wait) -> tuple[tuple[Shortage, ...], s
     offered = {short.resource: nodes[0].allocatable.get(short.resource, 0) for short in wait.shortages}
     measured = _measured(wait, lambda resource: sum(pod.requests.get(resource, 0) for pod in pods), offered)
     held = Counter[tuple[str, str]]()
-    for pod in pods:
-        if amount := pod.requests.get(first):
-            name = f"{pod.namespace}/{pod.app}" if pod.app else f"{pod.namespace}/{pod.pod} of another scheduler"
-            held[name, ", promised" if pod.promised else ", terminating" * pod.terminating] += amount
+    holding = [(pod, _state(pod)) for pod in pods if pod.requests.get(first)]
+    unseen = Counter(state for pod, state in holding if not pod.namespace)
+    for pod, state in holding:
+        name = f"{pod.namespace}/{pod.app}" if pod.app else f"{pod.namespace}/{pod.pod} of another scheduler"
+        held[name if pod.namespace else of_others(unseen[state]), state] += pod.requests[first]
     names = (f"{name} ({written(first, amount)}{state})" for (name, state), amount in held.most_common(_SHOWN))
     could_help = held and all(short.asked <= short.limit for short in measured)
     return measured, f"Its {first} is now held by {listed(names, len(held))}." if could_help else ""
+
+
+def _state(pod: cluster.Resident) -> str:
+    return ", promised" if pod.promised else ", terminating" * pod.terminating
 
 
 def quota_against_handover(connection: Connection, namespace: str, app_id: str) -> Wait | None:

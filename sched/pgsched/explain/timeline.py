@@ -85,9 +85,11 @@ def _arrived(event: Event) -> str:
 
 def _evicted(event: Event) -> str:
     eviction = msgspec.convert(event.facts, Eviction)
-    for_whom = f" for {decisions.gainer(eviction)}" if eviction.preemptor_pod else ""
-    called_off = f" It was called off: {eviction.reprieve}." if eviction.reprieved_at else ""
-    return f"Evicted{for_whom}, under the rule {eviction.rule}.{called_off}"
+    for_whom = f" for {gainer}" if (gainer := decisions.gainer(eviction)) else ""
+    answer = f": {eviction.reprieve}" if eviction.reprieve else ""
+    called_off = f" It was called off{answer}." if eviction.reprieved_at else ""
+    evicted = "Evicted" if eviction.victim_pod else f"Evicted {decisions.UNSEEN_POD}"
+    return f"{evicted}{for_whom}, under the rule {eviction.rule}.{called_off}"
 
 
 def _released(event: Event) -> str:

@@ -12,7 +12,7 @@ from pgsched.explain.explanation import Explanation
 from pgsched.explain.limits import APPS, origins
 from pgsched.explain.outlook import outlook
 from pgsched.explain.prerequisites import prerequisites
-from pgsched.explain.words import between, count, listed, span
+from pgsched.explain.words import between, count, listed, of_others, span
 from pgsched.integrations.wording import cause_phrase, sentence
 from pgsched.model.decisions import AppRow
 from pgsched.model.resources import written
@@ -20,6 +20,7 @@ from pgsched.model.waits import CONFIGURED_MAXIMUMS, INSUFFICIENT, LACK_OF_ROOM,
 from pgsched.store.connection import Connection
 from pgsched.store.reads import line, objects
 from pgsched.store.reads.pods import Waited
+from pgsched.store.reads.viewing import unfiltered, viewer_of
 
 _SHOWN = 3
 _IN_LINE = LACK_OF_ROOM | CONFIGURED_MAXIMUMS
@@ -122,7 +123,8 @@ def look_ahead(connection: Connection, told: Explanation, app: AppRow | None, wa
 
 def _origins(connection: Connection, namespace: str, wait: Wait) -> Iterator[str]:
     for resource in [each.resource for each in wait.shortages] or [APPS] if wait.code in CONFIGURED_MAXIMUMS else ():
-        if found := origins(partial(objects.get_setting, connection), namespace, wait, resource):
+        get = partial(unfiltered(objects.get_setting), connection)
+        if found := origins(get, viewer_of(connection), namespace, wait, resource):
             tightest = min(each.amount for each in found)
             where = listed(each.words for each in found if each.amount == tightest)
             yield f"The limit on {resource or 'apps'} is set by {where}."
@@ -200,7 +202,7 @@ def _nearest_now(connection: Connection, wait: Wait) -> Iterator[str]:
 
 
 def _line(connection: Connection, app: AppRow, now: datetime) -> Iterator[str]:
-    total, first = line.ahead(connection, app, _SHOWN)
+    total, unseen, first = line.ahead(connection, app, _SHOWN)
     if not total:
         yield f"No one: it is first in line in {app.queue}."
         return
@@ -208,5 +210,7 @@ def _line(connection: Connection, app: AppRow, now: datetime) -> Iterator[str]:
     for each in first:
         age = between(datetime.fromtimestamp(each.created_at, UTC), now)
         yield f"{each.key}, of priority {each.priority}, created {age} ago."
-    if total > len(first):
-        yield f"And {count(total - len(first), 'more app')}."
+    if more := total - unseen - len(first):
+        yield f"And {count(more, 'more app')}."
+    if unseen:
+        yield f"{'And ' * bool(first)}{of_others(unseen, 'app')}."

@@ -1,10 +1,11 @@
 """Times, amounts and lists, as people read them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 from pgsched.explain.zones import local
 from pgsched.model.resources import CPU, MEMORY, PODS, is_bytes, is_extended, written
+from pgsched.model.viewers import OTHER_TENANTS
 
 _UNITS_S = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 
@@ -39,6 +40,19 @@ def listed(parts: Iterable[str], total: int = 0) -> str:
     if total > len(items):
         items.append(f"{total - len(items):,} more")
     return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+
+
+def of_others(number: int, noun: str = "pod") -> str:
+    return f"{count(number, noun)} of {'another tenant' if number == 1 else OTHER_TENANTS}"
+
+
+def listed_if_seen(names: Sequence[str], most: int, noun: str = "pod") -> str:
+    """The first few. An empty name is another tenant's, and those are only counted."""
+    seen = [name for name in names if name]
+    if len(seen) == len(names):
+        return listed(seen[:most], len(seen))
+    more = [f"{len(seen) - most:,} more"] * (len(seen) > most)
+    return listed((*seen[:most], *more, of_others(len(names) - len(seen), noun)))
 
 
 def rough(resource: str, amount: float) -> str:

@@ -16,6 +16,7 @@ from pgsched.model.config import ACTIVE, Config, Rules, Source
 from pgsched.model.effects import Notice
 from pgsched.model.objects import ConfigMap
 from pgsched.model.records import Ref
+from pgsched.model.waits import NEVER_VALID
 
 UNCONFIGURED = Config(ACTIVE, rules={PLAIN: Rules()} | {name: each.rules for name, each in dialects().items()})
 
@@ -49,7 +50,7 @@ def configure(
         frozen = before.valid is not None and not starting and not dialect.reloads(before.valid)
         config, source = _keep(config, apply, before) if frozen else _load(config, apply, found, before)
         if source.valid is None and source.error:
-            holds |= dict.fromkeys((dialect.name, PLAIN), f"the configuration has never been valid: {source.error}")
+            holds |= dict.fromkeys((dialect.name, PLAIN), f"{NEVER_VALID}: {source.error}")
         elif source.valid is None and dialect.name in names and not installation.namespace_given:
             holds[dialect.name] = (
                 f"there is no ConfigMap {dialect.config_maps[-1]} in namespace {' or '.join(namespaces)}: "

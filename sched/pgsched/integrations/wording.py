@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from pgsched.model.budgets import written_use
 from pgsched.model.resources import PODS, written
+from pgsched.model.viewers import of_namespace
 from pgsched.model.waits import (
     CONFIGURED_MAXIMUMS,
     DRAINED,
@@ -107,6 +108,11 @@ def reason(wait: Wait) -> str:
 def sentence(wait: Wait) -> str:
     """The wait and the further limits in the way, ending with a full stop."""
     return " ".join(f"{SENTENCES[each.code](each).rstrip('.')}." for each in (wait, *wait.also))
+
+
+def message(wait: Wait, namespace: str) -> str:
+    """The same for a status or an event, which everyone in the namespace may read."""
+    return sentence(wait.seen_by(of_namespace(namespace)))
 
 
 def cause_phrase(cause: Cause) -> str:

@@ -1,9 +1,13 @@
 """Why a pod waits: a code and its figures. The integrations put them into words."""
 
+from collections import Counter
 from collections.abc import Mapping
 from enum import StrEnum
 
+from msgspec.structs import replace
+
 from pgsched.model.records import Value
+from pgsched.model.viewers import Viewer
 
 
 class Code(StrEnum):
@@ -68,6 +72,9 @@ COUNTING_REPLACEMENTS = "counting what is kept for a gang's replacement pod"
 NO_MORE_PODS = "the rest of the gang's pods cannot be created"
 NO_MORE_PLACEHOLDERS = "the rest of the gang's placeholders cannot be created"
 """The `detail` of a ResourceQuota that keeps a gang incomplete."""
+NEVER_VALID = "the configuration has never been valid"
+"""Begins the `detail` of a wait that goes on to quote the configuration."""
+_UNSEEN_APP = "an app of another namespace"
 _OF_THE_NODE_ITSELF = frozenset({"not_selected", "cordoned", "taint", "node_affinity", "node_feature", "spread_label"})
 
 
@@ -121,6 +128,31 @@ class Wait(Value, frozen=True):
         causes = causes or sorted(self.causes, key=lambda cause: cause.nodes)[-1:]
         # A subject may end with figures in parentheses.
         return *self.reason, short, tuple((cause.code, cause.subject.partition(" (")[0]) for cause in causes)
+
+    def seen_by(self, viewer: Viewer) -> "Wait":
+        """Of one of their own pods or apps: without the names of others, and texts that could quote them."""
+        if viewer.sees_all:
+            return self
+        nodes = Counter[tuple[str, str]]()
+        for cause in self.causes:
+            is_hidden = cause.code in (RESERVED, REPLACEMENT) and cause.subject and not viewer.sees_key(cause.subject)
+            nodes[cause.code, _UNSEEN_APP if is_hidden else cause.subject] += cause.nodes
+        causes = tuple(Cause(*cause, number) for cause, number in nodes.items())
+        also = tuple(each.seen_by(viewer) for each in self.also)
+        return replace(self, detail=self._detail_for(viewer), causes=causes, also=also)
+
+    def _detail_for(self, viewer: Viewer) -> str:
+        kind, _, name = self.holder.partition(" ")
+        if self.code is Code.USER_LIMIT and kind == "namespace" and not viewer.sees(name):
+            return self.detail.replace(self.holder, "namespace annotations", 1)
+        if self.code is Code.PLUGIN_FAILED:
+            return self.detail.partition("(")[0]  # The error's type.
+        return without_quote(self.detail)
+
+
+def without_quote(why: str) -> str:
+    """An error in the configuration can name any queue or user."""
+    return NEVER_VALID if why.startswith(NEVER_VALID) else why
 
 
 def shortages(asked: Mapping[str, int], used: Mapping[str, int], limit: Mapping[str, int]) -> tuple[Shortage, ...]:

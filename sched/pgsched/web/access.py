@@ -50,6 +50,7 @@ class Refusal(Enum):
     BAD_TOKEN = 401, "Kubernetes does not accept that token. It may have expired."
     LOST_TICKET = 401, "The replica that you signed in to has restarted, or this is another. Sign in again."
     FORBIDDEN = 403, "That token may not list pods in any namespace, which is what reading here takes."
+    NOT_FOR_TENANTS = 403, "This names every tenant's queues, so it takes the right to list pods in all namespaces."
 
     def __init__(self, status: int, text: str) -> None:
         self.status, self.text = status, text

@@ -42,7 +42,7 @@ def main_app(site: Site) -> ASGIApp:
     app.router.routes += [*public, calls.route, *pages.routes(reader), *yunikorn.routes(reader)]
     for kind in (*problems.KINDS, Exception):
         app.add_exception_handler(kind, _on_problem)
-    open_paths = {"/healthz", "/readyz", "/metrics", "/ws/v1/metrics", "/ws/v1/validate-conf"}
+    open_paths = {"/healthz", "/readyz", "/ws/v1/validate-conf"}
     open_paths |= {route.path for route in public}
     # A token defeats DNS rebinding by itself, and lets a proxy pass on its own Host.
     return Guard(app, doorkeeper, open_paths, check_host=site.on_loopback and not site.needs_token)

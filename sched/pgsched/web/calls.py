@@ -13,6 +13,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from pgsched.store.reads.viewing import viewer_of
 from pgsched import api
 from pgsched.api import wire
 from pgsched.api.call import Call, Context, Permission, Refused
@@ -70,10 +71,10 @@ class Calls:
 
         def work(connection: Connection, now: datetime) -> bytes:
             with zones.using(zone):
-                context = Context(connection, now, caller.viewer, is_administrator, in_server=True)
+                context = Context(connection, now, viewer_of(connection), is_administrator, in_server=True)
                 return msgspec.json.encode(call.answer(context))
 
-        return await (self._writer.write if call.needs.writes else self._reader.read)(work)
+        return await (self._writer.write if call.needs.writes else self._reader.read)(caller.viewer, work)
 
     async def _authorize_writing(self, request: Request, caller: Caller, call: Call[Any]) -> bool:
         """Whether the caller is an administrator. Nothing is remembered, so a right that is withdrawn ends at once."""

@@ -12,8 +12,9 @@ import structlog
 from psycopg.abc import PQGen
 from psycopg.errors import ConnectionTimeout
 
+from pgsched.model.viewers import Viewer
 from pgsched.store.connection import Connection, connect, describe, one
-from pgsched.store.reads import reading
+from pgsched.store.reads import reading, seen_by
 
 T = TypeVar("T")
 
@@ -97,11 +98,11 @@ class Reader:
         self._idle: list[Connection] = []
         self._timed_out_at = float("-inf")
 
-    async def read(self, work: Callable[[Connection, datetime], T]) -> T:
-        """`work` is given a snapshot and its time. Raises Unavailable."""
+    async def read(self, viewer: Viewer, work: Callable[[Connection, datetime], T]) -> T:
+        """`work` is given a snapshot of what the viewer may see, and its time. Raises Unavailable."""
         asked_at = time.monotonic()
         try:
-            return await self._gate.run(lambda: self._read_unless_silent(work, asked_at))
+            return await self._gate.run(lambda: self._read_unless_silent(viewer, work, asked_at))
         except psycopg.errors.LockNotAvailable:
             raise Unavailable("Another session of the database has locked pgsched's tables.") from None
         except psycopg.errors.QueryCanceled:
@@ -112,26 +113,26 @@ class Reader:
             log.debug("a reader cannot use the database", reason=describe(error))
             raise Unavailable("The database does not answer.") from None
 
-    def _read_unless_silent(self, work: Callable[[Connection, datetime], T], asked_at: float) -> T:
+    def _read_unless_silent(self, viewer: Viewer, work: Callable[[Connection, datetime], T], asked_at: float) -> T:
         """Those who queued behind a timeout share it, rather than each sit through their own."""
         if asked_at < self._timed_out_at:
             raise ConnectionTimeout("no answer to an earlier reader")
         try:
-            return self._read(work)
+            return self._read(viewer, work)
         except ConnectionTimeout:
             self._timed_out_at = time.monotonic()
             raise
 
-    def _read(self, work: Callable[[Connection, datetime], T]) -> T:
+    def _read(self, viewer: Viewer, work: Callable[[Connection, datetime], T]) -> T:
         connection = self._take()
         try:
-            return self._perform(work, connection)
+            return self._perform(viewer, work, connection)
         finally:
             if not connection.closed:
                 self._idle.append(connection)
 
-    def _perform(self, work: Callable[[Connection, datetime], T], connection: Connection) -> T:
-        with reading(connection, QUERY_TIMEOUT_S) as now:
+    def _perform(self, viewer: Viewer, work: Callable[[Connection, datetime], T], connection: Connection) -> T:
+        with reading(connection, QUERY_TIMEOUT_S, viewer) as now:
             connection.execute(f"SET LOCAL lock_timeout = '{_LOCK_TIMEOUT_S}s'")
             return work(connection, now)
 
@@ -156,10 +157,11 @@ class Writer(Reader):
     One may keep its lane for a few idle seconds, while it waits for the leader's answer.
     """
 
-    async def write(self, work: Callable[[Connection, datetime], T]) -> T:
+    async def write(self, viewer: Viewer, work: Callable[[Connection, datetime], T]) -> T:
         """`work` is given an autocommit connection and the database's time. Raises Unavailable."""
-        return await self.read(work)
+        return await self.read(viewer, work)
 
-    def _perform(self, work: Callable[[Connection, datetime], T], connection: Connection) -> T:
+    def _perform(self, viewer: Viewer, work: Callable[[Connection, datetime], T], connection: Connection) -> T:
         connection.execute(f"SET statement_timeout = '{QUERY_TIMEOUT_S}s'; SET lock_timeout = '{_LOCK_TIMEOUT_S}s'")
-        return work(connection, one(connection, "SELECT now()"))
+        with seen_by(connection, viewer):
+            return work(connection, one(connection, "SELECT now()"))

@@ -14,6 +14,8 @@ from pgsched.web.cookies import is_local
 from pgsched.web.gate import Unavailable
 
 _BODY_TIMEOUT_S = 10
+_FOR_THOSE_WHO_SEE_ALL = {"/metrics", "/ws/v1/metrics"}
+"""They share one reading among all callers."""
 _HANG_UP = {"connection": "close"}
 _HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -53,6 +55,8 @@ class Guard:
             return problems.respond(request, error)
         if isinstance(verdict, Refusal):
             return problems.turn_away(request, verdict)
+        if not verdict.viewer.sees_all and request.scope["path"] in _FOR_THOSE_WHO_SEE_ALL:
+            return problems.turn_away(request, Refusal.NOT_FOR_TENANTS)
         request.state.caller = verdict
         return None
 

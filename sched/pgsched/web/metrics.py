@@ -18,6 +18,7 @@ from pgsched.explain import queues
 from pgsched.explain.budgets import Standing, standings
 from pgsched.model.effects import Urgency
 from pgsched.model.resources import CPU, PODS, Resources
+from pgsched.model.viewers import SEES_ALL
 from pgsched.model.waits import Code
 from pgsched.store.connection import Connection
 from pgsched.store.reads import apps, cluster
@@ -90,7 +91,7 @@ class Metrics:
         return Response(_text([*self._process.collect(), *self._own(), *readable]) + state, media_type=_CONTENT_TYPE)
 
     async def _cluster_text(self) -> bytes:
-        """Scrapes need no token, so however many come, they share one reading."""
+        """Scrapes may need no token, so however many come, they share one reading."""
         if self._reading is None or (self._reading.done() and time.monotonic() > self._read_at + _FRESH_S):
             self._reading = asyncio.create_task(self._read())
         await asyncio.wait([self._reading], timeout=_PATIENCE_S)
@@ -98,7 +99,7 @@ class Metrics:
 
     async def _read(self) -> bytes:
         try:
-            return await self._reader.read(lambda connection, now: _text(_of_cluster(connection, now)))
+            return await self._reader.read(SEES_ALL, lambda connection, now: _text(_of_cluster(connection, now)))
         except Unavailable:
             return b""
         finally:

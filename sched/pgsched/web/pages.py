@@ -63,6 +63,7 @@ def routes(reader: Reader) -> list[Route]:
 def _show(visit: Visit, template: str, **values: Any) -> Response:
     activity = scheduler.activity(visit.connection, visit.now, visit.request.app.state.vitals.missing())
     status = 400 if visit.refused else 200
+    values["tenancy"] = sorted(visit.viewer.namespaces or ())
     return page(visit.request, template, status, now=visit.now, activity=activity, refused=visit.refused, **values)
 
 
@@ -156,10 +157,12 @@ def _node(visit: Visit) -> Response:
     except nodes.Deleted as deleted:
         return _deleted_node(visit, name, deleted.at)
     past = events.latest(connection, events.Scope(visit.now - timedelta(1), node=name), PAGE_SIZE)
-    paged = _sliced(visit, cluster.residents(connection, name))
+    residents = cluster.residents(connection, name)
+    paged = _sliced(visit, [each for each in residents if each.namespace])
+    unseen = [each.requests for each in residents if not each.namespace]
     devices = node_devices.uses(connection, name)
-    planned = drains.statuses(connection, caller_of(visit.request).viewer, name)
-    return _show(visit, "node", use=use, drains=planned, paged=paged, devices=devices, happenings=timeline.folded(past))
+    planned, happenings = drains.statuses(connection, visit.viewer, name), timeline.folded(past)
+    return _show(visit, "node", use=use, drains=planned, paged=paged, unseen=unseen, devices=devices, happenings=happenings)
 
 
 def _deleted_node(visit: Visit, name: str, at: datetime) -> Response:
@@ -228,7 +231,7 @@ def _leaders(visit: Visit) -> Response:
         "leaders",
         paged=_paged(visit, partial(leaders.latest, connection)),
         replicas=leaders.replicas(connection),
-        configurations=cluster.configurations(connection, 10),
+        configurations=cluster.configurations(connection, 10) if visit.viewer.sees_all else [],
         config=cluster.config(connection),
     )
 

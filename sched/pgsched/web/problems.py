@@ -13,7 +13,7 @@ from pgsched.web.gate import Unavailable
 from pgsched.web.render import page
 
 KINDS = (HTTPException, Unknown, Unavailable)
-_API = ("/ws/", "/debug/", "/api/")
+_API = ("/metrics", "/ws/", "/debug/", "/api/")
 
 
 def respond(request: Request, error: Exception) -> Response:

@@ -17,6 +17,7 @@ from pgsched.explain import decisions, timeline, waiting, words
 from pgsched.explain.controls import beside
 from pgsched.explain.nodes import NodeUse
 from pgsched.integrations.wording import sentence
+from pgsched.model.resources import total_of
 from pgsched.web import cookies
 
 _HERE = Path(__file__).parent
@@ -74,11 +75,14 @@ def _environment() -> jinja2.Environment:
         "rough": words.rough,
         "between": words.between,
         "count": words.count,
+        "of_others": words.of_others,
+        "listed": words.listed,
         "priority": decisions.priority,
     }
     environment.filters |= {
         "moment": words.moment,
         "amounts": words.rough_amounts,
+        "total": total_of,
         "in_order": words.in_order,
         "sentence": sentence,
         "with_controls": beside,

@@ -9,7 +9,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from pgsched.explain import times
+from pgsched.model.viewers import Viewer
 from pgsched.store.connection import Connection
+from pgsched.store.reads.viewing import viewer_of
 from pgsched.web.access import caller_of
 from pgsched.web.gate import Reader
 
@@ -24,6 +26,10 @@ class Visit:
     is_lenient: bool
     """A filter with a bad value is left out, so that a page can keep its form and say what is wrong."""
     refused: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def viewer(self) -> Viewer:
+        return viewer_of(self.connection)
 
     def text(self, name: str, default: str = "") -> str:
         """A parameter of the path or the query."""
@@ -68,8 +74,7 @@ def endpoint(
     """`answer` runs behind the reader's gate, rendering and all."""
 
     async def serve(request: Request) -> Response:
-        if not caller_of(request).viewer.sees_all:
-            raise HTTPException(403, "This takes the right to list pods in all namespaces.")
-        return await reader.read(lambda connection, now: answer(Visit(request, connection, now, lenient)))
+        viewer = caller_of(request).viewer
+        return await reader.read(viewer, lambda connection, now: answer(Visit(request, connection, now, lenient)))
 
     return serve

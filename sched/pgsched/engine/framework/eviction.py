@@ -33,8 +33,9 @@ def evict(session: Session, victim: Task, rule: str, gainer: Task | None = None,
             entry, preemptor_uid=gainer.uid, preemptor_namespace=its.namespace, preemptor_pod=gainer.pod.name,
             preemptor_app=its.id, preemptor_queue=its.queue, preemptor_priority=gainer.priority,
         )  # fmt: skip
+        is_neighbour = its.namespace == pod.namespace
         # The event is read in the victim's namespace, where other tenants' names do not belong.
-        note += f" for pod {gainer.pod.name}" if its.namespace == pod.namespace else f" for a pod of queue {its.queue}"
+        note += f" for pod {gainer.pod.name}" if is_neighbour else " for a pod of another namespace"
     session.log(entry)
     session.emit(Evict(pod.ref, now + EFFECT_LIFE_S, note))
     session.task_alarms.at(victim.uid, now + EFFECT_LIFE_S + LEAVING_SLACK_S)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pgsched.explain.explanation import Explanation, Section
 from pgsched.explain.words import span
 from pgsched.store.connection import Connection
+from pgsched.store.reads.viewing import viewer_of
 
 SERVER_PODS = 3000
 """The most that advice may load into the scheduler's own interpreter."""
@@ -22,7 +23,7 @@ class Adviser:
     def __init__(self, steps: int, most_pods: int | None = None, keep_s: float = 0) -> None:
         """A cluster of more pods gets no advice. Advice is repeated for `keep_s`, or longer while nothing changes."""
         self._steps, self._most_pods, self._keep_s = steps, most_pods, keep_s
-        self._kept: dict[tuple[str, str], _Kept] = {}
+        self._kept: dict[object, _Kept] = {}
         self._lock = threading.Lock()
 
     def advise(self, connection: Connection, told: Explanation, now: float) -> None:
@@ -32,7 +33,8 @@ class Adviser:
         from pgsched.explain.devices import waiting
         from pgsched.store.reads import dump
 
-        key, revision = (told.kind, told.uid), dump.revision(connection)
+        # It is worded for one viewer.
+        key, revision = (told.kind, told.uid, viewer_of(connection).namespaces), dump.revision(connection)
         with self._lock:
             kept = self._kept.pop(key, None)
             if not kept or now - kept.at >= self._keep_s * (10 if kept.revision == revision else 1):

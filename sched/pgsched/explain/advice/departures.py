@@ -8,7 +8,7 @@ from pgsched.engine.reservation.needs import need_of, next_pod
 from pgsched.explain.advice import devices
 from pgsched.explain.advice.changes import Change
 from pgsched.explain.advice.trial import Draft, Trials
-from pgsched.explain.words import count, listed
+from pgsched.explain.words import count, listed_if_seen
 from pgsched.model.pods import Pod
 from pgsched.model.resources import dominant_share
 from pgsched.model.tasks import Task
@@ -45,8 +45,9 @@ def pods_ending(trials: Trials, wait: Wait) -> Change | None:
             draft.change(Pod, pod.key, phase="Succeeded")
 
     def words(number: int) -> str:
-        names = listed((f"{pod.namespace}/{pod.name}" for pod in pods[: min(number, _NAMED)]), number)
-        where = f", on {count(len({pod.node for pod in pods[:number]}), 'node')}," * (number > _NAMED)
+        names = listed_if_seen([trials.name_of(pod) for pod in pods[:number]], _NAMED)
+        are_named = number <= _NAMED and all(map(trials.name_of, pods[:number]))
+        where = f", on {count(len({pod.node for pod in pods[:number]}), 'node')}," * (not are_named)
         return f"wait until {names}{where} {'has' if number == 1 else 'have'} ended"
 
     return Change(("ending", wait.reason if is_limit else None), apply, words, len(pods), first) if pods else None

@@ -10,8 +10,8 @@ from pgsched.engine.framework.over_budget import spent_for
 from pgsched.engine.plugins.min_run_time import spared_until
 from pgsched.explain.advice.changes import Change, change_members, change_settings, switch
 from pgsched.explain.advice.search import Search
-from pgsched.explain.advice.trial import Draft, Trials
-from pgsched.explain.words import count, listed, moment
+from pgsched.explain.advice.trial import Draft, Outcome, Trials
+from pgsched.explain.words import count, listed_if_seen, moment
 from pgsched.model.config import ACTIVE, DEFAULT_ACTIONS, Config, Rules
 from pgsched.model.constraints import NOTHING, matches
 from pgsched.model.groups import Group, QueueObject
@@ -39,8 +39,8 @@ def why_not(trials: Trials, search: Search) -> Iterator[str]:
     if lifted and search.outcome(lifted).starts:
         remedy = search.least(lifted, {})
         yield from (f"{clause}." for clause in remedy.clauses)
-        victims = [f"{each.victim_namespace}/{each.victim_pod}" for each in remedy.outcome.victims]
-        yield f"But for that, it would evict {listed(victims[:_NAMED], len(victims))} and start." * bool(victims)
+        if remedy.outcome.victims:
+            yield f"But for that, it would evict {victims_of(trials, remedy.outcome)} and start."
         return
     if not lower:
         return
@@ -48,7 +48,7 @@ def why_not(trials: Trials, search: Search) -> Iterator[str]:
     if not search.outcome({ending.key: (ending, 1)}).starts:
         yield f"It would not start even if the {count(len(lower), 'pod')} of a lower priority were gone."
     elif elsewhere := {task.app.row.queue for task in lower} - {app.row.queue}:
-        queues = listed(sorted(elsewhere)[:_NAMED], len(elsewhere))
+        queues = listed_if_seen([path * trials.viewer.sees_queue(path) for path in sorted(elsewhere)], _NAMED, "queue")
         yield f"The lower priorities in its way are in {queues}, and priority counts only within a queue."
     else:
         yield "The pods of a lower priority in its way are protected, as system-critical pods and DaemonSets' are."
@@ -67,6 +67,11 @@ def _young(trials: Trials, victims: list[Task]) -> str:
     first, last = (moment(datetime.fromtimestamp(each, UTC)) for each in (min(ends), max(ends)))
     when = f"at {last}" if first == last else f"between {first} and {last}"
     return f"Pods in its way are within their queue's minRunTime, which ends {when}"
+
+
+def victims_of(trials: Trials, outcome: Outcome) -> str:
+    pods = trials.model.all(Pod)
+    return listed_if_seen([trials.name_of(pods[each.victim_uid]) for each in outcome.victims], _NAMED)
 
 
 def _end(draft: Draft, tasks: list[Task]) -> None:
@@ -99,13 +104,13 @@ def _safeguards(trials: Trials, victims: list[Task]) -> Iterator[Change]:
         yield _of_victims("Pods in its way are marked volcano.sh/preemptable: false", opted_out, preemptable=None)
     if cooling := [task for task in victims if task.member.cooldown_s]:
         yield _of_victims("Pods in its way are within their volcano.sh/cooldown-time", cooling, cooldown_s=0)
-    for name in sorted(
-        {each.spec.object_name for task in victims if task.app.queue for each in task.app.queue.lineage}
-    ):
+    theirs = {
+        (each.spec.object_name, each.path) for task in victims if task.app.queue for each in task.app.queue.lineage
+    }
+    for name, path in sorted(theirs):
         if (queue := model.all(QueueObject).get(name)) and not queue.spec.reclaimable:
-            yield _replacing(
-                f"The Queue {name} is not reclaimable", replace(queue, spec=replace(queue.spec, reclaimable=True))
-            )
+            whose = f"The Queue {name}" if trials.viewer.sees_queue(path) else "Another tenant's Queue"
+            yield _replacing(f"{whose} is not reclaimable", replace(queue, spec=replace(queue.spec, reclaimable=True)))
 
 
 def _settings(trials: Trials) -> Iterator[Change]:
@@ -119,7 +124,9 @@ def _settings(trials: Trials) -> Iterator[Change]:
         words = "The configuration does not let a queue take its share back: reclaim, or YuniKorn's preemption, is off"
         yield switch(words, _configuring("reclaim", lambda its: replace(its, reclaim="shares")))
     for spec in [each for each in trials.model.config.queues if each.preemption != "default"][:_MOST_OF_A_KIND]:
-        yield switch(f"The queue {spec.path} has preemption.policy: {spec.preemption}", partial(_unfence, spec.path))
+        whose = f"The queue {spec.path}" if trials.viewer.sees_queue(spec.path) else "Another tenant's queue"
+        lifting = switch(f"{whose} has preemption.policy: {spec.preemption}", partial(_unfence, spec.path))
+        yield lifting._replace(key=("fence", spec.path))
     if not rules.whole_gangs:
         words = "The configuration lets no gang be evicted whole: the argument wholeGangs is off"
         yield switch(words, _configuring("", lambda its: replace(its, whole_gangs=True)))
@@ -147,14 +154,15 @@ def _budgets(trials: Trials, victims: list[Task]) -> list[Change]:
         pods = (task.pod for task in victims if task.pod.namespace == budget.namespace)
         if len(found) < _MOST_OF_A_KIND and any(matches(budget.selector, pod.labels) for pod in pods):
             allows = f"only {count(budget.allowed, 'more disruption')}" if budget.allowed > 0 else "no disruption now"
-            found.append(
-                _replacing(f"The PodDisruptionBudget {key} allows {allows}", replace(budget, selector=NOTHING))
-            )
+            is_seen = trials.viewer.sees(budget.namespace)
+            whose = f"The PodDisruptionBudget {key}" if is_seen else "Another tenant's PodDisruptionBudget"
+            found.append(_replacing(f"{whose} allows {allows}", replace(budget, selector=NOTHING)))
     return found
 
 
 def _replacing(words: str, record: Record) -> Change:
-    return switch(words, lambda draft: draft.put(record))
+    """Those of other tenants can have the same words."""
+    return switch(words, lambda draft: draft.put(record))._replace(key=(type(record), record.key))
 
 
 def _of_victims(words: str, tasks: list[Task], **fields: object) -> Change:

@@ -25,11 +25,11 @@ def raise_limit(trials: Trials, wait: Wait) -> Change | None:
     resource, least, step = (
         (short.resource, short.used + short.asked, short.asked) if short else (APPS, wait.have + 1, 1)
     )
-    found = origins(lambda kind, key: trials.model.all(kind).get(key), namespace, wait, resource)
+    found = origins(lambda kind, key: trials.model.all(kind).get(key), trials.viewer, namespace, wait, resource)
 
     def apply(draft: Draft, steps: int) -> None:
         to = least + (steps - 1) * step
-        for origin in origins(draft.find, namespace, wait, resource):
+        for origin in origins(draft.find, trials.viewer, namespace, wait, resource):
             if origin.amount < to:
                 draft.put(origin.raised(to))
 

@@ -10,8 +10,9 @@ from pgsched.explain.advice.search import Remedy, Search, Strategy
 from pgsched.explain.advice.trial import Draft, Outcome, OutOfSteps, Trials
 from pgsched.explain.explanation import Section
 from pgsched.explain.prerequisites import lacks_pods_for_a_quota
-from pgsched.explain.words import count, listed, span
+from pgsched.explain.words import count, span
 from pgsched.model.records import Record
+from pgsched.model.viewers import Viewer
 from pgsched.model.waits import CONFIGURED_MAXIMUMS, LACK_OF_ROOM, Cause, Code, Wait
 
 HELP, NO_PREEMPTION = "What would help", "Why it does not preempt"
@@ -22,12 +23,16 @@ _PART_FOR_ONE_WAY = 0.5
 TRIED = LACK_OF_ROOM | CONFIGURED_MAXIMUMS | {Code.BUDGET_SPENT, Code.QUEUE_MISSING, Code.QUEUE_CLOSED}
 
 
-def advise(records: Iterable[Record], app_key: str, pod_uid: str, now: float, steps: float) -> list[Section]:
+def advise(
+    viewer: Viewer, records: Iterable[Record], app_key: str, pod_uid: str, now: float, steps: float
+) -> list[Section]:
     """`steps` bounds the work, in the engine's own measure."""
-    trials = Trials(records, app_key, pod_uid, now, steps)
+    trials = Trials(viewer, records, app_key, pod_uid, now, steps)
     search = Search(trials)
     if (present := search.outcome({})).starts:
-        return [Section(HELP, [f"Nothing: it can start as things stand{_evicting(present)}.", *_caveat(trials)])]
+        return [
+            Section(HELP, [f"Nothing: it can start as things stand{_evicting(trials, present)}.", *_caveat(trials)])
+        ]
     if not (present.wait and present.wait.code in TRIED) or lacks_pods_for_a_quota(present.wait):
         return []
     helpful, causes, untried = dict[str, None](), list[str](), list[OutOfSteps]()
@@ -42,7 +47,7 @@ def advise(records: Iterable[Record], app_key: str, pod_uid: str, now: float, st
 
     with within_its_part():
         if (later := trials.run(Draft(trials.model), _PATIENCE_S)).starts:
-            helpful[f"Wait: it starts within {span(later.after_s)}{_evicting(later)}."] = None
+            helpful[f"Wait: it starts within {span(later.after_s)}{_evicting(trials, later)}."] = None
             causes += preemption.spared_for_now(trials, later.victims)
         else:
             causes += filter(None, preemption.why_not(trials, search))
@@ -51,7 +56,7 @@ def advise(records: Iterable[Record], app_key: str, pod_uid: str, now: float, st
     for strategy in _strategies(trials, present, helpful):
         with within_its_part():
             if remedy := search.follow(strategy):
-                helpful[_sentence(remedy)] = None
+                helpful[_sentence(trials, remedy)] = None
     lines = [line if not at else f"Or {line[0].lower()}{line[1:]}" for at, line in enumerate(helpful)]
     if untried:
         lines.append(
@@ -104,19 +109,15 @@ def _loosening(trials: Trials, first: Cause | None, wait: Wait) -> Change | None
     return next(filter(None, map(change, wait.causes)), None)
 
 
-def _sentence(remedy: Remedy) -> str:
+def _sentence(trials: Trials, remedy: Remedy) -> str:
     text, outcome = ", and ".join(remedy.clauses), remedy.outcome
     shared = f" That also starts {count(outcome.rivals_placed, 'pod')} of other apps." * bool(outcome.rivals_placed)
-    evicting = f" It then evicts {_victims(outcome)}." * bool(outcome.victims)
+    evicting = f" It then evicts {preemption.victims_of(trials, outcome)}." * bool(outcome.victims)
     return f"{text[0].upper()}{text[1:]}.{shared}{evicting}"
 
 
-def _evicting(outcome: Outcome) -> str:
-    return f", by evicting {_victims(outcome)}" * bool(outcome.victims)
-
-
-def _victims(outcome: Outcome) -> str:
-    return listed((f"{each.victim_namespace}/{each.victim_pod}" for each in outcome.victims[:3]), len(outcome.victims))
+def _evicting(trials: Trials, outcome: Outcome) -> str:
+    return f", by evicting {preemption.victims_of(trials, outcome)}" * bool(outcome.victims)
 
 
 def _caveat(trials: Trials) -> Iterator[str]:

@@ -8,6 +8,7 @@ from pgsched.model.decisions import AppRow
 from pgsched.store import records
 from pgsched.store.connection import Connection
 from pgsched.store.reads import dump, leaders
+from pgsched.store.reads.viewing import viewer_of
 
 
 def sections(connection: Connection, told: Explanation, now: float, steps: int, most_pods: int | None) -> list[Section]:
@@ -24,4 +25,4 @@ def sections(connection: Connection, told: Explanation, now: float, steps: int, 
         return [Section(HELP, [f"No change can be tried here, where the plugin {missing[0]} is not installed."])]
     if not any(isinstance(each, AppRow) and each.key == app_key for each in state):
         return []
-    return advise(state, app_key, told.uid if told.kind == "pod" else "", now, steps)
+    return advise(viewer_of(connection), state, app_key, told.uid if told.kind == "pod" else "", now, steps)

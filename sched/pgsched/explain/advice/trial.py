@@ -26,6 +26,7 @@ from pgsched.model.nodes import Node
 from pgsched.model.pods import Pod
 from pgsched.model.records import Changes, Record, RecordId
 from pgsched.model.tasks import Task
+from pgsched.model.viewers import Viewer
 from pgsched.model.waits import Code, Wait
 
 R = TypeVar("R", bound=Record)
@@ -92,7 +93,11 @@ class Draft:
 class Trials:
     """For one app or, if its gang is complete and `pod_uid` names one, for one of its pods."""
 
-    def __init__(self, records: Iterable[Record], app_key: str, pod_uid: str, now: float, steps: float) -> None:
+    def __init__(
+        self, viewer: Viewer, records: Iterable[Record], app_key: str, pod_uid: str, now: float, steps: float
+    ) -> None:
+        self.viewer = viewer
+        """The model holds every tenant's rows, so whatever is worded from it must ask what they see."""
         self.model, self.now, self._steps_left, self._floor = Model(), now, steps, 0.0
         self.model.apply(Changes.of(records))
         self._key, self._cycles = app_key, count(1)
@@ -114,6 +119,10 @@ class Trials:
     @property
     def app(self) -> App:
         return self.model.apps[self._key]
+
+    def name_of(self, pod: Pod) -> str:
+        """Empty for another tenant's."""
+        return f"{pod.namespace}/{pod.name}" if self.viewer.sees(pod.namespace, pod.created_at) else ""
 
     def session(self) -> Session:
         """For looking at the state as it is, with the configured plugins."""

@@ -15,6 +15,7 @@ from pgsched.model.vgpu import ALL_CORES
 from pgsched.store.connection import Connection
 from pgsched.store.reads import devices
 from pgsched.store.reads.devices import Consumer
+from pgsched.store.reads.viewing import viewer_of
 
 _MODELS = ("productName", "model", "profile")
 
@@ -31,7 +32,7 @@ class DeviceUse(NamedTuple):
     """Its taints, and whatever else keeps pods from it."""
     holders: list[Consumer]
     bare_claims: list[str]
-    """Those that have it for no known pod."""
+    """Those that have it for no known pod. Another tenant's is empty."""
 
 
 def uses(connection: Connection, name: str) -> list[DeviceUse]:
@@ -57,7 +58,7 @@ def _devices(connection: Connection, model: Model, node: str) -> Iterator[Device
             list(_left(matcher, entry)),
             hindrances,
             [pod for claim in claims for pod in pods[claim]],
-            [claim for claim in claims if not pods[claim]],
+            [claim * viewer_of(connection).sees_key(claim) for claim in claims if not pods[claim]],
         )
 
 

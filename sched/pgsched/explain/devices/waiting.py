@@ -12,12 +12,13 @@ from pgsched.engine.allocators.devices.report import AlternativeReport, Report, 
 from pgsched.engine.placement.filters.node_traits import admits
 from pgsched.explain.devices import state, words
 from pgsched.explain.explanation import Explanation, Section
-from pgsched.explain.words import count, listed
+from pgsched.explain.words import count, listed, listed_if_seen, of_others
 from pgsched.model.cluster import Model
 from pgsched.model.devices import DeviceSlice
 from pgsched.model.pods import Pod
 from pgsched.store.connection import Connection
 from pgsched.store.reads.devices import waiting_pod
+from pgsched.store.reads.viewing import viewer_of
 
 _SHOWN, _MOST_REQUESTS, _LONGEST_SELECTOR = 3, 8, 300
 
@@ -116,7 +117,9 @@ class _Teller:
     def _names(self, devices: Iterable[DeviceId]) -> str:
         """Those that hold the most come first."""
         holders = [holder for device in sorted(set(devices)) for holder in self._holders.get(device, ())]
-        held = Counter(holder.claim for holder in holders)
+        viewer = viewer_of(self._connection)
+        held = Counter(holder.claim for holder in holders if viewer.sees_key(holder.claim))
+        unseen = {holder.claim for holder in holders} - held.keys()
         shown = dict(held.most_common(_SHOWN))
         pods = state.consumers(self._connection, self._model, (each for each in holders if each.claim in shown))
 
@@ -124,10 +127,13 @@ class _Teller:
             if not pods[claim]:
                 return f"the claim {claim} without a pod"
             first, sharers = pods[claim][0], len(pods[claim]) - 1
+            if not first.namespace:
+                return of_others(1 + sharers)
             whose = " of another scheduler" * first.foreign
             return f"{first.namespace}/{first.pod}{whose}" + f" with {count(sharers, 'other pod')}" * bool(sharers)
 
-        return listed((name(claim) + f" ({number})" * (number > 1) for claim, number in shown.items()), len(held))
+        names = [name(claim) + f" ({number})" * (number > 1) for claim, number in shown.items()]
+        return listed_if_seen([*names, *list(held)[len(names) :], *[""] * len(unseen)], _SHOWN, "claim")
 
 
 def _no_match(found: list[AlternativeReport]) -> str:

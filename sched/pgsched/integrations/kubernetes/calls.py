@@ -111,7 +111,8 @@ def _fail(effect: FailPod, installation: Installation) -> Call:
 
 @call.register
 def _report_wait(effect: ReportWait, installation: Installation) -> Call:
-    target, wait, message = effect.target, effect.wait, wording.sentence(effect.wait)[:_MAX_MESSAGE]
+    target, wait = effect.target, effect.wait
+    message = wording.message(wait, target.namespace)[:_MAX_MESSAGE]
     condition = {
         "type": "PodScheduled",
         "status": "False",

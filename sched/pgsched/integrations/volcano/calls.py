@@ -16,7 +16,7 @@ from pgsched.integrations.volcano.status import (
     ReportGroup,
     ReportQueue,
 )
-from pgsched.integrations.wording import sentence
+from pgsched.integrations.wording import message
 from pgsched.model.api import APPLY_PATCH, DONE, JSON_PATCH, MERGE_PATCH, Call, Request
 from pgsched.model.queue_specs import ROOT
 from pgsched.model.resources import CPU, MEMORY, written
@@ -50,7 +50,7 @@ def _report_group(effect: ReportGroup, installation: Installation) -> Call:
             "transitionID": transition_id,
             "lastTransitionTime": timestamp(effect.since),
             "reason": _reason(wait),
-            "message": sentence(wait) if wait else "Every member that the gang needs has a node.",
+            "message": message(wait, target.namespace) if wait else "Every member that the gang needs has a node.",
         }
         for kind, transition_id in status.conditions
     ]

@@ -1,7 +1,9 @@
 """The present: what each queue and node holds, why pods wait, and which configuration holds."""
 
 from datetime import datetime
+from functools import partial
 
+from msgspec.structs import replace
 from sqlalchemy import Double, Numeric, Subquery, Text, case, cast, false, func, select, true, union_all
 from sqlalchemy.dialects.postgresql import JSON
 
@@ -9,9 +11,11 @@ from pgsched.model.config import ACTIVE, DEFAULT_CONFIG, Config
 from pgsched.model.constraints import Labels
 from pgsched.model.decisions import QueueRow
 from pgsched.model.pods import Pod
-from pgsched.model.queue_specs import QueueSpec
-from pgsched.model.resources import Resources, add
+from pgsched.model.queue_specs import QueueSpec, lineage
+from pgsched.model.resources import PODS, Resources, add
 from pgsched.model.taints import Taint
+from pgsched.model.viewers import OTHER_TENANTS
+from pgsched.model.waits import without_quote
 from pgsched.store import tables, views
 from pgsched.store.connection import Connection
 from pgsched.store.reads import Query, Row, bodies, fetch, objects, rows, scalar
@@ -20,6 +24,7 @@ from pgsched.store.reads.expressions import (
     among,
     entries,
     errors_of,
+    if_seen,
     is_demand,
     is_held,
     is_unfinished,
@@ -27,7 +32,9 @@ from pgsched.store.reads.expressions import (
     priority_of,
     requests_of,
     text_of,
+    time_of,
 )
+from pgsched.store.reads.viewing import unfiltered, viewer_of
 
 
 class Batch(Row, frozen=True):
@@ -52,6 +59,7 @@ class Resident(Row, frozen=True):
     """A pod that takes room on a node."""
 
     namespace: str
+    """Empty for another tenant's pod, as are its name and its app."""
     pod: str
     app: str | None
     """None for another scheduler's pod."""
@@ -78,12 +86,14 @@ def queue_specs(connection: Connection) -> list[QueueSpec]:
     return [row.spec for row in bodies(connection, QueueRow, select(tables.queues.c.body))]
 
 
+@unfiltered
 def allocated_by_queue(connection: Connection) -> list[Batch]:
     body = tables.allocations.c.body
     query = select(body["queue"].astext.label("place")).where(~is_held(tables.allocations))
-    return _batches(connection, query, body["requests"])
+    return _in_seen_queues(connection, _batches(connection, query, body["requests"]))
 
 
+@unfiltered
 def pending_by_queue(connection: Connection) -> list[Batch]:
     """Pods that no queue has taken are under the empty name."""
     task, pod, app = tables.tasks, tables.pods, tables.apps
@@ -92,7 +102,23 @@ def pending_by_queue(connection: Connection) -> list[Batch]:
         .select_from(task.join(pod, pod.c.key == task.c.key).join(app, app.c.key == task.c.app))
         .where(is_demand(task))
     )
-    return _batches(connection, query, requests_of(pod))
+    return _in_seen_queues(connection, _batches(connection, query, requests_of(pod)))
+
+
+def _in_seen_queues(connection: Connection, batches: list[Batch]) -> list[Batch]:
+    """For a tenant, each counts in the nearest queue that they see."""
+    if (viewer := viewer_of(connection)).sees_all:
+        return batches
+    offered = capacity(connection)
+    return [
+        Batch(next(filter(viewer.sees_queue, lineage(each.place)), ""), only(offered, each.requests), each.pods)
+        for each in batches
+    ]
+
+
+def only(offered: Resources, amounts: Resources) -> Resources:
+    """What a tenant is told of others' requests. A pod may ask for a resource of any name, such as its owner's."""
+    return {name: amount for name, amount in amounts.items() if name in offered or name == PODS}
 
 
 def _batches(connection: Connection, places: Query, requests: Expression) -> list[Batch]:
@@ -114,6 +140,7 @@ def _residents() -> Subquery:
     return union_all(bound.where(is_bound, is_unfinished(pod)), unbound).subquery()
 
 
+@unfiltered
 def requested_by_node(connection: Connection, names: list[str]) -> tuple[dict[str, Resources], dict[str, Resources]]:
     """What every scheduler's pods use, and what is promised to pods that may not bind yet."""
     pod = _residents().c
@@ -135,6 +162,7 @@ class _Requested(Row, frozen=True):
     amounts: Resources
 
 
+@unfiltered
 def used_of_capacity(connection: Connection) -> tuple[Resources, Resources]:
     """On the nodes that `capacity` counts: what all pods use, and what other schedulers' do."""
     pod, node = _residents().c, views.nodes.c
@@ -149,21 +177,26 @@ def used_of_capacity(connection: Connection) -> tuple[Resources, Resources]:
     return used, foreign
 
 
+@unfiltered
 def residents(connection: Connection, node: str) -> list[Resident]:
     """Those that come or go are first."""
     pod = _residents().c
     terminating = pod.body.has_key("gone_by").label("terminating")
+    namespace, viewer = pod.body["namespace"].astext, viewer_of(connection)
+    shown = partial(if_seen, viewer, namespace, time_of(pod.body, "created_at"))
     query = select(
-        pod.body["namespace"].astext.label("namespace"),
-        pod.body["name"].astext.label("pod"),
-        case((pod.body.has_key("member"), func.substring(pod.body["app"].astext, "/(.*)"))).label("app"),
+        shown(namespace).label("namespace"),
+        shown(pod.body["name"].astext).label("pod"),
+        shown(case((pod.body.has_key("member"), func.substring(pod.body["app"].astext, "/(.*)")))).label("app"),
         priority_of(pod.body).label("priority"),
         pod.requests,
         pod.promised,
         terminating,
     )
     order = terminating.desc(), pod.promised.desc(), "namespace", "pod"
-    return fetch(connection, Resident, query.where(pod.node == node).order_by(*order))
+    found = fetch(connection, Resident, query.where(pod.node == node).order_by(*order))
+    offered = {} if viewer.sees_all else capacity(connection)
+    return [each if each.namespace else replace(each, requests=only(offered, each.requests)) for each in found]
 
 
 def foreign_pods(connection: Connection) -> list[Pod]:
@@ -207,6 +240,7 @@ def node_states(connection: Connection) -> dict[str, int]:
     return dict(rows(connection, select(state, func.count()).group_by(state)))
 
 
+@unfiltered
 def reasons(connection: Connection) -> list[Reason]:
     """Why pods wait, the commonest first. `undecided` stands for those that have yet to be tried."""
     body = tables.tasks.c.body
@@ -216,8 +250,20 @@ def reasons(connection: Connection) -> list[Reason]:
     return fetch(connection, Reason, query)
 
 
-def config(connection: Connection) -> Config:
+@unfiltered
+def whole_config(connection: Connection) -> Config:
+    """It names every tenant's queues, namespaces and users."""
     return objects.get(connection, Config, ACTIVE) or DEFAULT_CONFIG
+
+
+def config(connection: Connection) -> Config:
+    """A tenant gets none of its texts, queues, placement rules or plugins' arguments."""
+    found = whole_config(connection)
+    if viewer_of(connection).sees_all:
+        return found
+    rules = {name: replace(its, on_hold=without_quote(its.on_hold)) for name, its in found.rules.items()}
+    kept = {name: getattr(found, name) for name in ("version", "actions", "quota_preemption", "topology", "time_zone")}
+    return Config(ACTIVE, rules=rules, tiers=(), **kept)
 
 
 def configurations(connection: Connection, limit: int) -> list[Configuration]:
@@ -234,8 +280,11 @@ def repair_count(connection: Connection, since: datetime) -> int:
     return int(scalar(connection, select(func.count()).where(tables.repair_history.c.at >= since)))
 
 
+@unfiltered
 def reservations(connection: Connection) -> dict[str, str]:
-    """For each reserved node, the key of the app that it is reserved for."""
+    """For each reserved node, the key of the app that it is reserved for, or `OTHER_TENANTS`."""
     stored = tables.objects.c
-    query = select(func.jsonb_object_keys(stored.body["room"]), stored.key).where(stored.kind == "Reservation")
+    whose = func.split_part(stored.key, "/", 1), time_of(stored.body, "created_at")
+    holder = if_seen(viewer_of(connection), *whose, stored.key, OTHER_TENANTS)
+    query = select(func.jsonb_object_keys(stored.body["room"]), holder).where(stored.kind == "Reservation")
     return dict(rows(connection, query))

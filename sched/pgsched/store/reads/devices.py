@@ -1,6 +1,7 @@
 """The rows from which the present use of devices follows."""
 
 from collections.abc import Collection
+from functools import partial
 
 from sqlalchemy import Text, cast, exists, func, select, tuple_
 from sqlalchemy.dialects.postgresql import JSONPATH
@@ -17,7 +18,8 @@ from pgsched.model.waits import LACK_OF_ROOM
 from pgsched.store import tables
 from pgsched.store.connection import Connection
 from pgsched.store.reads import Row, bodies, fetch, objects
-from pgsched.store.reads.expressions import among, is_unfinished, listing, text_of
+from pgsched.store.reads.expressions import among, if_seen, is_unfinished, listing, text_of, time_of
+from pgsched.store.reads.viewing import unfiltered, viewer_of
 
 
 class Consumer(Row, frozen=True):
@@ -25,6 +27,7 @@ class Consumer(Row, frozen=True):
 
     uid: str
     namespace: str
+    """Empty for another tenant's pod, as is its name."""
     pod: str
     foreign: bool
     cards: tuple[CardShare, ...]
@@ -68,14 +71,16 @@ def offers(connection: Connection, node: str = "") -> list[Record]:
     return [*objects.every(connection, DeviceClass), *objects.every(connection, DeviceTaintRule), *found]
 
 
+@unfiltered
 def allocated_claims(connection: Connection, pools: Collection[str]) -> list[DeviceClaim]:
-    """Those with a device in a pool of one of these names."""
+    """Those with a device in a pool of one of these names. They are every tenant's, for a model to count."""
     stored = tables.objects.c
     its = func.jsonb_array_elements(stored.body["devices"]).column_valued()
     in_pools = exists(select(its).where(among(its.op("->>")(cast("pool", Text)), pools)))
     return bodies(connection, DeviceClaim, select(stored.body).where(stored.kind == DeviceClaim.__name__, in_pools))
 
 
+@unfiltered
 def promised(connection: Connection, pools: Collection[str]) -> list[Record]:
     """The rows of the pods that are not bound yet and are to have such a device, which their claims may not show."""
     its, task, held = tables.pods.c, tables.tasks.c, tables.allocations.c
@@ -92,16 +97,19 @@ class _Placed(Row, frozen=True):
     allocation: Allocation
 
 
+@unfiltered
 def consumers(connection: Connection, uids: Collection[str] = (), cards_of: str = "") -> list[Consumer]:
     """The unfinished pods with these UIDs or, given a node, those with a share of its cards. In order of name."""
     its, held = tables.pods, tables.allocations
     promise = held.c.body["promise"]["cards"]
     cards = func.coalesce(promise, its.c.body["cards"], func.jsonb_build_array())
     on_node = (func.coalesce(its.c.body["node"].astext, held.c.node) == cards_of) & (func.jsonb_array_length(cards) > 0)
+    namespace = its.c.body["namespace"].astext
+    shown = partial(if_seen, viewer_of(connection), namespace, time_of(its.c.body, "created_at"))
     query = select(
         its.c.key.label("uid"),
-        its.c.body["namespace"].astext.label("namespace"),
-        its.c.body["name"].astext.label("pod"),
+        shown(namespace).label("namespace"),
+        shown(its.c.body["name"].astext).label("pod"),
         (~its.c.body.has_key("member")).label("foreign"),
         cards.label("cards"),
     ).outerjoin_from(its, held, held.c.key == its.c.key)

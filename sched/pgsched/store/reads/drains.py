@@ -1,7 +1,12 @@
 """Drains, and the pods on their nodes."""
 
+from functools import partial
+
 from sqlalchemy import Double, cast, func, select
 
+from pgsched.store.reads.viewing import viewer_of
+from pgsched.store.reads.expressions import if_seen, time_of
+from pgsched.store.reads.viewing import unfiltered
 from pgsched.model.drains import Drain
 from pgsched.model.groups import Group
 from pgsched.model.pods import USUAL_GRACE_S
@@ -14,6 +19,7 @@ from pgsched.store.reads.expressions import Expression, among, is_unfinished
 class Stay(Row, frozen=True):
     node: str
     namespace: str
+    """Empty for another tenant's pod, as is its name."""
     pod: str
     gone_by: float | None
     """By its declared run time and its grace period."""
@@ -26,6 +32,7 @@ def current(connection: Connection) -> tuple[list[Drain], float]:
     return sorted(found, key=lambda each: (each.at, each.key)), now
 
 
+@unfiltered
 def stays(connection: Connection, nodes: list[str]) -> list[Stay]:
     """Of every scheduler's pods but daemons, which belong to their nodes."""
     pod, group, held = tables.pods, tables.objects, tables.allocations
@@ -34,11 +41,12 @@ def stays(connection: Connection, nodes: list[str]) -> list[Stay]:
     start = func.coalesce(_seconds(held.c.body["bound_at"]), _seconds(body["started_at"]))
     run_s = func.least(_seconds(body["member"]["run_time_s"]), _seconds(group.c.body["run_time_s"]))
     end = start + run_s + func.coalesce(_seconds(body["grace_s"]), USUAL_GRACE_S)
+    shown = partial(if_seen, viewer_of(connection), body["namespace"].astext, time_of(body, "created_at"))
     query = (
         select(
             node.label("node"),
-            body["namespace"].astext.label("namespace"),
-            body["name"].astext.label("pod"),
+            shown(body["namespace"].astext).label("namespace"),
+            shown(body["name"].astext).label("pod"),
             func.coalesce(_seconds(body["gone_by"]), end).label("gone_by"),
         )
         .select_from(pod.outerjoin(held, held.c.key == pod.c.key).outerjoin(group, its_group))

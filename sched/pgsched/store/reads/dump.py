@@ -6,7 +6,8 @@ from sqlalchemy import Text, cast, select, union_all
 
 from pgsched.store import tables
 from pgsched.store.connection import Connection
-from pgsched.store.reads import Query, compiled, scalar
+from pgsched.store.reads import Query, scalar
+from pgsched.store.reads.viewing import compiled, unfiltered
 from pgsched.store.records import TABLES
 
 
@@ -14,6 +15,7 @@ def revision(connection: Connection) -> int:
     return int(scalar(connection, select(tables.leader.c.revision)) or 0)
 
 
+@unfiltered
 def has_more_pods(connection: Connection, than: int) -> bool:
     return scalar(connection, select(tables.pods.c.key).offset(than).limit(1)) is not None
 
@@ -27,5 +29,7 @@ def records(connection: Connection) -> Iterator[tuple[str, str]]:
     record = union_all(*parts).subquery().c
     with connection.cursor("dump") as cursor:
         cursor.itersize = 2000
-        cursor.execute(*compiled(select(record.kind, cast(record.body, Text)).order_by(record.kind, record.key)))
+        cursor.execute(
+            *compiled(connection, select(record.kind, cast(record.body, Text)).order_by(record.kind, record.key))
+        )
         yield from cursor

@@ -6,10 +6,12 @@ from typing import Any
 from sqlalchemy import and_, func, select, true
 
 from pgsched.model.config import ACTIVE, Config, Rules
+from pgsched.model.waits import without_quote
 from pgsched.store import leadership, tables, views
 from pgsched.store.connection import Connection
 from pgsched.store.reads import Row, bodies, fetch, scalar
 from pgsched.store.reads.expressions import among, page
+from pgsched.store.reads.viewing import unfiltered, viewer_of
 
 
 class Leadership(Row, frozen=True):
@@ -52,12 +54,14 @@ def last(connection: Connection) -> Leadership | None:
     return next(iter(latest(connection, 1)), None)
 
 
+@unfiltered
 def holds(connection: Connection) -> dict[str, str]:
     """By dialect, why the configuration lets none of its pods be placed."""
     stored = tables.objects.c
     query = select(stored.body["rules"]).where(stored.kind == Config.__name__, stored.key == ACTIVE)
     found = bodies(connection, dict[str, Rules], query.where(stored.body.has_key("rules")))
-    return {dialect: rules.on_hold for each in found for dialect, rules in each.items() if rules.on_hold}
+    held = {dialect: rules.on_hold for each in found for dialect, rules in each.items() if rules.on_hold}
+    return held if viewer_of(connection).sees_all else {dialect: without_quote(why) for dialect, why in held.items()}
 
 
 def replicas(connection: Connection) -> int:

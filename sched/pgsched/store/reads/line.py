@@ -1,27 +1,33 @@
 """Who stands in a waiting app's way in its queue: those ahead of it, and those that hold the room."""
 
-from sqlalchemy import BigInteger, Double, Integer, Text, case, cast, func, literal, select, true, union
+from functools import partial
+
+from sqlalchemy import BigInteger, Double, Integer, Text, case, cast, false, func, literal, select, true, union
 
 from pgsched.model.decisions import AppRow, QueueRow
 from pgsched.model.resources import Resources
 from pgsched.store import tables
 from pgsched.store.connection import Connection
 from pgsched.store.reads import Row, bodies, fetch, scalar
-from pgsched.store.reads.expressions import Expression, below, entries, is_waiting, page, priority_of
+from pgsched.store.reads.expressions import Expression, below, entries, if_seen, is_waiting, page, priority_of, time_of
+from pgsched.store.reads.viewing import unfiltered, viewer_of
 
 ANY_USER = "*"
 
 
 class Holder(Row, frozen=True):
-    """What one app holds."""
+    """What one app holds or, without names, all those of other tenants."""
 
     namespace: str
     name: str
     amount: int
+    pods: int
 
 
-def ahead(connection: Connection, app: AppRow, limit: int) -> tuple[int, list[AppRow]]:
-    """How many apps of its queue have waiting pods and come before it, and the first few of them.
+@unfiltered
+def ahead(connection: Connection, app: AppRow, limit: int) -> tuple[int, int, list[AppRow]]:
+    """How many apps of its queue have waiting pods and come before it, how many of those are other tenants', and the
+    first few of the rest.
 
     The order is the one that the engine last published or, for an app that is not in it, priority and then age.
     """
@@ -43,38 +49,48 @@ def ahead(connection: Connection, app: AppRow, limit: int) -> tuple[int, list[Ap
         apps.c.key,
     ]
     waiting = union(select(tasks.c.app).where(is_waiting(tasks)), select(cast(app.key, Text)))
+    is_seen = if_seen(viewer_of(connection), apps.c.namespace, time_of(apps.c.body, "created_at"), true(), false())
     line = (
-        select(apps.c.key, apps.c.body, func.row_number().over(order_by=order).label("number"))
+        select(
+            apps.c.key, apps.c.body, is_seen.label("is_seen"), func.row_number().over(order_by=order).label("number")
+        )
         .outerjoin_from(apps, published, published.c.key == apps.c.key)
         .where(apps.c.body["queue"].astext == app.queue, apps.c.key.in_(waiting))
         .where(~is_held | (apps.c.key == app.key))
         .cte("line")
     )
     own = select(line.c.number).where(line.c.key == app.key).subquery()
-    query = select((own.c.number - 1).label("total"), line.c.body).where(line.c.number < own.c.number)
-    found = fetch(connection, _Ahead, page(query.order_by(line.c.number), limit))
-    return (found[0].total if found else 0), [each.body for each in found]
+    unseen = func.count().filter(~line.c.is_seen).over().label("unseen")
+    query = select((own.c.number - 1).label("total"), unseen, case((line.c.is_seen, line.c.body)).label("body"))
+    query = query.where(line.c.number < own.c.number).order_by(line.c.is_seen.desc(), line.c.number)
+    if not (found := fetch(connection, _Ahead, page(query, limit))):
+        return 0, 0, []
+    return found[0].total, found[0].unseen, [each.body for each in found if each.body]
 
 
 class _Ahead(Row, frozen=True):
     total: int
-    body: AppRow
+    unseen: int
+    body: AppRow | None
 
 
+@unfiltered
 def holders_in_queue(connection: Connection, queue: str, resource: str, limit: int) -> list[Holder]:
     """The apps below a queue that hold the most of a resource."""
     held = tables.allocations.c
-    name = held.body["app"].astext.label("name")
+    shown = partial(if_seen, viewer_of(connection), held.namespace, time_of(held.body, "decided_at"))
+    namespace, name = shown(held.namespace).label("namespace"), shown(held.body["app"].astext).label("name")
     amount = func.sum(cast(held.body["requests"][resource], BigInteger)).label("amount")
     query = (
-        select(held.namespace, name, amount)
+        select(namespace, name, amount, func.count().label("pods"))
         .where(below(held.body["queue"].astext, queue), held.body["requests"].has_key(resource))
-        .group_by(held.namespace, name)
-        .order_by(amount.desc(), held.namespace, name)
+        .group_by(namespace, name)
+        .order_by(amount.desc(), namespace, name)
     )
     return fetch(connection, Holder, page(query, limit))
 
 
+@unfiltered
 def used_in_queue(connection: Connection, queue: str, resource: str, user: str = "") -> int:
     """By all the apps below it, by those of one user, or by those that have `ANY_USER`."""
     body = tables.allocations.c.body

@@ -8,6 +8,7 @@ from pgsched.store import tables
 from pgsched.store.connection import Connection
 from pgsched.store.reads import Query, rows, scalar, usage
 from pgsched.store.reads.expressions import page
+from pgsched.store.reads.viewing import unfiltered, viewer_of
 
 DEPTH = 100_000
 """How many ended placements or waits are looked through. Unlike a mean, a peak needs them sorted."""
@@ -17,13 +18,15 @@ Peaks = list[float | None]
 
 
 def held(connection: Connection, resource: str, since: datetime, until: datetime, steps: int) -> Peaks:
-    return _peaks(connection, usage.held_spans(resource), tables.placement_history, since, until, steps)
+    spans = usage.held_spans(viewer_of(connection), resource)
+    return _peaks(connection, spans, tables.placement_history, since, until, steps)
 
 
 def waiting(connection: Connection, since: datetime, until: datetime, steps: int) -> Peaks:
-    return _peaks(connection, usage.waiting_spans(), tables.wait_history, since, until, steps)
+    return _peaks(connection, usage.waiting_spans(viewer_of(connection)), tables.wait_history, since, until, steps)
 
 
+@unfiltered
 def _peaks(connection: Connection, spans: Query, history: Table, since: datetime, until: datetime, steps: int) -> Peaks:
     step, at = (until - since) / steps, history.c.at
     floor = scalar(connection, page(select(at).where(at > since).order_by(at.desc()), 1, DEPTH))

@@ -67,6 +67,8 @@ class Waited(Row, frozen=True):
 
 
 class Eviction(Row, frozen=True):
+    """The names of a side that is another tenant's are empty. The preemptor's are None if no pod gained."""
+
     at: datetime
     node: str
     rule: str

@@ -22,11 +22,13 @@ from sqlalchemy import (
 )
 
 from pgsched.model.resources import CPU
+from pgsched.model.viewers import OTHER_TENANTS, Viewer
 from pgsched.model.waits import NO_PLACEHOLDER, Code
 from pgsched.store import tables, views
 from pgsched.store.connection import Connection
 from pgsched.store.reads import Query, rows, scalar
-from pgsched.store.reads.expressions import Expression, entries, fenced
+from pgsched.store.reads.expressions import Expression, entries, fenced, if_seen
+from pgsched.store.reads.viewing import unfiltered, viewer_of
 
 HOUR = timedelta(hours=1)
 GROUPS = {"queue": "queue", "namespace": "namespace", "user": "user_name"}
@@ -37,7 +39,7 @@ _ONE: Expression = cast(literal(1), Double)
 Totals = dict[tuple[str, ...], dict[str, Decimal]]
 """By group: resource-seconds."""
 Series = dict[str, list[float]]
-"""By queue: the mean level in each step."""
+"""By queue: the mean level in each step. What a viewer does not see is under `OTHER_TENANTS`."""
 
 
 def totals(connection: Connection, since: datetime, until: datetime, by: Sequence[str], namespace: str = "") -> Totals:
@@ -136,6 +138,7 @@ def _has_expired(connection: Connection, moment: datetime) -> bool:
     return moment != hour and bool(scalar(connection, select(total > left * 1.000001)))
 
 
+@unfiltered
 def held(connection: Connection, resource: str, since: datetime, until: datetime, steps: int) -> Series:
     """How much of a resource bound pods requested. Steps of whole hours come from the totals as far as those reach."""
     step = (until - since) / steps
@@ -144,45 +147,49 @@ def held(connection: Connection, resource: str, since: datetime, until: datetime
         mark = scalar(connection, select(tables.usage_mark.c.summed_until)) or since
         summed = min(max(0, (mark - since) // step), steps - 1)
     split = since + summed * step
-    hourly = tables.usage.c
-    series = _levels(connection, held_spans(resource), split, until, steps - summed)
+    hourly, viewer = tables.usage.c, viewer_of(connection)
+    series = _levels(connection, held_spans(viewer, resource), split, until, steps - summed)
     series = defaultdict(lambda: [0.0] * steps, {queue: [0.0] * summed + levels for queue, levels in series.items()})
     its_step = cast(func.floor(_in_steps(hourly.hour, since, step.total_seconds())), Integer)
+    its_queue = if_seen(viewer, hourly.namespace, hourly.hour, hourly.queue, OTHER_TENANTS)
     query = (
-        select(hourly.queue, its_step, cast(func.sum(hourly.resource_seconds), Double))
+        select(its_queue, its_step, cast(func.sum(hourly.resource_seconds), Double))
         .where(hourly.hour >= since, hourly.hour < split, hourly.resource == resource)
-        .group_by(hourly.queue, its_step)
+        .group_by(its_queue, its_step)
     )
     for queue, index, seconds in rows(connection, query):
         series[queue][index] = seconds * (1000 if resource == CPU else 1) / step.total_seconds()
     return dict(series)
 
 
+@unfiltered
 def waiting(connection: Connection, since: datetime, until: datetime, steps: int) -> Series:
     """How many pods waited."""
-    return _levels(connection, waiting_spans(), since, until, steps)
+    return _levels(connection, waiting_spans(viewer_of(connection)), since, until, steps)
 
 
+@unfiltered
 def live_apps(connection: Connection, since: datetime, until: datetime, steps: int) -> Series:
     app = views.apps.c
-    return _levels(connection, _spans(app.queue, app.created_at, app.ended_at), since, until, steps)
+    return _levels(connection, _spans(viewer_of(connection), app.created_at, app.ended_at), since, until, steps)
 
 
-def held_spans(resource: str) -> Query:
+def held_spans(viewer: Viewer, resource: str) -> Query:
     size = views.sizes.c
     amount = cast(size.requests[resource], Double)
-    return _spans(size.queue, size.started_at, size.ended_at, amount)
+    return _spans(viewer, size.started_at, size.ended_at, amount)
 
 
-def waiting_spans() -> Query:
+def waiting_spans(viewer: Viewer) -> Query:
     """Without the pods that waited behind placeholders, which are counted instead."""
     wait = views.waits.c
     counts = wait.reason.is_distinct_from(Code.PLACEHOLDERS.value) | func.starts_with(wait.detail, NO_PLACEHOLDER)
-    return _spans(wait.queue, wait.started_at, wait.ended_at).where(counts)
+    return _spans(viewer, wait.started_at, wait.ended_at).where(counts)
 
 
-def _spans(queue: Expression, began: Expression, ended: Expression, amount: Expression = _ONE) -> Query:
-    return select(queue, began.label("began"), ended.label("ended"), amount.label("amount"))
+def _spans(viewer: Viewer, began: Expression, ended: Expression, amount: Expression = _ONE) -> Query:
+    queue = if_seen(viewer, began.table.c.namespace, began, began.table.c.queue, OTHER_TENANTS)
+    return select(queue.label("queue"), began.label("began"), ended.label("ended"), amount.label("amount"))
 
 
 def _in_steps(moment: Expression, origin: datetime, step_s: float) -> Expression:

@@ -19,11 +19,13 @@ from pgsched.explain import nodes, queues
 from pgsched.explain.lookup import Unknown
 from pgsched.integrations import yaml_text
 from pgsched.integrations.installation import YUNIKORN
-from pgsched.model.config import DEFAULT_RULES
+from pgsched.model.config import ACTIVE, DEFAULT_RULES, Config
 from pgsched.model.queue_specs import PlacementRule
 from pgsched.model.resources import PODS
 from pgsched.model.vitals import Vitals
-from pgsched.store.reads import apps, cluster, leaders, members, names, usage
+from pgsched.store.reads import apps, cluster, leaders, members, names, objects, usage
+from pgsched.store.reads.viewing import unfiltered
+from pgsched.web.access import Refusal
 from pgsched.web.gate import Gate, Reader
 from pgsched.web.guard import body_of
 from pgsched.web.render import address
@@ -135,7 +137,7 @@ def _clusters(visit: Visit) -> list[Json]:
 
 def _partitions(visit: Visit) -> list[Json]:
     connection = visit.connection
-    root, config = queues.tree(connection), cluster.config(connection)
+    root, config = queues.tree(connection), cluster.whole_config(connection)
     states = Counter(map(workload.state_of, apps.live(connection, apps.Filter(), None)))
     for state, count in apps.endings(connection, visit.now - _REMEMBERED).items():
         states[workload.STATES.get(state, state)] += count
@@ -163,8 +165,14 @@ def _partitions(visit: Visit) -> list[Json]:
     return [partition | counts]
 
 
+def _whole_config(visit: Visit) -> Config:
+    if not visit.viewer.sees_all:
+        raise HTTPException(403, Refusal.NOT_FOR_TENANTS.text)
+    return cluster.config(visit.connection)
+
+
 def _config(visit: Visit) -> Response:
-    config = cluster.config(visit.connection)
+    config = _whole_config(visit)
     if visit.request.headers.get("accept") == "application/json":
         return _json(settings.document(config, go_names=True))
     text = yaml.safe_dump(settings.document(config, go_names=False), sort_keys=False)
@@ -172,7 +180,7 @@ def _config(visit: Visit) -> Response:
 
 
 def _placement_rules(visit: Visit) -> list[Json]:
-    config = cluster.config(visit.connection)
+    config = _whole_config(visit)
     by_rules = config.rules.get(YUNIKORN, DEFAULT_RULES).placement == "rules"
     implied = PlacementRule("provided") if by_rules else PlacementRule("tag", "namespace", create=True)
     return [settings.rule(rule) for rule in config.placement_rules or [implied]]
@@ -191,7 +199,7 @@ def _path(visit: Visit) -> str:
 def _queue(visit: Visit) -> Json:
     path = _path(visit)
     use = next(use for use in queues.tree(visit.connection).walk() if use.path == (path or "root"))
-    running = quotas.running_apps(members.tenants(visit.connection))
+    running = quotas.running_apps(unfiltered(members.tenants)(visit.connection))
     return quotas.queue(use, running, subtree=not path or "subtree" in visit.request.query_params)
 
 
@@ -236,7 +244,8 @@ def _application(visit: Visit) -> Json:
 
 
 def _holders(group: Callable[..., dict[str, Json]], visit: Visit, what: str = "") -> Json | list[Json]:
-    specs = {spec.path: spec for spec in cluster.queue_specs(visit.connection)}
+    # Only the limits on the users and groups of the viewer's own apps are shown.
+    specs = {spec.path: spec for spec in unfiltered(cluster.queue_specs)(visit.connection)}
     found = group(members.tenants(visit.connection), specs)
     if not what:
         return _page(visit, list(found.values()))
@@ -263,7 +272,7 @@ def _events(_: Visit) -> None:
 
 
 def _everything(visit: Visit) -> Json:
-    return present(
+    state = present(
         timestamp=nanos(visit.now),
         partitions=_partitions(visit),
         applications=_applications(visit),
@@ -272,6 +281,8 @@ def _everything(visit: Visit) -> Json:
         clusterInfo=_clusters(visit),
         containerHistory=_history("totalContainers", visit),
         queues=[_queue(visit)],
-        config=settings.document(cluster.config(visit.connection), go_names=True),
-        placementRules=[{"partition": PARTITION, "rules": _placement_rules(visit)}],
     )
+    if visit.viewer.sees_all:
+        state["config"] = settings.document(_whole_config(visit), go_names=True)
+        state["placementRules"] = [{"partition": PARTITION, "rules": _placement_rules(visit)}]
+    return state

@@ -6,11 +6,13 @@ from pgsched.explain.nodes import NodeUse
 from pgsched.integrations.wording import sentence
 from pgsched.model.decisions import AppRow
 from pgsched.model.resources import less, total_of
+from pgsched.model.viewers import Viewer
 from pgsched.model.waits import LACK_OF_ROOM
 from pgsched.store.connection import Connection
 from pgsched.store.reads import cluster, members
 from pgsched.store.reads.apps import App
 from pgsched.store.reads.members import Member
+from pgsched.store.reads.viewing import unfiltered, viewer_of
 from pgsched.web.yunikorn.forms import PARTITION, Json, amounts, nanos, percents, present
 
 _REJECTED = "ApplicationRejected: "
@@ -113,26 +115,30 @@ def _allocation(pod: Member) -> Json:
 
 def nodes(connection: Connection, uses: list[NodeUse]) -> list[Json]:
     by_node = defaultdict(list)
-    for member in members.on_nodes(connection, [use.node.node for use in uses]):
+    for member in unfiltered(members.on_nodes)(connection, [use.node.node for use in uses]):
         by_node[member.node].append(member)
-    return [_node(use, by_node[use.node.node]) for use in uses]
+    return [_node(viewer_of(connection), use, by_node[use.node.node]) for use in uses]
 
 
-def _node(use: NodeUse, pods: list[Member]) -> Json:
+def _node(viewer: Viewer, use: NodeUse, pods: list[Member]) -> Json:
+    """Its totals count every pod, and its lists have those that the viewer sees."""
     node = use.node
     own, foreign = [pod for pod in pods if pod.app], [pod for pod in pods if not pod.app]
-    allocated = total_of(pod.requests for pod in own)
+    allocated, occupied = total_of(pod.requests for pod in own), total_of(pod.requests for pod in foreign)
+    if not viewer.sees_all:
+        allocated, occupied = cluster.only(node.allocatable, allocated), cluster.only(node.allocatable, occupied)
+        own, foreign = ([pod for pod in its if viewer.sees(pod.namespace, pod.created_at)] for its in (own, foreign))
     return {"nodeID": node.node, "schedulable": use.is_usable, "isReserved": bool(use.reserved_for)} | present(
         hostName=node.node,
         attributes=node.labels | {"ready": str(node.ready).lower()},
         capacity=amounts(node.allocatable),
         allocated=amounts(allocated),
-        occupied=amounts(total_of(pod.requests for pod in foreign)),
+        occupied=amounts(occupied),
         available=amounts(dict.fromkeys(node.allocatable, 0) | less(node.allocatable, use.used)),
         utilized=percents(allocated, node.allocatable),
         allocations=[_allocation(pod) for pod in own],
         foreignAllocations=[_pod(pod) | {"allocationTime": nanos(pod.created_at)} for pod in foreign],
-        reservations=[use.reserved_for.partition("/")[2]] * bool(use.reserved_for),
+        reservations=[use.reserved_for.partition("/")[2]] * ("/" in use.reserved_for),
     )
 
 

@@ -1,0 +1,194 @@
+"""What a tenant is shown, on every route."""
+
+import html
+import json
+import re
+from datetime import UTC, datetime
+
+import pytest
+import urllib3
+from sqlalchemy import select
+from starlette.routing import Match, Router
+
+from pgsched.model.viewers import Viewer, of_namespace
+from pgsched.model.vitals import Vitals
+from pgsched.model.waits import NEVER_VALID, RESERVED, Cause, Code, Wait
+from pgsched.store import schema, tables, views
+from pgsched.store.connection import connect
+from pgsched.store.reads import reading, rows
+from pgsched.web.app import main_app
+from pgsched.web.server import Site
+from pgsched.web.tally import Tally
+from support import eventually
+from support.accounts import account, admit
+from tenants import canaries
+from tenants.canaries import RIVAL
+
+P = "/ws/v1/partition/default"
+SAYS = {
+    "/": ["other tenants", "You see the namespaces mine and reused"],
+    "/?resource=cpu&range=7d": ["shared"],
+    "/queues": ["shared"],
+    "/nodes": ["reserved"],
+    "/nodes/a": ["mine/urgent", "Evicted a pod of another tenant for mine/urgent"],
+    "/nodes/n": ["reserved for an app of another tenant", "1 pod of another tenant 2 cpu"],
+    "/nodes/g": ["2 pods of other tenants 0.02 cpu", "1 pod of another tenant", "reused/again"],
+    "/nodes/gone": ["No pod of yours"],
+    "/apps": ["sweep", "were reserved for an app of another namespace"],
+    "/apps?view=ended": ["pod:low"],
+    "/apps/mine/pod:urgent": ["pgsched evicted 1 pod of other tenants"],
+    "/apps/mine/pod:low": ["to make room for a pod of another tenant (priority 100)"],
+    "/pods/mine/urgent": ["pgsched evicted 1 pod of another tenant"],
+    "/pods/mine/low": ["was evicted for a pod of another tenant"],
+    "/why/mine/small": ["were reserved for an app of another namespace", "1 app of another tenant"],
+    "/why/mine/big": ["Its cpu is now held by 1 pod of another tenant (2)"],
+    "/why/mine/gpu": ["2 are held by 2 claims of other tenants", "ait until 1 pod of another tenant"],
+    "/why/reused/again": ["has been on node g"],
+    "/why/mine/anary-worker": ["no record"],
+    "/why/reused/anary-former": ["no record"],
+    "/why/anary-ns/anary-worker": ["may not list pods"],
+    "/preemptions": ["mine/low", "mine/urgent", "a pod of another tenant"],
+    "/preemptions?q=anary": ["No eviction matches"],
+    "/leaders": ["Leading"],
+    "/search?q=anary": ["Nothing has such a name"],
+    "/search?q=a": ["small"],
+    "/ws/v1/clusters": [],
+    "/ws/v1/partitions": ['"totalContainers":5'],
+    "/ws/v1/history/apps": [],
+    "/ws/v1/history/containers": [],
+    "/ws/v1/scheduler/node-utilizations": [],
+    "/ws/v1/events/batch": [],
+    "/ws/v1/fullstatedump": ["sweep"],
+    "/debug/fullstatedump": ["sweep"],
+    f"{P}/queues": ["root.shared"],
+    f"{P}/queue/root?subtree": ["root.shared"],
+    f"{P}/nodes": ["urgent"],
+    f"{P}/node/n": ['"isReserved":true', '"vcore":2000'],
+    f"{P}/applications/active": ["sweep"],
+    f"{P}/applications/completed": ["pod:low"],
+    f"{P}/application/sweep": ["another namespace"],
+    f"{P}/queue/root.shared/application/sweep": ["ann"],
+    f"{P}/queue/root.shared/applications": ["sweep"],
+    f"{P}/queue/root.shared/applications/active": ["sweep"],
+    f"{P}/usage/users": ["pod:urgent"],
+    f"{P}/usage/groups": [],
+    f"{P}/usage/user/nobody": ["pod:urgent"],
+    f"{P}/usage/group/any": [],
+    **dict.fromkeys(("/metrics", "/ws/v1/metrics", "/ws/v1/config", f"{P}/placementrules"), ("in all namespaces",)),
+    **dict.fromkeys(("/healthz", "/readyz", "/ws/v1/scheduler/healthcheck", "/ws/v1/validate-conf"), ()),
+    **dict.fromkeys(("/login", "/logout", "/static/style.css", "/static/icon.svg"), ()),
+    **dict.fromkeys(("/static/live.js", "/static/chart.js"), ()),
+}
+"""What the tenant must find at each address."""
+GUESSES = (
+    f"/why/{RIVAL}/canary-worker",
+    f"/why/{RIVAL}/canary-foreign",
+    f"/why/{RIVAL}/canary-job",
+    "/why/mine/canary-worker",
+    "/why/reused/canary-former",
+    f"/apps/{RIVAL}/canary-app",
+    f"/pods/{RIVAL}/canary-victim",
+    f"/apps?namespace={RIVAL}",
+    "/apps?q=canary-user",
+    "/queues?q=canary-queue",
+    "/search?q=canary-former",
+    f"{P}/queue/root.canary-queue",
+    f"{P}/application/canary-app",
+    f"{P}/application/canary-app?namespace={RIVAL}",
+    f"{P}/usage/user/canary-user",
+)
+"""A right guess must get the same answer as a wrong one."""
+
+
+def unexercised(addresses):
+    vitals = Vitals("")
+    served = main_app(Site(vitals, None, Tally(vitals), "", True, True))._app.routes
+    routes = [route for each in served for route in (getattr(each, "original_router", None) or Router([each])).routes]
+
+    def route_of(address):
+        scope = {"type": "http", "method": "GET", "path": address.partition("?")[0]}
+        return next(route.path for route in routes if route.matches(scope)[0] is not Match.NONE)
+
+    return {route.path for route in routes} - set(map(route_of, addresses))
+
+
+def words(page):
+    """As they are read, and without the time of day."""
+    return " ".join(html.unescape(re.sub(r"<time.*?</time>|</?(td|th|div|p)\b[^>]*>", " ", page)).split())
+
+
+def test_no_route_names_another_tenant_and_the_administrator_sees_them_all(cluster, scheduler, sql):
+    assert unexercised(SAYS) == set()
+    replica = canaries.play(cluster, scheduler, sql)
+    administrator, tenant = account(cluster, "reader", ("", ["pods"], ["list"])), account(cluster, "tenant")
+    for namespace in ("mine", "reused"):
+        admit(cluster, "tenant", namespace, "list")
+    retries = urllib3.Retry(5, status_forcelist=[503], redirect=False)
+
+    def get(token, address):
+        headers = {"Authorization": f"Bearer {token}"}
+        answer = urllib3.request("GET", replica.url + address, headers=headers, retries=retries, timeout=60)
+        return answer.status, answer.data.decode()
+
+    whole, faults = get(administrator, f"/pods/{RIVAL}/canary-holder")[1], []
+    for address, phrases in SAYS.items():
+        # The administrator goes first, so that a shared cache would hold their answer.
+        (its_status, all_of_it), (status, page) = get(administrator, address), get(tenant, address)
+        whole += all_of_it
+        faults += [(address, "fails")] * (max(its_status, status) >= 500)
+        faults += [(address, found) for found in re.findall(r".{0,60}canary.{0,20}", page)]
+        faults += [(address, f"lacks {phrase!r}") for phrase in phrases if phrase not in words(page)]
+    assert faults == []
+    assert [name for name in canaries.NAMES if f"canary-{name}" not in whole] == []
+    assert f"were reserved for {RIVAL}/job:canary-job" in get(administrator, "/why/mine/small")[1]
+    assert "Others of this name" in get(administrator, "/why/reused/again")[1]
+    assert "Others of this name" not in get(tenant, "/why/reused/again")[1]
+    for address in GUESSES:
+        (status, right), (other, wrong) = get(tenant, address), get(tenant, address.replace("canary", "cannot"))
+        assert (status, words(right)) == (other, words(wrong).replace("cannot", "canary")), address
+
+    def written():
+        text = json.dumps([cluster.list(kind, "mine") for kind in ("Pod", "Event")])
+        assert "for a pod of another namespace" in text and "reserved for an app of another namespace" in text
+        return text
+
+    assert "canary" not in eventually(written)
+
+
+def test_a_table_is_filtered_or_closed_however_a_read_names_it(database_url):
+    schema.migrate(database_url)
+    tenant, closed = Viewer("ann", frozenset({"mine"}), {"mine": datetime.now(UTC)}), set()
+    with connect(database_url) as connection, reading(connection, 30, tenant):
+        for table in (*tables.metadata.tables.values(), *views.metadata.tables.values()):
+            try:
+                assert len(rows(connection, select(table))) == len(rows(connection, select(table.alias())))
+            except LookupError:
+                closed.add(table)
+    assert {tables.outbox, tables.changes, tables.repair_history, views.configurations} <= closed
+    assert not {tables.pods, tables.usage, views.preemptions} & closed
+
+
+def reserved_for(*holders):
+    return Wait(Code.NO_NODE, causes=tuple(Cause(RESERVED, holder, nodes) for holder, nodes in holders))
+
+
+@pytest.mark.parametrize(
+    ("wait", "seen"),
+    [
+        (
+            reserved_for(("mine/a", 1), ("x/b", 2), ("y/c", 3)),
+            reserved_for(("mine/a", 1), ("an app of another namespace", 5)),
+        ),
+        (
+            Wait(Code.QUEUE_MAXIMUM, "root.mine", also=(reserved_for(("x/b", 2)),)),
+            Wait(Code.QUEUE_MAXIMUM, "root.mine", also=(reserved_for(("an app of another namespace", 2)),)),
+        ),
+        (Wait(Code.USER_LIMIT, "root.q", "namespace x"), Wait(Code.USER_LIMIT, "root.q", "namespace annotations")),
+        (Wait(Code.USER_LIMIT, "root.q", "namespace mine"), Wait(Code.USER_LIMIT, "root.q", "namespace mine")),
+        (Wait(Code.PLUGIN_FAILED, "p", "KeyError('x/b')"), Wait(Code.PLUGIN_FAILED, "p", "KeyError")),
+        (Wait(Code.CONFIG_MISSING, "", f"{NEVER_VALID}: queue x"), Wait(Code.CONFIG_MISSING, "", NEVER_VALID)),
+    ],
+)
+def test_a_wait_keeps_its_figures_without_the_names_of_others(wait, seen):
+    assert wait.seen_by(of_namespace("mine")) == seen
+    assert wait.seen_by(Viewer("root")) == wait
