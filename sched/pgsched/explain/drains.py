@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from pgsched.explain.words import count, moment, span
 from pgsched.model.drains import Drain
 from pgsched.model.viewers import Viewer

@@ -20,7 +20,6 @@ from pgsched.model.resources import PODS, is_extended
 from pgsched.store.reads import app_waits, apps, cluster, events, leaders, peaks, usage
 from pgsched.store.reads.apps import App
 from pgsched.web import search, trends
-from pgsched.web.access import caller_of
 from pgsched.web.gate import Reader
 from pgsched.web.render import page
 from pgsched.web.visit import Visit, endpoint
@@ -162,7 +161,9 @@ def _node(visit: Visit) -> Response:
     unseen = [each.requests for each in residents if not each.namespace]
     devices = node_devices.uses(connection, name)
     planned, happenings = drains.statuses(connection, visit.viewer, name), timeline.folded(past)
-    return _show(visit, "node", use=use, drains=planned, paged=paged, unseen=unseen, devices=devices, happenings=happenings)
+    return _show(
+        visit, "node", use=use, drains=planned, paged=paged, unseen=unseen, devices=devices, happenings=happenings
+    )
 
 
 def _deleted_node(visit: Visit, name: str, at: datetime) -> Response:

@@ -4,16 +4,14 @@ from functools import partial
 
 from sqlalchemy import Double, cast, func, select
 
-from pgsched.store.reads.viewing import viewer_of
-from pgsched.store.reads.expressions import if_seen, time_of
-from pgsched.store.reads.viewing import unfiltered
 from pgsched.model.drains import Drain
 from pgsched.model.groups import Group
 from pgsched.model.pods import USUAL_GRACE_S
 from pgsched.store import tables
 from pgsched.store.connection import Connection
 from pgsched.store.reads import Row, fetch, objects, scalar
-from pgsched.store.reads.expressions import Expression, among, is_unfinished
+from pgsched.store.reads.expressions import Expression, among, if_seen, is_unfinished, time_of
+from pgsched.store.reads.viewing import unfiltered, viewer_of
 
 
 class Stay(Row, frozen=True):
