@@ -10,8 +10,8 @@ from support import eventually
 RIVAL = "canary-ns"
 SETTINGS = f"""
 queues:
-  shared: {{namespaces: [mine, {RIVAL}]}}
-  canary-queue: {{namespaces: [canary-lab]}}
+  shared: {{namespaces: [mine, {RIVAL}], budget: {{per: month, resources: {{cpu: 1000h}}}}}}
+  canary-queue: {{namespaces: [canary-lab], budget: {{per: day, resources: {{cpu: 1h}}}}}}
 plugins:
   reservations: {{afterSeconds: 0}}
 """

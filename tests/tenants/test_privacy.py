@@ -28,7 +28,7 @@ P = "/ws/v1/partition/default"
 SAYS = {
     "/": ["other tenants", "You see the namespaces mine and reused"],
     "/?resource=cpu&range=7d": ["shared"],
-    "/queues": ["shared"],
+    "/queues": ["shared", "Budgets", "144.2 hours a day"],
     "/nodes": ["reserved"],
     "/nodes/a": ["mine/urgent", "Evicted a pod of another tenant for mine/urgent"],
     "/nodes/n": ["reserved for an app of another tenant", "1 pod of another tenant 2 cpu"],

@@ -12,6 +12,7 @@ from pgsched.store import tables
 from pgsched.store.connection import Connection
 from pgsched.store.reads import rows, scalar, usage
 from pgsched.store.reads.expressions import entries
+from pgsched.store.reads.viewing import unfiltered
 
 
 def count(connection: Connection, periods: Mapping[str, Period]) -> list[Spending]:
@@ -37,6 +38,7 @@ def used(connection: Connection, since: float, until: float) -> dict[str, Use]:
     }
 
 
+@unfiltered
 def running(connection: Connection, since: float, until: float) -> tuple[dict[str, Use], dict[str, Use]]:
     """By queue: what bound pods hold, and what they have used in this time at their present size."""
     body = tables.allocations.c.body

@@ -166,6 +166,7 @@ def _objects(viewer: Viewer, row: FromClause) -> Query:
         or_(
             _among(kind, _KINDS_OF_THE_CLUSTER),
             and_(_among(kind, _KINDS_BY_NAMESPACE), is_seen(viewer, func.split_part(key, "/", 1), began)),
+            and_(kind == "Spending", _among(key, viewer.queues)),
             and_(kind == "ExtraRequests", of_own_pod.correlate(row)),
         )
     )

@@ -19,11 +19,11 @@ from pgsched.explain import nodes, queues
 from pgsched.explain.lookup import Unknown
 from pgsched.integrations import yaml_text
 from pgsched.integrations.installation import YUNIKORN
-from pgsched.model.config import ACTIVE, DEFAULT_RULES, Config
+from pgsched.model.config import DEFAULT_RULES, Config
 from pgsched.model.queue_specs import PlacementRule
 from pgsched.model.resources import PODS
 from pgsched.model.vitals import Vitals
-from pgsched.store.reads import apps, cluster, leaders, members, names, objects, usage
+from pgsched.store.reads import apps, cluster, leaders, members, names, usage
 from pgsched.store.reads.viewing import unfiltered
 from pgsched.web.access import Refusal
 from pgsched.web.gate import Gate, Reader
