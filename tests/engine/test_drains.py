@@ -6,7 +6,6 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from engine.world import START, World, gang, node, nodes, pod, pods
-from pgsched.model.viewers import SEES_ALL
 from pgsched.explain import times
 from pgsched.explain.advice.report import HELP, advise
 from pgsched.model.constraints import Requirement
@@ -15,6 +14,7 @@ from pgsched.model.estimates import Outlook
 from pgsched.model.objects import PriorityClass
 from pgsched.model.pods import Pod
 from pgsched.model.reservations import Reservation
+from pgsched.model.viewers import SEES_ALL
 from pgsched.model.waits import DRAINED, Cause
 from support.requests import request
 
@@ -126,7 +126,9 @@ def test_an_estimate_does_not_count_on_a_node_that_will_be_down():
 
 def test_advice_gives_a_run_time_that_fits():
     world = World(node("n0"), drain(), pod("p")).settle()
-    (section,) = [each for each in advise(SEES_ALL, world.rows.values(), "default/pod:p", "", START, 1e5) if each.title == HELP]
+    (section,) = [
+        each for each in advise(SEES_ALL, world.rows.values(), "default/pod:p", "", START, 1e5) if each.title == HELP
+    ]
     assert any("a run time of at most 58m" in line for line in section.lines)
     assert "Or have an administrator cancel the drain of n0." in section.lines
 

@@ -15,7 +15,10 @@ queues:
 plugins:
   reservations: {{afterSeconds: 0}}
 """
-NAMES = "ns lab queue victim preemptor holder claim bare foreign large job app user group former resource".split()  # noqa: SIM905
+NAMES = (
+    *("ns", "lab", "queue", "victim", "preemptor", "holder", "claim", "bare", "foreign", "large", "job", "app"),
+    *("user", "group", "label", "former", "resource", "admin", "reason"),
+)
 
 
 def on(node, **options):
@@ -23,7 +26,7 @@ def on(node, **options):
 
 
 def play(cluster, start_scheduler, sql):
-    """The tenant is to have the namespaces `mine` and `reused`. Returns the replica."""
+    """The tenant is to have the namespaces `mine` and `reused`."""
 
     def settles(query, *expected):
         eventually(lambda: {" ".join(row) for row in sql(query)}, query, equals=set(expected))
@@ -45,7 +48,7 @@ def play(cluster, start_scheduler, sql):
     held["status"] = {"allocation": {"devices": {"results": [api_objects.result("gpu-1", "g")]}}}
     cluster.request("PUT", f"{cluster.path('ResourceClaim', 'canary-bare', RIVAL)}/status", held)
     cluster.create(
-        k.pod("canary-victim", 2, namespace=RIVAL, **on("a")),
+        k.pod("canary-victim", 2, namespace=RIVAL, labels={"team": "canary-label"}, **on("a")),
         k.pod("low", 2, namespace="mine", **on("b")),
         member("canary-worker", "canary-app", 2, RIVAL, "canary-user", ["canary-group"], **on("n")),
         api_objects.using("canary-holder", "canary-claim", namespace=RIVAL),
@@ -53,7 +56,7 @@ def play(cluster, start_scheduler, sql):
         member("canary-former", "canary-former", "10m", "reused", "canary-former", **on("gone")),
         k.pod("again", "10m", namespace="reused", **on("gone")),
     )
-    replica = start_scheduler("--auth=token").wait_ready()
+    start_scheduler().wait_ready()
     settles(running, "canary-victim", "low", "canary-worker", "canary-holder", "canary-former", "again")
 
     for name in ("canary-former", "again"):
@@ -85,4 +88,3 @@ def play(cluster, start_scheduler, sql):
     )
     settles(waits, "canary-large", "canary-odd", "small", "big", "gpu")
     settles(running, "urgent", "canary-preemptor", "canary-worker", "canary-holder", "again")
-    return replica

@@ -4,35 +4,42 @@ import html
 import json
 import re
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 import urllib3
 from sqlalchemy import select
 from starlette.routing import Match, Router
 
+from kube.conftest import Loop
+from pgsched.api import wire
 from pgsched.model.viewers import Viewer, of_namespace
 from pgsched.model.vitals import Vitals
 from pgsched.model.waits import NEVER_VALID, RESERVED, Cause, Code, Wait
 from pgsched.store import schema, tables, views
 from pgsched.store.connection import connect
 from pgsched.store.reads import reading, rows
+from pgsched.web import gate
 from pgsched.web.app import main_app
-from pgsched.web.server import Site
+from pgsched.web.calls import CALLS
+from pgsched.web.server import Site, listen, serve
 from pgsched.web.tally import Tally
 from support import eventually
 from support.accounts import account, admit
 from tenants import canaries
 from tenants.canaries import RIVAL
 
+ADMINISTRATOR = ("", ["pods"], ["list"]), ("pgsched.io", ["commands"], ["create"])
 P = "/ws/v1/partition/default"
 SAYS = {
     "/": ["other tenants", "You see the namespaces mine and reused"],
     "/?resource=cpu&range=7d": ["shared"],
-    "/queues": ["shared", "Budgets", "144.2 hours a day"],
+    "/queues": ["shared", "Budgets", "hours a day"],
     "/nodes": ["reserved"],
     "/nodes/a": ["mine/urgent", "Evicted a pod of another tenant for mine/urgent"],
     "/nodes/n": ["reserved for an app of another tenant", "1 pod of another tenant 2 cpu"],
     "/nodes/g": ["2 pods of other tenants 0.02 cpu", "1 pod of another tenant", "reused/again"],
+    "/nodes/b": ["asked for the drain of b", "May still be running then: 1 pod of another"],
     "/nodes/gone": ["No pod of yours"],
     "/apps": ["sweep", "were reserved for an app of another namespace"],
     "/apps?view=ended": ["pod:low"],
@@ -80,6 +87,38 @@ SAYS = {
     **dict.fromkeys(("/static/live.js", "/static/chart.js"), ()),
 }
 """What the tenant must find at each address."""
+ANSWERS = (
+    ("Apps", {"since": "1h"}, "an app of another namespace"),
+    ("Apps", {"namespace": "anary-ns"}, "-A looks"),
+    ("Apps", {"queue": "anary-queue"}, "there is no queue"),
+    ("Complete", {"what": "namespaces"}, '["mine","reused"]'),
+    ("Complete", {"what": "queues"}, "root.shared"),
+    ("Complete", {"what": "names", "typed": "ca"}, "[]"),
+    ("Complete", {"what": "names", "namespace": "reused"}, '["again","pod:again"]'),
+    ("Drains", {}, '{"b":1},[]'),
+    ("History", {}, "Evicted for a pod of another tenant"),
+    ("History", {"node": "gone"}, "Deleted"),
+    ("Nodes", {}, "other tenants"),
+    *(("Outcome", {"id": number}, "no record of request") for number in (1, 2)),
+    ("Queues", {}, "root.shared"),
+    ("Usage", {"by": ["queue", "namespace", "user"]}, '["root.reused","reused","nobody"]'),
+    ("Usage", {"by": ["month", "label:team"]}, "cpu"),
+    ("Why", {"namespace": "mine", "name": "gpu"}, "2 claims of other tenants"),
+    ("Why", {"namespace": "", "name": "anary-worker", "anywhere": True}, "may not list pods"),
+    *((name, {}, "the right to list all pods") for name in ("Status", "Dump")),
+)
+"""Calls that read, each with what the tenant must find in the answer."""
+COMMANDS = (
+    ("Hold", {"namespace": "mine", "name": "anary-worker"}, "no record"),
+    ("Hold", {"namespace": "mine", "name": "big"}, '"mine/pod:big":3'),
+    ("Outcome", {"id": 3}, '"mine"'),
+    ("Release", {"namespace": "mine", "name": "big"}, "pod:big"),
+    ("Kill", {"namespace": "reused", "name": "again"}, "pod:again"),
+    ("Top", {"namespace": "mine", "name": "big"}, "Only an administrator"),
+    ("Move", {"namespace": "mine", "name": "big", "queue": "anary-queue"}, "Only an administrator"),
+    ("DrainNodes", {"node": "n", "at": 2e9}, "Only an administrator"),
+    ("CancelDrain", {"node": "b"}, "Only an administrator"),
+)
 GUESSES = (
     f"/why/{RIVAL}/canary-worker",
     f"/why/{RIVAL}/canary-foreign",
@@ -100,9 +139,20 @@ GUESSES = (
 """A right guess must get the same answer as a wrong one."""
 
 
-def unexercised(addresses):
-    vitals = Vitals("")
-    served = main_app(Site(vitals, None, Tally(vitals), "", True, True))._app.routes
+@pytest.fixture
+def site(cluster, database_url, monkeypatch):
+    """A server in this process, where its readers need not be rationed. It has a `url` and an `app`."""
+    monkeypatch.setattr(gate, "_BURST_S", 1e6)
+    loop, vitals = Loop(), Vitals("pages")
+    parts = Site(vitals, loop.connect(cluster.kubeconfig), Tally(vitals), database_url, True, True)
+    with listen("127.0.0.1:0") as listener:
+        loop.start(serve(listener, parts))
+        yield SimpleNamespace(url=f"http://127.0.0.1:{listener.getsockname()[1]}", app=main_app(parts))
+        loop.close()
+
+
+def unexercised(app, addresses):
+    served = app._app.routes
     routes = [route for each in served for route in (getattr(each, "original_router", None) or Router([each])).routes]
 
     def route_of(address):
@@ -112,32 +162,46 @@ def unexercised(addresses):
     return {route.path for route in routes} - set(map(route_of, addresses))
 
 
+def faults_in(what, status, text, phrases):
+    found = re.findall(r".{0,60}canary.{0,20}", text) + [f"status {status}"] * (status == 500)
+    found += [f"no {phrase!r} in {words(text)[-300:]}" for phrase in phrases if phrase not in words(text)]
+    return [(what, each) for each in found]
+
+
 def words(page):
     """As they are read, and without the time of day."""
-    return " ".join(html.unescape(re.sub(r"<time.*?</time>|</?(td|th|div|p)\b[^>]*>", " ", page)).split())
+    return " ".join(html.unescape(re.sub(r"<time.*?</time>|</?(td|th|div|p|ul|li)\b[^>]*>", " ", page)).split())
 
 
-def test_no_route_names_another_tenant_and_the_administrator_sees_them_all(cluster, scheduler, sql):
-    assert unexercised(SAYS) == set()
-    replica = canaries.play(cluster, scheduler, sql)
-    administrator, tenant = account(cluster, "reader", ("", ["pods"], ["list"])), account(cluster, "tenant")
+def test_no_route_names_another_tenant_and_the_administrator_sees_them_all(cluster, scheduler, sql, site):
+    assert unexercised(site.app, [*SAYS, f"{wire.PATH}Why"]) == set()
+    assert CALLS.keys() == {name for name, *_ in (*ANSWERS, *COMMANDS)}
+    canaries.play(cluster, scheduler, sql)
+    administrator, tenant = account(cluster, "canary-admin", *ADMINISTRATOR), account(cluster, "tenant")
     for namespace in ("mine", "reused"):
-        admit(cluster, "tenant", namespace, "list")
-    retries = urllib3.Retry(5, status_forcelist=[503], redirect=False)
+        admit(cluster, "tenant", namespace, "list", "delete")
 
     def get(token, address):
         headers = {"Authorization": f"Bearer {token}"}
-        answer = urllib3.request("GET", replica.url + address, headers=headers, retries=retries, timeout=60)
+        answer = urllib3.request("GET", site.url + address, headers=headers, retries=False)
         return answer.status, answer.data.decode()
 
+    def call(token, name, arguments):
+        headers, url = {"Authorization": f"Bearer {token}"}, site.url + wire.PATH + name
+        answer = urllib3.request("POST", url, json={"arguments": arguments}, headers=headers, retries=False)
+        return answer.status, answer.data.decode()
+
+    assert call(administrator, "DrainNodes", {"node": "b", "at": 2e9, "reason": "canary-reason"})[0] == 200
+    assert call(administrator, "Hold", {"namespace": "canary-lab", "name": "canary-odd", "reason": "canary"})[0] == 200
+    eventually(lambda: sql("SELECT outcome FROM audit.commands"), equals=[("done",)] * 2)
     whole, faults = get(administrator, f"/pods/{RIVAL}/canary-holder")[1], []
     for address, phrases in SAYS.items():
         # The administrator goes first, so that a shared cache would hold their answer.
-        (its_status, all_of_it), (status, page) = get(administrator, address), get(tenant, address)
-        whole += all_of_it
-        faults += [(address, "fails")] * (max(its_status, status) >= 500)
-        faults += [(address, found) for found in re.findall(r".{0,60}canary.{0,20}", page)]
-        faults += [(address, f"lacks {phrase!r}") for phrase in phrases if phrase not in words(page)]
+        whole += get(administrator, address)[1]
+        faults += faults_in(address, *get(tenant, address), phrases)
+    for name, arguments, phrase in ANSWERS:
+        whole += call(administrator, name, arguments)[1] if name != "Dump" else ""  # It would have them all.
+        faults += faults_in(name, *call(tenant, name, arguments), [phrase])
     assert faults == []
     assert [name for name in canaries.NAMES if f"canary-{name}" not in whole] == []
     assert f"were reserved for {RIVAL}/job:canary-job" in get(administrator, "/why/mine/small")[1]
@@ -153,6 +217,8 @@ def test_no_route_names_another_tenant_and_the_administrator_sees_them_all(clust
         return text
 
     assert "canary" not in eventually(written)
+    for name, arguments, phrase in COMMANDS:
+        assert faults_in(name, *call(tenant, name, arguments), [phrase]) == []
 
 
 def test_a_table_is_filtered_or_closed_however_a_read_names_it(database_url):

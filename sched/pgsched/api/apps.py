@@ -5,7 +5,7 @@ from datetime import datetime
 import msgspec
 
 from pgsched.api import arguments
-from pgsched.api.call import Call, Context, Limit
+from pgsched.api.call import Call, Context, Limit, Permission
 from pgsched.explain.controls import beside
 from pgsched.integrations.wording import sentence
 from pgsched.store.reads import apps
@@ -23,6 +23,8 @@ class AppList(msgspec.Struct):
 
 
 class Apps(Call[AppList], frozen=True):
+    needs = Permission.READ
+
     namespace: str = ""
     queue: str = ""
     user: str = ""

@@ -2,12 +2,14 @@
 
 from typing import Literal
 
-from pgsched.api.call import Call, Context
+from pgsched.api.call import Call, Context, Permission
 from pgsched.store.connection import Connection
 from pgsched.store.reads import cluster, names
 
 
 class Complete(Call[list[str]], frozen=True):
+    needs = Permission.READ
+
     what: Literal["namespaces", "names", "queues", "nodes"]
     typed: str = ""
     namespace: str = ""

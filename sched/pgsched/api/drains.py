@@ -23,6 +23,8 @@ Text = Annotated[str, msgspec.Meta(max_length=LONGEST_TEXT)]
 
 
 class Drains(Call[list[DrainStatus]], frozen=True):
+    needs = Permission.READ
+
     def answer(self, context: Context) -> list[DrainStatus]:
         return drains.statuses(context.connection, context.viewer)
 

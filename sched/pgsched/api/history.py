@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from pgsched.api import arguments
-from pgsched.api.call import Call, Context, Limit
+from pgsched.api.call import Call, Context, Limit, Permission
 from pgsched.explain import lookup, timeline
 from pgsched.explain.explanation import Kind
 from pgsched.model.owners import Owner
@@ -32,6 +32,8 @@ class Timeline(msgspec.Struct):
 
 
 class History(Call[Timeline], frozen=True):
+    needs = Permission.READ
+
     namespace: str = ""
     name: str = ""
     kind: Kind | None = None

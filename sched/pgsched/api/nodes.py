@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pgsched.api.call import Call, Context
+from pgsched.api.call import Call, Context, Permission
 from pgsched.explain.drains import DrainStatus, statuses
 from pgsched.explain.nodes import NodeUse, main_resources, uses
 
@@ -14,6 +14,8 @@ class NodeList(NamedTuple):
 
 
 class Nodes(Call[NodeList], frozen=True):
+    needs = Permission.READ
+
     name: str = ""
 
     def answer(self, context: Context) -> NodeList:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from pgsched.api import arguments
-from pgsched.api.call import Call, Context
+from pgsched.api.call import Call, Context, Permission
 from pgsched.explain.budgets import Standing, standings
 from pgsched.explain.queues import QueueUse, tree
 
@@ -16,6 +16,8 @@ class Tree(NamedTuple):
 
 
 class Queues(Call[Tree], frozen=True):
+    needs = Permission.READ
+
     queue: str = "root"
 
     def answer(self, context: Context) -> Tree:

@@ -7,7 +7,7 @@ from decimal import Decimal
 import msgspec
 
 from pgsched.api import arguments
-from pgsched.api.call import Call, Context, Refused
+from pgsched.api.call import Call, Context, Permission, Refused
 from pgsched.explain import chargeback
 from pgsched.store.reads import cluster, usage
 
@@ -27,6 +27,8 @@ class Totals(msgspec.Struct):
 
 
 class Usage(Call[Totals], frozen=True):
+    needs = Permission.READ
+
     since: str | None = None
     until: str | None = None
     by: list[str] = []

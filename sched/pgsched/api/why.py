@@ -4,13 +4,15 @@ from typing import Annotated
 
 import msgspec
 
-from pgsched.api.call import Call, Context
+from pgsched.api.call import Call, Context, Permission
 from pgsched.explain import lookup
 from pgsched.explain.advice.adviser import SERVER_PODS, Adviser
 from pgsched.explain.explanation import Explanation, Kind
 
 
 class Why(Call[Explanation], frozen=True):
+    needs = Permission.READ
+
     namespace: str
     name: str
     kind: Kind | None = None

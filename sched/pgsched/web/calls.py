@@ -13,7 +13,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from pgsched.store.reads.viewing import viewer_of
 from pgsched import api
 from pgsched.api import wire
 from pgsched.api.call import Call, Context, Permission, Refused
@@ -22,6 +21,7 @@ from pgsched.explain.lookup import Unknown
 from pgsched.kube import access
 from pgsched.kube.client import Client, KubeError
 from pgsched.store.connection import Connection
+from pgsched.store.reads.viewing import viewer_of
 from pgsched.web.access import Caller, caller_of, shows_own_token
 from pgsched.web.gate import Reader, Unavailable, Writer
 from pgsched.web.guard import body_of
