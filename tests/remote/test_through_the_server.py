@@ -111,6 +111,9 @@ def test_commands_through_the_server(cluster, control_plane, scheduler, database
         ("editor", ["kill", "other/pod:absent"], "delete pods in namespace other"),
         ("editor", ["drain", "n", "--at", "2h"], "Only an administrator"),
         ("auditor", ["drain", "n", "--cancel"], "Only an administrator"),
+        ("editor", ["top", "lab/big"], "Only an administrator"),
+        ("editor", ["move", "lab/big", "other"], "Only an administrator"),
+        ("viewer", ["hold", "lab/big"], "delete pods in namespace lab"),
         ("editor", ["dump"], "list all pods"),
         ("boss", ["why", "lab/big", "--steps", 20_001], "--steps is at most 20,000"),
         ("boss", ["history", "--limit", 10_001], "--limit is at most 10,000"),
@@ -130,11 +133,23 @@ def test_commands_through_the_server(cluster, control_plane, scheduler, database
     asked = [(row.namespace, row.requested_by) for row in sql("SELECT * FROM audit.commands ORDER BY at")]
     names = [("lab", "editor"), ("other", "boss"), ("lab", "editor")]
     assert asked == [(namespace, f"system:serviceaccount:default:{name}") for namespace, name in names]
+    check_tenant(ask)
     assert "Draining n" in ask("boss", "drain", "n", "--at", "2h").out
     # This refusal is the leader's.
     refused = ask("boss", "drain", "host", "--cancel")
     assert refused.status == 1 and refused == pgsched("drain", "host", "--cancel", PGSCHED_DATABASE_URL=database_url)
     assert not any(token in secure.log for token in tokens.values()) and "Traceback" not in secure.log
+
+
+def check_tenant(ask):
+    for words in (["hold", "lab/big", "--reason", "not yet"], ["release", "lab/big"]):
+        assert (done := ask("editor", *words)).status == 0, done
+    assert "Pod lab/big" in ask("viewer", "why", "lab/big").out
+    # A refusal suggests names, and must not suggest another tenant's.
+    assert "other/theirs" in ask("boss", "hold", "lab/theirs").err
+    assert "other/" not in ask("editor", "hold", "lab/theirs").err
+    assert ask("boss", "hold", "lab/big").status == 0
+    assert ask("editor", "release", "lab/big").status == 1
 
 
 def check_raw_requests(url, certificate, token):

@@ -126,6 +126,9 @@ def test_a_token_goes_to_no_server_but_the_one_that_was_named_and_proved(kubecon
             assert (done.status, remedy in done.err, TOKEN in done.err) == (1, True, False), done.err
         assert (len(seen), overheard) == (1, [])
         assert [path for path, *_ in asked] == ["/api/v1/namespaces/kube-public/configmaps/pgsched"]
+        # A proxy learns only where to connect.
+        assert "cannot reach" in pgsched("status", "--server", url.replace("127.0.0.1", "127.1"), **env).err
+        assert overheard == [(url.replace("https://127.0.0.1", "127.1"), None, "")]
 
 
 def test_the_command_line_overrules_the_environments_database(kubeconfig):
