@@ -5,9 +5,8 @@ from datetime import datetime
 from difflib import SequenceMatcher
 
 from pgsched.explain.explanation import Explanation
-from pgsched.model.config import DEFAULT_RULES
+from pgsched.model.config import DEFAULT_RULES, listing
 from pgsched.model.groups import DEFAULT_QUEUE
-from pgsched.model.queue_access import listing
 from pgsched.model.queue_specs import ROOT, lineage
 from pgsched.store.connection import Connection
 from pgsched.store.reads import asked_queue, cluster

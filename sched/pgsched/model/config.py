@@ -1,5 +1,6 @@
 """The configuration in force, in no dialect."""
 
+from fnmatch import fnmatchcase
 from typing import Any
 
 from msgspec import field
@@ -116,3 +117,19 @@ class Config(Record, frozen=True):
 
 DEFAULT_RULES = Rules()
 DEFAULT_CONFIG = Config(ACTIVE)
+
+
+def listing(config: Config, namespace: str) -> tuple[str, ...]:
+    """The queues that list a namespace. An exact name goes before a pattern, and a longer pattern before a shorter."""
+    matches = (
+        (pattern != namespace, pattern.count("*") - len(pattern), precedence(queue.path), queue.path)
+        for queue in config.queue_settings
+        for pattern in queue.namespaces
+        if fnmatchcase(namespace, pattern)
+    )
+    return tuple(dict.fromkeys(path for *_, path in sorted(matches)))
+
+
+def precedence(path: str) -> tuple[int, str]:
+    """Among queues that list a namespace alike. The file's order cannot decide, since Helm sorts keys."""
+    return -path.count("."), path

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from fnmatch import fnmatchcase
 from typing import Any
 
 from pgsched.model.cluster import Index, Model
-from pgsched.model.config import Config
+from pgsched.model.config import Config, listing
 from pgsched.model.decisions import QueueRow
 from pgsched.model.declared_queues import declared
 from pgsched.model.groups import DEFAULT_QUEUE
@@ -44,22 +43,6 @@ def forbidden(model: Model, namespace: str, path: str) -> str:
 def homes(model: Model, namespace: str) -> tuple[str, ...]:
     """The queues that list a namespace. The first takes the pods that name none."""
     return model.index(_Homes).of(namespace) if model.config.queue_settings else ()
-
-
-def listing(config: Config, namespace: str) -> tuple[str, ...]:
-    """As `homes`, without a model. An exact name goes before a pattern, and a longer pattern before a shorter."""
-    matches = (
-        (pattern != namespace, pattern.count("*") - len(pattern), precedence(queue.path), queue.path)
-        for queue in config.queue_settings
-        for pattern in queue.namespaces
-        if fnmatchcase(namespace, pattern)
-    )
-    return tuple(dict.fromkeys(path for *_, path in sorted(matches)))
-
-
-def precedence(path: str) -> tuple[int, str]:
-    """Among queues that list a namespace alike. The file's order cannot decide, since Helm sorts keys."""
-    return -path.count("."), path
 
 
 def own_queue(model: Model, namespace: str) -> str:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from pgsched.integrations.settings import values
 from pgsched.integrations.yaml_text import Item, only, quote, unknown
-from pgsched.model.queue_access import precedence
+from pgsched.model.config import precedence
 from pgsched.model.queue_specs import MAX_DEPTH, QUEUE_NAME, ROOT, Budget, QueueSettings, below, lineage, tighter
 from pgsched.model.resources import Resources, written
 
