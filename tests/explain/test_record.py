@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from benchmarks import history_rows
-from pgsched.model.viewers import SEES_ALL
+from pgsched.model.viewers import SEES_ALL, Viewer
 from pgsched.sandbox import objects as k
 from pgsched.store import partitions, schema
 from pgsched.store.connection import connect
@@ -106,3 +106,25 @@ def test_totals_and_series_are_exact_for_any_period_and_outlive_the_detail(datab
             if partition.end < now - timedelta(10):
                 connection.execute(f"DROP TABLE sched.{partition.name}")
         assert total(*old) == pytest.approx(expected(hour, hour + timedelta(hours=6)))
+
+
+def test_a_tenant_is_billed_from_the_creation_of_its_namespace(database_url):
+    schema.migrate(database_url)
+    with connect(database_url) as connection:
+        history_rows.fill(connection, rows=10_000, days=2, nodes=3)
+        held = connection.execute(
+            "SELECT bound_at, released_at, (requests -> 'cpu')::int FROM audit.placements WHERE namespace = 'team-1'"
+            "ORDER BY 1"
+        ).fetchall()
+        now = datetime.now(UTC)
+        # The one before it, which had this name, ran in the same hour.
+        last_end = held[len(held) // 2][1]
+        created = last_end + timedelta(seconds=1)
+        tenant = Viewer("ann", frozenset({"team-1"}), {"team-1": created})
+        for since in (now - timedelta(9), last_end - timedelta(minutes=1)):
+            with reading(connection, 30, tenant):
+                totals = usage.totals(connection, since, now, ["namespace"])
+            its_own = sum(cpu / 1000 * (end - start).total_seconds() for start, end, cpu in held if start >= created)
+            assert its_own and {group: float(each["cpu"]) for group, each in totals.items()} == {
+                ("team-1",): pytest.approx(its_own)
+            }
