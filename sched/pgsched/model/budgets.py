@@ -1,12 +1,11 @@
 """What queues have spent of their budgets. Figures are amounts times seconds."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from pgsched.model.config import Config
-from pgsched.model.history import Entry, Release, Resize
 from pgsched.model.queue_specs import Budget
 from pgsched.model.records import Record, Value
 from pgsched.model.resources import CPU, Resources, is_bytes
@@ -45,15 +44,6 @@ class Span(NamedTuple):
     def add_to(self, use: Use, since: float) -> None:
         if (seconds := self.ended - max(self.began, since)) > 0:
             add_use(use, self.requests, seconds)
-
-
-def ended_spans(entries: Iterable[Entry], now: float) -> list[Span]:
-    """Those that a cycle's history adds to the record."""
-    return [
-        Span(held.queue, held.requests, held.sized_at, each.ended_at or now)
-        for each in entries
-        if isinstance(each, (Release, Resize)) and (held := each.allocation).bound_at is not None and held.sized_at
-    ]
 
 
 def add_use(use: Use, more: Mapping[str, float], times: float = 1) -> None:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from pgsched.engine.cycle import Engine
 from pgsched.engine.framework.registry import Registry
+from pgsched.engine.limits.budgets import ended_spans
 from pgsched.engine.plugin import Plugin
 from pgsched.integrations.kubernetes import wire
 from pgsched.integrations.kubernetes.pods import decode_pod
@@ -19,7 +20,7 @@ from pgsched.integrations.plugins import registry
 from pgsched.integrations.volcano.status import ReportGroup, ReportQueue, with_group_status, with_queue_status
 from pgsched.integrations.yunikorn.calls import placeholder_pod
 from pgsched.integrations.yunikorn.records import CreatePlaceholder
-from pgsched.model.budgets import Span, Spending, budgets_of, ended_spans, uncounted, use_below
+from pgsched.model.budgets import Span, Spending, budgets_of, uncounted, use_below
 from pgsched.model.cluster import Model
 from pgsched.model.config import Config
 from pgsched.model.decisions import Stamp

@@ -1,5 +1,6 @@
 """Counts what queues spend, from the entries and allocations that usage is summed from, and marks what is spent."""
 
+from collections.abc import Iterable
 from math import inf
 from typing import Any
 
@@ -8,10 +9,11 @@ from msgspec.structs import replace
 from pgsched.engine.framework.alarms import Alarms
 from pgsched.engine.framework.over_budget import SPENT
 from pgsched.engine.framework.session import Session
-from pgsched.model.budgets import Spending, Use, add_use, budgets_of, ended_spans, is_spent, period_of
+from pgsched.model.budgets import Span, Spending, Use, add_use, budgets_of, is_spent, period_of
 from pgsched.model.cluster import QUOTA, Index, Model
 from pgsched.model.config import Config
 from pgsched.model.decisions import Allocation, QueueRow, Stamp
+from pgsched.model.history import Entry, Release, Resize
 from pgsched.model.queue_specs import Budget, lineage
 from pgsched.model.resources import Resources, add
 
@@ -145,3 +147,12 @@ class Accounts:
     def _announce(self, path: str) -> None:
         for topic in (SPENT, (SPENT, path), (QUOTA, path)):
             self.session.model.signal(topic)
+
+
+def ended_spans(entries: Iterable[Entry], now: float) -> list[Span]:
+    """Those that a cycle's history adds to the record."""
+    return [
+        Span(held.queue, held.requests, held.sized_at, each.ended_at or now)
+        for each in entries
+        if isinstance(each, (Release, Resize)) and (held := each.allocation).bound_at is not None and held.sized_at
+    ]
