@@ -12,11 +12,13 @@ from pgsched.integrations.wording import reason, sentence
 from pgsched.model.budgets import Spending, period_of
 from pgsched.model.config import Rules
 from pgsched.model.decisions import Allocation
+from pgsched.model.groups import Group
 from pgsched.model.history import Preemption, Release, Resize
 from pgsched.model.pods import Pod
 from pgsched.model.queue_specs import Budget, QueueSettings
 from pgsched.model.reservations import Reservation
 from pgsched.model.waits import Code
+from yunikorn import builders as y
 
 MIDNIGHT = 12 * 86400
 TEAM = "root.default"
@@ -205,3 +207,22 @@ def test_what_is_spent_is_what_history_holds(seed):
         seconds = ((held, end - max(held.sized_at, world.now // 86400 * 86400)) for held, end in spans)
         due = sum(held.requests["cpu"] * max(its, 0) for held, its in seconds if held.queue == TEAM)
         assert used(world) == pytest.approx(due / 1000)
+
+
+def test_a_raised_minimum_is_no_way_past_a_budget():
+    world = World(node("n0", 16), *gang("train", 1), config=budgeted(20)).wait_for(1)
+    for minimum, running in ((2, 2), (8, 2)):
+        world.change(Group, "default/train", min_member=minimum)
+        world.put(*members("train", minimum - len(world.placements()), first=len(world.placements())))
+        assert len(world.wait_for(30).placements()) == running
+    world.change(Group, "default/train", min_member=2)
+    world.remove("train-0")
+    assert len(world.settle().placements()) == 2
+
+
+def test_the_later_pods_of_a_gang_with_placeholders_are_in_idle_room():
+    site = y.Site(node("n0"), y.pod("driver", app="x", gang=[y.task_group("g", 1)]))
+    site.config = replace(site.config, queue_settings=budgeted(20, "idle").queue_settings)
+    site.wait_for(60).add(*y.pods("extra", 3, app="x", at=site.now))
+    site.add(*y.pods("rival", 4, namespace="other", at=site.now))
+    assert site.wait_for(120).evicted() == ["extra0", "extra1", "extra2"]

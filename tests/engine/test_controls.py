@@ -96,6 +96,14 @@ def test_a_hold_lets_a_started_gang_replace_just_what_it_needs():
     assert (world.settle().placements().keys(), world.wait("g-3").code) == ({"g-1", "g-2"}, Code.ON_HOLD)
 
 
+def test_a_raised_minimum_is_no_way_past_a_hold():
+    world = World(queue("default"), node("n"), *gang("g", 2)).settle()
+    ask(world, "hold", "g")
+    world.change(Group, "default/g", min_member=4)
+    world.put(*members("g", 2, first=2))
+    assert (len(world.settle().placements()), world.wait("g-3").code) == (2, Code.ON_HOLD)
+
+
 def test_a_hold_gives_back_room_that_was_promised():
     world = World(node("n", 1), pod("low")).settle()
     world.graceful = True
@@ -164,6 +172,15 @@ def test_top_takes_the_room_that_is_reserved_for_another_of_its_queue(cpu):
         world.remove(f"running{number}")
         world.wait_for(10)
     assert world.placements() == {"chosen": "n"}
+
+
+def test_top_does_not_go_along_to_a_queue_that_the_app_comes_to_name():
+    plain = pod("p", member={"labelled_queue": "a"})
+    world = World(queue("a"), queue("b"), plain, *gang("g", 1, queue="a")).settle()
+    assert [ask(world, "top", name).outcome for name in ("pod:p", "g")] == ["done", "done"]
+    world.change(Group, "default/g", queue="b")
+    name_queue(world, "p", labelled_queue="b")
+    assert {(app.row.queue, app.row.top) for app in (world.app("pod:p"), world.app("g"))} == {("root.b", 0)}
 
 
 def test_a_moved_group_is_under_the_other_queues_limits_whatever_changes():

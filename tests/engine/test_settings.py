@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from engine.world import World, gang, node, pod, pods, queue
+from engine.world import START, World, gang, node, pod, pods, queue
 from pgsched.integrations.config import configure
 from pgsched.integrations.installation import Installation
 from pgsched.integrations.plugins import catalog
@@ -16,6 +16,7 @@ from pgsched.model.owners import Owner, OwnerRef
 from pgsched.model.pods import Pod
 from pgsched.model.queue_access import forbidden, refusal
 from pgsched.model.waits import Code
+from support.requests import request
 
 TREE = """
 queues:
@@ -137,6 +138,15 @@ def test_origins_that_share_a_path_lose_no_quota():
         assert len(world.placements()) == 1
 
 
+def test_quota_that_is_kept_for_a_replacement_is_not_reserved_again_in_every_cycle():
+    text = "queues: {all: {max: {cpu: 5}, queues: {a: {namespaces: [a]}, b: {namespaces: [b]}}}}"
+    train = gang("g", 3, namespace="a", created_at=START + 1)
+    world = World(node("n", 8), *train, config=configured(text)).settle()
+    world.put(pod("big", 4, namespace="b"))
+    world.wait_for(120).remove("g-0")
+    assert world.wait_for(10).wait("big").code is Code.QUEUE_MAXIMUM and world.cycles < 100
+
+
 def test_apps_follow_the_file_with_what_they_run():
     world = World(node("n", 3), *pods("p", 5, namespace="lab-1"), config=configured(None)).settle()
     world.config = configured(TREE, world.config)
@@ -178,6 +188,26 @@ def test_an_owners_label_counts_once(seen_late):
     assert outcome(world.settle()) == "root.research.speech"
     world.change(Owner, owner.key, queue="vision")
     assert outcome(world.settle()) == "root.research.speech"
+
+
+def test_an_owner_that_is_made_later_takes_no_running_pod_to_its_queue():
+    owner = Owner("lab-1/deployment:d", "uid", "lab-1", "Deployment", "d", START + 5, queue="speech")
+    refs = OwnerRef("ReplicaSet", "d-1"), owner.ref
+    world = World(node("n"), pod("p", namespace="lab-1", owners=refs), config=configured(TREE)).wait_for(5)
+    world.put(owner)
+    assert outcome(world.settle()) == "root.research.lab-1"
+
+
+@pytest.mark.parametrize(
+    "change", [("spare:", "renamed:"), ("guests], queues: {speech: {", "guests], queues: {speech: {queues: {x: {}}")]
+)
+def test_a_move_ends_with_the_leaf_that_was_chosen(change):
+    world = World(pod("p", namespace="lab-1"), config=configured(TREE)).settle()
+    world.put(request("move", "lab-1/pod:p", "p", queue="root.spare.speech"))
+    assert world.settle().app("pod:p", "lab-1").row.queue == "root.spare.speech"
+    world.config = configured(TREE.replace(*change))
+    world.put(node("n"))
+    assert outcome(world.settle()) == "root.research.lab-1"
 
 
 def test_a_waiting_apps_label_may_change():

@@ -1,5 +1,7 @@
 """What commands have done to an app, or to the owner of its pods."""
 
+from msgspec.structs import replace
+
 from pgsched.model.owners import OwnerRef
 from pgsched.model.queue_specs import QueueSpec
 from pgsched.model.records import Record, Value
@@ -37,6 +39,11 @@ class Controls(Value, frozen=True):
         """What keeps its pods from starting."""
         order, code = (self.kill, Code.OWNER_KILLED) if self.kill else (self.hold, Code.ON_HOLD)
         return Wait(code, order.by, order.reason) if order else None
+
+    def without(self, *fields: str) -> "Controls | None":
+        """None if no order is left."""
+        rest = replace(self, **dict.fromkeys(fields))
+        return None if rest == Controls(self.owners) else rest
 
 
 class KilledOwner(Record, frozen=True):

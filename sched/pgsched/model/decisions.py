@@ -78,6 +78,8 @@ class AppRow(Record, frozen=True):
     """Named by pgsched's own label, on its pod or an owner. It goes before `asked_queue`."""
     owner_unseen: bool = False
     """It got its queue before its owner was seen, whose label may yet name another."""
+    reached_minimum: int = 0
+    """The largest minimum with which its gang has run."""
 
 
 class TaskRow(Record, frozen=True):
@@ -127,6 +129,10 @@ class Promise(Value, frozen=True):
     def is_prompt(self) -> bool:
         """Whether that takes no more than pgsched's own writes, as a rule."""
         return bool(self.claims) and not self.volumes
+
+
+TAKEN_OVER = "placeholder"
+"""The choice of a pod that got the room which another had kept for it."""
 
 
 class Choice(Value, frozen=True):

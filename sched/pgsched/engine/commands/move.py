@@ -29,7 +29,7 @@ def carry_out(session: Session, request: Request) -> Result:
         return Result("refused", f"{why} Hold it, and move it once they have ended.")
     spec = queue.spec
     origins = QueueSpec(path, dynamic=spec.dynamic, object_name=spec.object_name, namespace=spec.namespace)
-    controls.change(session, app, move=Order.of(request), queue=origins, top=None)
+    controls.change(session, app, move=Order.of(request), queue=origins)
     if isinstance(answer := queue_changes.queue_for(session, replace(app.row, wait=None)), Wait):
         return Result("refused", f"Queue {path} does not take it: {queue_changes.in_words(answer)}.")
     if not old:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from pgsched.engine.framework.replacements import has_begun
+from pgsched.engine.framework.replacements import has_begun, has_grown
 from pgsched.model.apps import App
 from pgsched.model.budgets import Spending
 from pgsched.model.cluster import Index, Model
+from pgsched.model.decisions import TAKEN_OVER
 from pgsched.model.tasks import STANDING, Task
 
 SPENT = "spent"
@@ -34,16 +35,18 @@ def spent_for(model: Model, app: App, resources: Collection[str]) -> list[Spendi
     if not (rows := _spent_above(model, app)):
         return rows
     rows = [row for row in rows if any(name in resources for name in row.spent_at)]
+    if not (rows and has_begun(app)) or has_grown(app):
+        return rows
     standing = (task for task in app.tasks.values() if task.status in STANDING)
-    return [] if rows and has_begun(app) and not all(runs_idle(model, task) for task in standing) else rows
+    return rows if all(runs_idle(model, task) for task in standing) else []
 
 
 def runs_idle(model: Model, task: Task) -> bool:
     """Whether it got its room when a budget was spent. It is an ordinary pod again once that is renewed."""
     if not (task.allocation and (rows := _spent_above(model, task.app))):
         return False
-    # The pods of a declared gang take over the room that its placeholders got.
-    began = (task.app.row.gang and task.app.row.started_at) or task.allocation.decided_at
+    # A placeholder got its room when its gang started.
+    began = (task.allocation.choice.by == TAKEN_OVER and task.app.row.started_at) or task.allocation.decided_at
     asked = task.shape.requests
     return any(row.runs_idle and at <= began and name in asked for row in rows for name, at in row.spent_at.items())
 

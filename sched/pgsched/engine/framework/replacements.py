@@ -29,6 +29,11 @@ def has_begun(app: App) -> bool:
     )
 
 
+def has_grown(app: App) -> bool:
+    """Whether its minimum was raised after it started. The members that it then lacks replace nobody."""
+    return 0 < app.row.reached_minimum < app.floor
+
+
 def shortfall(app: App) -> dict[str, int]:
     """How many members with room a gang lacks, by pod set. One that its pods declared counts after its start too."""
     declared = None if app.group else app.row.gang

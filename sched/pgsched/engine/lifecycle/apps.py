@@ -17,7 +17,7 @@ from pgsched.engine.lifecycle.holds import settle_holds
 from pgsched.engine.lifecycle.queue_changes import queue_for
 from pgsched.engine.queue.scheduling_queue import SchedulingQueue
 from pgsched.engine.queue_tree.assignment import assign_queue, passed_over
-from pgsched.engine.queue_tree.labels import is_owner_unseen, labelled_queue, owner_keys
+from pgsched.engine.queue_tree.labels import is_owner_unseen, labelled_queue, owner_keys, was_made_by_owner
 from pgsched.engine.queue_tree.sync import sweep
 from pgsched.model.apps import App
 from pgsched.model.cluster import Model
@@ -94,6 +94,8 @@ def advance(session: Session, key: str, changed: Collection[Task], tell_plugins:
         since = min((task.allocation.decided_at for task in own if task.allocation), default=None)
         if since is not None:
             update_app(session, app, started_at=since, admitted_at=min(app.row.admitted_at or since, since))
+    if app.floor > app.row.reached_minimum and counts[PLACED] and not app.lacks(*app.counting):
+        update_app(session, app, reached_minimum=app.floor)
     if tell_plugins:
         for call in session.hooks.all["advance"]:
             call(app)
@@ -198,8 +200,8 @@ def _follow_label(session: Session, app: App, changed: list[Task]) -> None:
     if not task or task.member.synthetic or not (task.pod.owners or task.member.labelled_queue or row.labelled_queue):
         return
     label, unseen = labelled_queue(model, task), is_owner_unseen(model, task)
-    # A running pod's own label must not move it: that would be a way past a queue's maximum.
-    counts = not app.allocated or not (unseen or task.member.labelled_queue)
+    # Neither its own label nor an owner made later moves a running pod: that would be a way past a queue's maximum.
+    counts = not app.allocated or (not task.member.labelled_queue and was_made_by_owner(model, task))
     if old and counts and label != row.labelled_queue and row.state in APP_ACTIVE:
         if isinstance(found := queue_for(session, replace(row, labelled_queue=label, wait=None)), str):
             if app.allocated or found == row.queue:
@@ -231,7 +233,10 @@ def _drop_controls(session: Session, app: App) -> None:
 
 def _start_anew(session: Session, app: App) -> None:
     outcomes.take_verdict(session, app)
-    fresh = replace(_describe(session.model, app), controls=app.row.controls)
+    fresh, kept = _describe(session.model, app), app.row.controls
+    if kept and not app.row.is_moved and _request(fresh) != _request(app.row):
+        kept = kept.without("top")
+    fresh = replace(fresh, controls=kept)
     _retire(session, app)
     _seek_queue(session, app, fresh, first=True)
     outcomes.count_members(session, app, list(_live(app)))

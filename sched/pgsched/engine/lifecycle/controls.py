@@ -12,7 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from pgsched.engine.framework.allocations import release
-from pgsched.engine.framework.replacements import shortfall
+from pgsched.engine.framework.replacements import has_grown, shortfall
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.transitions import move_task, update_app
 from pgsched.engine.framework.waits import tell
@@ -73,7 +73,7 @@ def follow_hold(session: Session, app: App, changed: Sequence[Task]) -> None:
     wait = app.row.controls and app.row.controls.wait
     if not wait or app.row.state in APP_ENDING or _has_placeholders_to_hand_over(app):
         return
-    started = bool(app.floor and app.counts[PLACED])
+    started = bool(app.floor and app.counts[PLACED]) and not has_grown(app)
     tasks = list(staying(app)) if app.floor else [task for task in changed if task.pod.gone_by is None]
     for task in tasks:
         if task.status is HELD and not (started and app.needs(task)):

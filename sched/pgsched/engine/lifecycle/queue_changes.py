@@ -55,7 +55,7 @@ def requeue(session: Session, app: App, path: str, **changes: Any) -> None:
         if task.row and task.row.wait:
             move_task(session, task)  # So far it has waited in the old queue.
     admitted_at = None if app.row.needs_group else app.row.admitted_at
-    update_app(session, app, wait=None)
+    update_app(session, app, wait=None, controls=app.row.controls and app.row.controls.without("top"))
     update_app(session, app, queue=path, admitted_at=admitted_at, **changes)
     session.touch_all(app)
     if old:

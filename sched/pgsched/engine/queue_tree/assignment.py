@@ -63,13 +63,16 @@ def passed_over(session: Session, row: AppRow) -> str:
 def is_misplaced(model: Model, app: App) -> bool:
     """Whether pgsched.yaml has changed so that the app's queue is no longer one for it."""
     queue = app.queue
-    if queue is None or app.row.is_moved:
+    if queue is None:
         return False
-    if forbidden(model, app.row.namespace, queue.path) or (queue.spec.in_settings and queue.spec.is_parent):
+    spec, namespace = queue.spec, app.row.namespace
+    is_removed = any(each.spec.in_settings and each.spec.draining for each in queue.lineage)
+    if is_removed or (spec.in_settings and spec.is_parent):
         return True
-    if queue.spec.in_settings and not queue.spec.dynamic and refusal(model, app.row.namespace, queue.path):
-        return True
-    return any(each.spec.in_settings and each.spec.draining for each in queue.lineage)
+    if app.row.is_moved:
+        return False
+    judge = refusal if spec.in_settings and not spec.dynamic else forbidden
+    return bool(judge(model, namespace, queue.path))
 
 
 def barred(session: Session, app: App) -> Wait | None:

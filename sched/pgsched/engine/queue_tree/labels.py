@@ -21,6 +21,13 @@ def is_owner_unseen(model: Model, task: Task) -> bool:
     return bool(pod.owners) and f"{pod.namespace}/{pod.owners[-1].id}" not in model.all(Owner)
 
 
+def was_made_by_owner(model: Model, task: Task) -> bool:
+    """Whether its owner has been seen, and is not one that came later and has only the name or has adopted it."""
+    pod = task.pod
+    owner = model.all(Owner).get(f"{pod.namespace}/{pod.owners[-1].id}") if pod.owners else None
+    return owner is not None and owner.created_at <= pod.created_at
+
+
 def owner_keys(model: Model, task: Task) -> Iterator[str]:
     """Those of a pod's owners, and of a Job's CronJob."""
     pod = task.pod

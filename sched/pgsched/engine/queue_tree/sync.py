@@ -64,6 +64,9 @@ def _follow_settings(session: Session) -> None:
     if not any(queue.spec.in_settings for queue in model.queues.values()):
         return
     for app in [app for app in model.apps.values() if app.exists and is_misplaced(model, app)]:
+        if app.row.controls and app.row.is_moved:  # The queue that was chosen for it takes no apps now.
+            session.put(replace(app.row, controls=app.row.controls.without("move", "queue", "top")))
+            session.touch_all(app)
         found = assign_queue(session, app.row, recovering=bool(app.allocated))
         if isinstance(found, str) and found not in (session.registry.fallback_queue, app.row.queue):
             session.put(replace(app.row, queue=found))

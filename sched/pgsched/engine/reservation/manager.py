@@ -94,7 +94,9 @@ class ReservationManager:
         others = (each for key, each in self.in_force.items() if key != need.app.key and key not in ignoring)
         if any(not each.room and each.need.app.queue is need.app.queue for each in others):
             return None
-        return reserved_quota(draining, need, self._senior_quota(need)) if is_overtaken(self.session, need) else None
+        quota = reserved_quota(draining, need, self._senior_quota(need)) if is_overtaken(self.session, need) else None
+        # One limit can hide another, such as what is kept for a replacement. The next review would then end it.
+        return quota if quota and self._within_limits(quota) else None
 
     def _plan_on_nodes(self, need: Need, draining: Draining, ignoring: Collection[str]) -> ReservedRoom | None:
         preferred, allowed = (self._allowed(need, now_too, ignoring) for now_too in (True, False))

@@ -14,14 +14,14 @@ from pgsched.engine.framework.statement import Statement
 from pgsched.engine.framework.termination import delete_pod
 from pgsched.model.apps import App
 from pgsched.model.cluster import ANY_ROOM, Index, Model
-from pgsched.model.decisions import Choice
+from pgsched.model.decisions import TAKEN_OVER, Choice
 from pgsched.model.effects import Notice
 from pgsched.model.nodes import Node
 from pgsched.model.resources import less
 from pgsched.model.tasks import QueueUsage, Status, Task
 from pgsched.model.waits import NOMINATED, RESERVED, TIED
 
-_CHOICE = Choice("placeholder")
+_CHOICE = Choice(TAKEN_OVER)
 _KEPT_ROOM = (RESERVED, NOMINATED, TIED)
 _MOST_TRIES = 32
 """How many placeholders' nodes a pod is tried on, of those that no filter rules out for good."""
