@@ -118,6 +118,29 @@ def test_a_conflict_with_another_schedulers_claim_is_decided_again():
     assert device != f"n0/{write.devices[0].device}" and len(world.effects(ReleaseClaim)) == 1
 
 
+@pytest.mark.parametrize("change", ["deleted", "terminating", "remade"])
+def test_a_held_pod_whose_claim_changes_is_placed_again_by_the_claim_as_it_is(change):
+    world = DeviceWorld(*gpu_node("n0", 2), *claiming(pod("p")))
+    world.cycle()
+    world.outbox.clear()
+    if change == "deleted":
+        world.drop(DeviceClaim, "default/p-gpu")
+    else:
+        fields = {"uid": "new", "spec": wanting(count=2)} if change == "remade" else {"terminating": True}
+        world.change(DeviceClaim, "default/p-gpu", **fields)
+    world.wait_for(30)
+    assert world.allocated() == 2 if change == "remade" else world.wait("p").code is Code.DEVICE_CLAIM
+
+
+def test_a_held_pod_whose_claim_goes_before_it_was_written_waits():
+    world = DeviceWorld(*gpu_node("n0", 1), *claiming(pod("first"))).settle()
+    world.controller_runs = False
+    world.remove("first")
+    world.put(*claiming(pod("p")))
+    world.settle().drop(DeviceClaim, "default/p-gpu")
+    assert world.settle().wait("p").code is Code.DEVICE_CLAIM
+
+
 def test_an_emptied_database_bills_running_pods_devices_and_frees_those_of_unbound_ones():
     world = DeviceWorld(*gpu_node("n0", 2), *claiming(pod("runs"))).settle()
     world.put(*claiming(pod("held")))

@@ -64,6 +64,10 @@ class Devices(Allocator):
         super().__init__(session, arguments)
         self._quota = DeviceQuota(session)
 
+    def open(self) -> None:
+        """Pods have just been adopted, or have lost their nodes and may be placed again in this cycle."""
+        observe(self.session)
+
     def bears_on(self, task: Task) -> bool:
         return task.shape.constraints.device_needs is not None
 
@@ -174,8 +178,6 @@ class Devices(Allocator):
         self._quota.uncounted.clear()
         if _is_in_use(self.model):
             self.model.index(ClaimWrites).free_strays(self.session)
-            if self.model.index(ClaimingPods).has_adopted:
-                self.session.wake_at(self.session.now)
 
     def _open_specs(self, task: Task, needs: DeviceNeeds) -> Specs:
         """Of the claims whose devices are yet to be chosen."""

@@ -47,8 +47,6 @@ class ClaimingPods(Index):
         self._users = Multimap[str, str, None]()
         """By claim: the pods that name it and have not ended."""
         self.stale: dict[str, None] = {}
-        self.has_adopted = False
-        """Whether a pod was found running since the last look, so that its allocation lacks its devices."""
 
     def record_changed(self, old: Any, new: Any) -> None:
         record = old or new
@@ -62,7 +60,6 @@ class ClaimingPods(Index):
                 self.stale[record.key] = None
         elif not (old and new) and record.key in self._extras:
             self.stale[record.key] = None
-            self.has_adopted |= bool(new and new.bound_at is not None)
             for promise in promised(record):
                 self.stale |= self._users[promise.claim]
 
@@ -71,7 +68,7 @@ class ClaimingPods(Index):
 
     def catch_up(self, session: Session) -> list[Task]:
         """Returns the live tasks that were looked at."""
-        stale, self.stale, self.has_adopted, live = self.stale, {}, False, []
+        stale, self.stale, live = self.stale, {}, []
         for uid in stale:
             task = self.model.tasks.get(uid)
             if task and task.exists and not task.pod.ended:
