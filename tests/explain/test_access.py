@@ -118,5 +118,22 @@ def test_with_tls_validate_conf_is_still_served_in_the_clear_and_the_pages_are_n
     assert {http.request("GET", f"http://{probes}{path}").status for path in (*PRIVATE, "/login")} == {404}
 
 
+@pytest.mark.parametrize("is_public", [False, True])
+def test_queues_are_named_in_metrics_only_for_a_token_unless_made_public(cluster, scheduler, is_public):
+    cluster.create(k.pod("waits"))
+    reader, probes = account(cluster, "reader", ("", ["pods"], ["list"])), f"127.0.0.1:{free_port()}"
+    replica = scheduler("--auth=token", f"--probe-listen={probes}", *["--public-queue-metrics"] * is_public)
+    replica.wait_ready()
+
+    def scrape(url, **headers):
+        return urllib3.request("GET", url, headers=headers, timeout=30).data
+
+    eventually(lambda: b'queue="root.default"' in scrape(f"{replica.url}/metrics", Authorization=f"Bearer {reader}"))
+    for path in ("/metrics", "/ws/v1/metrics"):
+        text = scrape(f"http://{probes}{path}")
+        assert b'pgsched_apps{status="Waiting"} 1' in text
+        assert (b"root.default" in text) is is_public
+
+
 def test_a_bad_certificate_is_refused_at_the_start(pgsched, tmp_path):
     assert "must be a PEM certificate" in pgsched("run", "--tls-cert", tmp_path / "none", check=False).stderr

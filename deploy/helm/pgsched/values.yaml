@@ -46,6 +46,9 @@ admissionPolicy:
   # Left alone like that one, kube-system and the release's: those of the database's operator and storage, say.
   excludedNamespaces: []
 
+# Where the dashboard asks for tokens, name queues, and so namespaces, in port 9081's metrics, which need none.
+publicQueueMetrics: false
+
 alerts:
   # Install the alerting rules as a PrometheusRule. The cluster must have the Prometheus Operator's CRDs.
   enabled: false

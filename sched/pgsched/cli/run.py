@@ -68,6 +68,9 @@ def run(
         str | None,
         _option("probe-listen", "Plain HTTP for health, metrics and validate-conf only.", metavar="HOST:PORT"),
     ] = None,
+    public_queue_metrics: Annotated[
+        bool, _option("public-queue-metrics", "Name queues on --probe-listen even where --listen needs a token.")
+    ] = False,
     auth: Annotated[
         Auth,
         _option(
@@ -157,7 +160,9 @@ def run(
             )
             on_loopback = ipaddress.ip_address(main.getsockname()[0]).is_loopback
             needs_token = auth.needs_token(on_loopback)
-            site = Site(vitals, client, Tally(vitals), url, on_loopback, needs_token, tls_cert, tls_key)
+            site = Site(
+                vitals, client, Tally(vitals), url, on_loopback, needs_token, tls_cert, tls_key, public_queue_metrics
+            )
             servers = [serve(main, site), *([serve(probes, site, probes_only=True)] if probes else [])]
             structlog.get_logger().info(
                 "starting",

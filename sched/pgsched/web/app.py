@@ -16,9 +16,13 @@ from pgsched.web.server import Site
 
 def probe_app(site: Site) -> FastAPI:
     """For --probe-listen, which never has TLS or asks for a token."""
+    return _base_app(site, name_queues=site.public_queue_metrics or not site.needs_token)
+
+
+def _base_app(site: Site, name_queues: bool) -> FastAPI:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.include_router(probes.router(site.vitals))
-    metrics = Metrics(site)
+    metrics = Metrics(site, name_queues)
     for path in ("/metrics", "/ws/v1/metrics"):
         app.add_route(path, metrics.scrape)
     # YuniKorn's admission controller speaks only plain HTTP, and allows everything when it gets no answer.
@@ -29,7 +33,7 @@ def probe_app(site: Site) -> FastAPI:
 
 def main_app(site: Site) -> ASGIApp:
     """For --listen."""
-    app = probe_app(site)
+    app = _base_app(site, name_queues=True)
     app.state.vitals = site.vitals
     doorkeeper = Doorkeeper(site.client) if site.needs_token else None
     reader = Reader(site.database_url, lanes=2, share=0.1)

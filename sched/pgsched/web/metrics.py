@@ -60,6 +60,10 @@ def _by(values: Mapping[str, float], zeros: Iterable[str] = ()) -> Samples:
     return {(label,): value for label, value in {**dict.fromkeys(zeros, 0), **values}.items()}
 
 
+def _names_queues(family: Metric) -> bool:
+    return any("queue" in sample.labels for sample in family.samples)
+
+
 class _Fixed(Collector):
     def __init__(self, families: list[Metric]) -> None:
         self._families = families
@@ -75,8 +79,9 @@ def _text(families: Iterable[Metric]) -> bytes:
 
 
 class Metrics:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Site, name_queues: bool) -> None:
         self._site = site
+        self._name_queues = name_queues
         self._reader = Reader(site.database_url, lanes=1, share=0.03)
         self._process = ProcessCollector(registry=None)
         self._version = version("pgsched")
@@ -99,11 +104,16 @@ class Metrics:
 
     async def _read(self) -> bytes:
         try:
-            return await self._reader.read(SEES_ALL, lambda connection, now: _text(_of_cluster(connection, now)))
+            return await self._reader.read(SEES_ALL, self._figures)
         except Unavailable:
             return b""
         finally:
             self._read_at = time.monotonic()
+
+    def _figures(self, connection: Connection, now: datetime) -> bytes:
+        """A queue's name is often a namespace's."""
+        families = _of_cluster(connection, now)
+        return _text(each for each in families if self._name_queues or not _names_queues(each))
 
     def _own(self) -> Iterator[Metric]:
         vitals, tally = self._site.vitals, self._site.tally

@@ -26,6 +26,7 @@ class Site:
     needs_token: bool
     tls_cert: Path | None = None
     tls_key: Path | None = None
+    public_queue_metrics: bool = False
 
 
 def listen(address: str) -> socket.socket:

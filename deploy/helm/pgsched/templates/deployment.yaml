@@ -66,6 +66,9 @@ spec:
             {{- if or .Values.dashboard.expose .Values.commands.portForward }}
             - --auth=token
             {{- end }}
+            {{- if .Values.publicQueueMetrics }}
+            - --public-queue-metrics
+            {{- end }}
             {{- if .Values.dashboard.tlsSecret }}
             - --tls-cert=/etc/pgsched/dashboard/tls.crt
             - --tls-key=/etc/pgsched/dashboard/tls.key
