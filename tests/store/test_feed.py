@@ -6,6 +6,7 @@ import psycopg
 import pytest
 
 from pgsched.model.config import ACTIVE, Config
+from pgsched.model.device_claims import ReleaseClaim, ReserveClaim, claim_ref
 from pgsched.model.effects import Bind, Evict, Notice, ReportWait
 from pgsched.model.objects import ConfigMap, Namespace, PriorityClass
 from pgsched.model.plan import Plan
@@ -93,6 +94,13 @@ def test_the_outbox_keeps_the_latest_effect_of_each_key_in_order(replica):
     evict = Evict(second, MONDAY + 60, "why")
     leader.save(Plan(MONDAY, effects=[Bind(first, "n2"), evict], withdrawn=[Notice(first, "Hello", "").key]))
     assert outbox.read(leader.connection) == [Bind(second, "n1"), report, Bind(first, "n2"), evict]
+
+
+def test_an_effect_may_be_replaced_by_one_of_another_class(replica):
+    leader, claim = replica().lead(), claim_ref("default/gpu", "uid")
+    leader.save(Plan(MONDAY, effects=[ReserveClaim(claim, pod("p").ref, ())]))
+    leader.save(Plan(MONDAY, effects=[release := ReleaseClaim(claim, pod("p").ref)]))
+    assert outbox.read(leader.connection) == [release]
 
 
 def test_bad_states_cannot_be_stored(replica, sql):

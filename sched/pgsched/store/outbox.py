@@ -15,7 +15,7 @@ def add(connection: Connection, revision: int, effects: list[Effect]) -> None:
                SELECT %s, %s + place, e ->> 0, e ->> 1, e -> 2
                FROM jsonb_array_elements(%s::jsonb) WITH ORDINALITY AS effects (e, place)
                ON CONFLICT (key) DO UPDATE
-               SET revision = excluded.revision, place = excluded.place, body = excluded.body""",
+               SET revision = excluded.revision, place = excluded.place, kind = excluded.kind, body = excluded.body""",
             [revision, place, without_nul(encoded).decode()],
         )
         place += len(batch)
