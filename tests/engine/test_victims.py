@@ -3,6 +3,11 @@
 import pytest
 
 from engine.world import GPU, START, World, gang, group, members, node, nodes, pod, queue
+from pgsched.engine.plugin import PREEMPT, PreemptionRequest
+from pgsched.engine.preemption.candidates import VictimCandidates
+from pgsched.engine.preemption.cost import EvictionCost
+from pgsched.engine.preemption.plans import EvictionPlan, Premise
+from pgsched.engine.preemption.refinement import refine
 from pgsched.model.constraints import Constraints, PodTerm
 from pgsched.model.objects import DisruptionBudget, PriorityClass
 from pgsched.model.workload import Topology
@@ -193,3 +198,16 @@ def test_an_elastic_gang_evicts_nobody_for_a_member_that_it_could_not_have_asked
     its += (*members("g", 1, gpus=8, first=2, **large),)
     world = World(HIGH, *queues, *nodes("n", 2, gpus=8), *residents, group("g", 2, **asker), *its)
     assert not world.wait_for(100).evicted()
+
+
+def test_a_plan_that_starts_from_a_gang_outside_the_shortlist_is_not_varied():
+    world = World(
+        *nodes("n", 3, gpus=8), *job("dear", 8, "n0", "n1"), *job("cheap", 8, "n2"), pod("p", gpus=8)
+    ).settle()
+    dear, cheap, asking = (tuple(world.app(name).tasks.values()) for name in ("dear", "cheap", "pod:p"))
+    request = PreemptionRequest(PREEMPT, asking[0].app, asking, asking[0].shape.requests, whole_gangs=True)
+    shortlisted = VictimCandidates(world.session, request, cheap)
+    plan = EvictionPlan(False, shortlisted.cost([cheap]), Premise(0), (cheap,))
+    dearer = EvictionPlan(False, plan.cost._replace(reluctance=1), Premise(0, (dear,)), (dear, cheap))
+    hopeless = EvictionPlan(True, EvictionCost(), Premise(0), ())
+    assert refine(shortlisted, [plan, dearer], lambda premise: hopeless, float("inf")) is plan

@@ -57,6 +57,8 @@ def refine(
 
 def _variations(candidates: VictimCandidates, plan: EvictionPlan) -> Iterator[Premise]:
     domain, taken, spared = plan.premise
+    if any(task not in candidates.rank for unit in taken for task in unit):
+        return  # It starts from a gang that was too dear for the shortlist.
     victims = {task for unit in plan.units for task in unit}
     for unit in plan.units:
         if unit not in taken and all(task in candidates.rank for task in unit):
