@@ -1,0 +1,1 @@
+"""Kueue's pod groups and topology, and working beneath Kueue."""
