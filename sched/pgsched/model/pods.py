@@ -70,6 +70,8 @@ class Member(Value, frozen=True):
     """Under --shadow, while it is unbound: the scheduler that is to place it, and why that says it waits."""
     strategies: tuple[tuple[str, Strategy], ...] | None = None
     """By resource, in place of those that resource-strategy-fit is configured with."""
+    rank: int | None = None
+    """Its place in its pod set. Neighbouring ranks talk most to each other."""
 
 
 class ClaimUse(Value, frozen=True):

@@ -10,12 +10,18 @@ from msgspec import field
 from pgsched.model.records import Value
 from pgsched.model.resources import Resources
 
+NARROWEST = ":narrowest"
+"""In place of a level: the network's narrowest. No label's key has a colon."""
+
 
 class Topology(Value, frozen=True):
-    """A node label whose value some pods must, or would like to, share."""
+    """A level of the network, of which some pods must, or would like to, share one domain."""
 
     key: str
+    """A node label, or something else that `Network.resolve` knows."""
     required: bool
+    within: str = ""
+    """A preference widens no further than this level, which is required."""
 
 
 class PodSet(Value, frozen=True):
