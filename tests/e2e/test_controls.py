@@ -46,6 +46,16 @@ def test_an_administrators_day(cluster, controllers, scheduler, pgsched, sql):
         with ignoring(409):
             cluster.request(request.method, request.path, json.loads(request.body))
             raise AssertionError(f"a namesake {kind} was stopped")
+    metas = (each["metadata"] for each in cluster.list("Pod"))
+    [real] = (meta for meta in metas if "pod-template-hash" in meta.get("labels", ()))
+    # The garbage collector leaves a pod alone whose owner is of a kind that it does not know.
+    claim = real["ownerReferences"][0] | {"apiVersion": "example.com/v1", "uid": "made-up"}
+    false = k.pod("false", 9, labels={"pod-template-hash": real["labels"]["pod-template-hash"], "applicationId": "f"})
+    false["metadata"]["ownerReferences"] = [claim]
+    cluster.create(false)
+    eventually(lambda: cluster.condition("false"))
+    assert f"ReplicaSet {claim['name']} is still there" in said("kill", "default/false")
+    assert cluster.get("Deployment", "x")["spec"]["replicas"] == 1
     assert "Job x is deleted" in said("kill", "-n", "default", "job/x")
     assert "Job paused is deleted" in said("kill", "default/paused")
     assert "Deployment x is scaled to zero" in said("kill", "default/deployment:x")
@@ -55,7 +65,7 @@ def test_an_administrators_day(cluster, controllers, scheduler, pgsched, sql):
     scheduler()
     eventually(lambda: {pod["metadata"]["name"] for pod in cluster.list("Pod")}, equals={"big", "queued"})
     assert (cluster.list("Job"), cluster.get("StatefulSet", "db")["spec"]["replicas"]) == ([], 0)
-    outcomes = ["hold done", "move done", "top done", "top refused", *["kill done"] * 4]
+    outcomes = ["hold done", "move done", "top done", "top refused", *["kill done"] * 5]
     query = "SELECT command || ' ' || outcome FROM audit.commands ORDER BY at"
     eventually(lambda: [text for (text,) in sql(query)], equals=outcomes)
     assert sql("SELECT reason FROM audit.commands WHERE command = 'hold'") == [(REASON,)]

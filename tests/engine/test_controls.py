@@ -270,6 +270,34 @@ def test_an_owner_that_cannot_be_stopped_starts_no_more_pods_while_it_lives(why)
     assert world.settle().placements() == {"fresh": "n"}
 
 
+@pytest.mark.parametrize("may_stop", [("Job",), ("Deployment", "StatefulSet")])
+def test_a_tenant_stops_only_the_kinds_that_they_may(may_stop):
+    world = World(node("n"), JOB, of_job("p")).settle()
+    world.handlers[StopOwner] = lambda effect: world.drop(Owner, JOB.key)
+    world.put(replace(request("kill", "default/job:j", world.app("job:j").row.uid, "ann", False), may_stop=may_stop))
+    [done] = world.settle().entries(Command)
+    fate = "is deleted" if "Job" in may_stop else "is still there (ann may not delete Jobs in namespace default)"
+    assert fate in done.result.detail and bool(world.effects(StopOwner)) == ("Job" in may_stop)
+
+
+@pytest.mark.parametrize(
+    ("namespace", "ref", "uid"),
+    [("other", JOB.ref, "job"), ("default", OwnerRef("job", "j"), "job"), ("default", WEB.ref, "web")],
+)
+def test_a_false_owner_reference_neither_stops_nor_holds_anothers_work(namespace, ref, uid):
+    world = World(node("n"), JOB, WEB, pod("p", namespace=namespace, app="x", owners=(ref,), controller=uid)).settle()
+    world.put(request("kill", f"{namespace}/x", world.model.apps[f"{namespace}/x"].row.uid))
+    assert [each.result.outcome for each in world.settle().entries(Command)] == ["done"]
+    world.put(of_job("real"))
+    assert "real" in world.settle().placements() and not world.effects(StopOwner)
+
+
+def test_a_job_that_has_disowned_a_pod_is_not_killed_with_it():
+    world = World(node("n"), JOB, of_job("real"), pod("p", app="x", owners=(JOB.ref,), controller="job")).settle()
+    world.change(Pod, "p", owners=(), controller="")
+    assert ask(world.settle(), "kill", "x").detail == "It is killed." and not world.effects(StopOwner)
+
+
 def test_a_killed_deployment_runs_again_when_it_is_scaled_up():
     world = World(*nodes("n", 1), WEB, of_web("p")).settle()
     world.handlers[StopOwner] = lambda effect: world.put(replace(WEB, suspended=True), of_web("stray"))

@@ -134,6 +134,7 @@ def test_commands_through_the_server(cluster, control_plane, scheduler, database
     names = [("lab", "editor"), ("other", "boss"), ("lab", "editor")]
     assert asked == [(namespace, f"system:serviceaccount:default:{name}") for namespace, name in names]
     check_tenant(ask)
+    check_owners(cluster, ask, sql)
     assert "Draining n" in ask("boss", "drain", "n", "--at", "2h").out
     # This refusal is the leader's.
     refused = ask("boss", "drain", "host", "--cancel")
@@ -150,6 +151,22 @@ def check_tenant(ask):
     assert "other/" not in ask("editor", "hold", "lab/theirs").err
     assert ask("boss", "hold", "lab/big").status == 0
     assert ask("editor", "release", "lab/big").status == 1
+
+
+def check_owners(cluster, ask, sql):
+    """The right to delete pods is not the right to delete a Job, or to scale a Deployment."""
+    cluster.create(k.job(k.pod("j", namespace="lab")), k.deployment(k.pod("d", namespace="lab")))
+    eventually(lambda: sql("SELECT count(*) FROM sched.objects WHERE kind = 'Owner'"), equals=[(2,)])
+    assert "editor may not delete Jobs in namespace lab" in ask("editor", "kill", "lab/j").out
+    assert "editor may not scale Deployments in namespace lab" in ask("editor", "kill", "lab/d").out
+    rules = [
+        {"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "delete"]},
+        {"apiGroups": ["batch"], "resources": ["jobs"], "verbs": ["delete"]},
+        {"apiGroups": ["apps"], "resources": ["deployments/scale"], "verbs": ["patch"]},
+    ]
+    cluster.patch("Role", "editor", {"rules": rules}, namespace="lab")
+    eventually(lambda: "Job j is deleted" in ask("editor", "kill", "lab/j").out)
+    assert "Deployment d is scaled to zero" in ask("editor", "kill", "lab/d").out
 
 
 def check_raw_requests(url, certificate, token):

@@ -49,6 +49,8 @@ class Context:
     """Known only to calls that write. Whoever can write to the database is one."""
     in_server: bool = False
     """The call then shares an interpreter with the scheduler, so it must bound its work."""
+    may_stop: tuple[str, ...] = ()
+    """Known only to a tenant's `Kill`: the kinds of owner that they may delete or scale in its namespace."""
 
 
 class Call(msgspec.Struct, Generic[T], frozen=True, forbid_unknown_fields=True):

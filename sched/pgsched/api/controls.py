@@ -90,6 +90,7 @@ class Kill(Call[Submitted], frozen=True):
                 f"To end them all, use `pgsched kill {namespace}/{named.id} --app`. "
                 f"For this pod alone, use `kubectl delete pod -n {namespace} {self.name}`"
             )
+        request = msgspec.structs.replace(request, named=named.id, may_stop=context.may_stop)
         requests = [_about(context, request, row) for row in named.apps]
         if owner := named.owner:
             if owner.kind == CRON_JOB:

@@ -31,8 +31,9 @@ async def authenticate(client: Client, token: str) -> V1UserInfo | None:
 async def allowed(
     client: Client, user: V1UserInfo, verb: str, resource: str, namespace: str = "", group: str = ""
 ) -> bool:
-    """Without a namespace, it means in all of them."""
-    attributes = V1ResourceAttributes(verb=verb, resource=resource, namespace=namespace, group=group)
+    """Without a namespace, it means in all of them. A subresource follows its resource and a slash."""
+    resource, _, part = resource.partition("/")
+    attributes = V1ResourceAttributes(verb=verb, resource=resource, subresource=part, namespace=namespace, group=group)
     spec = V1SubjectAccessReviewSpec(
         user=user.username, uid=user.uid, groups=user.groups, extra=user.extra, resource_attributes=attributes
     )

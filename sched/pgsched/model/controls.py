@@ -3,8 +3,9 @@
 from msgspec.structs import replace
 
 from pgsched.model.owners import OwnerRef
+from pgsched.model.pods import Pod
 from pgsched.model.queue_specs import QueueSpec
-from pgsched.model.records import Record, Value
+from pgsched.model.records import Record, Ref, Value
 from pgsched.model.requests import Request
 from pgsched.model.waits import Code, Wait
 
@@ -47,7 +48,7 @@ class Controls(Value, frozen=True):
 
 
 class KilledOwner(Record, frozen=True):
-    """By its UID: the controller of pods that were killed. Those that it makes in their place do not start."""
+    """By `owner_id`: the controller of pods that were killed. Those that it makes in their place do not start."""
 
     order: Order
     app: str
@@ -64,10 +65,25 @@ class KilledOwner(Record, frozen=True):
     """It has been seen deleted, finished or scaled to zero."""
     obstacle: str = ""
     """Why it was not stopped."""
+    replica_set: Ref | None = None
+    """Set for a Deployment that is known only by the name of this."""
+
+    @property
+    def namespace(self) -> str:
+        return self.app.partition("/")[0]
 
     @property
     def owner_key(self) -> str:
-        return f"{self.app.partition('/')[0]}/{self.owner.id}"
+        return f"{self.namespace}/{self.owner.id}"
+
+
+def owner_id(namespace: str, kind: str, uid: str) -> str:
+    """A UID alone would not do: whoever creates a pod can write any into its owner reference."""
+    return f"{namespace}/{kind}/{uid}"
+
+
+def controller_id(pod: Pod) -> str:
+    return owner_id(pod.namespace, pod.owners[0].kind, pod.controller) if pod.owners else ""
 
 
 class IgnoredQueue(Value, frozen=True):

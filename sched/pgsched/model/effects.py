@@ -57,6 +57,14 @@ class DeletePod(Destructive, frozen=True):
 class StopOwner(Destructive, frozen=True):
     """Deletes a Job, or scales a Deployment or a StatefulSet to zero."""
 
+    NOT_ITS: ClassVar[str] = "it does not control that ReplicaSet"
+    replica_set: Ref | None = None
+    """It is refused with `NOT_ITS` unless the target controls this."""
+
+    @property
+    def key(self) -> str:
+        return effect_key(StopOwner, self.target) + (f"/{self.replica_set.uid}" if self.replica_set else "")
+
 
 class FailPod(Destructive, frozen=True):
     """Puts a pod in phase Failed, if it is still unbound."""

@@ -6,7 +6,7 @@ from pgsched.model.records import Record, Value
 
 Outcome = Literal["succeeded", "failed", "cancelled", "unknown"]
 
-JOB, CRON_JOB = "Job", "CronJob"
+JOB, CRON_JOB, DEPLOYMENT, STATEFUL_SET = "Job", "CronJob", "Deployment", "StatefulSet"
 
 
 class OwnerRef(Value, frozen=True):

@@ -23,6 +23,10 @@ class Request(Record, frozen=True):
     at: float = 0.0
     members: tuple[str, ...] = ()
     """UIDs of some of an app's pods and their owners. Its row, and so its UID, can pass to a namesake's pods."""
+    named: str = ""
+    """For `kill`: the id of the app or the owner that was named."""
+    may_stop: tuple[str, ...] = ()
+    """For `kill`: the kinds of owner that a tenant could stop without pgsched."""
 
 
 class Result(Value, frozen=True):

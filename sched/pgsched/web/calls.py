@@ -16,10 +16,12 @@ from starlette.routing import Route
 from pgsched import api
 from pgsched.api import wire
 from pgsched.api.call import Call, Context, Permission, Refused
+from pgsched.api.controls import Kill
 from pgsched.explain import zones
 from pgsched.explain.lookup import Unknown
 from pgsched.kube import access
 from pgsched.kube.client import Client, KubeError
+from pgsched.model.owners import DEPLOYMENT, JOB, STATEFUL_SET
 from pgsched.store.connection import Connection
 from pgsched.store.reads.viewing import viewer_of
 from pgsched.web.access import Caller, caller_of, shows_own_token
@@ -33,6 +35,12 @@ _MOST = {"limit": 10_000, "steps": 20_000}
 """For any call's argument of that name."""
 _REVIEWS_AT_ONCE = 16
 _ADMINISTRATORS = "Only an administrator may do that: one who may create commands.pgsched.io, and list all pods."
+_TO_STOP = {
+    JOB: ("batch", "jobs", ("delete",)),
+    DEPLOYMENT: ("apps", "deployments/scale", ("patch", "update")),
+    STATEFUL_SET: ("apps", "statefulsets/scale", ("patch", "update")),
+}
+"""The group, the resource, and the verbs of which any will do."""
 
 
 def _offered() -> dict[str, type[Call[Any]]]:
@@ -68,10 +76,12 @@ class Calls:
             is_administrator = await self._authorize_writing(request, caller, call)
         elif call.needs is Permission.READ_ALL and not caller.viewer.sees_all:
             raise HTTPException(403, "This shows every tenant's work, so it takes the right to list all pods.")
+        may_stop = await self._stoppable(caller, call) if isinstance(call, Kill) and not is_administrator else ()
 
         def work(connection: Connection, now: datetime) -> bytes:
             with zones.using(zone):
-                context = Context(connection, now, viewer_of(connection), is_administrator, in_server=True)
+                viewer = viewer_of(connection)
+                context = Context(connection, now, viewer, is_administrator, in_server=True, may_stop=may_stop)
                 return msgspec.json.encode(call.answer(context))
 
         return await (self._writer.write if call.needs.writes else self._reader.read)(caller.viewer, work)
@@ -91,6 +101,16 @@ class Calls:
         if not (namespace and caller.viewer.sees(namespace) and await self._may(caller, "delete", "pods", namespace)):
             raise HTTPException(403, f"That takes the right to list and delete pods in namespace {namespace}.")
         return False
+
+    async def _stoppable(self, caller: Caller, kill: Kill) -> tuple[str, ...]:
+        """Of every kind, since the leader finds the owners only when it carries out the request."""
+        kinds = []
+        for kind, (group, resource, verbs) in _TO_STOP.items():
+            for verb in verbs:
+                if await self._may(caller, verb, resource, kill.namespace, group):
+                    kinds.append(kind)
+                    break
+        return tuple(kinds)
 
     async def _may(self, caller: Caller, verb: str, resource: str, namespace: str = "", group: str = "") -> bool:
         if self._reviewing.locked():

@@ -52,6 +52,8 @@ rules:
   # For `pgsched kill`. Neither can change what a pod runs, as patching these objects could.
   - {apiGroups: [batch], resources: [jobs], verbs: [delete]}
   - {apiGroups: [apps], resources: [deployments/scale, statefulsets/scale], verbs: [update]}
+  # To check that a killed pod's ReplicaSet is its Deployment's.
+  - {apiGroups: [apps], resources: [replicasets], verbs: [get]}
   {{- if include "pgsched.grants" (list . "schedulingGates" "volcano") }}
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
   {{- end }}

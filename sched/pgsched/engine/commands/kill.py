@@ -1,21 +1,34 @@
 """`kill`: deletes an app's pods, and stops their owners from bringing it back."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from pgsched.engine.framework.allocations import EFFECT_LIFE_S
 from pgsched.engine.framework.session import Session
 from pgsched.engine.lifecycle import apps, targets
-from pgsched.engine.lifecycle.killed_owners import has_stopped
+from pgsched.engine.lifecycle.killed_owners import UNMANAGED, has_stopped, stop
 from pgsched.model.apps import App
-from pgsched.model.controls import KilledOwner, Order
-from pgsched.model.effects import StopOwner
-from pgsched.model.owners import CRON_JOB, JOB, Owner, OwnerRef
+from pgsched.model.controls import KilledOwner, Order, controller_id, owner_id
+from pgsched.model.owners import CRON_JOB, DEPLOYMENT, JOB, STATEFUL_SET, Owner, OwnerRef
+from pgsched.model.pods import Pod
 from pgsched.model.records import Ref
 from pgsched.model.requests import Request, Result
 
 _MOST_NAMED = 5
+
+
+class _Found(NamedTuple):
+    id: str
+    """The `owner_id` of the pods' controller."""
+    owner: Owner | OwnerRef
+    """The one to stop, or an OwnerRef if there is none that pgsched could."""
+    replica_set: Ref | None = None
+
+    @classmethod
+    def of(cls, owner: Owner) -> "_Found":
+        return cls(owner_id(owner.namespace, owner.kind, owner.uid), owner)
 
 
 def carry_out(session: Session, request: Request) -> Result | None:
@@ -25,7 +38,7 @@ def carry_out(session: Session, request: Request) -> Result | None:
     rows = _rows_of(session, request)
     if unsettled := [row for row in rows if row.asked_until is not None and not (row.stopped or row.obstacle)]:
         for row in unsettled:
-            _ask(session, request, row)
+            _ask(session, row)
         return None
     for row in rows:
         session.put(replace(row, asked_until=None))
@@ -42,64 +55,81 @@ def _rows_of(session: Session, request: Request) -> list[KilledOwner]:
 def _begin(session: Session, request: Request) -> Result | None:
     key, watched = f"{request.namespace}/{request.target}", session.model.all(Owner)
     app, named = targets.app_of(session, request), watched.get(key)
-    owners = dict(_owners(session, app)) if app else {}
+    owners = {each.id: each for each in _owners(session, app, request.named)} if app else {}
     if named and named.uid == request.uid:
-        owners[named.uid] = named
+        found = _Found.of(named)
+        owners[found.id] = found
     elif app is None:
         return targets.ENDED
     killed = session.model.all(KilledOwner)
-    if any(uid in killed and killed[uid].asked_until is not None for uid in owners):
+    if any(each in killed and killed[each].asked_until is not None for each in owners):
         return Result("unchanged", "It is being killed already.")
-    for uid, owner in owners.items():
+    for found in owners.values():
         order = Order.of(request)
-        if uid in killed and killed[uid].order.is_admin:  # Or a tenant could release it by killing it again.
+        if found.id in killed and killed[found.id].order.is_admin:  # Or a tenant could release it by killing it again.
             order = replace(order, is_admin=True)
-        session.put(_killed(session, uid, order, key, owner))
+        session.put(_killed(session, request, found, order))
     if app:
         apps.kill(session, app, request.by, request.reason)
     return None
 
 
-def _owners(session: Session, app: App) -> Iterator[tuple[str, Owner | OwnerRef]]:
-    """The UID of each controller of its pods, with the owner to stop. That is an OwnerRef if it is not watched."""
+def _owners(session: Session, app: App, named: str) -> Iterator[_Found]:
+    """Whoever creates a pod writes its owner reference, so that alone must not get another's owner stopped."""
     row, watched = app.row, session.model.all(Owner)
-
-    def found(ref: OwnerRef) -> Owner | None:
-        return watched.get(f"{row.namespace}/{ref.id}")
-
     for name, uid in row.jobs.items():
-        job = found(OwnerRef(JOB, name))
-        yield uid, job if job and job.uid == uid else OwnerRef(JOB, name)
+        ref = OwnerRef(JOB, name)
+        job = watched.get(f"{row.namespace}/{ref.id}")
+        if ref.id in (row.id, named) or not _is_anothers(session, app, name, uid):
+            yield _Found(owner_id(row.namespace, JOB, uid), job if job and job.uid == uid else ref)
     for pod in (task.pod for task in app.tasks.values() if task.is_live and not task.member.synthetic):
         if pod.owners and pod.controller and pod.controller not in app.tasks:
-            owner = found(pod.owners[-1])
-            # A pod has only the name of its Deployment, so a later one is told apart by its age.
-            is_its = owner and (owner.created_at <= pod.created_at if pod.owners[1:] else owner.uid == pod.controller)
-            yield pod.controller, owner if owner and is_its else pod.owners[-1]
+            yield _controller(pod, watched.get(f"{row.namespace}/{pod.owners[-1].id}"))
     for ref in () if app.live else row.owners:
-        if (owner := found(ref)) and owner.kind not in (JOB, CRON_JOB) and owner.created_at <= row.created_at:
-            yield owner.uid, owner
+        owner = watched.get(f"{row.namespace}/{ref.id}") if ref.id in (row.id, named) else None
+        if owner and owner.kind in (DEPLOYMENT, STATEFUL_SET) and owner.created_at <= row.created_at:
+            yield _Found.of(owner)
 
 
-def _killed(session: Session, uid: str, order: Order, app_key: str, owner: Owner | OwnerRef) -> KilledOwner:
+def _is_anothers(session: Session, app: App, job: str, uid: str) -> bool:
+    """An app remembers a Job even if that has disowned the pod that named it."""
+    others = (each for each in session.model.apps.values() if each is not app and each.exists)
+    return any(each.row.namespace == app.row.namespace and each.row.jobs.get(job) == uid for each in others)
+
+
+def _controller(pod: Pod, owner: Owner | None) -> _Found:
+    """A Job, a StatefulSet and a ReplicaSet disown a pod that is not theirs. Other kinds take no notice of it."""
+    key, direct = controller_id(pod), pod.owners[0]
+    if owner and pod.owners[1:] and owner.created_at <= pod.created_at:
+        return _Found(key, owner, Ref(direct.kind, pod.namespace, direct.name, pod.controller))
+    if owner and direct.kind in (JOB, STATEFUL_SET) and owner.uid == pod.controller:
+        return _Found(key, owner)
+    return _Found(key, direct if owner else pod.owners[-1])
+
+
+def _killed(session: Session, request: Request, found: _Found, order: Order) -> KilledOwner:
+    owner, app_key = found.owner, f"{request.namespace}/{request.target}"
     if isinstance(owner, OwnerRef):
-        return KilledOwner(uid, order, app_key, owner, seen_at=session.now, obstacle="pgsched does not manage it")
-    row = KilledOwner(uid, order, app_key, owner.ref, owner.uid, session.now)
+        return KilledOwner(found.id, order, app_key, owner, seen_at=session.now, obstacle=UNMANAGED)
+    row = KilledOwner(found.id, order, app_key, owner.ref, owner.uid, session.now, replica_set=found.replica_set)
     if has_stopped(owner):
         return replace(row, stopped=True)
     if owner.controller and owner.controller.kind != CRON_JOB:
         return replace(row, obstacle=f"{owner.controller.kind} {owner.controller.name} would bring it back")
+    if not (request.is_admin or owner.kind in request.may_stop):
+        verb = "delete" if owner.kind == JOB else "scale"
+        return replace(row, obstacle=f"{request.by} may not {verb} {owner.kind}s in namespace {request.namespace}")
     return replace(row, asked_until=session.now)
 
 
-def _ask(session: Session, request: Request, row: KilledOwner) -> None:
+def _ask(session: Session, row: KilledOwner) -> None:
     """Again if the effect has expired, as when no scheduler ran."""
     assert row.asked_until is not None
     until = row.asked_until
     if until <= session.now:
         until = session.now + EFFECT_LIFE_S
         session.put(replace(row, asked_until=until))
-        session.emit(StopOwner(Ref(row.owner.kind, request.namespace, row.owner.name, row.owner_uid), until, ""))
+        session.emit(stop(row, until))
     session.wake_at(until)
 
 

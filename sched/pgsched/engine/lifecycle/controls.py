@@ -17,7 +17,7 @@ from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.transitions import move_task, update_app
 from pgsched.engine.framework.waits import tell
 from pgsched.model.apps import App
-from pgsched.model.controls import Controls, KilledOwner
+from pgsched.model.controls import Controls, KilledOwner, controller_id
 from pgsched.model.states import APP_ENDING, AppState, TaskEvent, TaskState
 from pgsched.model.tasks import HELD, PLACED, Task
 
@@ -46,7 +46,7 @@ def follow_kills(session: Session, app: App, changed: Sequence[Task]) -> None:
     before = controls.kill if controls else None
     if before or (killed and app.row.state not in APP_ENDING):
         pods = (task.pod for task in (staying(app) if before else changed))
-        owner = next((killed[pod.controller] for pod in pods if pod.controller in killed and not pod.gone_by), None)
+        owner = next(filter(None, (killed.get(controller_id(pod)) for pod in pods if not pod.gone_by)), None)
         if owner and owner.app != app.key:
             session.put(replace(owner, app=app.key))
         if (order := owner and owner.order) != before:

@@ -4,13 +4,15 @@ from msgspec.structs import replace
 
 from pgsched.engine.framework.session import Session
 from pgsched.engine.lifecycle.controls import staying
-from pgsched.model.controls import KilledOwner
-from pgsched.model.effects import Refusal
-from pgsched.model.owners import JOB, Owner
+from pgsched.model.controls import KilledOwner, controller_id
+from pgsched.model.effects import Refusal, StopOwner
+from pgsched.model.owners import JOB, Owner, OwnerRef
+from pgsched.model.records import Ref
 
 MEMORY_S = 24 * 3600
 """An owner that is not watched is taken to have gone once it has had no pod for this long."""
 _SWEEP_S = 3600
+UNMANAGED = "pgsched does not manage it"
 
 
 def review(session: Session) -> None:
@@ -23,9 +25,19 @@ def review(session: Session) -> None:
             _sweep(session, row)
 
 
+def stop(row: KilledOwner, until: float) -> StopOwner:
+    return StopOwner(Ref(row.owner.kind, row.namespace, row.owner.name, row.owner_uid), until, "", row.replica_set)
+
+
 def refused(session: Session, refusal: Refusal) -> None:
     for row in list(session.model.all(KilledOwner).values()):
-        if row.owner_uid == refusal.target.uid and (row.asked_until or 0) > session.now:  # Or it is asked again.
+        until = row.asked_until or 0
+        if until <= session.now or stop(row, until).key != refusal.key:  # An expired one is asked again.
+            continue
+        if row.replica_set and refusal.answer == StopOwner.NOT_ITS:
+            owner = OwnerRef(row.replica_set.kind, row.replica_set.name)
+            session.put(replace(row, owner=owner, owner_uid="", replica_set=None, obstacle=UNMANAGED))
+        else:
             session.put(replace(row, obstacle=refusal.answer))
 
 
@@ -54,7 +66,7 @@ def _follow_owner(session: Session, row: KilledOwner) -> None:
 
 def _sweep(session: Session, row: KilledOwner) -> None:
     app = session.model.apps.get(row.app)
-    if _owner(session, row) or (app and any(task.pod.controller == row.key for task in staying(app))):
+    if _owner(session, row) or (app and any(controller_id(task.pod) == row.key for task in staying(app))):
         session.put(replace(row, seen_at=session.now))
     elif row.seen_at + MEMORY_S <= session.now:
         forget(session, row)

@@ -3,9 +3,10 @@
 from pgsched.integrations.installation import Installation
 from pgsched.integrations.kubernetes import wire
 from pgsched.integrations.kubernetes.answers import call, judged, path
-from pgsched.model.api import Call, Request
+from pgsched.model.api import Call, Refused, Request
 from pgsched.model.effects import StopOwner
 from pgsched.model.owners import JOB
+from pgsched.model.records import Ref
 
 BATCH, APPS = "/apis/batch/v1", "/apis/apps/v1"
 
@@ -14,6 +15,12 @@ BATCH, APPS = "/apis/batch/v1", "/apis/apps/v1"
 def _stop(effect: StopOwner, installation: Installation) -> Call:
     """A namesake is answered 409."""
     target = effect.target
+    if its_set := effect.replica_set:
+        response = yield Request("GET", path("replicasets", its_set.namespace, its_set.name, api=APPS))
+        if not response.ok and response.status != 404:
+            return judged(response)
+        if not (response.ok and _controls(target, its_set, response.body)):
+            return Refused(StopOwner.NOT_ITS)
     if target.kind == JOB:
         # By default a Job's pods would be orphaned.
         options = {"preconditions": {"uid": target.uid}, "propagationPolicy": "Background"}
@@ -28,3 +35,8 @@ def _stop(effect: StopOwner, installation: Installation) -> Call:
         its = path(f"{target.kind.lower()}s", target.namespace, target.name, api=APPS)
         request = Request("PUT", f"{its}/scale", wire.encode(scale))
     return judged((yield request), done=(404, 409))
+
+
+def _controls(deployment: Ref, replica_set: Ref, body: bytes) -> bool:
+    meta = wire.decode(body, wire.Object).metadata
+    return meta.uid == replica_set.uid and meta.controller is not None and meta.controller.uid == deployment.uid
