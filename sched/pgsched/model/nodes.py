@@ -102,6 +102,8 @@ class Nodes:
         """Rows whose use changed, in order, for caches to catch up with. A new `version` starts a new list."""
         self.landed: list[Resources | None] = []
         """For each of those: the requests of the pod that came, or None if one went."""
+        self.unlabelled: Callable[[str], list[str | None] | None] = lambda _: None
+        """Set by the `Network`: each row's domain at a level that is no label."""
         self._free_rows: list[int] = []
         self._cache: dict[Hashable, Any] = {}
         self._domains: dict[str, tuple[Rows, list[str | None]]] = {}
@@ -185,9 +187,10 @@ class Nodes:
     def domains(self, key: str) -> tuple[Rows, list[str | None]]:
         """Each row's value of a label, as an index into the list of values. Index 0, None, is for rows without it."""
         if key not in self._domains:
-            if key != NODE_NAME and key not in self.cached("label keys", self._label_keys):
+            if key == NODE_NAME or key in self.cached("label keys", self._label_keys):
+                found = [node.label(key) if node else None for node in self.facts]
+            elif not (found := self.unlabelled(key) or []):
                 return self.cached("no domain", lambda: _sealed(np.zeros(self.size, np.intp))), [None]
-            found = [node.label(key) if node else None for node in self.facts]
             values = [None, *sorted({value for value in found if value is not None})]
             index = {value: i for i, value in enumerate(values)}
             if len(self._domains) >= _CACHE_SIZE:
