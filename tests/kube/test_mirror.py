@@ -156,6 +156,16 @@ def test_an_absent_crd_reads_as_empty_until_it_appears(loop, client, cluster, co
     eventually(copy.names, equals=["new"])
 
 
+def test_the_version_that_is_served_is_read(loop, client, cluster):
+    cluster.create(k.pod_group("g", 1))
+    collection = served = WATCHED["podgroups"]
+    for version in ("v2", "v3"):
+        collection = dataclasses.replace(served, path=served.path.replace("v1beta1", version), fallback=collection)
+    copy = Copy(loop, client, collection).ready()
+    assert (copy.names(), copy.lists) == (["g"], 1)
+    assert loop.wait(listing.list_records(client, collection)) == copy.rows
+
+
 def test_missing_rights_are_named(loop, cluster, control_plane, tmp_path):
     token = account(cluster, "lister", ("", ["pods"], ["list"]))
     copy = Copy(loop, loop.connect(control_plane.write_kubeconfig(tmp_path / "config", token)))

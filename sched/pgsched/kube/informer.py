@@ -44,7 +44,7 @@ _decode_events = msgspec.json.Decoder(_Event).decode_lines
 class Informer:
     def __init__(self, client: Client, watched: Watched, buffer: Buffer, version: str = "") -> None:
         self._client = client
-        self._watched = watched
+        self._preferred = self._watched = watched
         self._buffer = buffer
         self._version = version
         self._present: str | None = None
@@ -87,6 +87,10 @@ class Informer:
         await asyncio.sleep(max(backoff_s(self._failures, _LONGEST_BACKOFF_S), at_least_s))
 
     async def _note_absence(self, error: Absent) -> None:
+        fallback, self._watched = self._watched.fallback, self._preferred
+        if fallback and not isinstance(error, Denied):
+            self._watched, self._version = self._preferred if self._version else fallback, ""
+            return
         # After a watch, only a list that also finds nothing is believed: emptying the mirror is drastic.
         if not self._version and self._absent is not type(error):
             self._absent, self._has_worked, watched = type(error), True, self._watched

@@ -131,5 +131,5 @@ async def list_records(client: Client, watched: Watched) -> dict[str, Record]:
                 found = filter(None, (decoded(watched, raw) for raw in each.items or ()))
                 records.update((key, record) for key, record in found if record is not None)
     except Absent:
-        return {}
+        return await list_records(client, watched.fallback) if watched.fallback else {}
     return records

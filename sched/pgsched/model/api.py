@@ -36,6 +36,8 @@ class Watched:
     """A row that is stored while it reads as empty for that reason. It goes in the transaction that ends a list."""
     if_absent: Record | None = None
     """Likewise. It needs `if_denied`, and has the same class and key."""
+    fallback: "Watched | None" = None
+    """The same collection in another version of its API, which is read if the server lacks this one."""
 
 
 @dataclass(slots=True)
