@@ -101,11 +101,19 @@ def test_where_a_pod_goes(namespace, member, expected):
     assert outcome(world.settle()) == expected
 
 
+@pytest.mark.parametrize("member", [volcano("team"), labelled("team")])
+@pytest.mark.parametrize("namespace", ["other", "lab-1"])
+def test_a_refusal_does_not_name_the_parents_of_anothers_queue(namespace, member):
+    theirs = queue("spare"), queue("team", parent="spare")
+    world = World(node("n"), *theirs, pod("p", namespace=namespace, member=member), config=configured(TREE)).settle()
+    assert outcome(world) is Code.QUEUE_REFUSED and "spare" not in world.wait("p").detail
+
+
 def test_no_route_leads_into_anothers_queue():
     records = *gang("g", 1, queue="ops", namespace="other"), pod("y", namespace="other", member=yunikorn("root.ops"))
     world = World(node("n"), queue("ops"), *records, config=configured(TREE)).settle()
     assert not world.placements()
-    assert world.wait("g-0").detail == "namespace other may not use queue root.ops: pgsched.yaml does not list it there"
+    assert world.wait("g-0").detail == "namespace other may not use queue ops: pgsched.yaml does not list it there"
     assert refusal(world.model, "lab-1", "root.research.speech") == refusal(world.model, "other", "root.other") == ""
     assert "allows it only root.research" in refusal(world.model, "lab-1", "root.other")
     assert refusal(world.model, "other", "root.another")

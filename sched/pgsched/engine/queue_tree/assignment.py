@@ -112,7 +112,10 @@ def _choose(session: Session, row: AppRow, begun: bool) -> Assignment:
     if isinstance(path, Wait):
         return chosen
     if why := forbidden(model, namespace, path):
-        return Assignment(Wait(Code.QUEUE_REFUSED, _asked(model, row)[:200], why), why)
+        name = _asked(model, row)
+        if declared(model).objects.get(name) == path:  # Its parents' names are another tenant's.
+            why = why.replace(path, name, 1)
+        return Assignment(Wait(Code.QUEUE_REFUSED, name[:200], why), why)
     if path in declared(model).settings:
         chosen = chosen._replace(queue=(path := leaf_of(model, namespace, path)))
     obeys_objects = rules.placement == "object" or row.labelled_queue or homes(model, namespace)
