@@ -13,6 +13,7 @@ from pgsched.model.groups import Group
 from pgsched.model.nodes import Node
 from pgsched.model.pods import Pod
 from pgsched.model.records import Changes, Record, RecordId
+from pgsched.model.subgroups import DerivedGang, DerivedRole
 from pgsched.model.tasks import NodeUsage, QueueUsage, Status, Task
 from pgsched.model.totals import ANY_ROOM, PRIORITY, QUOTA, ROOM, Topic, Totals
 
@@ -139,6 +140,8 @@ _FOLLOWERS: dict[type[Record], Any] = {
     AssumedGone: Model._follow_assumption,
     AppRow: Model._follow_app_row,
     Group: Model._follow_group,
+    DerivedGang: Model._follow_derived_gang,
+    DerivedRole: Model._follow_extra_requests,
     QueueRow: Model._follow_queue_row,
     Node: Model._follow_node,
     ExtraRequests: Model._follow_extra_requests,

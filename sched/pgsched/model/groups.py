@@ -5,7 +5,7 @@ from typing import Any
 from pgsched.model.queue_specs import QueueSpec
 from pgsched.model.records import Record
 from pgsched.model.resources import Resources
-from pgsched.model.workload import PodSet, Topology
+from pgsched.model.workload import PodSet, SubgroupPolicy, Topology
 
 DEFAULT_QUEUE = "default"
 
@@ -27,6 +27,8 @@ class Group(Record, frozen=True):
     max_wait_s: float | None = None
     run_time_s: float | None = None
     topology: Topology | None = None
+    subgroup_policies: tuple[SubgroupPolicy, ...] = ()
+    """A pod goes by the first that takes it."""
     unsupported: str = ""
     """A hard requirement that pgsched cannot evaluate. The group waits."""
     invalid: str = ""

@@ -9,7 +9,7 @@ from pgsched.model.owners import OwnerRef
 from pgsched.model.records import Record, Ref, Value
 from pgsched.model.resources import PODS, Resources
 from pgsched.model.vgpu import CardShare
-from pgsched.model.workload import PodSet, Topology
+from pgsched.model.workload import PodSet, Slices, Topology
 
 Phase = Literal["Pending", "Running", "Succeeded", "Failed"]
 ENDED_PHASES = frozenset({"Succeeded", "Failed"})
@@ -58,6 +58,9 @@ class Member(Value, frozen=True):
     deadline_s: float | None = None
     """The bound that Kubernetes enforces. `run_time_s` is no longer than this."""
     topology: Topology | None = None
+    slices: Slices | None = None
+    set_group: str = ""
+    """The roles that have the same name here share one domain."""
     unsupported: str = ""
     """A hard requirement that pgsched cannot evaluate. The pod waits."""
     invalid: str = ""

@@ -20,6 +20,7 @@ from pgsched.model.queues import Queue
 from pgsched.model.records import Record
 from pgsched.model.resources import total_of
 from pgsched.model.shapes import Shapes
+from pgsched.model.subgroups import DerivedGang, DerivedRole
 from pgsched.model.tasks import DISCOUNTED, HAS_ROOM, IDLE, STANDING, SUCCEEDED, NodeUsage, QueueUsage, Status, Task
 
 if TYPE_CHECKING:
@@ -79,6 +80,8 @@ class Totals:
     def _follow_pod(self, uid: str, old: Pod | None, pod: Pod | None) -> None:
         task = self._task(uid)
         old, pod = task.pod if old else None, pod and self.with_extras(pod)
+        if pod and (derived := self._records[DerivedRole].get(uid)):
+            pod = derived.added_to(pod)
         if old and task.shape.size > _LARGE_SHAPE_BYTES and not (pod and old.constraints == pod.constraints):
             self._departed(task.shape.size)
         if pod:
@@ -156,6 +159,12 @@ class Totals:
     def _follow_group(self, key: str, _: Group | None, group: Group | None) -> None:
         app = self._app(key)
         app.group = group and self._without_aliases(group)
+        app.follow_gang()
+        self._forget_if_empty(app)
+
+    def _follow_derived_gang(self, key: str, _: DerivedGang | None, row: DerivedGang | None) -> None:
+        app = self._app(key)
+        app.derived = row and row.gang
         app.follow_gang()
         self._forget_if_empty(app)
 
@@ -261,7 +270,7 @@ class Totals:
             index.charge_changed(task, usage, sign)
 
     def _forget_if_empty(self, app: App) -> None:
-        if not (app.exists or app.group or app.tasks):
+        if not (app.exists or app.group or app.tasks or app.derived):
             self.apps.pop(app.key, None)
 
     def _prune(self, queue: Queue) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import field
 
+from pgsched.model.constraints import Selector
 from pgsched.model.records import Value
 from pgsched.model.resources import Resources
 
@@ -42,10 +43,18 @@ class PodSet(Value, frozen=True):
     """It fails when that time is up."""
     invalid: str = ""
     """A malformed field, with its name. Its app waits."""
+    optional: bool = False
+    """A subgroup: it starts whole or not at all, and its parent may start without it."""
+    min_children: int = 0
+    """How many of its subgroups must start together."""
+    overlaps: bool = False
+    """Its pods may be in its siblings too, so its minimum adds nothing to theirs."""
+    also_in: str = ""
+    """The name of such a set, which holds this one's pods too."""
 
     @property
     def minimum(self) -> int:
-        return max(self.size, sum(child.minimum for child in self.children))
+        return max(self.size, sum(child.minimum for child in self.children if not (child.optional or child.overlaps)))
 
     def descendants(self) -> Iterator[PodSet]:
         """Each comes after its own."""
@@ -55,3 +64,21 @@ class PodSet(Value, frozen=True):
 
 
 NO_GANG = PodSet()
+
+
+class SubgroupPolicy(Value, frozen=True):
+    """Of the pods that it selects, those with equal values of `keys` make one subgroup."""
+
+    name: str
+    selector: Selector = ()
+    keys: tuple[str, ...] = ()
+    size: int = 1
+    min_subgroups: int = 0
+    topology: Topology | None = None
+
+
+class Slices(Value, frozen=True):
+    """Cuts a pod set into subgroups of consecutive ranks."""
+
+    size: int
+    topology: Topology
