@@ -322,7 +322,7 @@ def test_membership(name):
         ({"initContainers": [VGPU], "schedulerName": "yunikorn"}, "unsupported", "volcano.sh/vgpu-number"),
         ({"labels": {"scheduling.x-k8s.io/pod-group": "g"}, "schedulerName": "volcano"}, "unsupported", "pod-group"),
         ({"annotations": {"pod-group-name": "g"}}, "unsupported", "pod-group-name"),
-        ({"schedulingGroup": {"podGroupName": "g"}}, "unsupported", "spec.schedulingGroup"),
+        ({"schedulingGroup": {"podGroupName": "g"}, "schedulerName": "volcano"}, "unsupported", "spec.schedulingGroup"),
         ({"workloadRef": {"name": "w", "podGroup": "g"}}, "unsupported", "spec.workloadRef"),
         ({"annotations": {"pgsched.io/run-time": "soon"}}, "warnings", "pgsched.io/run-time"),
         ({"annotations": {TOPOLOGY.format("required"): "not a key"}}, "invalid", "podset-required-topology"),

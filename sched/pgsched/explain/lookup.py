@@ -86,8 +86,8 @@ def namespaces_with(connection: Connection, name: str) -> list[str]:
 
 
 def _ids(name: str) -> list[str]:
-    """A coscheduling PodGroup owns no pods, so only its app's id has its name."""
-    return [name, f"podgroup:{name}"]
+    """A group owns no pods, so only its app's id has its name."""
+    return [name, *(f"{api}:{name}" for api in ("podgroup", "schedulinggroup", "kueue"))]
 
 
 def _apps(connection: Connection, namespace: str, name: str, ids: list[str], uid: str) -> list[App]:

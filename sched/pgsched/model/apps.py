@@ -171,7 +171,8 @@ class App:
     def surplus(self, role: str = "") -> int:
         """How many members, or members of a role, it could lose and still be of use."""
         needed = self.minimums.get(role) or self.sets.subgroups.get(role, 0) if role else self.floor
-        return self.count(HELD, *self.counting, role=role) - needed
+        surplus = self.count(HELD, *self.counting, role=role) - needed
+        return min(surplus, 0) if self.group and self.group.indivisible else surplus
 
     def needs(self, member: Task) -> bool:
         """Whether it would fall short of a minimum without this one of its members with room."""

@@ -23,7 +23,12 @@ class Group(Record, frozen=True):
     min_by_role: dict[str, int] = {}
     min_resources: Resources = {}
     priority_class: str = ""
+    priority: int | None = None
+    """Goes before its class's and its pods'."""
+    may_preempt: bool = True
     preemptable: bool | None = None
+    indivisible: bool = False
+    """Its pods are evicted all together or not at all, also those beyond its minimum."""
     max_wait_s: float | None = None
     run_time_s: float | None = None
     topology: Topology | None = None
@@ -50,6 +55,12 @@ class Group(Record, frozen=True):
         roles = self.min_by_role if sum(self.min_by_role.values()) <= self.min_member else {}
         children = tuple(PodSet(role, size) for role, size in roles.items())
         return PodSet(size=self.min_member, children=children, topology=self.topology)
+
+
+class GroupsUnknown(Record, frozen=True):
+    """An API's groups cannot be listed. The key is how their apps' ids begin."""
+
+    why: str
 
 
 class QueueObject(Record, frozen=True):

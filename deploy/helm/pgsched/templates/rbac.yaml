@@ -20,7 +20,7 @@ rules:
     resources: [configmaps]
     resourceNames: [pgsched-config, volcano-scheduler-configmap, yunikorn-configs, yunikorn-defaults]
     verbs: [list, watch]
-  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses, podgroups], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list, watch]}
   - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
@@ -43,6 +43,7 @@ rules:
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [update]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/binding], verbs: [update, patch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+  - {apiGroups: [scheduling.k8s.io], resources: [podgroups/status], verbs: [patch]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, queues/status], verbs: [patch]}
   # The patch hands a Queue's state back to Volcano's controller, where pgsched 0.2.0 came to own that field.
   - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [create, patch]}

@@ -3,6 +3,7 @@
 from pgsched.engine.framework.attempts import Miss
 from pgsched.engine.framework.session import Session
 from pgsched.model.apps import App
+from pgsched.model.groups import GroupsUnknown
 from pgsched.model.tasks import Task
 from pgsched.model.waits import Code, Wait
 
@@ -15,12 +16,20 @@ def app_obstacle(session: Session, app: App) -> Wait | None:
     if why := session.model.rules(row.dialect).on_hold:
         return Wait(Code.CONFIG_MISSING, detail=why)
     if row.needs_group and group is None:
-        return Wait(Code.GROUP_MISSING, row.id.rpartition(":")[2])
+        return _missing_group(session, row.id)
     if group and group.invalid:
         return Wait(Code.INVALID, detail=group.invalid)
     if group and group.unsupported:
         return Wait(Code.UNSUPPORTED, group.unsupported)
     return session.hooks.job_valid(app)
+
+
+def _missing_group(session: Session, app_id: str) -> Wait:
+    api, colon, name = app_id.rpartition(":")
+    session.retry_on((GroupsUnknown, api + colon))
+    if unknown := session.model.all(GroupsUnknown).get(api + colon):
+        return Wait(Code.UNSUPPORTED, f"PodGroup {name}", unknown.why)
+    return Wait(Code.GROUP_MISSING, name)
 
 
 def task_obstacle(session: Session, task: Task) -> Miss | None:

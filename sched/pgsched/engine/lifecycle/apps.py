@@ -180,7 +180,7 @@ def _follow(session: Session, app: App) -> None:
             sweep(session, fallback)
             row = app.row
     if group:
-        priority = row.priority if group.described_by_pods else _group_priority(session.model, group)
+        priority = _group_priority(session.model, group, row.priority)
         if priority != row.priority:
             update_app(session, app, priority=priority)
         # It was moved to another queue, deleted and made again, or has outlasted an app that had its name.
@@ -266,9 +266,8 @@ def _describe(model: Model, app: App) -> AppRow:
             row = replace(row, labelled_queue=labelled_queue(model, task))
         if group.described_by_pods and app.live:
             first = min(_live(app), key=_seniority)
-            row = replace(
-                row, user=first.member.user, user_groups=first.member.user_groups, priority=first.pod.priority
-            )
+            priority = _group_priority(model, group, first.pod.priority)
+            row = replace(row, user=first.member.user, user_groups=first.member.user_groups, priority=priority)
         return row
     return _described_by(model, app, next(_live(app)) if len(app.tasks) == 1 else min(_live(app), key=_seniority))
 
@@ -295,7 +294,11 @@ def _seniority(task: Task) -> tuple[object, ...]:
     return member.synthetic, yields, pod.created_at, not member.gang, bool(pod.owner_pods), pod.name
 
 
-def _group_priority(model: Model, group: Group) -> int:
+def _group_priority(model: Model, group: Group, of_pods: int = 0) -> int:
+    if group.priority is not None:
+        return group.priority
+    if group.described_by_pods:
+        return of_pods
     classes = model.all(PriorityClass)
     if named := classes.get(group.priority_class):
         return named.value

@@ -158,7 +158,8 @@ class Replacements(Plugin):
 
 
 def _rank(task: Task, priority: int) -> _Rank | None:
-    return (task.app.queue, priority) if task.member.may_preempt else None
+    group = task.app.group
+    return (task.app.queue, priority) if task.member.may_preempt and (not group or group.may_preempt) else None
 
 
 def _outranks(rank: _Rank, app: App) -> bool:

@@ -68,7 +68,7 @@ class _Search:
             attempt.searched |= equal.searched
             return
         named = app.group and session.model.all(PriorityClass).get(app.group.priority_class)
-        if not app.pending or (named and not named.may_preempt):
+        if not app.pending or (named and not named.may_preempt) or (app.group and not app.group.may_preempt):
             return
         if is_unready(session, app):
             if self._evict_for(attempt, kind, self._members_to_ask_for(attempt)):

@@ -28,7 +28,8 @@ def equivalence_key(session: Session, attempt: Attempt) -> Hashable:
     row, group = app.row, app.group
     if attempt.personal or app.allocated or row.gang or row.controls:
         return app
-    common = app.queue, row.dialect, row.user, row.user_groups, row.priority, group and group.priority_class
+    preemption = group and (group.priority_class, group.may_preempt)
+    common = app.queue, row.dialect, row.user, row.user_groups, row.priority, preemption
     if group and row.admitted_at is None:
         return applicant(app), frozenset(group.min_resources.items()), app.minimum, len(app.pending)
     tasks = list(app.pending.values())

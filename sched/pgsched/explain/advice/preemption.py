@@ -84,10 +84,12 @@ def _safeguards(trials: Trials, victims: list[Task]) -> Iterator[Change]:
     yield from _settings(trials)
     app, model = trials.app, trials.model
     named = model.all(PriorityClass).get(app.group.priority_class) if app.group else None
-    if (named and not named.may_preempt) or any(pod.member and not pod.member.may_preempt for pod in trials.pods):
+    if any(each and not each.may_preempt for each in (named, app.group, *(pod.member for pod in trials.pods))):
 
         def allow(draft: Draft) -> None:
             change_members(trials, draft, may_preempt=True)
+            if app.group:
+                draft.change(Group, app.key, may_preempt=True)
             if named:
                 draft.put(replace(named, may_preempt=True))
 

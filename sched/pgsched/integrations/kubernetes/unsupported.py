@@ -27,10 +27,11 @@ def device(spec: wire.PodSpec) -> str:
 
 
 def gang(pod: wire.Pod) -> str:
+    """For a pod that no integration has put in a gang, as none does for another dialect's."""
     if pod.spec.scheduling_group:
         return "a gang (spec.schedulingGroup)"
     if pod.spec.workload_ref:
-        return "a gang (spec.workloadRef)"
+        return "a gang of Kubernetes 1.35 (spec.workloadRef)"
     for marks in (pod.metadata.labels, pod.metadata.annotations):
         if marks and (found := [key for key in _GANG_MARKS.intersection(marks) if marks[key]]):
             return f"a gang ({min(found)})"

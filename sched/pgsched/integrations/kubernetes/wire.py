@@ -146,6 +146,10 @@ class PodClaim(Named):
     resource_claim_template_name: str = ""
 
 
+class SchedulingGroup(Wire):
+    pod_group_name: str = ""
+
+
 class PodSpec(Wire):
     scheduler_name: str = ""
     node_name: str = ""
@@ -170,7 +174,7 @@ class PodSpec(Wire):
     image_pull_secrets: tuple[Named, ...] = ()
     host_network: bool = False
     host_users: bool = True
-    scheduling_group: Wire | None = None
+    scheduling_group: SchedulingGroup | None = None
     workload_ref: Wire | None = None
 
 
