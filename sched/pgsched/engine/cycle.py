@@ -6,6 +6,7 @@ from itertools import islice
 from pgsched.engine import requests
 from pgsched.engine.framework import waits
 from pgsched.engine.framework.journal import Savepoint
+from pgsched.engine.framework.owners import Lookups
 from pgsched.engine.framework.registry import Registry
 from pgsched.engine.framework.session import FAILURE_RETRY_S, Session
 from pgsched.engine.lifecycle import apps, reconcile
@@ -147,6 +148,7 @@ class Engine:
             if name == "allocate":  # No configuration turns this off, and it comes before any other eviction.
                 preempt(session, ForBudget(session))
         self._conclude()
+        session.component(Lookups).close()
         for call in session.hooks.all["close"]:
             session.guard(call)
         session.attempts, session.holding, session.changed_apps = {}, {}, {}

@@ -16,6 +16,7 @@ _FOR_CODES = {
     Code.GANG_INCOMPLETE: "Its missing pods must be created.",
     Code.QUEUE_REFUSED: "Name a leaf queue that admits its user, or change the placement rules or ACLs.",
     Code.APP_ENDING: _ROUTINE,
+    Code.OWNER_DENIED: "An administrator can give pgsched the rights to list and watch that kind.",
     Code.GROUP_MISSING: "Create the PodGroup {subject} in its namespace.",
     Code.CONFIG_MISSING: "Put the configuration right. `pgsched config check` tests a file.",
     Code.PLACEHOLDERS: "Room for the placeholders. Ask why about the app {subject} to see what they lack.",

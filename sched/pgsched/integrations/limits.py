@@ -11,6 +11,7 @@ from pgsched.model.workload import PodSet
 
 NAME_LENGTH = 253
 KIND_LENGTH = 63
+UID_LENGTH = 36
 APP_ID_LENGTH = 320
 """Enough for a kind, a colon and a name."""
 USER_LENGTH = 512

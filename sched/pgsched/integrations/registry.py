@@ -47,6 +47,9 @@ class Integration:
     def gang_of(self, pod: wire.Pod, member: Member) -> tuple[str, Member] | None:
         """For a pod of ours that is in no gang so far: the id of its app, and its part in it."""
 
+    def owner_of(self, pod: wire.Pod, member: Member) -> tuple[str, Member] | None:
+        """The same, with `Member.owner`, for a pod that bears no mark of a gang. `kubernetes/owners.py` says more."""
+
     def annotated(self, meta: wire.ObjectMeta, member: Member) -> Member:
         """With what a pod of ours says in this API's words, whatever its dialect."""
         return member
@@ -101,6 +104,10 @@ class Dialect(Integration):
     def member(self, pod: wire.Pod, base: Member) -> tuple[str, Member]:
         """The id of the pod's app, if it has one in this dialect, and its part in it."""
         raise NotImplementedError
+
+    def is_generated(self, group: str, meta: wire.ObjectMeta) -> bool:
+        """Whether a controller made this group for a pod that named none. An owner's gang then goes first."""
+        return False
 
     def configure(
         self, base: Config, data: Mapping[str, str] | None, is_named: bool, catalog: Catalog

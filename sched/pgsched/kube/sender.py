@@ -209,7 +209,7 @@ class Sender:
         if isinstance(outcome, Refused):
             self._log("refused", job.effect, outcome.answer)
         else:
-            outcome = Done(tuple(filter(self._has_room_for, outcome.then)))
+            outcome = outcome._replace(then=tuple(filter(self._has_room_for, outcome.then)))
         self._settled(job.effect, outcome)
 
     def _has_room_for(self, effect: Effect) -> bool:

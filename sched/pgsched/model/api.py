@@ -111,6 +111,8 @@ class Done(NamedTuple):
 
     then: tuple[Effect, ...] = ()
     """Effects to send next. They enter the outbox in the transaction in which this one leaves it."""
+    found: tuple[Record, ...] = ()
+    """What it has learnt, to be stored in that transaction too."""
 
 
 class Refused(NamedTuple):

@@ -77,10 +77,15 @@ class App:
     def __repr__(self) -> str:
         return f"<App {self.key}>"
 
+    @property
+    def owner_gang(self) -> PodSet | None:
+        """It goes before a group's, and its sizes leave out the pods that have succeeded."""
+        return self.row.owner_gang if self.exists else None
+
     def follow_gang(self) -> None:
-        """A group's gang always holds. One that its pods declare holds while it reserves its room."""
+        """An owner's or a group's gang always holds. One that its pods declare holds while it reserves its room."""
         declared = self.row.gang if self.exists else None
-        gang = self.derived or (self.group.gang if self.group else NO_GANG)
+        gang = self.derived or self.owner_gang or (self.group.gang if self.group else NO_GANG)
         if declared and not self.group and self.row.state is AppState.RESERVING:
             gang = declared
         if gang != self.gang:
@@ -154,7 +159,7 @@ class App:
     @property
     def counting(self) -> tuple[Status, ...]:
         """The statuses, beside held, in which members count towards the minimum."""
-        return (PLACED, SUCCEEDED) if self.group or self.derived else (PLACED,)
+        return (PLACED, SUCCEEDED) if (self.group or self.derived) and not self.owner_gang else (PLACED,)
 
     def discounts(self, pod: Pod) -> bool:
         """Whether a pod that has succeeded is to count towards no minimum."""

@@ -2,7 +2,7 @@
 
 from pgsched.model.controls import Controls, IgnoredQueue
 from pgsched.model.device_claims import ClaimPromise
-from pgsched.model.owners import Ends, OwnerRef
+from pgsched.model.owners import Ends, GangOwner, OwnerRef
 from pgsched.model.queue_specs import QueueSpec
 from pgsched.model.records import Record, Ref, Value
 from pgsched.model.resources import Resources
@@ -80,6 +80,12 @@ class AppRow(Record, frozen=True):
     """It got its queue before its owner was seen, whose label may yet name another."""
     reached_minimum: int = 0
     """The largest minimum with which its gang has run."""
+    gang_owner: GangOwner | None = None
+    """The owner that may declare its gang."""
+    owner_gang: PodSet | None = None
+    """What that declares, as far as its pods can exist together now."""
+    owner_gone_at: float | None = None
+    """Set while that gang outlasts its owner."""
 
 
 class TaskRow(Record, frozen=True):

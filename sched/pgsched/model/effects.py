@@ -3,6 +3,7 @@
 from enum import IntEnum
 from typing import ClassVar
 
+from pgsched.model.owners import OwnerAbsent
 from pgsched.model.records import Record, Ref, Value
 from pgsched.model.vgpu import Handover
 from pgsched.model.waits import Wait
@@ -70,6 +71,16 @@ class FailPod(Destructive, frozen=True):
     """Puts a pod in phase Failed, if it is still unbound."""
 
     reason: str
+
+
+class FindOwner(Effect, frozen=True):
+    """Asks whether the watch of its kind is yet to bring an owner."""
+
+    if_not: OwnerAbsent
+
+    @property
+    def key(self) -> str:
+        return f"{FindOwner.__name__}/{self.if_not.key}"
 
 
 class ReportWait(Effect, frozen=True):

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from pgsched.model.records import Record, Value
+from pgsched.model.workload import PodSet
 
 Outcome = Literal["succeeded", "failed", "cancelled", "unknown"]
 
@@ -21,8 +22,41 @@ class OwnerRef(Value, frozen=True):
         return f"{self.kind.lower()}:{self.name}"
 
 
+class GangOwner(Value, frozen=True):
+    """The owner that says whether a pod is in a gang. The pod waits until that owner is known."""
+
+    ref: OwnerRef
+    uid: str = ""
+    """Empty if the pod has only its name."""
+    is_certain: bool = True
+    """The pod itself shows that it is in a gang, so it also waits while pgsched may not read the owner."""
+    shares_app: bool = False
+    """Other owners' pods may be in the pod's app, which therefore cannot be this owner's gang."""
+
+    def key(self, namespace: str) -> str:
+        return f"{namespace}/{self.ref.id}"
+
+
+class Gang(Value, frozen=True):
+    """What an owner declares."""
+
+    pods: PodSet
+    """A set's size is how many pods its owner is sure to make for it. Leave it zero where its children's say that."""
+    minimum: int = 0
+    """If set, so many pods of any sets are enough."""
+    stages: dict[str, int] = {}
+    """By name, for the root's children whose pods are made only after others run. The rest are of stage 0.
+
+    A stage counts while any pod of it is there. So each starts whole, without waiting for a later one.
+    """
+    jobs: dict[str, str] = {}
+    """For an owner that `completes`: the name of the Job that makes a set's pods, by the set's. Its waves count."""
+    stepwise: bool = False
+    """More pods are made only as others run, so those that exist must do."""
+
+
 class Owner(Record, frozen=True):
-    """By namespace, a slash and its id. It has no counts of pods, so that its row changes only a few times."""
+    """By namespace, a slash and its id. Only a gang's has counts of pods, so that most rows change only a few times."""
 
     uid: str
     namespace: str
@@ -40,10 +74,28 @@ class Owner(Record, frozen=True):
     """Its controller's word for why it failed, or cannot make pods."""
     queue: str = ""
     """The one that its label names."""
+    gang: Gang | None = None
+    completes: bool = False
+    """For other kinds than Job: it will have an `outcome`, which is its app's, and remakes no pod that succeeded."""
+    parallelism: int | None = None
+    """For a Job that is part of another owner: how many pods it is to have now."""
 
     @property
     def ref(self) -> OwnerRef:
         return OwnerRef(self.kind, self.name)
+
+
+class OwnersDenied(Record, frozen=True):
+    """By a kind of owner that pgsched may not list."""
+
+    resource: str
+
+
+class OwnerAbsent(Record, frozen=True):
+    """By namespace, a slash and the UID of a controller: the API server has no gang owner to mirror for its pods."""
+
+    app: str
+    """The key of theirs. The row is kept while that is there."""
 
 
 class Ends(Value, frozen=True):

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import field
 
 from pgsched.model.constraints import UNCONSTRAINED, Constraints, Labels
-from pgsched.model.owners import OwnerRef
+from pgsched.model.owners import GangOwner, OwnerRef
 from pgsched.model.records import Record, Ref, Value
 from pgsched.model.resources import PODS, Resources
 from pgsched.model.vgpu import CardShare
@@ -40,6 +40,7 @@ class Member(Value, frozen=True):
     role: str = ""
     gang: PodSet | None = None
     """Its app's gang, where pods declare that themselves."""
+    owner: GangOwner | None = None
     synthetic: bool = field(default=False, name="placeholder")
     """pgsched made it. It never speaks for its app, and waits until the plugin that made it submits it."""
     remade: bool = False

@@ -139,7 +139,7 @@ class Totals:
         app.exists = row is not None
         if row:
             app.row = row
-        if (old and old.gang) or (row and row.gang):
+        if (old and old.gang) or (row and row.gang) or (old and old.owner_gang) is not (row and row.owner_gang):
             app.follow_gang()
         if old and row and _billing(old) == _billing(row):
             return

@@ -29,6 +29,9 @@ class Code(StrEnum):
     QUEUE_REFUSED = "queue_refused"  # the queue asked for; `detail` says why no queue takes the app
     APP_ENDING = "app_ending"  # the app that has the pod's app id, and has failed or been killed
     GROUP_MISSING = "group_missing"  # the PodGroup
+    OWNER_UNSEEN = "owner_unseen"  # the owner's kind and name
+    OWNER_DENIED = "owner_denied"  # likewise; `detail` is the resource that pgsched may not list
+    OWNER_SUSPENDED = "owner_suspended"  # likewise
     CONFIG_MISSING = "config_missing"  # `detail` says what is missing or invalid
     PLACEHOLDERS = "placeholders"  # the app whose placeholders are not all placed
     VICTIMS_LEAVING = "victims_leaving"  # the node that is held

@@ -192,7 +192,9 @@ class Cycles:
         if inbox.has_requests:
             changes.puts += transaction.take_requests()
         for key, (effect, outcome) in outcomes.items():
-            if isinstance(outcome, Refused) and effect.urgency <= Urgency.ACTION:
+            if isinstance(outcome, Done):
+                changes.puts += outcome.found
+            elif effect.urgency <= Urgency.ACTION:
                 app = getattr(effect, "app", "")
                 changes.puts.append(Refusal(key, type(effect).__name__, effect.target, outcome.answer, app))
         if entries := node_history(self.model, changes):

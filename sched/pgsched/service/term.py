@@ -157,7 +157,7 @@ class Term:
 
     def _settled(self, effect: Effect, outcome: Done | Refused) -> None:
         self._inbox.outcomes.append((effect, outcome))
-        if isinstance(outcome, Refused) and effect.urgency <= Urgency.ACTION:
+        if outcome.found if isinstance(outcome, Done) else effect.urgency <= Urgency.ACTION:
             self._cycle.wake()
         for observe in self._vitals.on_settled:
             observe(effect, outcome)

@@ -177,7 +177,8 @@ class Cluster:
         submission = self.workload.submissions[index]
         pod = pod or submission.pod
         self._index[pod.key] = index
-        self._put(pod)
+        # No owner is simulated, so none is to be waited for.
+        self._put(replace(pod, member=replace(pod.member, owner=None)) if pod.member and pod.member.owner else pod)
         if pod.node:
             self._at((pod.started_at or self.now) + submission.run_s, self._end, pod.key)
         elif pod is submission.pod:

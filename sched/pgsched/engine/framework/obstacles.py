@@ -1,6 +1,7 @@
 """What holds an app or a task back, whatever room there is."""
 
 from pgsched.engine.framework.attempts import Miss
+from pgsched.engine.framework.owners import owner_wait
 from pgsched.engine.framework.session import Session
 from pgsched.model.apps import App
 from pgsched.model.groups import GroupsUnknown
@@ -42,6 +43,8 @@ def task_obstacle(session: Session, task: Task) -> Miss | None:
         return Miss(Wait(Code.UNSUPPORTED, member.unsupported), personal=True)
     if task.app.group and not member.needs_group:
         return Miss(namesake_wait(task.app), personal=True)
+    if member.owner and (wait := owner_wait(session, task, member.owner)):
+        return Miss(wait, personal=True)
     if row and row.retry_at is not None and row.retry_at > session.now:
         session.retry_at(row.retry_at)
         return Miss(row.wait or Wait(Code.BIND_REFUSED), personal=True)

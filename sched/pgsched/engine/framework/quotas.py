@@ -41,7 +41,7 @@ def blocking_quota(session: Session, app: App) -> Wait | None:
         session.retry_on((Quota, quota.key))
         # A quota counts a pod before pgsched sees it, so too little room for all of them would prove nothing.
         if any(shortages(requests, quota.used, quota.hard) for requests, _ in missing):
-            detail = NO_MORE_PODS if app.group else NO_MORE_PLACEHOLDERS
+            detail = NO_MORE_PODS if app.group or app.owner_gang else NO_MORE_PLACEHOLDERS
             return Wait(Code.NAMESPACE_QUOTA, name, detail, shortages(total, quota.used, quota.hard))
     return None
 

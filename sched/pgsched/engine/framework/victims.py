@@ -94,7 +94,7 @@ def divisible(model: Model, app: App) -> bool:
 
 
 def implies_group(model: Model, app: App) -> bool:
-    return not app.group and model.rules(app.row.dialect).implies_groups
+    return not (app.group or app.owner_gang) and model.rules(app.row.dialect).implies_groups
 
 
 def is_last_choice(model: Model, task: Task) -> bool:

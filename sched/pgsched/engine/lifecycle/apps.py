@@ -12,7 +12,7 @@ from pgsched.engine.framework.obstacles import app_obstacle
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.termination import REJECTED, delete_pod
 from pgsched.engine.framework.transitions import app_id, follow_wait, move_app, step_app, update_app
-from pgsched.engine.lifecycle import controls, outcomes, queue_changes, replacements, runs, tasks
+from pgsched.engine.lifecycle import controls, outcomes, owner_gangs, queue_changes, replacements, runs, tasks
 from pgsched.engine.lifecycle.holds import settle_holds
 from pgsched.engine.lifecycle.queue_changes import queue_for
 from pgsched.engine.queue.scheduling_queue import SchedulingQueue
@@ -34,7 +34,18 @@ _bearing = attrgetter("state", "wait", "queue")
 """The parts of an app's row that all its tasks follow."""
 _request = attrgetter("asked_queue", "labelled_queue", "user")
 """The parts that decide its queue."""
-_PAST = ("uid", "state", "started_at", "owners", "jobs", "ends", "controls")
+_PAST = (
+    "uid",
+    "state",
+    "started_at",
+    "owners",
+    "jobs",
+    "ends",
+    "controls",
+    "gang_owner",
+    "owner_gang",
+    "owner_gone_at",
+)
 """The parts that stay when it is described again."""
 _LAST_EVENTS = {
     AppState.REJECTED: (AppEvent.FAIL,),
@@ -69,13 +80,14 @@ def advance(session: Session, key: str, changed: Collection[Task], tell_plugins:
             session.wake(app)
             return
     before = app.row if app.exists else None
-    if before and before.jobs and not app.group and (new := outcomes.successors(app, live)):
+    if before and before.jobs and not app.group and (new := outcomes.successors(session, app, live)):
         _hand_over(session, app, new)
     if app.exists and app.row.controls and controls.is_namesake(app, app.row.controls):
         _drop_controls(session, app)
     _follow(session, app)
     if (app.row.owner_unseen or not app.allocated) and not app.row.is_moved:
         _follow_label(session, app, live)
+    owner_gangs.follow(session, app, live)
     row, counts = app.row, app.counts
     if len(live) < len(app.tasks) and not (before and _bearing(before) == _bearing(row)):
         live = list(_live(app))
@@ -236,7 +248,7 @@ def _start_anew(session: Session, app: App) -> None:
     fresh, kept = _describe(session.model, app), app.row.controls
     if kept and not app.row.is_moved and _request(fresh) != _request(app.row):
         kept = kept.without("top")
-    fresh = replace(fresh, controls=kept)
+    fresh = replace(fresh, controls=kept, gang_owner=fresh.gang_owner or app.row.gang_owner)
     _retire(session, app)
     _seek_queue(session, app, fresh, first=True)
     outcomes.count_members(session, app, list(_live(app)))
@@ -284,6 +296,7 @@ def _described_by(model: Model, app: App, first: Task) -> AppRow:
         asked_queue=member.queue, user=member.user, user_groups=member.user_groups, priority=pod.priority,
         originator=pod.ref, needs_group=member.needs_group, gang=gang if gang and gang.children else None,
         wait=wait, labelled_queue=labelled_queue(model, first), owner_unseen=is_owner_unseen(model, first),
+        gang_owner=owner_gangs.declarer(first),
     )  # fmt: skip
 
 
@@ -351,7 +364,7 @@ def _retire_if_over(session: Session, app: App) -> bool:
             if app.row.idle_since + linger_s > session.now:
                 session.wake_at(app.row.idle_since + linger_s, app)
                 return False
-        if row.jobs and stays:
+        if stays and (row.jobs or outcomes.is_unfinished(session, row)):
             return False
     _retire(session, app)
     return True

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from pgsched.engine.framework.owners import known
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.transitions import update_app
 from pgsched.engine.lifecycle import tasks
@@ -76,6 +77,8 @@ def count_members(session: Session, app: App, live: Sequence[Task]) -> None:
             ends = replace(ends, failures=ends.failures - 1)
         if pod.owners:
             owners.update(dict.fromkeys(pod.owners))
+            if task.member.owner:
+                owners[task.member.owner.ref] = None
             is_latest = task.row is None and pod.gone_by is None
             if pod.owners[0].kind == JOB and (is_latest or pod.owners[0].name not in jobs):
                 jobs[pod.owners[0].name] = pod.controller
@@ -99,10 +102,10 @@ def is_namesakes(row: AppRow, task: Task) -> bool:
     return bool(pod and pod.owners and row.jobs.get(pod.owners[0].name) not in (None, pod.controller))
 
 
-def successors(app: App, changed: Sequence[Task]) -> list[Task]:
+def successors(session: Session, app: App, changed: Sequence[Task]) -> list[Task]:
     """The first pods of a Job that was made again, if the app's only other live pods are those of its old self."""
     new = [task for task in changed if task.row is None and not task.pod.gone_by and is_namesakes(app.row, task)]
-    if not new:
+    if not new or is_unfinished(session, app.row):  # A JobSet that restarts makes its Jobs again.
         return []
     names = {task.pod.owners[0].name for task in new}
     pods = (task.pod for task in app.tasks.values() if task.is_live)
@@ -115,9 +118,31 @@ def give_up(session: Session, app: App) -> None:
     update_app(session, app, ends=replace(ends, at=session.now if app.allocated else ends.at, last="cancelled"))
 
 
+def _completing(session: Session, row: AppRow) -> Owner | None:
+    """The owner whose verdict is the app's, whatever those of its Jobs are."""
+    owner = known(session.model, row.namespace, row.gang_owner) if row.gang_owner else None
+    return owner if owner and owner.completes else None
+
+
+def is_unfinished(session: Session, row: AppRow) -> bool:
+    owner = _completing(session, row)
+    return owner is not None and owner.outcome is None
+
+
+def _failure(owner: Owner) -> str:
+    return f"{owner.reason or f'{owner.kind}Failed'}: {owner.kind} {owner.name} has given up"
+
+
 def take_verdict(session: Session, app: App) -> None:
     """For an app without a live task. Its `jobs` are left only if one of them may make more pods."""
     row = app.row
+    ends = row.ends or _NO_ENDS
+    if owner := _completing(session, row):
+        session.revisit_on((Owner, owner.key), app)
+        if owner.outcome:
+            failure = _failure(owner) if owner.outcome == "failed" else ""
+            update_app(session, app, jobs={}, ends=Ends(ends.at, owner.outcome, failure=failure))
+        return
     if not row.jobs:
         return
     jobs = _known(session, row, row.jobs)
@@ -125,9 +150,8 @@ def take_verdict(session: Session, app: App) -> None:
         for job in unfinished:
             session.revisit_on((Owner, job.key), app)
         return
-    ends = row.ends or _NO_ENDS
     if failed := next((job for job in jobs if job.outcome == "failed"), None):
-        ends = Ends(ends.at, "failed", failure=f"{failed.reason or 'JobFailed'}: Job {failed.name} has given up")
+        ends = Ends(ends.at, "failed", failure=_failure(failed))
     elif len(jobs) == len(row.jobs):
         ends = Ends(ends.at, "succeeded")
     else:  # A Job that went without a verdict was not done if its last pod was stopped, whatever the others did.

@@ -32,7 +32,7 @@ class Topology(Plugin):
 
     def bears_on(self, task: Task) -> bool:
         """Any member of a gang may have to leave room in a domain for the others."""
-        return bool(task.app.group or task.member.role or task.member.topology)
+        return bool(task.app.group or task.app.minimum or task.member.role or task.member.topology)
 
     def predicate(self, task: Task) -> Iterable[Ruling]:
         for request in topology_requests(task):
@@ -101,7 +101,11 @@ class Topology(Plugin):
         rest = by_topology_request(app.pending.values()).get(request, [task])
         times = Vacancy(self.session, rest).times_over(rest, key, among)
         newest = max(each.pod.created_at for each in rest)
-        if members is None and not app.group and (len(rest) == 1 or self.session.now - newest < _ARRIVING_S):
+        if (
+            members is None
+            and not (app.group or app.owner_gang)
+            and (len(rest) == 1 or self.session.now - newest < _ARRIVING_S)
+        ):
             times /= times.max() + 1  # Nothing says how many will follow, so no domain is known to be enough.
         return ranked(self.session, key, domains, times)[0]
 

@@ -9,6 +9,8 @@ from pgsched.model.workload import Topology
 
 QUEUE = "pgsched.io/queue"
 """A label, of a pod or its owner."""
+GANG = "pgsched.io/gang"
+"""An annotation, of an owner or in its pod template."""
 RUN_TIME = "pgsched.io/run-time"
 REQUIRED_TOPOLOGY = "kueue.x-k8s.io/podset-required-topology"
 PREFERRED_TOPOLOGY = "kueue.x-k8s.io/podset-preferred-topology"
@@ -19,6 +21,20 @@ class Hints(NamedTuple):
     topology: Topology | None
     invalid: str
     warnings: tuple[str, ...]
+
+
+def gang_size(key: str, text: str) -> bool | int:
+    """Whether all the pods are a gang or none, or else how many. Raises ValueError."""
+    word = text.strip().lower()
+    if key == GANG and word in ("true", "false"):
+        return word == "true"
+    if word.isascii() and word.isdecimal() and len(word) < 10 and int(word):
+        return int(word)
+    raise ValueError(f"{key}: {text[:40]!r} is not {'true, false or ' * (key == GANG)}a positive number of pods")
+
+
+def opts_out(annotations: Mapping[str, str]) -> bool:
+    return annotations.get(GANG, "").strip().lower() == "false"
 
 
 def hints(annotations: Mapping[str, str]) -> Hints:

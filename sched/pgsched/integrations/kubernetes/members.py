@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from pgsched.integrations.installation import PLAIN
 from pgsched.integrations.kubernetes import constraints, unsupported, wire
 from pgsched.integrations.kubernetes.affinity import Placement
-from pgsched.integrations.kubernetes.hints import hints
+from pgsched.integrations.kubernetes.hints import GANG, hints, opts_out
 from pgsched.integrations.limits import KIND_LENGTH, NAME_LENGTH, shortened
 from pgsched.integrations.registry import Dialect, dialects, installed
 from pgsched.model.caching import bounded_cache
@@ -62,7 +62,30 @@ def membership(pod: wire.Pod, placement: Placement) -> tuple[str, Member]:
             return found
         if not member.unsupported and (gang := unsupported.gang(pod)):
             member = replace(member, unsupported=gang)
+        elif not member.synthetic:
+            app, member = _with_owner(pod, app, member)
+    elif dialect and member.needs_group and dialect.is_generated(app, meta):
+        app, member = _with_owner(pod, app, member)
     return app or _own_app(meta), member
+
+
+def _with_owner(pod: wire.Pod, app: str, member: Member) -> tuple[str, Member]:
+    """`app` is the one that its dialect gives it, if any."""
+    meta = pod.metadata
+    if not (meta.owner_references or GANG in meta.annotations) or opts_out(meta.annotations):
+        return app, member
+    found = next(filter(None, (each.owner_of(pod, member) for each in installed())), None)
+    if found is None:
+        if GANG in meta.annotations and not member.unsupported:
+            member = replace(member, unsupported=f"a gang ({GANG}) without an owner of a kind that pgsched reads")
+        return app, member
+    its_app, member = found
+    assert member.owner
+    if member.needs_group and meta.controller and member.owner.ref in owners(meta.controller, meta.labels):
+        return app, member
+    if member.owner.is_certain:  # A generated group would have only a part of the gang, such as one Job of a JobSet.
+        return its_app, replace(member, needs_group=False) if member.needs_group else member
+    return app, replace(member, owner=replace(member.owner, shares_app=True)) if app else member
 
 
 def _own_app(meta: wire.ObjectMeta) -> str:

@@ -9,7 +9,7 @@ from pgsched.integrations.kubernetes.affinity import placement
 from pgsched.integrations.kubernetes.device_claims import claim_refs
 from pgsched.integrations.kubernetes.members import membership, owners
 from pgsched.integrations.kubernetes.users import with_recorded_user
-from pgsched.integrations.limits import shortened, within_limits
+from pgsched.integrations.limits import UID_LENGTH, shortened, within_limits
 from pgsched.integrations.registry import gate_lifter, installed
 from pgsched.model.api import Decoded
 from pgsched.model.constraints import only_node
@@ -20,7 +20,6 @@ from pgsched.model.resources import CPU, MEMORY, PODS
 _PHASES: dict[str, Phase] = {"Running": "Running", "Unknown": "Running", "Succeeded": "Succeeded", "Failed": "Failed"}
 _SYSTEM_CLASSES = ("system-cluster-critical", "system-node-critical")
 _USUAL_RESOURCES = frozenset({CPU, MEMORY, PODS})
-_UID_LENGTH = 36
 _MAX_GRACE_S = 2**31 - 1
 
 
@@ -92,7 +91,7 @@ def decode_pod(
         version=version if ours and not spec.node_name and not ended else "",
         nominated_node=nominated_node,
         preempted=preempted,
-        controller=shortened(controller.uid, _UID_LENGTH) if controller and member else "",
+        controller=shortened(controller.uid, UID_LENGTH) if controller and member else "",
         owners=owners(controller, meta.labels) if controller and member else (),
         daemon_set=controller.name if controller and controller.kind == "DaemonSet" else "",
         ended_at=_ended_at(pod, started_at) if ended else None,

@@ -1,19 +1,56 @@
-"""Stops the owner of a killed app. The right to change a Job or a Deployment would be the right to run any code."""
+"""Looks for an owner, and stops that of a killed app."""
+
+import re
+from urllib.parse import urlencode
+
+import msgspec
 
 from pgsched.integrations.installation import Installation
 from pgsched.integrations.kubernetes import wire
 from pgsched.integrations.kubernetes.answers import call, judged, path
-from pgsched.model.api import Call, Refused, Request
-from pgsched.model.effects import StopOwner
-from pgsched.model.owners import JOB
+from pgsched.integrations.registry import watched
+from pgsched.model.api import DONE, Call, Done, Refused, Request
+from pgsched.model.effects import FindOwner, StopOwner
+from pgsched.model.owners import JOB, Owner, OwnerRef
 from pgsched.model.records import Ref
 
 BATCH, APPS = "/apis/batch/v1", "/apis/apps/v1"
+_NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
+"""A pod can give its owner any name, also one that no object can have."""
+
+
+class _List(wire.Wire):
+    items: list[msgspec.Raw] | None = None
+
+
+class _Discovery(wire.Wire):
+    resources: tuple[wire.Named, ...] = ()
+
+
+@call.register
+def _find(effect: FindOwner, installation: Installation) -> Call:
+    """By a list, which takes no other right than the watch does."""
+    target, absent = effect.target, Done(found=(effect.if_not,))
+    key = f"{target.namespace}/{OwnerRef(target.kind, target.name).id}"
+    collection = next((each for each in watched(installation) if each.kind is Owner and each.owns(key)), None)
+    if collection is None or not _NAME.fullmatch(target.name):
+        return absent
+    api, _, plural = collection.path.rpartition("/")
+    query = urlencode({"fieldSelector": f"metadata.name={target.name}"})
+    response = yield Request("GET", f"{path(plural, target.namespace, api=api)}?{query}")
+    if response.ok:
+        records = (collection.decode(bytes(raw))[1] for raw in wire.decode(response.body, _List).items or ())
+        return DONE if any(isinstance(each, Owner) and target.uid in ("", each.uid) for each in records) else absent
+    if response.status == 403:  # Without the right to list it, a kind that is not served is forbidden like any other.
+        response = yield Request("GET", api)
+        if response.ok and all(each.name != plural for each in wire.decode(response.body, _Discovery).resources):
+            return absent
+    return absent if response.status == 404 else judged(response)
 
 
 @call.register
 def _stop(effect: StopOwner, installation: Installation) -> Call:
-    """A namesake is answered 409."""
+    """A namesake is answered 409. The right to patch a Job or a Deployment would be the right to run any code."""
     target = effect.target
     if its_set := effect.replica_set:
         response = yield Request("GET", path("replicasets", its_set.namespace, its_set.name, api=APPS))

@@ -1,35 +1,52 @@
-"""Watches the owners of pgsched's pods. Scheduling goes on without them, if it may not list them."""
+"""Watches the owners of pgsched's pods. If it may not list them, pods that show no sign of a gang are still placed."""
 
-from collections.abc import Collection
 from functools import partial
 
+from msgspec.structs import replace
+
 from pgsched.integrations.installation import YUNIKORN, Installation
-from pgsched.integrations.kubernetes.answers import path
+from pgsched.integrations.kubernetes import hints, members, owners, wire
+from pgsched.integrations.limits import UID_LENGTH, shortened
 from pgsched.integrations.owners.calls import APPS, BATCH
-from pgsched.integrations.owners.objects import DEFAULT_SCHEDULER, decode_owner
+from pgsched.integrations.owners.objects import DEFAULT_SCHEDULER, MIN_MEMBER, decode_owner
 from pgsched.integrations.registry import Integration
 from pgsched.model.api import Watched
-from pgsched.model.owners import JOB, Owner
+from pgsched.model.caching import bounded_cache
+from pgsched.model.owners import CRON_JOB, DEPLOYMENT, JOB, STATEFUL_SET, GangOwner, OwnerRef
+from pgsched.model.pods import Member
+
+_API_VERSIONS = {JOB: "batch/v1", DEPLOYMENT: "apps/v1", STATEFUL_SET: "apps/v1"}
+"""Other APIs have kinds of the same names."""
 
 
 class Owners(Integration):
+    precedence = 200
+
     def watched(self, installation: Installation) -> list[Watched]:
         """Not ReplicaSets, which are many: a pod's name for its ReplicaSet gives the Deployment's."""
         names = frozenset(installation.scheduler_names)
         # YuniKorn's admission controller changes the scheduler of pods, and not that of their templates.
         redirected = {DEFAULT_SCHEDULER} if YUNIKORN in names else set()
         return [
-            _collection(JOB, BATCH, names | redirected),
-            _collection("CronJob", BATCH, names),
-            _collection("Deployment", APPS, names),
-            _collection("StatefulSet", APPS, names),
+            owners.collection(kind, api, partial(decode_owner, kind, names | redirected if kind == JOB else names))
+            for kind, api in ((JOB, BATCH), (CRON_JOB, BATCH), (DEPLOYMENT, APPS), (STATEFUL_SET, APPS))
         ]
 
+    def owner_of(self, pod: wire.Pod, member: Member) -> tuple[str, Member] | None:
+        meta = pod.metadata
+        if (controller := meta.controller) is None:
+            return None
+        top = members.owners(controller, meta.labels)[-1]
+        if _API_VERSIONS.get(top.kind) != controller.api_version:
+            return None
+        uid = shortened(controller.uid, UID_LENGTH) if top.kind == controller.kind else ""
+        is_certain = hints.GANG in meta.annotations or MIN_MEMBER in meta.annotations
+        return top.id, replace(member, owner=_gang_owner(top, uid, is_certain))
 
-def _collection(kind: str, api: str, scheduler_names: Collection[str]) -> Watched:
-    plural, mark = f"{kind.lower()}s", f"/{kind.lower()}:"
-    decode = partial(decode_owner, kind, scheduler_names)
-    return Watched(plural, path(plural, api=api), Owner, decode, lambda key: mark in key, optional=True, may_deny=True)
+
+@bounded_cache
+def _gang_owner(ref: OwnerRef, uid: str, is_certain: bool) -> GangOwner:
+    return GangOwner(ref, uid, is_certain)
 
 
 INTEGRATION = Owners

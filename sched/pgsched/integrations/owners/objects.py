@@ -1,16 +1,17 @@
-"""Reads owners. Of a pod template, only the scheduler's name is decoded."""
+"""Reads owners. Of a pod template, only the scheduler's name and the annotations that ask for a gang are used."""
 
 from collections.abc import Collection
 
 import msgspec
 
-from pgsched.integrations.kubernetes import hints, wire
-from pgsched.integrations.kubernetes.members import owner_ref
+from pgsched.integrations.kubernetes import hints, owners, wire
 from pgsched.integrations.limits import NAME_LENGTH
 from pgsched.model.api import Decoded
-from pgsched.model.owners import JOB, Outcome, Owner, OwnerRef
+from pgsched.model.owners import CRON_JOB, DEPLOYMENT, JOB, Gang, Outcome
+from pgsched.model.workload import PodSet
 
 DEFAULT_SCHEDULER = "default-scheduler"
+MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
 
 # A Job gets FailureTarget or SuccessCriteriaMet before its last pods are stopped, and neither can be taken back.
 _VERDICTS: dict[str, Outcome] = {
@@ -22,6 +23,10 @@ _VERDICTS: dict[str, Outcome] = {
 _TROUBLES = ("Failed", "FailureTarget", "ReplicaFailure")
 
 
+class _Strategy(wire.Wire):
+    type: str = "RollingUpdate"
+
+
 class _Spec(wire.Wire):
     """That of an owner, or of a template in it."""
 
@@ -31,6 +36,10 @@ class _Spec(wire.Wire):
     suspend: bool = False
     replicas: int = 1
     schedule: str = ""
+    parallelism: int = 1
+    completions: int | None = None
+    pod_management_policy: str = "OrderedReady"
+    strategy: _Strategy = msgspec.field(default_factory=_Strategy)
 
     @property
     def scheduler(self) -> str:
@@ -38,12 +47,21 @@ class _Spec(wire.Wire):
         return inner.spec.scheduler if inner else self.scheduler_name
 
 
+class _TemplateMeta(wire.Wire):
+    annotations: dict[str, str] = {}
+
+
 class _Template(wire.Wire):
+    metadata: _TemplateMeta = msgspec.field(default_factory=_TemplateMeta)
     spec: _Spec = msgspec.field(default_factory=_Spec)
 
 
 class _Status(wire.Wire):
     conditions: tuple[wire.Condition, ...] = ()
+    succeeded: int = 0
+    failed_indexes: str = ""
+    replicas: int = 0
+    updated_replicas: int = 0
 
 
 class _Owner(wire.Object):
@@ -52,28 +70,53 @@ class _Owner(wire.Object):
 
 
 def decode_owner(kind: str, scheduler_names: Collection[str], raw: bytes) -> Decoded:
-    """Without names, as under --shadow, every scheduler's is kept."""
+    """Another scheduler's is kept if it is a gang, since its pods may be redirected. Without names, all are kept."""
     found = wire.decode(raw, _Owner)
     meta, spec = found.metadata, found.spec
-    key = f"{meta.namespace}/{OwnerRef(kind, meta.name).id}"
-    if scheduler_names and spec.scheduler not in scheduler_names:
-        return key, None
     conditions = [each for each in found.status.conditions if each.status == "True"]
-    outcome = next((_VERDICTS[each.type] for each in conditions if kind == JOB and each.type in _VERDICTS), None)
-    if meta.deletion_timestamp and not outcome:
-        return key, None
-    return key, Owner(
-        key,
-        meta.uid,
-        meta.namespace,
+    is_part = kind == JOB and meta.controller is not None and meta.controller.kind != CRON_JOB
+    record = owners.owner(
         kind,
-        meta.name,
-        meta.created_at,
-        controller=owner_ref(meta.controller.kind, meta.controller.name) if meta.controller else None,
+        meta,
         suspended=spec.suspend or not spec.replicas,
         schedule=spec.schedule[:NAME_LENGTH],
-        outcome=outcome,
+        outcome=next((_VERDICTS[each.type] for each in conditions if kind == JOB and each.type in _VERDICTS), None),
         # The message is left out: a refusal can quote the template.
         reason=next((each.reason[:NAME_LENGTH] for each in conditions if each.type in _TROUBLES), ""),
-        queue=meta.labels.get(hints.QUEUE, ""),
+        gang=_gang(kind, found),
+        parallelism=_parallelism(found) if is_part else None,
     )
+    is_ours = not scheduler_names or spec.scheduler in scheduler_names
+    return record.key, record if (is_ours or record.gang) and not owners.is_leaving(meta, record) else None
+
+
+def _gang(kind: str, found: _Owner) -> Gang | None:
+    spec, status = found.spec, found.status
+    if spec.template is None:
+        return None
+    places = found.metadata.annotations, spec.template.metadata.annotations
+    key = next((key for key in (hints.GANG, MIN_MEMBER) if any(key in each for each in places)), None)
+    if key is None or hints.opts_out(spec.template.metadata.annotations):
+        return None
+    if kind == JOB:
+        # A work queue makes no more pods after its first success.
+        size, stepwise = _parallelism(found), spec.completions is None and status.succeeded > 0
+    elif kind == DEPLOYMENT:
+        size, stepwise = spec.replicas, spec.strategy.type != "Recreate" and status.replicas > status.updated_replicas
+    else:
+        size, stepwise = spec.replicas, spec.pod_management_policy != "Parallel"
+    return owners.sized(Gang(PodSet(size=size), stepwise=stepwise), *places, key=key)
+
+
+def _parallelism(job: _Owner) -> int:
+    """How many pods it is to have at once, which is fewer when its completions run out."""
+    spec, status = job.spec, job.status
+    if spec.completions is None:
+        return max(spec.parallelism - status.succeeded, 0)
+    return max(min(spec.parallelism, spec.completions - status.succeeded - _count(status.failed_indexes)), 0)
+
+
+def _count(indexes: str) -> int:
+    """Of a list such as `1,3-5`."""
+    spans = (each.partition("-") for each in indexes.split(",") if each)
+    return sum(int(last or first) - int(first) + 1 for first, _, last in spans)

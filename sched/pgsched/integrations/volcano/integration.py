@@ -46,6 +46,9 @@ class Volcano(Dialect):
     def member(self, pod: wire.Pod, base: Member) -> tuple[str, Member]:
         return pods.member(pod, base)
 
+    def is_generated(self, group: str, meta: wire.ObjectMeta) -> bool:
+        return meta.controller is not None and group == f"podgroup-{meta.controller.uid}"
+
     def annotated(self, meta: wire.ObjectMeta, member: Member) -> Member:
         return pods.with_strategies(meta, pods.protected(meta, member))
 

@@ -1,0 +1,85 @@
+"""Holds a pod back until it is known whether its owner declares a gang.
+
+Pods and owners come by different watches, so an owner that the model lacks may only be late. Or it has gone, is being
+deleted, is another scheduler's, or is of a kind that is not served. The API server is asked which.
+"""
+
+from pgsched.engine.framework.session import Session
+from pgsched.model.cluster import Model
+from pgsched.model.effects import FindOwner
+from pgsched.model.owners import GangOwner, Owner, OwnerAbsent, OwnersDenied
+from pgsched.model.records import Ref
+from pgsched.model.tasks import Task
+from pgsched.model.waits import Code, Wait
+
+ASK_AGAIN_S = 10
+_SWEEP_S = 600
+
+
+def known(model: Model, namespace: str, wanted: GangOwner) -> Owner | None:
+    owner = model.all(Owner).get(wanted.key(namespace))
+    return owner if owner and wanted.uid in ("", owner.uid) else None
+
+
+def owner_wait(session: Session, task: Task, wanted: GangOwner) -> Wait | None:
+    namespace = task.pod.namespace
+    owner = known(session.model, namespace, wanted)
+    if wait := _refusal(task, owner) if owner else _unknown(session, task, wanted):
+        session.retry_on((Owner, wanted.key(namespace)), (OwnersDenied, wanted.ref.kind))
+    return wait
+
+
+def _refusal(task: Task, owner: Owner) -> Wait | None:
+    if owner.gang is None:
+        return None
+    name, follows = f"{owner.kind} {owner.name}", task.app.row.gang_owner
+    if owner.gang.pods.invalid:
+        return Wait(Code.INVALID, name, owner.gang.pods.invalid)
+    if not (follows and follows.ref == owner.ref):
+        why = f"it is a gang, but other pods may share the app {task.app.row.id}: annotate its pod template instead"
+        return Wait(Code.INVALID, name, why)
+    # The row may be older than these pods, and so may its size.
+    return Wait(Code.OWNER_SUSPENDED, name) if owner.suspended else None
+
+
+def _unknown(session: Session, task: Task, wanted: GangOwner) -> Wait | None:
+    model, pod, (kind, name) = session.model, task.pod, (wanted.ref.kind, wanted.ref.name)
+    if denied := model.all(OwnersDenied).get(kind):
+        return Wait(Code.OWNER_DENIED, f"{kind} {name}", denied.resource) if wanted.is_certain else None
+    # An owner that is made again under the same name has other pods, with another controller.
+    key = f"{pod.namespace}/{pod.controller or pod.key}"
+    if key in model.all(OwnerAbsent):
+        return None
+    session.retry_on((OwnerAbsent, key))
+    effect = FindOwner(Ref(kind, pod.namespace, name, wanted.uid), OwnerAbsent(key, pod.app))
+    session.retry_at(session.component(Lookups).want(effect))
+    return Wait(Code.OWNER_UNSEEN, f"{kind} {name}")
+
+
+class Lookups:
+    """They are sent as the cycle ends, since the try that needs one is rolled back."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._wanted: list[FindOwner] = []
+        self._again_at: dict[str, float] = {}
+        """By the effect's key, earliest first."""
+
+    def want(self, effect: FindOwner) -> float:
+        """Returns when it may be sent again."""
+        now, times = self._session.now, self._again_at
+        if times.get(effect.key, now) <= now:
+            times.pop(effect.key, None)
+            times[effect.key] = now + ASK_AGAIN_S
+            self._wanted.append(effect)
+        return times[effect.key]
+
+    def close(self) -> None:
+        session, times = self._session, self._again_at
+        while self._wanted:
+            session.emit(self._wanted.pop())
+        while times and times[first := next(iter(times))] <= session.now:
+            del times[first]
+        if (answers := session.model.all(OwnerAbsent)) and session.every("absent owners", _SWEEP_S):
+            for row in [each for each in answers.values() if each.app not in session.model.apps]:
+                session.drop(OwnerAbsent, row.key)

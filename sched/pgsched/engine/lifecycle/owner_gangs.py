@@ -1,0 +1,98 @@
+"""Keeps in an app's row the gang that its owner declares, cut down to the pods that can exist together now."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from pgsched.engine.framework.session import Session
+from pgsched.engine.framework.transitions import update_app
+from pgsched.engine.lifecycle.controls import staying
+from pgsched.model.apps import App
+from pgsched.model.owners import JOB, Gang, GangOwner, Owner, OwnerRef
+from pgsched.model.pods import Pod
+from pgsched.model.tasks import Task
+from pgsched.model.workload import PodSet
+
+OUTLASTS_S = 30
+"""A gang outlasts its owner by this long, so that its last pods do not start while they are being deleted."""
+
+
+def declarer(task: Task) -> GangOwner | None:
+    """The owner that may declare the gang of this task's whole app."""
+    owner = task.member.owner
+    return owner if owner and not owner.shares_app else None
+
+
+def follow(session: Session, app: App, changed: Sequence[Task]) -> None:
+    """For an app with a row, and those of its live tasks that have changed."""
+    row = app.row
+    named = (declarer(task) for task in reversed(changed) if task.pod.gone_by is None)
+    if (wanted := next(filter(None, named), row.gang_owner)) is None:
+        return
+    key = wanted.key(row.namespace)
+    session.revisit_on((Owner, key), app)
+    gang, gone_at = None, None
+    if owner := session.model.all(Owner).get(key):
+        if owner.gang and not owner.gang.pods.invalid:
+            gang = _present(session, app, owner, owner.gang)
+    elif row.owner_gang and session.now < (since := row.owner_gone_at or session.now) + OUTLASTS_S:
+        gang, gone_at = row.owner_gang, since
+        session.wake_at(since + OUTLASTS_S, app)
+    if (wanted, gang, gone_at) != (row.gang_owner, row.owner_gang, row.owner_gone_at):
+        update_app(session, app, gang_owner=wanted, owner_gang=gang, owner_gone_at=gone_at)
+
+
+def _present(session: Session, app: App, owner: Owner, gang: Gang) -> PodSet:
+    tree = gang.pods
+    if gang.stages or owner.completes:
+        # As they were decoded: their roles are then names in the owner's tree.
+        rows = session.model.all(Pod)
+        pods = [rows[uid] for uid, task in app.tasks.items() if task.exists and task.pod.gone_by is None]
+        live = [pod for pod in pods if not pod.ended]
+        if owner.completes:
+            done = Counter(_role(pod) for pod in pods if pod.phase == "Succeeded")
+            tree = _remaining(tree, done, _job_sizes(session, app, gang, live))
+        if gang.stages:
+            tree = _begun(tree, gang.stages, {_role(pod) for pod in live})
+    most = min(gang.minimum or tree.minimum, sum(1 for _ in staying(app)) if gang.stepwise else tree.minimum)
+    return tree if most >= tree.minimum else replace(_unsized(tree), size=most)
+
+
+def _role(pod: Pod) -> str:
+    return pod.member.role if pod.member else ""
+
+
+def _roles(pod_set: PodSet) -> list[str]:
+    return [pod_set.name, *(each.name for each in pod_set.descendants())]
+
+
+def _job_sizes(session: Session, app: App, gang: Gang, live: Sequence[Pod]) -> dict[str, int]:
+    """By pod set. Empty while a pod's Job is unseen: the others may be those of the run before a restart."""
+    owners, found = session.model.all(Owner), {}
+    for name, job in gang.jobs.items():
+        key = f"{app.row.namespace}/{OwnerRef(JOB, job).id}"
+        session.revisit_on((Owner, key), app)
+        if key in owners:
+            found[name] = owners[key]
+    uids = {job.uid for job in found.values()}
+    if any(_role(pod) in gang.jobs and pod.controller not in uids for pod in live):
+        return {}
+    return {name: 0 if job.outcome else job.parallelism for name, job in found.items() if job.parallelism is not None}
+
+
+def _remaining(pod_set: PodSet, done: Counter[str], job_sizes: Mapping[str, int]) -> PodSet:
+    size = job_sizes.get(pod_set.name, max(pod_set.size - sum(done[role] for role in _roles(pod_set)), 0))
+    return replace(pod_set, size=size, children=tuple(_remaining(each, done, job_sizes) for each in pod_set.children))
+
+
+def _begun(tree: PodSet, stages: Mapping[str, int], roles: Collection[str]) -> PodSet:
+    """Without the stages that have no pod: they are over, or yet to be made."""
+    begun = {stages.get(each.name, 0) for each in tree.children if any(role in roles for role in _roles(each))}
+    return replace(tree, size=0, children=tuple(each for each in tree.children if stages.get(each.name, 0) in begun))
+
+
+def _unsized(pod_set: PodSet) -> PodSet:
+    return replace(pod_set, size=0, children=tuple(map(_unsized, pod_set.children)))
