@@ -50,6 +50,10 @@ class Integration:
     def owner_of(self, pod: wire.Pod, member: Member) -> tuple[str, Member] | None:
         """The same, with `Member.owner`, for a pod that bears no mark of a gang. `kubernetes/owners.py` says more."""
 
+    def narrowed(self, pod: wire.Pod) -> wire.Pod:
+        """For a pod of ours with gates or a node selector: without the requests that this API meets by those."""
+        return pod
+
     def annotated(self, meta: wire.ObjectMeta, member: Member) -> Member:
         """With what a pod of ours says in this API's words, whatever its dialect."""
         return member

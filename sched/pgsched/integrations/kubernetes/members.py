@@ -38,6 +38,9 @@ def dialect_of(pod: wire.Pod) -> Dialect | None:
 
 def membership(pod: wire.Pod, placement: Placement) -> tuple[str, Member]:
     """The id of the pod's app, and its part in it."""
+    if pod.metadata.annotations and (pod.spec.scheduling_gates or pod.spec.node_selector):
+        for each in installed():
+            pod = each.narrowed(pod)
     meta, spec, dialect = pod.metadata, pod.spec, dialect_of(pod)
     member = _from_spec(
         dialect.name if dialect else PLAIN,

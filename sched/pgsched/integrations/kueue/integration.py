@@ -1,10 +1,20 @@
 """Kueue admits and never binds. pgsched reads what it leaves on pods, and writes none of its objects."""
 
+from pgsched.integrations.kubernetes import wire
+from pgsched.integrations.kueue import pod_groups
+from pgsched.integrations.kueue.assignments import without_assigned_requests
 from pgsched.integrations.registry import Integration
+from pgsched.model.pods import Member
 
 
 class Kueue(Integration):
-    pass
+    marks = (pod_groups.NAME,)
+
+    def gang_of(self, pod: wire.Pod, member: Member) -> tuple[str, Member] | None:
+        return pod_groups.member_of(pod.metadata, member)
+
+    def narrowed(self, pod: wire.Pod) -> wire.Pod:
+        return without_assigned_requests(pod)
 
 
 INTEGRATION = Kueue

@@ -1,0 +1,1 @@
+"""A module here is a plugin if it defines `PLUGIN`."""
