@@ -14,6 +14,9 @@ _LETTER_WIDTH, _WIDEST_COLUMN = 5.5, 40
 _MOST_TICKS = 6
 _TIME_TICKS_S = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 10800, 21600, 43200, 86400, 172800, 604800)
 _SHEET_WIDTH, _LINE, _BARS_FROM, _LONGEST_BAR = 640, 20, 130, 450
+_NESTED_WIDTH, _PAD, _HEADING = 720, 6, 18
+_LARGE_SQUARE, _SMALL_SQUARE, _MOST_LARGE = 30, 11, 128
+_LABEL_LETTERS, _LABEL_LETTER_WIDTH = 32, 6.5
 
 Ticks = list[tuple[float, str]]
 """Each one's part of the axis, and its label."""
@@ -40,6 +43,32 @@ class Band(NamedTuple):
     name: str
     colour: int
     values: Sequence[float]
+
+
+class Square(NamedTuple):
+    style: str
+    """The class that colours it."""
+    text: str
+    tip: str
+
+
+class Box(NamedTuple):
+    """It holds either boxes or squares."""
+
+    label: str
+    tip: str
+    boxes: "Sequence[Box]" = ()
+    squares: Sequence[Square] = ()
+
+    @property
+    def size(self) -> int:
+        return len(self.squares) + sum(each.size for each in self.boxes)
+
+
+class _Drawn(NamedTuple):
+    width: float
+    height: float
+    marks: list[Markup]
 
 
 def axis(most: float, label: Callable[[float], str], step: float = 0) -> Axis:
@@ -143,6 +172,48 @@ def bars(title: str, groups: Mapping[str, Mapping[str, float]], colours: Mapping
     return _tag(
         "svg", sheet, *marks, xmlns="http://www.w3.org/2000/svg", **size, font_family="sans-serif", font_size=13
     )
+
+
+def nested(title: str, boxes: Sequence[Box]) -> Markup:
+    """Boxes flow like words. Squares show their texts while they are few enough to be large."""
+    side = _LARGE_SQUARE if sum(each.size for each in boxes) <= _MOST_LARGE else _SMALL_SQUARE
+    _, height, marks = _flowed(boxes, _NESTED_WIDTH, side)
+    return _tag("svg", *marks, viewBox=f"-1 -1 {_NESTED_WIDTH + 2} {height + 2:g}", role="img", aria_label=title)
+
+
+def _flowed(boxes: Sequence[Box], room: float, side: int) -> _Drawn:
+    x = y = right = bottom = 0.0
+    marks = []
+    for box in boxes:
+        width, height, its = _boxed(box, room, side)
+        if x and x + width > room:
+            x, y = 0, bottom + _PAD
+        marks.append(_tag("g", *its, transform=f"translate({x:g} {y:g})"))
+        x, right, bottom = x + width + _PAD, max(right, x + width), max(bottom, y + height)
+    return _Drawn(right, bottom, marks)
+
+
+def _boxed(box: Box, room: float, side: int) -> _Drawn:
+    inner = room - 2 * _PAD
+    width, height, marks = _flowed(box.boxes, inner, side) if box.boxes else _grid(box.squares, inner, side)
+    label = box.label if len(box.label) <= _LABEL_LETTERS else f"…{box.label[1 - _LABEL_LETTERS :]}"
+    width, height = max(width, len(label) * _LABEL_LETTER_WIDTH) + 2 * _PAD, height + _HEADING + _PAD
+    frame = _tag("rect", _tag("title", box.tip), class_="box", width=width, height=height, rx=4)
+    content = _tag("g", *marks, transform=f"translate({_PAD} {_HEADING})")
+    return _Drawn(width, height, [frame, _tag("text", label, x=_PAD, y=_HEADING - 5), content])
+
+
+def _grid(squares: Sequence[Square], room: float, side: int) -> _Drawn:
+    """Rows of eight, or as many more as keep it from growing tall."""
+    across = max(min(len(squares), max(8, ceil(len(squares) / 4)), int(room // side)), 1)
+    marks = []
+    for at, square in enumerate(squares):
+        x, y = at % across * side, at // across * side
+        box = {"x": x, "y": y, "width": side - 2, "height": side - 2, "rx": 2}
+        marks.append(_tag("rect", _tag("title", square.tip), class_=square.style, **box))
+        if square.text and side == _LARGE_SQUARE:
+            marks.append(_tag("text", square.text, class_="within", x=x + side // 2 - 1, y=y + side // 2 + 3))
+    return _Drawn(across * side - 2, ceil(len(squares) / across) * side - 2, marks)
 
 
 def _round_step(most: float) -> float:

@@ -296,10 +296,10 @@ MEMBERS = {
         "run_time_s",
         5400,
     ),
-    "required topology outranks preferred": (
-        {"annotations": {TOPOLOGY.format("required"): "rack", TOPOLOGY.format("preferred"): "zone"}},
+    "a required topology bounds a preferred one": (
+        {"annotations": {TOPOLOGY.format("required"): "zone", TOPOLOGY.format("preferred"): "rack"}},
         "topology",
-        Topology("rack", True),
+        Topology("rack", False, within="zone"),
     ),
     "Volcano's protection holds for a plain pod": (
         {"annotations": {"volcano.sh/preemptable": "false"}},

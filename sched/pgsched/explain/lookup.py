@@ -3,13 +3,14 @@
 import difflib
 from collections.abc import Iterable
 from datetime import datetime
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pgsched.explain import app as app_story
 from pgsched.explain import owner as owner_story
 from pgsched.explain import pod as pod_story
 from pgsched.explain.advice.adviser import Adviser
 from pgsched.explain.explanation import Explanation, Kind
+from pgsched.explain.network import stored as network
 from pgsched.explain.words import between, listed, moment
 from pgsched.model.owners import Owner
 from pgsched.store.connection import Connection
@@ -17,6 +18,9 @@ from pgsched.store.reads import apps, leaders, names, owners, pods
 from pgsched.store.reads.apps import App
 from pgsched.store.reads.pods import PodRun
 from pgsched.store.reads.viewing import viewer_of
+
+if TYPE_CHECKING:
+    from pgsched.explain.network.layout import Layout
 
 _NAMESAKES_SHOWN = 5
 
@@ -63,12 +67,24 @@ def find(connection: Connection, namespace: str, name: str, kind: Kind | None = 
     raise _unknown(connection, namespace, name, kind)
 
 
-def explain(connection: Connection, found: Found, now: datetime, adviser: Adviser) -> Explanation:
+def on_network(connection: Connection, run: PodRun | App | Owner) -> "Layout | None":
+    """That of a live app, or of a live pod's."""
+    if isinstance(run, Owner) or run.ended_at:
+        return None
+    return network.layout(connection, f"{run.namespace}/{run.app}")
+
+
+def explain(
+    connection: Connection, found: Found, now: datetime, adviser: Adviser, layout: "Layout | None" = None
+) -> Explanation:
+    """A caller that has the `layout` already passes it on."""
     run = found.run
     if isinstance(run, Owner):
         told = owner_story.tell(run)
     else:
         told = pod_story.tell(connection, run, now) if isinstance(run, PodRun) else app_story.tell(connection, run, now)
+        if layout := layout or on_network(connection, run):
+            told.add("Its app on the network" if isinstance(run, PodRun) else "On the network", *layout.lines())
         if told.status == "waiting" or (isinstance(run, App) and run.waiting and not run.failure):
             adviser.advise(connection, told, now.timestamp())
     if (isinstance(run, Owner) or run.ended_at is None) and (notice := _staleness(connection, now)):

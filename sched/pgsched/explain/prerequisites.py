@@ -14,6 +14,7 @@ _FOR_CAUSES = {
 _ROUTINE = "Nothing: this step ends by itself."
 _FOR_CODES = {
     Code.GANG_INCOMPLETE: "Its missing pods must be created.",
+    Code.TIER_MISSING: "Ask for another tier or the mode soft. Or put right the HyperNodes, or the right to list them.",
     Code.QUEUE_REFUSED: "Name a leaf queue that admits its user, or change the placement rules or ACLs.",
     Code.APP_ENDING: _ROUTINE,
     Code.OWNER_DENIED: "An administrator can give pgsched the rights to list and watch that kind.",

@@ -32,6 +32,7 @@ _LABELS = {
     Code.GANG_NO_ROOM: "room for the whole gang",
     Code.GANG_INCOMPLETE: "the rest of the gang's pods",
     Code.TOPOLOGY: "room in one topology domain",
+    Code.TIER_MISSING: "usable HyperNodes",
     Code.CLUSTER_FULL: "room in the cluster",
     Code.GUARANTEED_ELSEWHERE: "room that is not guaranteed to others",
     Code.QUEUE_MAXIMUM: "room under a queue's maximum",

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from pgsched.model.budgets import written_use
+from pgsched.model.levels import tier_of
 from pgsched.model.resources import PODS, written
 from pgsched.model.viewers import of_namespace
 from pgsched.model.waits import (
@@ -166,7 +167,8 @@ def _gang_incomplete(wait: Wait) -> str:
 
 def _topology(wait: Wait) -> str:
     best = f"the best has room for {wait.have} of {wait.need} pods" if wait.need else ""
-    return _joined(f"No single value of the node label {wait.subject} has room for the gang", best)
+    domain = "value of the node label" if tier_of(wait.subject) is None else "HyperNode up to"
+    return _joined(f"No single {domain} {wait.subject} has room for the gang", best)
 
 
 def _budget(wait: Wait) -> str:
@@ -183,6 +185,7 @@ SENTENCES: dict[Code, Callable[[Wait], str]] = {
     Code.GANG_NO_ROOM: _gang_no_room,
     Code.GANG_INCOMPLETE: _gang_incomplete,
     Code.TOPOLOGY: _topology,
+    Code.TIER_MISSING: lambda w: _joined(f"The gang cannot be kept within the network's {w.subject}", w.detail),
     Code.CLUSTER_FULL: lambda w: _joined("The cluster has too little room to admit the app", _short(w)),
     Code.GUARANTEED_ELSEWHERE: lambda w: _joined(
         f"Queue {w.subject} may not use what is guaranteed to other queues", _short(w)

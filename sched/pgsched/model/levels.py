@@ -3,6 +3,7 @@
 from pgsched.model.constraints import Selector
 from pgsched.model.records import Record
 
+MOST_LEVELS = 16
 _TIER, _TIER_NAMED = "tier ", "tier named "
 """No label's key has a space."""
 

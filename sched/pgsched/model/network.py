@@ -29,7 +29,7 @@ class Network(Index):
         model.nodes.unlabelled = self._by_tier
 
     def record_changed(self, old: Any, new: Any) -> None:
-        if isinstance(old or new, HyperNode):
+        if isinstance(old or new, HyperNode) and old != new:
             self._tiers = None
         elif (labels := self._listed_labels()) != self._labels:
             self._labels = labels

@@ -8,14 +8,14 @@ from functools import cached_property
 from math import inf
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from pgsched.model.constraints import Labels, Selector, matches
-from pgsched.model.levels import HyperNode, tier_level, tier_of
+from pgsched.model.levels import MOST_LEVELS, HyperNode, tier_level, tier_of
 from pgsched.model.patterns import PatternError, Patterns
 
 if TYPE_CHECKING:
     from pgsched.model.nodes import Node
-
-_MOST_TIERS = 16
 
 
 class Tiers:
@@ -40,7 +40,7 @@ class Tiers:
     def lacking(self, tier: int | str) -> str:
         """Why a gang cannot be kept within this tier. One above them all holds every node."""
         if not self._all:
-            return "the cluster has no HyperNodes"
+            return "pgsched sees no HyperNodes"
         number = self._named.get(tier) if isinstance(tier, str) else tier
         if number is None:
             return "no HyperNode has that tierName"
@@ -71,6 +71,14 @@ class Tiers:
             above = [tops[each.key] for each in holders if each.key in tops]
             found.append(min(above)[1] if above else None)
         return found
+
+    def with_copies(self, originals: Mapping[str, Node]) -> list[HyperNode]:
+        """Those that must change for new nodes, by name, to be where their originals are."""
+        added: dict[str, list[str]] = defaultdict(list)
+        for name, original in originals.items():
+            for holder in self._holding(original):
+                added[holder.key].append(name)
+        return [replace(self._all[key], nodes=(*self._all[key].nodes, *names)) for key, names in added.items()]
 
     def _top(self, start: HyperNode, tier: int) -> tuple[int, str]:
         """As a sort key: a node that two HyperNodes claim goes to the higher, and then by name."""
@@ -106,8 +114,8 @@ class Tiers:
 
     def _faults(self) -> Iterator[tuple[float, str]]:
         """Each with the lowest tier that it spoils. It links the tree on the way."""
-        for tier in self._numbers[_MOST_TIERS : _MOST_TIERS + 1]:
-            yield tier, f"HyperNodes have {len(self._numbers)} tiers, and the limit is {_MOST_TIERS}"
+        for tier in self._numbers[MOST_LEVELS : MOST_LEVELS + 1]:
+            yield tier, f"HyperNodes have {len(self._numbers)} tiers, and the limit is {MOST_LEVELS}"
         for each in sorted(self._all.values(), key=lambda each: each.tier):
             if each.invalid:
                 yield each.tier, f"HyperNode {each.key}: {each.invalid}"

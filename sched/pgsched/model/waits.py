@@ -16,7 +16,8 @@ class Code(StrEnum):
     NO_NODE = "no_node"
     GANG_NO_ROOM = "gang_no_room"  # the member that found no node
     GANG_INCOMPLETE = "gang_incomplete"  # the role that lacks pods, if one does
-    TOPOLOGY = "topology"  # the node label of which no value holds the gang
+    TOPOLOGY = "topology"  # the level of which no domain holds the gang
+    TIER_MISSING = "tier_missing"  # the tier that it requires; `detail` says why that cannot be had
     CLUSTER_FULL = "cluster_full"  # admission against the cluster's size
     GUARANTEED_ELSEWHERE = "guaranteed_elsewhere"  # the queue that may not use others' guarantees
     QUEUE_MAXIMUM = "queue_maximum"  # the queue

@@ -16,10 +16,13 @@ from pgsched.integrations.yunikorn import config as yunikorn
 from pgsched.model.config import Config, PluginConfig
 from pgsched.model.devices import DeviceClass
 from pgsched.model.groups import QueueObject
+from pgsched.model.levels import HyperNode
 from pgsched.model.nodes import Node
 from pgsched.model.objects import ConfigMap, Namespace
 from pgsched.model.pods import Pod
+from pgsched.model.records import Record
 from pgsched.model.resources import PODS, is_extended
+from pgsched.model.tiers import Tiers
 from pgsched.simulator import BadInput, cells, slices
 from pgsched.simulator.table import RESOURCES
 from pgsched.simulator.workload import MOST_NODES, NodeEvent, Workload, without_claims
@@ -117,7 +120,8 @@ def with_nodes(workload: Workload, size: int) -> Workload:
         if event.name not in gone
         for name in (event.name, *names[event.name])
     ]
-    kept = [each for each in slices.vacated(workload, gone) if not (isinstance(each, Pod) and each.node in gone)]
+    left = [each for each in slices.vacated(workload, gone) if not (isinstance(each, Pod) and each.node in gone)]
+    kept = _with_copies_in_hyper_nodes(left, {name: chosen[original] for name, original in originals.items()})
     return dataclasses.replace(
         workload,
         nodes=list(chosen.values()),
@@ -125,6 +129,12 @@ def with_nodes(workload: Workload, size: int) -> Workload:
         setting=[*kept, *slices.copies(workload.setting, originals)],
         submissions=submissions,
     )
+
+
+def _with_copies_in_hyper_nodes(setting: list[Record], originals: dict[str, Node]) -> list[Record]:
+    tiers = Tiers({each.key: each for each in setting if isinstance(each, HyperNode)})
+    grown = {each.key: each for each in tiers.with_copies(originals)}
+    return [grown.get(each.key, each) if isinstance(each, HyperNode) else each for each in setting]
 
 
 def _renamed(node: Node, name: str) -> Node:

@@ -19,7 +19,7 @@ from pgsched.model.owners import Owner
 from pgsched.model.resources import PODS, is_extended
 from pgsched.store.reads import app_waits, apps, cluster, events, leaders, peaks, usage
 from pgsched.store.reads.apps import App
-from pgsched.web import search, trends
+from pgsched.web import network, search, trends
 from pgsched.web.gate import Reader
 from pgsched.web.render import page
 from pgsched.web.visit import Visit, endpoint
@@ -208,11 +208,14 @@ def _why(adviser: Adviser, visit: Visit, kind: Kind | None = None) -> Response:
         paged = _paged(visit, lambda limit, offset: apps.pods(connection, run, since, offset + limit)[offset:])
     past = [] if isinstance(run, Owner) else events.latest(connection, timeline.scope_of(run, since), _TIMELINE_EVENTS)
     happenings = timeline.folded(past)
+    layout = lookup.on_network(connection, run)
     return _show(
         visit,
         "why",
         run=run,
-        told=lookup.explain(connection, found._replace(namesakes=[]), now, adviser),
+        told=lookup.explain(connection, found._replace(namesakes=[]), now, adviser, layout),
+        layout=layout,
+        network=layout and network.drawing(layout),
         namesakes=found.namesakes,
         paged=paged,
         happenings=happenings[-_TIMELINE_LINES:],

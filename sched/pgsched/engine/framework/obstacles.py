@@ -5,8 +5,10 @@ from pgsched.engine.framework.owners import owner_wait
 from pgsched.engine.framework.session import Session
 from pgsched.model.apps import App
 from pgsched.model.groups import GroupsUnknown
+from pgsched.model.network import Network
 from pgsched.model.tasks import Task
 from pgsched.model.waits import Code, Wait
+from pgsched.model.workload import Topology
 
 
 def app_obstacle(session: Session, app: App) -> Wait | None:
@@ -22,6 +24,9 @@ def app_obstacle(session: Session, app: App) -> Wait | None:
         return Wait(Code.INVALID, detail=group.invalid)
     if group and group.unsupported:
         return Wait(Code.UNSUPPORTED, group.unsupported)
+    for pod_set in (app.gang, *app.sets.by_name.values()):
+        if pod_set.topology and (wait := _missing_tier(session, pod_set.topology)):
+            return wait
     return session.hooks.job_valid(app)
 
 
@@ -41,6 +46,8 @@ def task_obstacle(session: Session, task: Task) -> Miss | None:
         return Miss(Wait(Code.INVALID, detail=member.invalid), personal=True)
     if member.unsupported:
         return Miss(Wait(Code.UNSUPPORTED, member.unsupported), personal=True)
+    if member.topology and (wait := _missing_tier(session, member.topology)):
+        return Miss(wait, personal=True)
     if task.app.group and not member.needs_group:
         return Miss(namesake_wait(task.app), personal=True)
     if member.owner and (wait := owner_wait(session, task, member.owner)):
@@ -50,6 +57,13 @@ def task_obstacle(session: Session, task: Task) -> Miss | None:
         return Miss(row.wait or Wait(Code.BIND_REFUSED), personal=True)
     wait = session.hooks.pre_predicate(task)
     return Miss(wait, personal=True) if wait else None
+
+
+def _missing_tier(session: Session, topology: Topology) -> Wait | None:
+    """Whatever else it comes to wait for, a change of the network may end that."""
+    session.retry_on(Network)
+    why = session.model.index(Network).lacking(topology)
+    return Wait(Code.TIER_MISSING, topology.within or topology.key, why) if why else None
 
 
 def namesake_wait(app: App) -> Wait:

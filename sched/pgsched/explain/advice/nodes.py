@@ -13,11 +13,12 @@ from pgsched.explain.advice.trial import Draft, Trials
 from pgsched.explain.words import amounts, count, listed
 from pgsched.model.constraints import HOSTNAME, NODE_NAME
 from pgsched.model.drains import Drain
+from pgsched.model.network import Network
 from pgsched.model.nodes import Node
 from pgsched.model.pods import DaemonSet, Pod
 from pgsched.model.resources import PODS, Resources, less, total_of
 from pgsched.model.shapes import FEW_SHAPES
-from pgsched.model.waits import DRAINED, Wait
+from pgsched.model.waits import DRAINED, Code, Wait
 
 _MOST_NODES = 2000
 _USUAL_POD_SLOTS = 110
@@ -27,20 +28,25 @@ _NAMED = 5
 def more_nodes(trials: Trials, wait: Wait, choice: int) -> Change | None:
     """Of the best kind for the pod that found none or, with a `choice` of 1, the next."""
     pod = next((each for each in trials.pods if each.name == wait.subject), None) or _largest(trials)
-    kinds = _kinds(trials, pod)
+    kinds = _kinds(trials, pod, wait.nearest if wait.code is Code.TOPOLOGY else "")
+    tiers = trials.model.index(Network).tiers
     if choice >= max(len(kinds), 1):
         return None
     if kinds:
         like, room = kinds[choice], _offered(trials, kinds[choice])
         slices = devices.slices_of(trials.model, like.key)
         what = f"like {like.key} ({amounts(_of_interest(room, pod))}), with its labels{' and devices' * bool(slices)}"
+        what += ", in its HyperNodes" * bool(tiers.with_copies({"": like}))
     else:
         like, what = _made_for(trials, pod), f"with {amounts(pod.requests) or 'room'} free"
         what += f", labelled {listed(f'{key}={value}' for key, value in like.labels.items())}" * bool(like.labels)
         room, slices = like.allocatable, []
 
     def add(draft: Draft, number: int) -> None:
-        for name in (f"{like.key}+{i}" for i in range(number)):
+        names = [f"{like.key}+{i}" for i in range(number)]
+        for holder in tiers.with_copies(dict.fromkeys(names, like)):
+            draft.put(holder)
+        for name in names:
             cards = tuple(replace(card, uuid=f"{card.uuid}@{name}") for card in like.cards)
             draft.put(replace(like, key=name, uid="", labels=like.labels | {HOSTNAME: name}, cards=cards))
             for each in devices.copies(slices, name):
@@ -112,11 +118,15 @@ def _largest(trials: Trials) -> Pod:
     )
 
 
-def _kinds(trials: Trials, pod: Pod) -> list[Node]:
-    """One node of each size that would take a pod. The commonest that are large enough for all its gang come first."""
+def _kinds(trials: Trials, pod: Pod, best: str) -> list[Node]:
+    """One node of each size that would take a pod. The commonest that are large enough for all its gang come first.
+
+    `best` stands for its size: it is in the domain that lacks least.
+    """
     samples, sizes = dict[object, Node](), Counter[object]()
     open_first = sorted(
-        (each for each in _nodes(trials) if each.ready and each.selected), key=lambda node: node.cordoned
+        (each for each in _nodes(trials) if each.ready and each.selected),
+        key=lambda node: (node.cordoned, node.key != best),
     )
     unfit = _never_serving(trials, pod)
     for node in (replace(_opened(each), cordoned=False) for each in open_first if each.key not in unfit):

@@ -9,11 +9,13 @@ from pgsched.explain.advice.trial import Draft, Trials
 from pgsched.model.constraints import Constraints
 from pgsched.model.drains import Drain
 from pgsched.model.groups import Group
+from pgsched.model.levels import tier_level, tier_of
 from pgsched.model.pods import Pod
 from pgsched.model.reservations import Reservation
 from pgsched.model.resources import PODS, is_bytes, written
 from pgsched.model.taints import Toleration
 from pgsched.model.waits import DRAINED, INSUFFICIENT, RESERVED, Cause, Wait
+from pgsched.model.workload import Topology
 
 _Edit = Callable[[Constraints], Constraints]
 
@@ -40,7 +42,9 @@ def loosen(trials: Trials, cause: Cause) -> Change | None:
     if cause.code == "taint":
         return _tolerate(trials, cause.subject)
     if cause.code == "topology":
-        return switch(f"prefer one {cause.subject} instead of requiring it", lambda draft: _prefer(trials, draft))
+        is_label = tier_of(cause.subject) is None
+        words = f"prefer one {cause.subject} instead of requiring it" if is_label else "make its networkTopology soft"
+        return switch(words, lambda draft: _prefer(trials, draft))
     if cause.code == RESERVED and (reservation := trials.model.all(Reservation).get(cause.subject)):
         return _declare_run_time(trials, reservation.start_by or 0)
     return _before_drain(trials, cause.subject) if cause.code == DRAINED else None
@@ -112,11 +116,18 @@ def _tolerate(trials: Trials, taint: str) -> Change | None:
 
 
 def _prefer(trials: Trials, draft: Draft) -> None:
-    if (group := trials.app.group) and group.topology:
-        draft.change(Group, group.key, topology=replace(group.topology, required=False))
+    if group := trials.app.group:
+        policies = tuple(replace(each, topology=_preferred(each.topology)) for each in group.subgroup_policies)
+        draft.change(Group, group.key, topology=_preferred(group.topology), subgroup_policies=policies)
     for pod in (draft.get(Pod, each.key) for each in trials.pods):
         if pod.member and (topology := pod.member.topology):
-            draft.change_member(pod.key, topology=replace(topology, required=False))
+            draft.change_member(pod.key, topology=_preferred(topology))
+
+
+def _preferred(topology: Topology | None) -> Topology | None:
+    if topology is None:
+        return None
+    return Topology(topology.key if tier_of(topology.within) is None else tier_level(0), False)
 
 
 def _before_drain(trials: Trials, key: str) -> Change | None:

@@ -14,6 +14,12 @@ GANG = "pgsched.io/gang"
 RUN_TIME = "pgsched.io/run-time"
 REQUIRED_TOPOLOGY = "kueue.x-k8s.io/podset-required-topology"
 PREFERRED_TOPOLOGY = "kueue.x-k8s.io/podset-preferred-topology"
+_NAMES_INDEX = "kueue.x-k8s.io/pod-group-pod-index-label"
+_INDEXES = (
+    "kueue.x-k8s.io/pod-group-pod-index",
+    "batch.kubernetes.io/job-completion-index",
+    "apps.kubernetes.io/pod-index",
+)
 
 
 class Hints(NamedTuple):
@@ -47,10 +53,24 @@ def hints(annotations: Mapping[str, str]) -> Hints:
     for name in (PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY):
         if key := annotations.get(name, "").strip():
             complaint = f"{name}: {key[:40]!r} is not the key of a label"
-            if is_label_key(key):
+            if is_label_key(key) and topology:
+                topology = Topology(topology.key, False, within=key)
+            elif is_label_key(key):
                 topology = Topology(key, required=name == REQUIRED_TOPOLOGY)
             elif name == REQUIRED_TOPOLOGY:
                 invalid = complaint
             else:
                 warnings.append(complaint)
     return Hints(run_time_s, topology, invalid, tuple(warnings))
+
+
+def rank(labels: Mapping[str, str], annotations: Mapping[str, str]) -> int | None:
+    """A pod's index: in the label that it names for Kueue, or else as Kueue, a Job or a StatefulSet writes it."""
+    for key in (annotations.get(_NAMES_INDEX, ""), *_INDEXES):
+        if key in labels:
+            return whole_number(labels[key])
+    return None
+
+
+def whole_number(text: str | None) -> int | None:
+    return int(text) if text and len(text) < 10 and text.isascii() and text.isdigit() else None

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from pgsched.integrations.installation import PLAIN
 from pgsched.integrations.kubernetes import constraints, unsupported, wire
 from pgsched.integrations.kubernetes.affinity import Placement
-from pgsched.integrations.kubernetes.hints import GANG, hints, opts_out
+from pgsched.integrations.kubernetes.hints import GANG, hints, opts_out, rank
 from pgsched.integrations.limits import KIND_LENGTH, NAME_LENGTH, shortened
 from pgsched.integrations.registry import Dialect, dialects, installed
 from pgsched.model.caching import bounded_cache
@@ -54,6 +54,8 @@ def membership(pod: wire.Pod, placement: Placement) -> tuple[str, Member]:
     )
     if meta.annotations:
         member = _annotated(pod, member)
+    if meta.labels and (index := rank(meta.labels, meta.annotations)) is not None:
+        member = replace(member, rank=index)
     app, member = dialect.member(pod, member) if dialect else ("", member)
     for each in installed():
         member = each.annotated(meta, member)

@@ -9,6 +9,7 @@ from pgsched.integrations.installation import VOLCANO
 from pgsched.integrations.kubernetes import wire
 from pgsched.integrations.kubernetes.hints import hints
 from pgsched.integrations.kubernetes.quantity import duration_s, resources, truth
+from pgsched.integrations.volcano import network
 from pgsched.integrations.volcano.pods import PREEMPTABLE, setting
 from pgsched.integrations.volcano.status import SCHEDULED, UNSCHEDULABLE, GroupPhase, GroupStatus, with_group_status
 from pgsched.model.api import Decoded
@@ -18,17 +19,13 @@ from pgsched.model.resources import Resources
 MAX_WAIT = "sla-waiting-time"
 
 
-class _NetworkTopology(wire.Wire):
-    mode: str = "hard"
-
-
 class _Spec(wire.Wire):
     min_member: int = 0
     min_task_member: dict[str, int] | None = None
     min_resources: wire.Quantities | None = None
     queue: str = ""
     priority_class_name: str = ""
-    network_topology: _NetworkTopology | None = None
+    network_topology: network.NetworkTopology | None = None
     sub_group_policy: tuple[wire.Named, ...] | None = None
 
 
@@ -59,6 +56,10 @@ def decode_group(raw: bytes) -> Decoded:
         min_resources, invalid = _requests(spec.min_resources or {}), hinted.invalid
     except ValueError as error:
         min_resources, invalid = {}, f"spec.minResources: {error}"
+    try:
+        topology = network.beside(hinted.topology, spec.network_topology, "spec.networkTopology")
+    except ValueError as error:
+        topology, invalid = None, str(error)
     roles = {role: count for role, count in (spec.min_task_member or {}).items() if role and count > 0}
     if excess := _excess(spec, list(min_resources), list(roles)):
         min_resources, roles, invalid = {}, {}, excess
@@ -78,7 +79,7 @@ def decode_group(raw: bytes) -> Decoded:
         preemptable=bool(truth(preemptable)) if preemptable else None,
         max_wait_s=_max_wait_s(meta),
         run_time_s=hinted.run_time_s,
-        topology=hinted.topology,
+        topology=topology,
         unsupported=_unsupported(spec),
         invalid=invalid,
         version=meta.resource_version if len(status.conditions) == len(found.status.conditions or ()) else "",
@@ -114,8 +115,6 @@ def _max_wait_s(meta: wire.ObjectMeta) -> float | None:
 
 
 def _unsupported(spec: _Spec) -> str:
-    if spec.network_topology and spec.network_topology.mode != "soft":
-        return "spec.networkTopology"
     return "spec.subGroupPolicy" if spec.sub_group_policy else ""
 
 

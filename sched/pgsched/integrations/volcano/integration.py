@@ -8,7 +8,7 @@ from pgsched.integrations.installation import VOLCANO, Installation
 from pgsched.integrations.kubernetes import config_maps, wire
 from pgsched.integrations.kubernetes.answers import path
 from pgsched.integrations.registry import Dialect
-from pgsched.integrations.volcano import calls, config, gate, numa, pods, vgpu  # noqa: F401
+from pgsched.integrations.volcano import calls, config, gate, network, numa, pods, vgpu  # noqa: F401
 from pgsched.integrations.volcano.groups import decode_group
 from pgsched.integrations.volcano.objects import API, API_VERSION, decode_config_map
 from pgsched.integrations.volcano.queues import decode_queue
@@ -35,6 +35,7 @@ class Volcano(Dialect):
     def watched(self, installation: Installation) -> list[Watched]:
         return [
             *numa.watched(),
+            network.watched(),
             Watched("podgroups", path("podgroups", api=API), Group, decode_group, _has_bare_name, optional=True),
             Watched("queues", path("queues", api=API), QueueObject, decode_queue, optional=True),
             *config_maps.watched(self.config_namespaces(installation), self.config_maps, decode_config_map),
@@ -50,7 +51,7 @@ class Volcano(Dialect):
         return meta.controller is not None and group == f"podgroup-{meta.controller.uid}"
 
     def annotated(self, meta: wire.ObjectMeta, member: Member) -> Member:
-        return pods.with_strategies(meta, pods.protected(meta, member))
+        return network.annotated(meta, pods.with_strategies(meta, pods.protected(meta, member)))
 
     def group_of(self, meta: wire.ObjectMeta) -> str:
         return pods.group_name(meta)

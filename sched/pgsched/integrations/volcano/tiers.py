@@ -32,7 +32,7 @@ HOOKS_BY_FLAG: dict[str, tuple[str, ...]] = {
     "enableBestNode": ("best_node",),
     "enableTargetJob": ("target_job",),
     "enableReservedNodes": ("reserved_nodes",),
-    # These steer subgroups and network topology, and a group that needs either waits.
+    # These steer subgroups and network topology, which no flag turns off.
     "enabledHyperNodeOrder": (),
     "enabledHyperNodeGradient": (),
     "enabledSubJobReady": (),
@@ -50,7 +50,7 @@ _NEEDED = {
     "usage": "pods would be placed on overloaded nodes",
 }
 _DISPENSABLE = {
-    "network-topology-aware": "groups with a hard networkTopology wait, and soft ones are not packed",
+    "network-topology-aware": "its arguments are ignored: a networkTopology holds without it",
     "rescheduling": "no pod is moved to even out load",
     "task-topology": "roles are not drawn together or apart",
 }

@@ -44,7 +44,7 @@ _BEGINS = {
     views.commands: "at",
 }
 """The column that says whose a row is, if a namespace's name has been used twice. An end may be recorded late."""
-_KINDS_OF_THE_CLUSTER = ("DeviceClass", "DeviceSlice", "DeviceTaintRule", "Drain")
+_KINDS_OF_THE_CLUSTER = ("DeviceClass", "DeviceSlice", "DeviceTaintRule", "Drain", "Hierarchy", "HyperNode")
 _KINDS_BY_NAMESPACE = ("DeviceClaim", "Group", "Owner", "Quota", "Replacement", "Reservation")
 _OF_A_QUEUE = """
     path listed in_settings dynamic object_name created_at is_parent closed draining weight priority maximum guaranteed
