@@ -140,8 +140,10 @@ def test_a_refused_binding_is_tried_again_with_a_growing_pause():
 
 def test_room_that_another_has_taken_costs_a_waiting_gang_no_try(monkeypatch):
     world = World(node("n", 2), *(each for name in "abcd" for each in gang(name, 2))).settle()
-    tried, place_gang = [], allocate.place_gang
-    monkeypatch.setattr(allocate, "place_gang", lambda *step: tried.append(step[1].app.row.id) or place_gang(*step))
+    tried, place_minimum = [], allocate.place_minimum
+    monkeypatch.setattr(
+        allocate, "place_minimum", lambda *step: tried.append(step[1].app.row.id) or place_minimum(*step)
+    )
     for name in "abc":
         world.finish(f"{name}-0", f"{name}-1")
         world.settle()

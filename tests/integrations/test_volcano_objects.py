@@ -34,7 +34,6 @@ GROUPS = {
     ),
     "the CRD's default queue": (raw({"queue": "default"}), {"queue": ""}),
     "roles": (raw({"minMember": 3, "minTaskMember": {"ps": 1, "idle": 0}}), {"min_by_role": {"ps": 1}}),
-    "subgroups": (raw({"subGroupPolicy": [{"name": "a"}]}), {"unsupported": "spec.subGroupPolicy"}),
     "waiting time": (raw(annotations={"sla-waiting-time": "1m30s"}), {"max_wait_s": 90}),
     "protected by label": (raw(labels={"volcano.sh/preemptable": "false"}), {"preemptable": False}),
 }

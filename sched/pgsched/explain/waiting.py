@@ -136,8 +136,11 @@ def _origins(connection: Connection, namespace: str, wait: Wait) -> Iterator[str
 
 def _headline(wait: Wait) -> str:
     if not wait.causes:
-        return sentence(Wait(wait.code, wait.subject, wait.detail, wait.shortages, have=wait.have, need=wait.need))
+        return sentence(replace(wait, nodes=0, nearest="", also=()))
     nodes = f"none of the {wait.nodes:,} nodes can" if wait.nodes > 1 else "the only node cannot"
+    if wait.code is Code.GANG_NO_ROOM and wait.subgroup:
+        fit = f"only {wait.have} of the {wait.need} pods that it needs would fit"
+        return f"The gang lacks room for subgroup {wait.subgroup}: {fit}, and {nodes} take {wait.subject}."
     if wait.code is Code.GANG_NO_ROOM:
         fit = f"The gang must start {wait.need} pods together, and only {wait.have} of them would fit: " * (
             wait.need > 0
@@ -145,7 +148,7 @@ def _headline(wait: Wait) -> str:
         return f"{fit or 'The gang lacks room: '}{nodes} take {wait.subject or 'the next'}."
     if wait.code is Code.NO_NODE:
         return f"{nodes.capitalize()} take it."
-    return sentence(Wait(wait.code, wait.subject, wait.detail, have=wait.have, need=wait.need))
+    return sentence(replace(wait, shortages=(), nodes=0, causes=(), nearest="", also=()))
 
 
 def _ruled_out(wait: Wait) -> Iterator[str]:

@@ -156,11 +156,14 @@ def _joined(*parts: str) -> str:
 
 def _gang_no_room(wait: Wait) -> str:
     fit = f"only {wait.have} of the {wait.need} pods that it needs fit" if wait.need else ""
+    part = f" for subgroup {wait.subgroup}" if wait.subgroup else ""
     member = f"For {wait.subject}, " if wait.subject else ""
-    return f"{_joined('The gang lacks room', fit)}. {member}{_nodes(wait)}"
+    return f"{_joined(f'The gang lacks room{part}', fit)}. {member}{_nodes(wait)}"
 
 
 def _gang_incomplete(wait: Wait) -> str:
+    if wait.subgroup:
+        return f"Subgroup {wait.subgroup} has {wait.have} of the {wait.need} pods that it needs"
     role = f" of the role {wait.subject}" if wait.subject else ""
     return f"The gang has {wait.have} of the {wait.need} pods{role} that it needs"
 
@@ -168,7 +171,8 @@ def _gang_incomplete(wait: Wait) -> str:
 def _topology(wait: Wait) -> str:
     best = f"the best has room for {wait.have} of {wait.need} pods" if wait.need else ""
     domain = "value of the node label" if tier_of(wait.subject) is None else "HyperNode up to"
-    return _joined(f"No single {domain} {wait.subject} has room for the gang", best)
+    said = _joined(f"No single {domain} {wait.subject} has room for the gang", best)
+    return f"{said}. Subgroup {wait.subgroup} is left without room" if wait.subgroup else said
 
 
 def _budget(wait: Wait) -> str:

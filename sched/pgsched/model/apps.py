@@ -135,6 +135,9 @@ class App:
     @contextmanager
     def starting(self, subgroups: Collection[str]) -> Iterator[None]:
         """Within this, the gang cannot do without these subgroups, so a search for its minimum places them whole."""
+        if not subgroups:
+            yield
+            return
         before, having = (self.minimum, self.minimums, self.chosen), (HELD, *self.counting)
         lacking = sum(self.subgroup_lacks(name, *having) for name in subgroups)
         self.chosen = {name: self.sets.subgroups[name] for name in subgroups}
@@ -143,6 +146,10 @@ class App:
             yield
         finally:
             self.minimum, self.minimums, self.chosen = before
+
+    def broken_subgroups(self) -> dict[str, int]:
+        """Those that have members with room but too few, each with how many it lacks."""
+        return self.sets.partial(self.by_role(HELD, *self.counting)) if self.sets.subgroups else {}
 
     def may_place(self, role: str) -> bool:
         """Whether its pods are in no subgroup, or in one that is whole or is being started."""
@@ -182,6 +189,13 @@ class App:
     def needs(self, member: Task) -> bool:
         """Whether it would fall short of a minimum without this one of its members with room."""
         return any(self.surplus(name) <= 0 for name in ("", *self.sets_of(member.member.role)))
+
+    def can_lose_subgroup(self, role: str) -> bool:
+        """Whether a role is in a subgroup without which it would still meet every minimum."""
+        subgroup_of, having = self.sets.subgroup_of, self.by_role(HELD, *self.counting)
+        return role in subgroup_of and not self.sets.lacks(
+            {each: count for each, count in having.items() if subgroup_of.get(each) != subgroup_of[role]}
+        )
 
     @property
     def live(self) -> int:

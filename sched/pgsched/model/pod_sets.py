@@ -14,10 +14,10 @@ Lack = tuple[str, int, int]
 class PodSets:
     """A subgroup is an `optional` set. None is inside another, and none has a minimum below it."""
 
-    __slots__ = ("by_name", "gang", "holders", "minimum", "minimums", "parents", "subgroup_of", "subgroups")
+    __slots__ = ("by_name", "holders", "minimum", "minimums", "parents", "subgroup_of", "subgroups")
 
     def __init__(self, gang: PodSet) -> None:
-        self.gang, self.minimum = gang, gang.minimum
+        self.minimum = gang.minimum
         self.by_name = {each.name: each for each in gang.descendants()}
         """Those below the root. Each comes after its children."""
         self.parents = {child.name: name for name, each in self.by_name.items() for child in each.children}
@@ -31,36 +31,45 @@ class PodSets:
         self.minimums = {name: each.minimum for name, each in self.by_name.items() if name not in self.subgroup_of}
         """Of the sets that the gang cannot start without."""
 
+    def roles_in(self, name: str) -> list[str]:
+        return [name, *(each.name for each in self.by_name[name].descendants())]
+
     def _holders(self, role: str) -> tuple[str, ...]:
-        names = {}
+        names: dict[str, None] = {}
         for name in role, self.by_name[role].also_in:
             while name:
                 names[name], name = None, self.parents.get(name, "")
         return tuple(names)
 
-    def in_subgroups(self, by_role: Mapping[str, int]) -> Counter[str]:
-        found = Counter[str]()
+    def partial(self, by_role: Mapping[str, int]) -> dict[str, int]:
+        """The subgroups that have some of these pods but too few, each with how many it lacks."""
+        lacking: dict[str, int] = {}
         for role, count in by_role.items():
-            if role in self.subgroup_of:
-                found[self.subgroup_of[role]] += count
-        return found
+            if count and (name := self.subgroup_of.get(role)):
+                lacking[name] = lacking.get(name, self.subgroups[name]) - count
+        return {name: count for name, count in lacking.items() if count > 0}
+
+    def usable(self, by_role: Mapping[str, int]) -> tuple[Counter[str], Counter[str]]:
+        """By set: how many of these pods it has that are in no partial subgroup, and how many whole subgroups."""
+        partial, pods, whole = self.partial(by_role), Counter[str](), set[str]()
+        for role, count in by_role.items():
+            if count and (subgroup := self.subgroup_of.get(role, "")) not in partial:
+                whole.add(subgroup)
+                for name in "", *self.holders.get(role, ()):
+                    pods[name] += count
+        return pods, Counter(self.parents.get(name, "") for name in whole if name)
 
     def lacks(self, by_role: Mapping[str, int]) -> Lack | None:
-        """The first minimum that so many pods of each role miss. A subgroup's pods count only if it is whole."""
-        whole = {name for name, count in self.in_subgroups(by_role).items() if count >= self.subgroups[name]}
-        children, have = Counter(self.parents.get(name, "") for name in whole), Counter[str]()
-        for role, count in by_role.items():
-            if role not in self.subgroup_of or self.subgroup_of[role] in whole:
-                for name in "", *self.holders.get(role, ()):
-                    have[name] += count
-        if have[""] < self.minimum:
-            return "", have[""], self.minimum
+        """The first minimum that so many pods of each role miss."""
+        pods, whole = self.usable(by_role)
+        if pods[""] < self.minimum:
+            return "", pods[""], self.minimum
         for name, need in self.minimums.items():
-            if missing := max(self.by_name[name].min_children - children[name], 0):
+            if missing := max(self.by_name[name].min_children - whole[name], 0):
                 size = min((child.size for child in self.by_name[name].children), default=1)
-                return name, have[name], max(need, have[name] + missing * size)
-            if have[name] < need:
-                return name, have[name], need
+                return name, pods[name], max(need, pods[name] + missing * size)
+            if pods[name] < need:
+                return name, pods[name], need
         return None
 
 

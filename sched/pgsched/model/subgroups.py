@@ -6,7 +6,7 @@ from pgsched.model.pods import Pod
 from pgsched.model.records import Record
 from pgsched.model.workload import PodSet
 
-MOST_SUBGROUPS = 2048
+MOST_DERIVED_SETS = 2500
 
 
 class DerivedGang(Record, frozen=True):

@@ -164,7 +164,7 @@ class Totals:
 
     def _follow_derived_gang(self, key: str, _: DerivedGang | None, row: DerivedGang | None) -> None:
         app = self._app(key)
-        app.derived = row and row.gang
+        app.derived = row.gang if row else None
         app.follow_gang()
         self._forget_if_empty(app)
 

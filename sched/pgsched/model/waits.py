@@ -112,6 +112,8 @@ class Wait(Value, frozen=True):
     """Members of a gang, or apps of a limit."""
     also: "tuple[Wait, ...]" = ()
     """Further limits in the way."""
+    subgroup: str = ""
+    """The one that lacks pods or room."""
 
     @property
     def reason(self) -> tuple[Code, str, str]:

@@ -27,6 +27,7 @@ from pgsched.model.pods import Pod, stand_in
 from pgsched.model.records import Changes, Record
 from pgsched.model.replacements import Replacement
 from pgsched.model.reservations import Reservation
+from pgsched.model.subgroups import DerivedGang, DerivedRole
 from pgsched.model.tasks import Task
 
 
@@ -89,7 +90,7 @@ def tasks_behind(item: object, model: Model) -> Iterator[Task]:
     """Those that must not start if this row, effect or entry of history cannot be stored."""
     uid, apps = "", list[App | None]()
     match item:
-        case Pod(key=uid) | TaskRow(key=uid) | Allocation(key=uid):
+        case Pod(key=uid) | TaskRow(key=uid) | Allocation(key=uid) | DerivedRole(key=uid):
             pass
         case Bind():
             uid = item.target.uid
@@ -97,7 +98,13 @@ def tasks_behind(item: object, model: Model) -> Iterator[Task]:
             uid = item.uid
         case Transitions():
             apps = [model.apps.get(f"{item.namespace}/{item.app}")]
-        case AppRow(key=key) | Replacement(key=key) | Reservation(key=key) | CreatePlaceholder(app=key):
+        case (
+            AppRow(key=key)
+            | Replacement(key=key)
+            | Reservation(key=key)
+            | DerivedGang(key=key)
+            | CreatePlaceholder(app=key)
+        ):
             apps = [model.apps.get(key)]
         case QueueRow() if queue := model.queues.get(item.key):
             apps = list(queue.apps.values())

@@ -26,6 +26,7 @@ from pgsched.model.records import Changes, Record
 from pgsched.model.replacements import Replacement
 from pgsched.model.requests import Request
 from pgsched.model.reservations import Reservation, Straggler
+from pgsched.model.subgroups import DerivedGang, DerivedRole
 from pgsched.model.tasks import Task
 from pgsched.simulator import BadInput
 from pgsched.simulator.claims import without_consumers
@@ -38,6 +39,8 @@ _DECIDED = (
     QueueRow,
     TaskRow,
     Refusal,
+    DerivedGang,
+    DerivedRole,
     ExtraAllocatable,
     ExtraRequests,
     Request,

@@ -6,8 +6,8 @@ from pgsched.engine.framework.gangs import is_unready
 from pgsched.engine.framework.obstacles import app_obstacle
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.transitions import update_app
-from pgsched.engine.placement.gang import place_gang
 from pgsched.engine.placement.single import new_cursor, place_next, place_one
+from pgsched.engine.placement.subgroups import place_minimum, place_surplus
 from pgsched.engine.queue.scheduling_queue import SchedulingQueue
 
 
@@ -40,13 +40,15 @@ def _turn(session: Session, attempt: Attempt) -> bool:
         if app.row.admitted_at is None:  # There is no enqueue action.
             update_app(session, app, admitted_at=session.now)
         if is_unready(session, app):
-            return place_gang(session, attempt)
+            return place_minimum(session, attempt)
         attempt.begun = True
+    if app.sets.subgroups and place_surplus(session, attempt):
+        return True
     miss = None
     # Until one of them is turned down, such tasks need no cursor.
-    task = pending.first_of_peers(app, session.hooks.task_key)
+    task = None if app.sets.subgroups else pending.first_of_peers(app, session.hooks.task_key)
     if task and (miss := place_one(session, task)) is None:
         return True
     later = "backfill" in session.model.config.actions
-    batches = [each for each in pending.batches(app).values() if not (later and each.key[0].requestless)]
+    batches = [each for each in pending.placeable(app) if not (later and each.key[0].requestless)]
     return place_next(session, attempt, new_cursor(session, attempt, batches), miss)

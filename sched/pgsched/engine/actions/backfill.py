@@ -18,7 +18,7 @@ def run(session: Session) -> None:
     limit = session.plan.placed + TURNS
 
     def fill(session: Session, attempt: Attempt) -> None:
-        batches = session.pending.batches(attempt.app).values()
+        batches = session.pending.placeable(attempt.app)
         cursor = new_cursor(session, attempt, [batch for batch in batches if batch.key[0].requestless])
         while session.plan.placed < limit and place_next(session, attempt, cursor):
             session.component(SchedulingQueue).unschedulable.passed(attempt.app, followers=TURNS)

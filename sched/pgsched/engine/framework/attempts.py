@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from math import inf
 from typing import NamedTuple
 
@@ -60,6 +60,8 @@ class Attempt(Struct, eq=False):
     cursor: Cursor | None = None
     cursors: tuple[Cursor, ...] = ()
     """They know what holds each task."""
+    subgroups: Iterator[bool] | None = None
+    """Each step starts one more of a gang's subgroups, beyond its minimum."""
     wants_room: bool = False
     """Free room or quota could end its wait."""
     kept_out: bool = False

@@ -2,27 +2,52 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Callable, Container, Iterable
 
 from pgsched.engine.framework.session import Session
+from pgsched.engine.framework.subgroups import choices
 from pgsched.engine.plugin import SortKey
 from pgsched.model.apps import App
 from pgsched.model.resources import dominant_share
 from pgsched.model.tasks import Status, Task
-from pgsched.model.workload import PodSet
 
 
-class StillNeeded(NamedTuple):
-    total: int
-    """How many more members a pod set needs."""
-    own: int
-    """How many of those may be of any role, once the sets below it have theirs."""
+class StillNeeded:
+    """How many more members each pod set needs, by name. The root's is empty."""
+
+    def __init__(self, app: App) -> None:
+        self._app, having = app, (Status.HELD, *app.counting)
+        self.total = {"": 0}
+        self._short = {name: need - app.count(*having, role=name) for name, need in app.minimums.items()}
+        self._short[""] = app.minimum - app.count(*having)
+        self._below = Counter[str]()
+        self._sum_up(self._short)
+
+    def wants(self, role: str) -> bool:
+        """Whether a member of this role would help a set that the sets below it do not complete."""
+        return any(self.total.get(name, 0) > self._below[name] for name in ("", *self._app.sets_of(role)))
+
+    def count(self, role: str, members: int) -> None:
+        """So many more have room."""
+        names = [name for name in (*self._app.sets_of(role), "") if name in self._short]
+        for name in names:
+            self._short[name] -= members
+        self._sum_up(names)
+
+    def _sum_up(self, names: Iterable[str]) -> None:
+        """Each comes after its children."""
+        sets = self._app.sets
+        for name in names:
+            total = max(self._short[name], self._below[name])
+            if name and not sets.by_name[name].overlaps:
+                self._below[sets.parents.get(name, "")] += total - self.total.get(name, 0)
+            self.total[name] = total
 
 
 def missing_members(session: Session, app: App) -> list[Task]:
     """The first pending tasks, in their order, that would complete a gang."""
-    return _completing(app, sorted(app.pending.values(), key=session.hooks.task_key))
+    return _completing(session, app, session.hooks.task_key)
 
 
 def smallest_members(session: Session, app: App, by_priority: bool = False, last: Container[Task] = ()) -> list[Task]:
@@ -33,10 +58,16 @@ def smallest_members(session: Session, app: App, by_priority: bool = False, last
         size = dominant_share(task.shape.requests, session.model.nodes.total)
         return task in last, *[key(task) for key in keys], bool(task.shape.devices), size, session.hooks.task_key(task)
 
-    return _completing(app, sorted(app.pending.values(), key=order))
+    return _completing(session, app, order)
 
 
-def _completing(app: App, pending: list[Task]) -> list[Task]:
+def _completing(session: Session, app: App, order: Callable[[Task], SortKey]) -> list[Task]:
+    """Unless it is known which subgroups are starting, they are those of the first choice."""
+    with app.starting(app.chosen or next(choices(session, app))):
+        return _first_needed(app, sorted(app.placeable() or app.pending.values(), key=order))
+
+
+def _first_needed(app: App, pending: list[Task]) -> list[Task]:
     """Its pod sets' minimums, then the first of the rest."""
     having = Status.HELD, *app.counting
     chosen: dict[Task, None] = {}
@@ -50,20 +81,6 @@ def _completing(app: App, pending: list[Task]) -> list[Task]:
         lacking = need - app.count(*having, role=name) - (len(members) - len(left))
         chosen |= dict.fromkeys(left[: max(lacking, 0)])
     return list(chosen) or pending[:1]
-
-
-def still_needed(app: App) -> dict[str, StillNeeded]:
-    """By the name of each pod set. The root's is empty."""
-    found: dict[str, StillNeeded] = {}
-
-    def visit(name: str, pod_set: PodSet) -> int:
-        below = sum(visit(child.name, child) for child in pod_set.children)
-        total = max(pod_set.minimum - app.count(Status.HELD, *app.counting, role=name), below)
-        found[name] = StillNeeded(total, total - below)
-        return total
-
-    visit("", app.gang)
-    return found
 
 
 def is_unready(session: Session, app: App) -> bool:

@@ -22,6 +22,8 @@ def app_obstacle(session: Session, app: App) -> Wait | None:
         return _missing_group(session, row.id)
     if group and group.invalid:
         return Wait(Code.INVALID, detail=group.invalid)
+    if app.derived and app.derived.invalid:
+        return Wait(Code.INVALID, detail=app.derived.invalid)
     if group and group.unsupported:
         return Wait(Code.UNSUPPORTED, group.unsupported)
     for pod_set in (app.gang, *app.sets.by_name.values()):

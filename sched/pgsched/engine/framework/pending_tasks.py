@@ -118,6 +118,10 @@ class PendingTasks(Index):
                 (batches.get(key) or batches.setdefault(key, Batch(key))).add(task)
         return batches
 
+    def placeable(self, app: App) -> list[Batch]:
+        """Its batches, but for those of subgroups that have yet to be started."""
+        return [batch for (_, role, _), batch in self.batches(app).items() if app.may_place(role)]
+
     def first_of_peers(self, app: App, order: Order) -> Task | None:
         """Its first pending task, if they all have one priority and all ask for something."""
         if len(app.pending) == 1:

@@ -38,7 +38,8 @@ def shortfall(app: App) -> dict[str, int]:
     """How many members with room a gang lacks, by pod set. One that its pods declared counts after its start too."""
     declared = None if app.group else app.row.gang
     minimums = {each.name: each.minimum for each in declared.descendants()} if declared else app.minimums
-    return {
+    broken = app.broken_subgroups() if app.derived and app.lacks_room() else {}
+    return broken | {
         name: lacking
         for name, need in (*minimums.items(), ("", app.floor))
         if (lacking := need - app.count(HELD, *app.counting, role=name)) > 0

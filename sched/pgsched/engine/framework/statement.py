@@ -118,7 +118,8 @@ class Statement(Savepoint):
             step_task(session, task.row, _ALLOCATE)
             if allocation.promise:
                 session.hooks.notify("prepare", task)
-            if allocation.held_until is None and not gang_waits:
+            waits = gang_waits or (app.counts[HELD] and app.subgroup_lacks(task.member.role, *app.counting))
+            if allocation.held_until is None and not waits:
                 session.emit(Bind(task.pod.ref, allocation.node))
             else:
                 session.holding[app.key] = app

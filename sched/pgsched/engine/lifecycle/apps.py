@@ -12,7 +12,16 @@ from pgsched.engine.framework.obstacles import app_obstacle
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.termination import REJECTED, delete_pod
 from pgsched.engine.framework.transitions import app_id, follow_wait, move_app, step_app, update_app
-from pgsched.engine.lifecycle import controls, outcomes, owner_gangs, queue_changes, replacements, runs, tasks
+from pgsched.engine.lifecycle import (
+    controls,
+    outcomes,
+    owner_gangs,
+    queue_changes,
+    replacements,
+    runs,
+    subgroups,
+    tasks,
+)
 from pgsched.engine.lifecycle.holds import settle_holds
 from pgsched.engine.lifecycle.queue_changes import queue_for
 from pgsched.engine.queue.scheduling_queue import SchedulingQueue
@@ -74,6 +83,7 @@ def advance(session: Session, key: str, changed: Collection[Task], tell_plugins:
         return
     session.changed_apps[key] = app
     if not (live or app.live):
+        subgroups.follow(session, app, live, lost)
         if not app.exists and not _awaits_pods(app):
             return
         if app.exists and _retire_if_over(session, app):
@@ -113,6 +123,7 @@ def advance(session: Session, key: str, changed: Collection[Task], tell_plugins:
             call(app)
         if app.group and app.queue and app.row.admitted_at is None:
             _admit_without_enqueue(session, app)
+    subgroups.follow(session, app, live, lost)
     if counts[HELD]:
         settle_holds(session, app)
     replacements.follow(session, app, lost)

@@ -40,20 +40,17 @@ def settle_holds(session: Session, app: App) -> None:
             taken.cache_clear()
         else:
             waits[task] = wait
-    if app.lacks_room():
-        for task in waits:
-            release(session, task, "withdrawn")
-        return
-    ready = [task for task, wait in waits.items() if wait is None]
-    coming = Counter(name for task in ready for name in ("", *app.sets_of(task.member.role)))
-    complete = all(
-        app.count(*app.counting, role=role) + coming[role] >= need
-        for role, need in (("", app.minimum), *app.minimums.items())
-    )
+    is_broken = app.lacks_room()
+    for task in [task for task in waits if is_broken or not app.may_place(task.member.role)]:
+        release(session, task, "withdrawn")
+        del waits[task]
+    ready = app.by_role(*app.counting) + Counter(task.member.role for task, wait in waits.items() if wait is None)
+    is_complete, unready = not app.sets.lacks(ready), app.sets.partial(ready)
     for task, wait in waits.items():
         allocation = task.allocation
         assert allocation and allocation.held_until is not None and task.row
-        step = session.hooks.bind(task, allocation.node) if wait is None and complete else wait
+        may_bind = wait is None and is_complete and app.sets.subgroup_of.get(task.member.role) not in unready
+        step = session.hooks.bind(task, allocation.node) if may_bind else wait
         if isinstance(step, Bind):
             if task.row.wait:
                 session.withdraw(effect_key(ReportWait, task.pod.ref))

@@ -1,5 +1,7 @@
 """Works out which apps the changed rows concern, and undoes what an earlier leader decided and events overtook."""
 
+from collections import Counter
+
 from msgspec.structs import replace
 
 from pgsched.engine.framework.allocations import release
@@ -74,8 +76,10 @@ def take_over(session: Session) -> None:
             gainer = model.apps.get(allocation.evicted_for)
             if not (gainer and gainer.count(Status.HELD)):
                 needless.setdefault(task.app, []).append(task)
-    for app, victims in needless.items():
+    for app, evicting in needless.items():
         # What is left of a gang that has already lost members would only take room.
+        partial = app.sets.partial(app.by_role(*app.counting) + Counter(task.member.role for task in evicting))
+        victims = [task for task in evicting if app.sets.subgroup_of.get(task.member.role) not in partial]
         for task in victims if app.count(*app.counting) + len(victims) >= app.minimum else ():
             reprieve(session, task, "its room is no longer needed")
 

@@ -80,8 +80,9 @@ def forget(session: Session, app: App) -> None:
 
 def _needed(session: Session, app: App, lost: Iterable[LostMember]) -> tuple[LostMember, ...]:
     """As few as would make the gang whole, or none if all of them would not. Those whose room is taken come last."""
-    lacking, chosen = Counter(shortfall(app)), dict[str, LostMember]()
     ranked = sorted(lost, key=lambda each: (not _has_room(session, each), each.uid))
+    lacking, chosen = Counter(_repairable(app, ranked)), dict[str, LostMember]()
+    lacking.update({name: count for name, count in shortfall(app).items() if name not in app.sets.subgroups})
     for name in list(lacking):
         for each in ranked:
             if lacking[name] <= 0:
@@ -90,6 +91,12 @@ def _needed(session: Session, app: App, lost: Iterable[LostMember]) -> tuple[Los
                 chosen[each.uid] = each
                 lacking.subtract(sets)
     return () if +lacking else tuple(chosen[uid] for uid in sorted(chosen))
+
+
+def _repairable(app: App, lost: Iterable[LostMember]) -> dict[str, int]:
+    """How many members each broken subgroup lacks, if it has lost that many. Without them the rest of it is useless."""
+    coming = Counter(app.sets.subgroup_of.get(each.role) for each in lost)
+    return {name: lacking for name, lacking in app.broken_subgroups().items() if lacking <= coming[name]}
 
 
 def _has_room(session: Session, member: LostMember) -> bool:

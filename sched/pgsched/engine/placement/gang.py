@@ -10,6 +10,7 @@ from pgsched.engine.framework.pending_tasks import BatchKey, batch_key
 from pgsched.engine.framework.quotas import blocking_quota
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.statement import Statement
+from pgsched.engine.framework.subgroups import too_few_pods
 from pgsched.engine.placement.peers import depends_on_choices, peers_of, reads_labels
 from pgsched.engine.placement.progress import Progress, Searches
 from pgsched.engine.placement.search import GangSearch, backtracking_steps
@@ -28,7 +29,7 @@ def place_gang(session: Session, attempt: Attempt) -> bool:
     """Returns whether it was placed."""
     app = attempt.app
     if short := app.lacks(Status.PENDING, Status.HELD, *app.counting):
-        attempt.hold(blocking_quota(session, app) or Wait(Code.GANG_INCOMPLETE, short[0], have=short[1], need=short[2]))
+        attempt.hold(blocking_quota(session, app) or too_few_pods(app, short))
         return False
     members = missing_members(session, app)
     requests = total_of(task.shape.requests for task in members)
@@ -65,21 +66,21 @@ def place_gang(session: Session, attempt: Attempt) -> bool:
 def assemble(session: Session, app: App, place: Callable[[Task], Miss | None]) -> list[tuple[Task, Miss]]:
     """Place tasks in their order until the app is ready or none is left, and return those turned down."""
     having = Status.HELD, *app.counting
-    waiting = sorted(app.pending.values(), key=session.hooks.task_key)
+    waiting = sorted(app.placeable(), key=session.hooks.task_key)
     misses: dict[Task | BatchKey, tuple[Task, Miss]] = {}
 
     def lacks(name: str) -> bool:
-        return app.count(*having, role=name) < app.minimums[name]
+        return app.count(*having, role=name) < app.minimums.get(name, 0)
 
     while True:
         before = len(app.pending)
-        for for_sets in (True, False) if app.minimums else (False,):
-            if not for_sets and any(map(lacks, app.minimums)):
+        for sets in (*filter(None, (app.chosen, app.minimums)), None):
+            if not sets and any(map(lacks, app.minimums)):
                 break
             for task in waiting:
                 if task.uid not in app.pending or task in misses or (key := batch_key(task)) in misses:
                     continue
-                if for_sets and not any(map(lacks, app.sets_of(task.member.role))):
+                if sets and not any(name in sets and lacks(name) for name in app.sets_of(task.member.role)):
                     continue
                 if miss := place(task):
                     misses[task if miss.personal else key] = task, miss
@@ -147,7 +148,7 @@ def _search(session: Session, progress: Progress, place: int, app: App, within: 
     """The smallest members that complete the gang go first, each to the tightest node."""
     if ("searched", place) in progress.outcomes or not app.lacks_room():
         return False
-    everyone = peers_of(session, list(app.pending.values()), smallest_members(session, app))
+    everyone = peers_of(session, app.placeable(), smallest_members(session, app))
     if app.minimum > 1 and depends_on_choices(everyone):
         with _FreeRoomPlacer(session, progress, place, pack=True) as placer:
             if GangSearch(placer, everyone, within, backtracking_steps(place)).run():
@@ -175,14 +176,14 @@ def _explain(
     if miss.wait.code is not Code.NO_NODE or (app.minimum <= 1 and not within):
         return miss.wait
     code, subject = (Code.TOPOLOGY, within.subject) if within else (Code.GANG_NO_ROOM, task.pod.name)
-    return _for_gang(app, code, subject, miss.wait, needed - placed)
+    return _for_gang(task, code, subject, miss.wait, needed - placed)
 
 
 def _too_few_slots(session: Session, attempt: Attempt, members: list[Task]) -> Wait | None:
     """Counting the room is far cheaper than placing most of a large gang and taking it back."""
     if len(members) <= _SMALL_GANG:
         return None
-    batches = session.pending.batches(attempt.app).values()
+    batches = session.pending.placeable(attempt.app)
     least, counts = merged({batch.key[0] for batch in batches}, min), Counter[Shape]()
     for batch in batches:
         counts[least[batch.key[0]]] += len(batch.tasks)
@@ -198,14 +199,17 @@ def _too_few_slots(session: Session, attempt: Attempt, members: list[Task]) -> W
     assert tight
     order = session.hooks.task_key
     task = min((batch.first(order) for batch in batches if least[batch.key[0]] is tight), key=order)
+    if attempt.app.chosen:  # The last subgroup is the one that is left without room.
+        task = next((each for each in reversed(members) if least[each.shape] is tight), task)
     if miss := task_obstacle(session, task):
         attempt.note(miss, task.shape)
         return miss.wait
-    wait = _for_gang(attempt.app, Code.GANG_NO_ROOM, task.pod.name, session.fit.exhausted(tight), len(members) - room)
+    wait = _for_gang(task, Code.GANG_NO_ROOM, task.pod.name, session.fit.exhausted(tight), len(members) - room)
     attempt.note(Miss(wait), task.shape)
     return wait
 
 
-def _for_gang(app: App, code: Code, subject: str, last: Wait, without_room: int) -> Wait:
-    have = app.minimum - max(without_room, 1)
-    return Wait(code, subject, "", last.shortages, last.nodes, last.causes, last.nearest, max(have, 0), app.minimum)
+def _for_gang(task: Task, code: Code, subject: str, last: Wait, without_room: int) -> Wait:
+    need, subgroup = task.app.minimum, task.app.sets.subgroup_of.get(task.member.role, "")
+    have = max(need - max(without_room, 1), 0)
+    return Wait(code, subject, "", last.shortages, last.nodes, last.causes, last.nearest, have, need, subgroup=subgroup)

@@ -52,13 +52,14 @@ class Searches:
 
     def __init__(self, session: Session) -> None:
         self.session = session
-        self._paused: dict[tuple[App, str], Progress] = {}
+        self._paused: dict[tuple[App, str, tuple[str, ...]], Progress] = {}
+        """By app, name, and the subgroups that are starting."""
 
     @contextmanager
     def resume(self, attempt: Attempt, name: str) -> Iterator[Progress]:
         """If the block runs out of steps, it ends there, and the attempt is marked to go on."""
         session, app = self.session, attempt.app
-        if progress := self._paused.get((app, name)):
+        if progress := self._paused.get(key := (app, name, tuple(app.chosen))):
             progress.steps_left = SEARCH_STEPS
             session.poll_after(_RECHECK_S)
             if progress.pending != len(app.pending):
@@ -67,11 +68,11 @@ class Searches:
         try:
             yield progress
         except OutOfSteps:
-            self._paused[app, name], attempt.again = progress, True
+            self._paused[key], attempt.again = progress, True
 
     def forget(self, app: App, name: str) -> None:
         """After a success, which outdates all that it found."""
-        self._paused.pop((app, name), None)
+        self._paused.pop((app, name, tuple(app.chosen)), None)
 
     def keep_only(self, is_active: Callable[[App], bool]) -> None:
         self._paused = {key: progress for key, progress in self._paused.items() if is_active(key[0])}

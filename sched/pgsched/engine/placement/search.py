@@ -6,6 +6,7 @@ peers. Counting the room finds most dead ends early.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from pgsched.engine.framework.attempts import Miss
 from pgsched.engine.framework.budget import BACKTRACKING_STEPS
-from pgsched.engine.framework.gangs import is_unready, still_needed
+from pgsched.engine.framework.gangs import StillNeeded, is_unready
 from pgsched.engine.framework.session import Session
 from pgsched.engine.placement.lookahead import Lookahead
 from pgsched.engine.placement.peers import Peers
@@ -82,6 +83,7 @@ class GangSearch:
         """`steps` is how many it may spend on dead ends."""
         self._placer, self._everyone, self._within, self._steps_left = placer, everyone, within, steps
         self._session, self._app = placer.session, everyone[0].tasks[0].app
+        self._needed = StillNeeded(self._app)
         self._nowhere = np.ones(self._session.model.nodes.size, np.bool_)
         self._moves: list[_Move] = []
         self._tried: _Tried = {}
@@ -145,18 +147,18 @@ class GangSearch:
 
     def _count(self, peers: Peers, row: int, sign: int) -> None:
         peers.placed += sign
+        self._needed.count(peers.tasks[0].member.role, sign)
         if self._lookahead:
             self._lookahead.occupy(row, peers, sign)
 
     def _next_peers(self) -> Peers | None:
         """The first that bring the gang nearer to its minimum, or that the others may need to be near to."""
-        app, wanted = self._app, {name for name, lack in still_needed(self._app).items() if lack.own > 0}
-        spare = None
+        spare, any_will_do = None, not any(self._needed.total.values())
         for at in range(self._start, len(self._everyone)):
             peers = self._everyone[at]
             if not peers.left or self._tried.get(peers) is self._nowhere:
                 self._start += at == self._start
-            elif not wanted or not wanted.isdisjoint(("", *app.sets_of(peers.next.member.role))):
+            elif any_will_do or self._needed.wants(peers.next.member.role):
                 return peers
             elif peers.opens_for:
                 spare = spare or peers
@@ -180,7 +182,7 @@ class GangSearch:
 
     def _has_enough(self, room: Mapping[Peers, int]) -> bool:
         """Whether so many more of each would meet every minimum."""
-        lacking = {name: lack.total for name, lack in still_needed(self._app).items()}
+        lacking = Counter(self._needed.total)
         for peers, count in room.items():
             for name in ("", *self._app.sets_of(peers.next.member.role)):
                 lacking[name] -= count
@@ -195,7 +197,7 @@ class GangSearch:
         hosts = {peers: self._lookahead.hosts(peers, obstacles[peers]) for peers in left}
         for peers in (hosts.keys() & self._tried.keys()) - reopened:
             hosts[peers] &= ~self._tried[peers]
-        room = self._lookahead.room(hosts, still_needed(self._app)[""].total)
+        room = self._lookahead.room(hosts, self._needed.total[""])
         enough = self._has_enough(room)
         self._nodes_matter |= not enough
         return enough

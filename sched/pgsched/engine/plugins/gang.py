@@ -41,7 +41,9 @@ class Gang(Plugin):
 
     def spares(self, preemptor: PreemptionRequest, victim: Task) -> bool:
         app = victim.app
-        return is_too_large(self.model, preemptor.rule, app) and (app.needs(victim) or not has_surplus(self.model, app))
+        if not is_too_large(self.model, preemptor.rule, app):
+            return False
+        return (app.needs(victim) and not app.can_lose_subgroup(victim.member.role)) or not has_surplus(self.model, app)
 
 
 PLUGIN = Gang

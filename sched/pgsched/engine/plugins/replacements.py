@@ -168,7 +168,7 @@ def _outranks(rank: _Rank, app: App) -> bool:
 
 def _is_broken(app: App) -> bool:
     """As the present Statement has it: one that evicts the survivors gains the kept room too."""
-    return app.exists and bool(app.counts[PLACED] and shortfall(app))
+    return app.exists and bool(app.counts[PLACED] and (shortfall(app) or app.broken_subgroups()))
 
 
 PLUGIN = Replacements

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from math import inf
 
@@ -20,22 +21,38 @@ from pgsched.engine.framework.victims import (
 from pgsched.engine.plugin import PreemptionRequest
 from pgsched.engine.preemption.cost import EvictionCost, loss_of, total_cost
 from pgsched.model.apps import App
-from pgsched.model.tasks import PLACED, STANDING, Task
+from pgsched.model.tasks import HELD, PLACED, STANDING, Task
 
 Unit = tuple[Task, ...]
-"""Victims that go together or not at all: one task, or a whole gang."""
+"""Victims that go together or not at all: one task, a subgroup, or a whole gang."""
+
+
+class Subgroup(Unit):
+    """All that stands of one. The rest of its gang goes on."""
+
+
+def is_gang(unit: Unit) -> bool:
+    return len(unit) > 1 and not isinstance(unit, Subgroup)
+
+
+def goes_with(unit: Unit, task: Task) -> bool:
+    return task.app is unit[0].app if is_gang(unit) else task in unit
 
 
 class _AppVictims:
     """What is known of one app's victims, until one of them is taken."""
 
-    __slots__ = ("cost", "gang", "surplus")
+    __slots__ = ("cost", "gang", "spare", "subgroups", "surplus")
 
     def __init__(self, surplus: float) -> None:
         self.surplus = surplus
         self.gang: Unit | None = None
         """Empty if it may not be taken whole."""
         self.cost: EvictionCost | None = None
+        self.subgroups: dict[str, Unit] | None = None
+        """Those that may be taken whole."""
+        self.spare: dict[str, tuple[bool, bool]] = {}
+        """By role: whether the gang could lose one such pod, and whether it could lose that pod's subgroup."""
 
 
 class VictimCandidates:
@@ -111,12 +128,12 @@ class VictimCandidates:
         return [task for task in (*self.leaving_by_row.get(row, ()), *staying) if self.available(task)]
 
     def cheapest_first(self) -> Iterator[Task]:
-        """On all nodes. A gang's members come up twice: as its surplus, and where the whole of it would."""
+        """On all nodes. A gang's members come up as its surplus, and again where their subgroup or all of it would."""
         yield from self.leaving
         if self._by_cost is None:
             self.session.budget.spent += len(self.rank) / 8
             self._by_cost = sorted(
-                ((self._cost(unit), task) for task in self.rank for unit in ((task,), self.gang(task.app)) if unit),
+                ((self._cost(unit), task) for task in self.rank for unit in self.units_with(task)),
                 key=lambda each: each[0],
             )
         yield from (task for cost, task in self._by_cost if not cost.beats(self.cost([self.unit(task) or (task,)])))
@@ -134,8 +151,8 @@ class VictimCandidates:
             return set()
 
         def traits(task: Task) -> object:
-            app = task.app
-            return task.shape, self._cost((task,))[:-1], task.pod.labels, app.queue, app.floor > 1 and app
+            app, subgroup = task.app, task.app.sets.subgroup_of.get(task.member.role)
+            return task.shape, self._cost((task,))[:-1], task.pod.labels, app.queue, app.floor > 1 and app, subgroup
 
         return {other for other in self.rows[usage.row] if traits(other) == traits(task)}
 
@@ -145,6 +162,8 @@ class VictimCandidates:
             return (task,)
         app = task.app
         victims = self._of_app(app)
+        if app.sets.subgroups and victims.surplus < inf:
+            return self._spare_part(task, taken) or self.gang(app) or None
         if victims.surplus > 0 and (task.uid not in self._owners or divisible(self.session.model, app)):
             if victims.surplus == inf:
                 return (task,)
@@ -155,6 +174,52 @@ class VictimCandidates:
             ):
                 return (task,)
         return self.gang(app) or None
+
+    def units_with(self, task: Task) -> list[Unit]:
+        """All in which it might go, whatever its gang can spare."""
+        return [unit for unit in ((task,), self._subgroup(task), self.gang(task.app)) if unit]
+
+    def _spare_part(self, task: Task, taken: Collection[Unit]) -> Unit:
+        """The task, or its subgroup if that would be left in part. Empty if the gang cannot do without it."""
+        app, role = task.app, task.member.role
+        victims = self._of_app(app)
+        if gone := [each for unit in taken if unit[0] not in self.leaving and unit[0].app is app for each in unit]:
+            alone, whole = self._could_lose(task, gone)
+        else:
+            alone, whole = victims.spare.get(role) or victims.spare.setdefault(role, self._could_lose(task, ()))
+        unit = (task,) if alone else self._subgroup(task) if whole else ()
+        return unit if not any(each.uid in self._owners for each in unit) else ()
+
+    def _could_lose(self, task: Task, gone: Collection[Task]) -> tuple[bool, bool]:
+        """Beside these: the task alone, and its subgroup."""
+        app, surplus = task.app, self._of_app(task.app).surplus
+
+        def leaves_enough(unit: Unit) -> bool:
+            roles = Counter(each.member.role for each in {*gone, *unit})
+            left = app.by_role(HELD, *app.counting) - roles
+            is_left_in_part = not isinstance(unit, Subgroup) and app.sets.subgroup_of.get(
+                task.member.role
+            ) in app.sets.partial(left)
+            return roles.total() <= surplus and not is_left_in_part and not app.sets.lacks(left)
+
+        return leaves_enough((task,)), bool(subgroup := self._subgroup(task)) and leaves_enough(subgroup)
+
+    def _subgroup(self, task: Task) -> Unit:
+        """All that stands of its subgroup, if all of that may be taken."""
+        subgroup_of = task.app.sets.subgroup_of
+        if task.member.role not in subgroup_of:
+            return ()
+        victims = self._of_app(task.app)
+        if victims.subgroups is None:
+            members: dict[str, list[Task]] = {}
+            for each in task.app.tasks.values():
+                if each.status in STANDING and (name := subgroup_of.get(each.member.role)):
+                    members.setdefault(name, []).append(each)
+            victims.subgroups = {name: Subgroup(its) for name, its in members.items() if self._are_offered(its)}
+        return victims.subgroups.get(subgroup_of[task.member.role], ())
+
+    def _are_offered(self, tasks: Iterable[Task]) -> bool:
+        return all(task in self.rank and task not in self.vetoed for task in tasks)
 
     def is_exhausted(self, app: App) -> bool:
         """Whether it has more members, and may lose none of them."""
@@ -172,7 +237,7 @@ class VictimCandidates:
             victims.gang = ()
             if self._may_go_whole(app):
                 members = tuple(task for task in app.tasks.values() if task.status in STANDING)
-                if all(task in self.rank and task not in self.vetoed for task in members):
+                if self._are_offered(members):
                     victims.gang = members
         return victims.gang
 
@@ -182,6 +247,8 @@ class VictimCandidates:
     def _cost(self, unit: Unit) -> EvictionCost:
         if len(unit) == 1:
             return self._costs.get(unit[0]) or self._costs.setdefault(unit[0], self._cost_of_pod(unit[0]))
+        if not is_gang(unit):
+            return self.cost((task,) for task in unit)
         app = unit[0].app
         victims = self._of_app(app)
         if unit is victims.gang and victims.cost:
@@ -208,6 +275,6 @@ class VictimCandidates:
         victims = self._by_app.get(app)
         if victims is None:
             implied = implies_group(self.session.model, app)
-            whole = (app.floor or implied) and not divisible(self.session.model, app)
+            whole = (app.floor or implied or app.sets.subgroups) and not divisible(self.session.model, app)
             victims = self._by_app[app] = _AppVictims(app.surplus() - implied if whole else inf)
         return victims

@@ -23,7 +23,7 @@ from pgsched.engine.placement.progress import Progress
 from pgsched.engine.placement.search import GangSearch
 from pgsched.engine.placement.vacancy import LIFTED_BY_MEMBERS
 from pgsched.engine.plugin import Confinement, PreemptionRequest, Ruling
-from pgsched.engine.preemption.candidates import Unit
+from pgsched.engine.preemption.candidates import Subgroup, Unit, is_gang
 from pgsched.engine.preemption.conflicts import repelling
 from pgsched.engine.preemption.cost import EvictionCost
 from pgsched.engine.preemption.offers import Offers
@@ -104,7 +104,7 @@ class DryRun(Statement):
                         self.restore(victim)
                         release(self.session, victim, "superseded")
                         continue
-                    self.evict(victim, self.preemptor.rule, nearby[0], whole_gang=len(unit) > 1)
+                    self.evict(victim, self.preemptor.rule, nearby[0], whole_gang=is_gang(unit))
                 for task in nearby:
                     awaited[task].append(victim)
         victims = list({victim: None for each in awaited.values() for victim in each})
@@ -149,7 +149,7 @@ class DryRun(Statement):
 
     def _place_gang(self, within: Confinement | None, backtracking_steps: int) -> None:
         session, app = self.session, self.preemptor.app
-        everyone = peers_of(session, list(app.pending.values()), self.preemptor.tasks)
+        everyone = peers_of(session, app.placeable(), self.preemptor.tasks)
         self.attempt.personal |= any(reads_labels(session, peers.next) for peers in everyone)
         self._pack = app.minimum > 1 and depends_on_choices(everyone)
         if self._pack:
@@ -173,7 +173,7 @@ class DryRun(Statement):
         candidates, first = self.candidates, unit[0]
         if not ((first in candidates.rank or first in candidates.leaving) and candidates.available(first)):
             return None
-        return candidates.gang(first.app) if len(unit) > 1 else candidates.unit(first)
+        return candidates.gang(first.app) if is_gang(unit) else candidates.unit(first)
 
     def _make_room(self, task: Task, within: Confinement | None) -> Miss | None:
         session, before = self.session, len(self.units)
@@ -349,10 +349,15 @@ class DryRun(Statement):
         together: dict[object, Unit] = {}
         apps = {unit[0].app for unit in self.units if unit[0] not in candidates.leaving}
         emptied = {app for app in apps if app.floor and app.surplus() < 0 and not divisible(model, app)}
-        emptied.update(unit[0].app for unit in self.units if len(unit) > 1)
+        emptied.update(unit[0].app for unit in self.units if is_gang(unit))
+        subgroups = {_subgroup_of(unit[0]) for unit in self.units if isinstance(unit, Subgroup)}
         for unit in self.units:
-            key = unit[0].app if unit[0] not in candidates.leaving and unit[0].app in emptied else unit
-            together[key] = together.get(key, ()) + unit
+            if unit[0] not in candidates.leaving and unit[0].app in emptied:
+                together[unit[0].app] = (*together.get(unit[0].app, ()), *unit)
+            elif unit[0] not in candidates.leaving and (key := _subgroup_of(unit[0])) in subgroups:
+                together[key] = Subgroup((*together.get(key, ()), *unit))
+            else:
+                together[unit] = unit
         self.units = list(together.values())
         if len(self.units) < 2:
             return
@@ -413,3 +418,7 @@ class DryRun(Statement):
             if session.hooks.allocatable(task.app, requests) or not session.model.nodes.has_room(row, requests):
                 return False
             return not any(ruling.curable and ruling.excluded[row] for ruling in session.hooks.predicate(task))
+
+
+def _subgroup_of(task: Task) -> object:
+    return task.app, task.app.sets.subgroup_of.get(task.member.role)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pgsched.engine.framework.session import Session
 from pgsched.engine.plugin import PreemptionRequest
-from pgsched.engine.preemption.candidates import Unit, VictimCandidates
+from pgsched.engine.preemption.candidates import Unit, VictimCandidates, goes_with
 from pgsched.engine.preemption.cost import EvictionCost
 from pgsched.model.resources import Resources, add, less
 from pgsched.model.shapes import Shape
@@ -110,11 +110,11 @@ class Offers:
             if known is not gang:
                 self._gang_slots[gang[0], shape] = gang, (slots := self._slots_without(shape, gang))
             elsewhere += slots.total() - slots[row]
-        gangs, singles = {unit[0].app for unit in units if len(unit) > 1}, {unit[0] for unit in units}
+        gangs, singles = [unit for unit in units if len(unit) > 1], {unit[0] for unit in units}
         here = [
             task
             for task in self.candidates.on(row)
-            if task in singles or (task in self.candidates.rank and task.app in gangs)
+            if task in singles or (task in self.candidates.rank and any(goes_with(unit, task) for unit in gangs))
         ]
         return max(self._slots_without(shape, here)[row], 1) + elsewhere
 
@@ -161,7 +161,7 @@ class Offers:
                 for part in [part for part in freed if part[0] in unit]:
                     give_back(part)
             here = (
-                [each.shape.requests for each in order if each not in self.candidates.leaving and each.app is task.app]
+                [each.shape.requests for each in order if each not in self.candidates.leaving and goes_with(unit, each)]
                 if len(unit) > 1
                 else [task.shape.requests]
             )

@@ -8,7 +8,7 @@ it used up a disruption budget or a surplus is varied in the same way.
 import heapq
 from collections.abc import Callable, Iterator, Sequence
 
-from pgsched.engine.preemption.candidates import VictimCandidates
+from pgsched.engine.preemption.candidates import VictimCandidates, is_gang
 from pgsched.engine.preemption.offers import Offers
 from pgsched.engine.preemption.plans import EvictionPlan, Premise
 from pgsched.model.shapes import Shape
@@ -29,8 +29,8 @@ def shortlist(all_offers: Offers, plans: Sequence[EvictionPlan], shape: Shape) -
         for task in candidates.rows.get(row, ())[:MOST_VICTIMS]:
             if len(chosen) >= MOST_VICTIMS:
                 return list(chosen)
-            for unit in ((task,), candidates.gang(task.app)) if candidates.available(task) else ():
-                if 0 < len(unit) <= MOST_VICTIMS and (best.has_failed or candidates.cost([unit]).beats(best.cost)):
+            for unit in candidates.units_with(task) if candidates.available(task) else ():
+                if len(unit) <= MOST_VICTIMS and (best.has_failed or candidates.cost([unit]).beats(best.cost)):
                     chosen |= dict.fromkeys(unit)
     return list(chosen)
 
@@ -64,5 +64,5 @@ def _variations(candidates: VictimCandidates, plan: EvictionPlan) -> Iterator[Pr
         if unit not in taken and all(task in candidates.rank for task in unit):
             # A twin that the plan left alone would only take this victim's place.
             twins = candidates.twins(unit) - victims
-            yield Premise(domain, taken, spared | twins | {unit[0].app if len(unit) > 1 else unit[0]})
+            yield Premise(domain, taken, spared | twins | {unit[0].app if is_gang(unit) else unit[0]})
             taken = taken if plan.has_failed else (*taken, unit)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from functools import partial
+from itertools import islice
 
 from pgsched.engine.framework.attempts import Attempt
 from pgsched.engine.framework.budget import ACTION_STEPS, REFINING_STEPS
@@ -11,6 +12,7 @@ from pgsched.engine.framework.obstacles import task_obstacle
 from pgsched.engine.framework.over_budget import spent_for
 from pgsched.engine.framework.pending_tasks import Cursor, batch_key
 from pgsched.engine.framework.session import Session
+from pgsched.engine.framework.subgroups import choices, startable
 from pgsched.engine.framework.victims import available_now, takes_whole_gangs
 from pgsched.engine.placement.progress import Searches
 from pgsched.engine.plugin import PreemptionRequest
@@ -30,6 +32,8 @@ _POLL_S = 30
 """A gang may gain a surplus without any room being freed."""
 _FOLLOWERS = 2
 """Each success wakes this many of its equals, so their number doubles from cycle to cycle."""
+_MOST_CHOICES = 8
+"""Of subgroups that would make up a gang's minimum."""
 _NO_VICTIMS = Wait(Code.NO_NODE)
 
 
@@ -71,12 +75,30 @@ class _Search:
         if not app.pending or (named and not named.may_preempt) or (app.group and not app.group.may_preempt):
             return
         if is_unready(session, app):
-            if self._evict_for(attempt, kind, self._members_to_ask_for(attempt)):
-                attempt.wait = None
+            self._serve_minimum(attempt, kind)
         else:
+            self._serve_subgroups(attempt, kind)
             self._serve_each(attempt, kind)
         if not attempt.again:
             self._failed[kind] = attempt
+
+    def _serve_minimum(self, attempt: Attempt, kind: Hashable) -> None:
+        for subgroups in islice(choices(self.session, attempt.app), _MOST_CHOICES):
+            with attempt.app.starting(subgroups):
+                if self._evict_for(attempt, (kind, subgroups), self._members_to_ask_for(attempt)):
+                    attempt.wait = None
+            if attempt.again:
+                return
+
+    def _serve_subgroups(self, attempt: Attempt, kind: Hashable) -> None:
+        """Those beyond the minimum have the rights of surplus pods, and gain room whole or not at all."""
+        session, app, failed = self.session, attempt.app, set[Hashable]()
+        for each in startable(session, app) if app.sets.subgroups else ():
+            if each.kind not in failed:
+                with app.starting([each.name]):
+                    tasks = smallest_members(session, app)
+                if not self._evict_for(attempt, (kind, each.kind), tasks, [each.name]):
+                    failed.add(each.kind)
 
     def _members_to_ask_for(self, attempt: Attempt) -> Sequence[Task]:
         """The least that completes a gang. Members of a higher priority go first, if it may ask for that much."""
@@ -103,7 +125,7 @@ class _Search:
 
     def _serve_each(self, attempt: Attempt, kind: Hashable) -> None:
         session = self.session
-        cursor = Cursor(session.pending.batches(attempt.app).values(), session.hooks.task_key)
+        cursor = Cursor(session.pending.placeable(attempt.app), session.hooks.task_key)
         with session.component(Searches).resume(attempt, f"{self.rule.NAME} tasks") as progress:
             failed = progress.choices.setdefault("failed", {})
             while task := cursor.head:
@@ -121,7 +143,7 @@ class _Search:
                     failed[task.uid] = None
                 cursor.turn_down(_NO_VICTIMS, personal=bool(task.pod.claims) or attempt.personal)
 
-    def _evict_for(self, attempt: Attempt, kind: Hashable, tasks: Sequence[Task]) -> bool:
+    def _evict_for(self, attempt: Attempt, kind: Hashable, tasks: Sequence[Task], surplus: Sequence[str] = ()) -> bool:
         session, app, name = self.session, attempt.app, self.rule.NAME
         session.budget.spent += 1
         if not self._may_ask(attempt, tasks):
@@ -135,7 +157,7 @@ class _Search:
         if (offers := self._offers[kind]) is None:
             return False
         searches = session.component(Searches)
-        with searches.resume(attempt, name) as progress:
+        with app.starting(surplus or app.chosen), searches.resume(attempt, name) as progress:
             if Planner(attempt, offers, preemptor, progress, partial(self._may_ask, attempt)).evict(self._refine_until):
                 searches.forget(app, name)
                 attempt.again = True

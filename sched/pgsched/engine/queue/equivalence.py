@@ -26,7 +26,7 @@ def equivalence_key(session: Session, attempt: Attempt) -> Hashable:
     """Run times are left out, or no two jobs that declare theirs would be equal. Reservations and drains use them."""
     app = attempt.app
     row, group = app.row, app.group
-    if attempt.personal or app.allocated or row.gang or row.controls:
+    if attempt.personal or app.allocated or app.derived or row.gang or row.controls:
         return app
     preemption = group and (group.priority_class, group.may_preempt)
     common = app.queue, row.dialect, row.user, row.user_groups, row.priority, preemption

@@ -82,7 +82,7 @@ def need_of(session: Session, app: App, pod_uid: str = "") -> Need | None:
     if not app.pending:
         return _before_pods(session, app) if app.lacks_room() else None
     order = session.hooks.task_key
-    batches = session.pending.batches(app).values()
+    batches = session.pending.placeable(app)
     large = [each.first(order) for each in batches if is_large(session, each.key[0])]
     session.pending.trim(app)
     return need_for(session, app, [first := min(large, key=order)], first.uid) if large else None
@@ -90,7 +90,7 @@ def need_of(session: Session, app: App, pod_uid: str = "") -> Need | None:
 
 def next_pod(session: Session, app: App) -> Need | None:
     """Of an app that lacks no gang, whatever the pod's size."""
-    firsts = [each.first(session.hooks.task_key) for each in session.pending.batches(app).values()]
+    firsts = [each.first(session.hooks.task_key) for each in session.pending.placeable(app)]
     session.pending.trim(app)
     if not firsts or (app.minimum > 1 and app.lacks_room()):
         return None

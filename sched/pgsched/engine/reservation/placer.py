@@ -38,7 +38,7 @@ def search_future_room(draining: Draining, need: Need, allowed: list[Mask], own:
 def other_members(draining: Draining, need: Need) -> Need | None:
     """For an elastic gang whose smallest members cannot be placed together: some that can."""
     session, app = draining.session, need.app
-    if need.pod_uid or not 0 < sum(len(part.tasks) for part in need.parts) < len(app.pending):
+    if need.pod_uid or app.sets.subgroups or not 0 < sum(len(part.tasks) for part in need.parts) < len(app.pending):
         return None
     everyone = need_for(session, app, list(app.pending.values()))
     if not 1 < len(everyone.parts) <= FEW_SHAPES:

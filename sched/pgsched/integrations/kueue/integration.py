@@ -2,7 +2,7 @@
 
 from pgsched.integrations.installation import Installation
 from pgsched.integrations.kubernetes import wire
-from pgsched.integrations.kueue import pod_groups, topologies
+from pgsched.integrations.kueue import pod_groups, pod_sets, topologies
 from pgsched.integrations.kueue.assignments import without_assigned_requests
 from pgsched.integrations.registry import Integration
 from pgsched.model.api import Watched
@@ -17,6 +17,9 @@ class Kueue(Integration):
 
     def gang_of(self, pod: wire.Pod, member: Member) -> tuple[str, Member] | None:
         return pod_groups.member_of(pod.metadata, member)
+
+    def annotated(self, meta: wire.ObjectMeta, member: Member) -> Member:
+        return pod_sets.annotated(meta.annotations, member)
 
     def narrowed(self, pod: wire.Pod) -> wire.Pod:
         return without_assigned_requests(pod)

@@ -9,7 +9,7 @@ from pgsched.integrations.installation import VOLCANO
 from pgsched.integrations.kubernetes import wire
 from pgsched.integrations.kubernetes.hints import hints
 from pgsched.integrations.kubernetes.quantity import duration_s, resources, truth
-from pgsched.integrations.volcano import network
+from pgsched.integrations.volcano import network, subgroups
 from pgsched.integrations.volcano.pods import PREEMPTABLE, setting
 from pgsched.integrations.volcano.status import SCHEDULED, UNSCHEDULABLE, GroupPhase, GroupStatus, with_group_status
 from pgsched.model.api import Decoded
@@ -26,7 +26,7 @@ class _Spec(wire.Wire):
     queue: str = ""
     priority_class_name: str = ""
     network_topology: network.NetworkTopology | None = None
-    sub_group_policy: tuple[wire.Named, ...] | None = None
+    sub_group_policy: tuple[subgroups.Policy, ...] | None = None
 
 
 class _Condition(wire.Wire):
@@ -60,6 +60,10 @@ def decode_group(raw: bytes) -> Decoded:
         topology = network.beside(hinted.topology, spec.network_topology, "spec.networkTopology")
     except ValueError as error:
         topology, invalid = None, str(error)
+    try:
+        policies = subgroups.policies_of(spec.sub_group_policy or ())
+    except ValueError as error:
+        policies, invalid = (), str(error)
     roles = {role: count for role, count in (spec.min_task_member or {}).items() if role and count > 0}
     if excess := _excess(spec, list(min_resources), list(roles)):
         min_resources, roles, invalid = {}, {}, excess
@@ -80,7 +84,7 @@ def decode_group(raw: bytes) -> Decoded:
         max_wait_s=_max_wait_s(meta),
         run_time_s=hinted.run_time_s,
         topology=topology,
-        unsupported=_unsupported(spec),
+        subgroup_policies=policies,
         invalid=invalid,
         version=meta.resource_version if len(status.conditions) == len(found.status.conditions or ()) else "",
     )
@@ -112,10 +116,6 @@ def _max_wait_s(meta: wire.ObjectMeta) -> float | None:
         return duration_s(meta.annotations.get(f"volcano.sh/{MAX_WAIT}") or meta.annotations[MAX_WAIT]) or None
     except (KeyError, ValueError):
         return None
-
-
-def _unsupported(spec: _Spec) -> str:
-    return "spec.subGroupPolicy" if spec.sub_group_policy else ""
 
 
 def _status(status: _Status) -> GroupStatus:

@@ -45,7 +45,7 @@ _BEGINS = {
 }
 """The column that says whose a row is, if a namespace's name has been used twice. An end may be recorded late."""
 _KINDS_OF_THE_CLUSTER = ("DeviceClass", "DeviceSlice", "DeviceTaintRule", "Drain", "Hierarchy", "HyperNode")
-_KINDS_BY_NAMESPACE = ("DeviceClaim", "Group", "Owner", "Quota", "Replacement", "Reservation")
+_KINDS_BY_NAMESPACE = ("DerivedGang", "DeviceClaim", "Group", "Owner", "Quota", "Replacement", "Reservation")
 _OF_A_QUEUE = """
     path listed in_settings dynamic object_name created_at is_parent closed draining weight priority maximum guaranteed
     deserved reclaimable max_apps app_order by_priority priority_offset priority_fence preemption
@@ -167,7 +167,7 @@ def _objects(viewer: Viewer, row: FromClause) -> Query:
             _among(kind, _KINDS_OF_THE_CLUSTER),
             and_(_among(kind, _KINDS_BY_NAMESPACE), is_seen(viewer, func.split_part(key, "/", 1), began)),
             and_(kind == "Spending", _among(key, viewer.queues)),
-            and_(kind == "ExtraRequests", of_own_pod.correlate(row)),
+            and_(_among(kind, ("ExtraRequests", "DerivedRole")), of_own_pod.correlate(row)),
         )
     )
 
