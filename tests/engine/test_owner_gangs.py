@@ -182,7 +182,7 @@ def test_an_app_that_others_may_share_cannot_be_the_gang_of_one_owner():
 def test_stages_start_one_by_one_and_the_outer_owner_has_the_verdict():
     ref, serial = OwnerRef("JobSet", "s"), count()
     tree = PodSet(children=(PodSet("init", 1), PodSet("a", 3), PodSet("b", 3)))
-    gang = Gang(tree, stages={"a": 1, "b": 1}, jobs={"a": "s-a"})
+    gang = Gang(tree, stages={"a": 1, "b": 1}, jobs={"a": ("s-a",)})
     outer = Owner("default/jobset:s", "s", "default", "JobSet", "s", 0, gang=gang, completes=True)
     inner = Owner("default/job:s-a", "a", "default", "Job", "s-a", 0, ref, parallelism=3)
 

@@ -11,6 +11,7 @@ from pgsched.model.decisions import Allocation, AppRow, AssumedGone, QueueRow, T
 from pgsched.model.extras import ExtraAllocatable, ExtraRequests, ResourceAlias
 from pgsched.model.groups import Group
 from pgsched.model.nodes import Node
+from pgsched.model.owners import Owner
 from pgsched.model.pods import Pod
 from pgsched.model.records import Changes, Record, RecordId
 from pgsched.model.subgroups import DerivedGang, DerivedRole
@@ -140,6 +141,7 @@ _FOLLOWERS: dict[type[Record], Any] = {
     AssumedGone: Model._follow_assumption,
     AppRow: Model._follow_app_row,
     Group: Model._follow_group,
+    Owner: Model._follow_owner,
     DerivedGang: Model._follow_derived_gang,
     DerivedRole: Model._follow_extra_requests,
     QueueRow: Model._follow_queue_row,

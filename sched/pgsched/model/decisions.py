@@ -84,6 +84,8 @@ class AppRow(Record, frozen=True):
     """The owner that may declare its gang."""
     owner_gang: PodSet | None = None
     """What that declares, as far as its pods can exist together now."""
+    verdict: Ends | None = None
+    """That of an owner that `completes`, which may be deleted before the last pod ends."""
     owner_gone_at: float | None = None
     """Set while that gang outlasts its owner."""
 

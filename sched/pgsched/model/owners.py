@@ -32,6 +32,8 @@ class GangOwner(Value, frozen=True):
     """The pod itself shows that it is in a gang, so it also waits while pgsched may not read the owner."""
     shares_app: bool = False
     """Other owners' pods may be in the pod's app, which therefore cannot be this owner's gang."""
+    sizes: tuple[tuple[str, int], ...] = ()
+    """By pod set, where the pod knows better: it may be of an earlier revision than its owner."""
 
     def key(self, namespace: str) -> str:
         return f"{namespace}/{self.ref.id}"
@@ -49,8 +51,10 @@ class Gang(Value, frozen=True):
 
     A stage counts while any pod of it is there. So each starts whole, without waiting for a later one.
     """
-    jobs: dict[str, str] = {}
-    """For an owner that `completes`: the name of the Job that makes a set's pods, by the set's. Its waves count."""
+    jobs: dict[str, tuple[str, ...]] = {}
+    """For an owner that `completes`: by pod set, the names of the Jobs that make its pods. It follows their waves."""
+    replica_sizes: dict[str, int] = {}
+    """By pod set: how many ranks each of its replicas has. See `Member.replica`."""
     stepwise: bool = False
     """More pods are made only as others run, so those that exist must do."""
 
@@ -75,6 +79,8 @@ class Owner(Record, frozen=True):
     queue: str = ""
     """The one that its label names."""
     gang: Gang | None = None
+    overrides: bool = False
+    """Its `gang` says only whether the owner that it controls has one, and with what minimum."""
     completes: bool = False
     """For other kinds than Job: it will have an `outcome`, which is its app's, and remakes no pod that succeeded."""
     parallelism: int | None = None

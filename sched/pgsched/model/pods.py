@@ -76,6 +76,8 @@ class Member(Value, frozen=True):
     """By resource, in place of those that resource-strategy-fit is configured with."""
     rank: int | None = None
     """Its place in its pod set. Neighbouring ranks talk most to each other."""
+    replica: int = 0
+    """Which of its set's Jobs or multi-host workers it is in. As decoded, `rank` counts within that one."""
 
 
 class ClaimUse(Value, frozen=True):

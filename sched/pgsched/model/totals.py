@@ -14,7 +14,8 @@ from pgsched.model.decisions import Allocation, AppRow, AssumedGone, QueueRow, T
 from pgsched.model.extras import ExtraAllocatable, ExtraRequests, ResourceAlias
 from pgsched.model.groups import Group
 from pgsched.model.nodes import Node, Nodes
-from pgsched.model.pods import ENDED_PHASES, Pod
+from pgsched.model.owners import Owner
+from pgsched.model.pods import ENDED_PHASES, Member, Pod
 from pgsched.model.queue_specs import ROOT, QueueSpec
 from pgsched.model.queues import Queue
 from pgsched.model.records import Record
@@ -80,6 +81,8 @@ class Totals:
     def _follow_pod(self, uid: str, old: Pod | None, pod: Pod | None) -> None:
         task = self._task(uid)
         old, pod = task.pod if old else None, pod and self.with_extras(pod)
+        if pod and pod.member and pod.member.replica:
+            pod = replace(pod, member=self._ranked(pod.namespace, pod.member))
         if pod and (derived := self._records[DerivedRole].get(uid)):
             pod = derived.added_to(pod)
         if old and task.shape.size > _LARGE_SHAPE_BYTES and not (pod and old.constraints == pod.constraints):
@@ -101,6 +104,19 @@ class Totals:
     def _follow_extra_requests(self, uid: str, *_: object) -> None:
         if pod := self._records[Pod].get(uid):
             self._follow_pod(uid, pod, pod)
+
+    def _ranked(self, namespace: str, member: Member) -> Member:
+        """Across all its set's replicas, whose size only its owner knows."""
+        owner: Owner | None = self._records[Owner].get(member.owner.key(namespace)) if member.owner else None
+        size = _replica_sizes(owner).get(member.role)
+        return replace(
+            member, rank=None if size is None or member.rank is None else member.replica * size + member.rank
+        )
+
+    def _follow_owner(self, key: str, old: Owner | None, new: Owner | None) -> None:
+        if _replica_sizes(old) != _replica_sizes(new) and (app := self.apps.get(key)):
+            for uid in list(app.tasks):
+                self._follow_extra_requests(uid)
 
     def _departed(self, size: int) -> None:
         """Caches are bounded by their number of entries, which is too little of a bound for large shapes."""
@@ -287,3 +303,7 @@ _footing = attrgetter("node", "promise", "held_until")
 
 def _holds_the_same(old: QueueUsage, new: QueueUsage) -> bool:
     return new.status in HAS_ROOM and new.queue is old.queue and new.shape is old.shape
+
+
+def _replica_sizes(owner: Owner | None) -> dict[str, int]:
+    return owner.gang.replica_sizes if owner and owner.gang else {}

@@ -4,10 +4,12 @@ Pods and owners come by different watches, so an owner that the model lacks may 
 deleted, is another scheduler's, or is of a kind that is not served. The API server is asked which.
 """
 
+from msgspec.structs import replace
+
 from pgsched.engine.framework.session import Session
 from pgsched.model.cluster import Model
 from pgsched.model.effects import FindOwner
-from pgsched.model.owners import GangOwner, Owner, OwnerAbsent, OwnersDenied
+from pgsched.model.owners import Gang, GangOwner, Owner, OwnerAbsent, OwnersDenied
 from pgsched.model.records import Ref
 from pgsched.model.tasks import Task
 from pgsched.model.waits import Code, Wait
@@ -21,20 +23,35 @@ def known(model: Model, namespace: str, wanted: GangOwner) -> Owner | None:
     return owner if owner and wanted.uid in ("", owner.uid) else None
 
 
+def keys(owner: Owner) -> list[str]:
+    """Its own, and its controller's."""
+    return [owner.key, f"{owner.namespace}/{owner.controller.id}"] if owner.controller else [owner.key]
+
+
+def declared_gang(model: Model, owner: Owner) -> Gang | None:
+    outer = model.all(Owner).get(keys(owner)[-1]) if owner.gang and owner.controller else None
+    if not (owner.gang and outer and outer.overrides):
+        return owner.gang
+    if outer.gang is None or outer.gang.pods.invalid:
+        return outer.gang
+    return replace(owner.gang, minimum=outer.gang.minimum)
+
+
 def owner_wait(session: Session, task: Task, wanted: GangOwner) -> Wait | None:
     namespace = task.pod.namespace
     owner = known(session.model, namespace, wanted)
-    if wait := _refusal(task, owner) if owner else _unknown(session, task, wanted):
-        session.retry_on((Owner, wanted.key(namespace)), (OwnersDenied, wanted.ref.kind))
+    if wait := _refusal(task, owner, declared_gang(session.model, owner)) if owner else _unknown(session, task, wanted):
+        watched = keys(owner) if owner else [wanted.key(namespace)]
+        session.retry_on(*((Owner, key) for key in watched), (OwnersDenied, wanted.ref.kind))
     return wait
 
 
-def _refusal(task: Task, owner: Owner) -> Wait | None:
-    if owner.gang is None:
+def _refusal(task: Task, owner: Owner, gang: Gang | None) -> Wait | None:
+    if gang is None:
         return None
     name, follows = f"{owner.kind} {owner.name}", task.app.row.gang_owner
-    if owner.gang.pods.invalid:
-        return Wait(Code.INVALID, name, owner.gang.pods.invalid)
+    if gang.pods.invalid:
+        return Wait(Code.INVALID, name, gang.pods.invalid)
     if not (follows and follows.ref == owner.ref):
         why = f"it is a gang, but other pods may share the app {task.app.row.id}: annotate its pod template instead"
         return Wait(Code.INVALID, name, why)

@@ -54,6 +54,7 @@ _PAST = (
     "gang_owner",
     "owner_gang",
     "owner_gone_at",
+    "verdict",
 )
 """The parts that stay when it is described again."""
 _LAST_EVENTS = {
@@ -98,6 +99,7 @@ def advance(session: Session, key: str, changed: Collection[Task], tell_plugins:
     if (app.row.owner_unseen or not app.allocated) and not app.row.is_moved:
         _follow_label(session, app, live)
     owner_gangs.follow(session, app, live)
+    outcomes.note_verdict(session, app)
     row, counts = app.row, app.counts
     if len(live) < len(app.tasks) and not (before and _bearing(before) == _bearing(row)):
         live = list(_live(app))

@@ -82,6 +82,8 @@ def count_members(session: Session, app: App, live: Sequence[Task]) -> None:
             is_latest = task.row is None and pod.gone_by is None
             if pod.owners[0].kind == JOB and (is_latest or pod.owners[0].name not in jobs):
                 jobs[pod.owners[0].name] = pod.controller
+    if row.gang_owner and (outer := known(session.model, row.namespace, row.gang_owner)) and outer.controller:
+        owners[outer.controller] = None
     if jobs:
         jobs = dict(list(jobs.items())[-_MOST_OWNERS:])
         owners.update((job.controller, None) for job in _known(session, row, jobs) if job.controller)
@@ -118,15 +120,28 @@ def give_up(session: Session, app: App) -> None:
     update_app(session, app, ends=replace(ends, at=session.now if app.allocated else ends.at, last="cancelled"))
 
 
-def _completing(session: Session, row: AppRow) -> Owner | None:
-    """The owner whose verdict is the app's, whatever those of its Jobs are."""
-    owner = known(session.model, row.namespace, row.gang_owner) if row.gang_owner else None
-    return owner if owner and owner.completes else None
-
-
 def is_unfinished(session: Session, row: AppRow) -> bool:
-    owner = _completing(session, row)
-    return owner is not None and owner.outcome is None
+    """Whether its gang's owner is yet to give a verdict. A RayJob above that may go on with another cluster."""
+    owner = known(session.model, row.namespace, row.gang_owner) if row.gang_owner else None
+    return owner is not None and owner.completes and owner.outcome is None
+
+
+def note_verdict(session: Session, app: App) -> None:
+    """That of the outermost owner that has one is the app's, whatever those of its Jobs are."""
+    row, owners = app.row, session.model.all(Owner)
+    if not row.gang_owner or row.gang_owner.ref.kind == JOB:
+        return
+    refs = (*reversed(row.owners), row.gang_owner.ref)
+    if judges := [each for ref in refs if (each := owners.get(f"{row.namespace}/{ref.id}")) and each.completes]:
+        for each in judges:
+            session.revisit_on((Owner, each.key), app)
+        verdict = next((_verdict(each) for each in judges if each.outcome), None)
+        if verdict != row.verdict:
+            update_app(session, app, verdict=verdict)
+
+
+def _verdict(owner: Owner) -> Ends:
+    return Ends(last=owner.outcome, failure=_failure(owner) if owner.outcome == "failed" else "")
 
 
 def _failure(owner: Owner) -> str:
@@ -135,15 +150,13 @@ def _failure(owner: Owner) -> str:
 
 def take_verdict(session: Session, app: App) -> None:
     """For an app without a live task. Its `jobs` are left only if one of them may make more pods."""
+    note_verdict(session, app)
     row = app.row
     ends = row.ends or _NO_ENDS
-    if owner := _completing(session, row):
-        session.revisit_on((Owner, owner.key), app)
-        if owner.outcome:
-            failure = _failure(owner) if owner.outcome == "failed" else ""
-            update_app(session, app, jobs={}, ends=Ends(ends.at, owner.outcome, failure=failure))
+    if row.verdict:
+        update_app(session, app, jobs={}, ends=replace(row.verdict, at=ends.at))
         return
-    if not row.jobs:
+    if not row.jobs or is_unfinished(session, row):
         return
     jobs = _known(session, row, row.jobs)
     if unfinished := [job for job in jobs if job.outcome is None]:

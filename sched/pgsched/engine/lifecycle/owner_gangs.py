@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from math import inf
 
 from msgspec.structs import replace
 
+from pgsched.engine.framework.owners import declared_gang, keys
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.transitions import update_app
 from pgsched.engine.lifecycle.controls import staying
@@ -36,13 +38,23 @@ def follow(session: Session, app: App, changed: Sequence[Task]) -> None:
     session.revisit_on((Owner, key), app)
     gang, gone_at = None, None
     if owner := session.model.all(Owner).get(key):
-        if owner.gang and not owner.gang.pods.invalid:
-            gang = _present(session, app, owner, owner.gang)
+        if owner.gang:
+            session.revisit_on((Owner, keys(owner)[-1]), app)
+        if (declared := declared_gang(session.model, owner)) and not declared.pods.invalid:
+            gang = _present(session, app, owner, _as_pods_say(declared, dict(wanted.sizes)))
     elif row.owner_gang and session.now < (since := row.owner_gone_at or session.now) + OUTLASTS_S:
         gang, gone_at = row.owner_gang, since
         session.wake_at(since + OUTLASTS_S, app)
     if (wanted, gang, gone_at) != (row.gang_owner, row.owner_gang, row.owner_gone_at):
         update_app(session, app, gang_owner=wanted, owner_gang=gang, owner_gone_at=gone_at)
+
+
+def _as_pods_say(gang: Gang, sizes: Mapping[str, int]) -> Gang:
+    """A set without a size keeps none: its pods may not be ours."""
+    if not sizes:
+        return gang
+    sets = (replace(each, size=each.size and sizes.get(each.name, each.size)) for each in gang.pods.children)
+    return replace(gang, pods=replace(gang.pods, children=tuple(sets)))
 
 
 def _present(session: Session, app: App, owner: Owner, gang: Gang) -> PodSet:
@@ -56,7 +68,8 @@ def _present(session: Session, app: App, owner: Owner, gang: Gang) -> PodSet:
             done = Counter(_role(pod) for pod in pods if pod.phase == "Succeeded")
             tree = _remaining(tree, done, _job_sizes(session, app, gang, live))
         if gang.stages:
-            tree = _begun(tree, gang.stages, {_role(pod) for pod in live})
+            waiting = {_role(pod) for pod in live if not (pod.node or app.tasks[pod.key].allocation)}
+            tree = _begun(tree, gang.stages, Counter(map(_role, live)), waiting)
     most = min(gang.minimum or tree.minimum, sum(1 for _ in staying(app)) if gang.stepwise else tree.minimum)
     return tree if most >= tree.minimum else replace(_unsized(tree), size=most)
 
@@ -71,16 +84,16 @@ def _roles(pod_set: PodSet) -> list[str]:
 
 def _job_sizes(session: Session, app: App, gang: Gang, live: Sequence[Pod]) -> dict[str, int]:
     """By pod set. Empty while a pod's Job is unseen: the others may be those of the run before a restart."""
-    owners, found = session.model.all(Owner), {}
-    for name, job in gang.jobs.items():
-        key = f"{app.row.namespace}/{OwnerRef(JOB, job).id}"
-        session.revisit_on((Owner, key), app)
-        if key in owners:
-            found[name] = owners[key]
-    uids = {job.uid for job in found.values()}
-    if any(_role(pod) in gang.jobs and pod.controller not in uids for pod in live):
-        return {}
-    return {name: 0 if job.outcome else job.parallelism for name, job in found.items() if job.parallelism is not None}
+    owners, uids, sizes = session.model.all(Owner), set[str](), {}
+    for name, its_jobs in gang.jobs.items():
+        job_keys = [f"{app.row.namespace}/{OwnerRef(JOB, job).id}" for job in its_jobs]
+        for key in job_keys:
+            session.revisit_on((Owner, key), app)
+        jobs = [job for key in job_keys if (job := owners.get(key)) and job.parallelism is not None]
+        uids.update(job.uid for job in jobs)
+        if len(jobs) == len(its_jobs):
+            sizes[name] = sum(job.parallelism or 0 for job in jobs if not job.outcome)
+    return {} if any(_role(pod) in gang.jobs and pod.controller not in uids for pod in live) else sizes
 
 
 def _remaining(pod_set: PodSet, done: Counter[str], job_sizes: Mapping[str, int]) -> PodSet:
@@ -88,10 +101,22 @@ def _remaining(pod_set: PodSet, done: Counter[str], job_sizes: Mapping[str, int]
     return replace(pod_set, size=size, children=tuple(_remaining(each, done, job_sizes) for each in pod_set.children))
 
 
-def _begun(tree: PodSet, stages: Mapping[str, int], roles: Collection[str]) -> PodSet:
-    """Without the stages that have no pod: they are over, or yet to be made."""
-    begun = {stages.get(each.name, 0) for each in tree.children if any(role in roles for role in _roles(each))}
-    return replace(tree, size=0, children=tuple(each for each in tree.children if stages.get(each.name, 0) in begun))
+def _begun(tree: PodSet, stages: Mapping[str, int], live: Counter[str], waiting: Collection[str]) -> PodSet:
+    """Without the stages that have no pod: they are over, or yet to be made.
+
+    While a pod of an earlier stage waits, such as a replacement, a later one may get no more pods than it has.
+    """
+    staged = [(stages.get(each.name, 0), each, sum(live[role] for role in _roles(each))) for each in tree.children]
+    begun = {stage for stage, _, count in staged if count}
+    first_waiting = min(
+        (stage for stage, each, _ in staged if any(role in waiting for role in _roles(each))), default=inf
+    )
+    children = (
+        replace(each, size=min(each.size, count)) if stage > first_waiting else each
+        for stage, each, count in staged
+        if stage in begun
+    )
+    return replace(tree, size=0, children=tuple(children))
 
 
 def _unsized(pod_set: PodSet) -> PodSet:

@@ -1,0 +1,1 @@
+"""JobSets, of jobset.x-k8s.io."""

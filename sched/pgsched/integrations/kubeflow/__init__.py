@@ -1,0 +1,1 @@
+"""PyTorchJobs and MPIJobs, of kubeflow.org."""

@@ -1,0 +1,1 @@
+"""LeaderWorkerSets, of leaderworkerset.x-k8s.io."""

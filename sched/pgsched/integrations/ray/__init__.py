@@ -1,0 +1,1 @@
+"""KubeRay's RayClusters and RayJobs."""
