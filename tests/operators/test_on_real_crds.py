@@ -44,6 +44,9 @@ def crds(cluster):
     cluster.create(*found)
     eventually(lambda: kinds <= cluster.discover().keys())
     yield
+    for kind in kinds:  # The API server takes five seconds longer over a CRD that still has objects.
+        for each in cluster.list(kind, metadata_only=True):
+            cluster.delete(kind, each["metadata"]["name"], each["metadata"]["namespace"])
     concurrently(lambda each: cluster.delete("CustomResourceDefinition", each["metadata"]["name"]), found)
     eventually(lambda: kinds.isdisjoint(cluster.discover()), timeout_s=60)
 
