@@ -38,12 +38,15 @@ ROOM = "example.com/room-for"
 
 
 @pytest.fixture
-def crds(cluster):
+def install_crds(cluster):
     found = [load(path)[0] for path in DATA.glob("*/*.yaml.gz")]
     kinds = {each["spec"]["names"]["kind"] for each in found}
-    cluster.create(*found)
-    eventually(lambda: kinds <= cluster.discover().keys())
-    yield
+
+    def install():
+        cluster.create(*found)
+        eventually(lambda: kinds <= cluster.discover().keys())
+
+    yield install
     for kind in kinds:  # The API server takes five seconds longer over a CRD that still has objects.
         for each in cluster.list(kind, metadata_only=True):
             cluster.delete(kind, each["metadata"]["name"], each["metadata"]["namespace"])
@@ -51,7 +54,7 @@ def crds(cluster):
     eventually(lambda: kinds.isdisjoint(cluster.discover()), timeout_s=60)
 
 
-def test_each_example_binds_whole_or_not_at_all(cluster, crds, scheduler, sql):
+def test_each_example_binds_whole_or_not_at_all(cluster, install_crds, scheduler, sql):
     cases = {f"{path.parent.name}-{path.stem}".replace(".", "-"): path for path in SIZES}
 
     def room(name, suffix, pods):
@@ -81,6 +84,10 @@ def test_each_example_binds_whole_or_not_at_all(cluster, crds, scheduler, sql):
         return Counter(each["metadata"]["namespace"] for each in cluster.list("Pod", fields="spec.nodeName!="))
 
     scheduler()
+    cluster.create(k.node("first"), k.pod("before-any-crd"))
+    eventually(cluster.placements)
+    cluster.delete("Pod", "before-any-crd")
+    install_crds()
     concurrently(submit, cases)
     eventually(waits_for_room, timeout_s=60, equals=set(cases))
     cluster.create(*(room(name, "b", 1) for name in cases))

@@ -109,9 +109,8 @@ class Totals:
         """Across all its set's replicas, whose size only its owner knows."""
         owner: Owner | None = self._records[Owner].get(member.owner.key(namespace)) if member.owner else None
         size = _replica_sizes(owner).get(member.role)
-        return replace(
-            member, rank=None if size is None or member.rank is None else member.replica * size + member.rank
-        )
+        rank = None if size is None or member.rank is None else member.replica * size + member.rank
+        return replace(member, rank=rank)
 
     def _follow_owner(self, key: str, old: Owner | None, new: Owner | None) -> None:
         if _replica_sizes(old) != _replica_sizes(new) and (app := self.apps.get(key)):
