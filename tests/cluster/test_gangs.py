@@ -17,6 +17,7 @@ else
   until echo rank $JOB_COMPLETION_INDEX | nc train-0.train 700$JOB_COMPLETION_INDEX; do sleep 1; done
 fi
 """
+PEERS = k.manifest("v1", "Service", "train", "default", spec={"clusterIP": "None", "selector": {"job-name": "train"}})
 
 
 @pytest.fixture
@@ -25,23 +26,35 @@ def blocker(cluster):
     eventually(lambda: cluster.phases("blocker"), timeout_s=60, equals=["Running"])
 
 
+def all_three_run_once_there_is_room(cluster):
+    consistently(lambda: not cluster.placements("train"))
+    cluster.delete("Pod", "blocker", grace_s=None)
+    eventually(lambda: cluster.job_succeeded("train"), timeout_s=90)
+    first = min(cluster.placements("train"))
+    assert sorted(cluster.logs(first).splitlines()) == ["rank 1", "rank 2"]
+
+
+def test_indexed_job_is_a_gang_by_its_annotation_alone(cluster, blocker):
+    job = workloads.job("train", ALL_REDUCE, gpus=1, parallelism=3, subdomain="train")
+    job["metadata"]["annotations"] = {"pgsched.io/gang": "true"}
+    cluster.create(PEERS, job)
+    eventually(
+        lambda: str(cluster.list("Pod", "default")).count("Unschedulable"), "all three are turned down", equals=3
+    )
+    all_three_run_once_there_is_room(cluster)
+
+
 @pytest.mark.values(volcanoCrds=True)
 def test_a_job_with_a_pod_group(cluster, blocker):
     eventually(lambda: "PodGroup" in cluster.discover())
-    peers = {"clusterIP": "None", "selector": {"job-name": "train"}}
     cluster.create(
-        k.manifest("v1", "Service", "train", "default", spec=peers),
+        PEERS,
         k.pod_group("train", 3),
         workloads.job("train", ALL_REDUCE, gpus=1, parallelism=3, group="train", subdomain="train"),
     )
     # A running pgsched looks for new CRDs only now and then.
     eventually(lambda: "Unschedulable" in str(cluster.get("PodGroup", "train").get("status")), timeout_s=90)
-    consistently(lambda: not cluster.placements("train"))
-
-    cluster.delete("Pod", "blocker", grace_s=None)
-    eventually(lambda: cluster.job_succeeded("train"), timeout_s=90)
-    first = min(cluster.placements("train"))
-    assert sorted(cluster.logs(first).splitlines()) == ["rank 1", "rank 2"]
+    all_three_run_once_there_is_room(cluster)
 
 
 @pytest.mark.values(schedulerNames=["pgsched", "yunikorn"])

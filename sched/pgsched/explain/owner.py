@@ -3,10 +3,10 @@
 from datetime import UTC, datetime
 
 from pgsched.explain.explanation import Explanation
-from pgsched.explain.words import listed, moment
-from pgsched.model.owners import JOB, Owner
+from pgsched.explain.words import count, listed, moment
+from pgsched.model.owners import JOB, Owner, OwnersDenied
 from pgsched.store.connection import Connection
-from pgsched.store.reads import owners
+from pgsched.store.reads import apps, objects, owners
 from pgsched.store.reads.apps import App
 
 _SHOWN = 4
@@ -32,8 +32,20 @@ def lines(connection: Connection, app: App) -> list[str]:
         present = [each for each in present if each.created_at <= app.ended_at.timestamp() and not each.outcome]
     return [
         f"Its pods are those of {listed((f'{each.kind} {each.name}' for each in shown), len(app.owners))}.",
+        *([] if app.ended_at else _gang(connection, app)),
         *(_standing(each) or (_between_pods(each) if app.status == "Idle" else "") for each in present),
     ]
+
+
+def _gang(connection: Connection, app: App) -> list[str]:
+    row = apps.row(connection, app.namespace, app.app)
+    if not (row and row.gang_owner):
+        return []
+    who = f"{row.gang_owner.ref.kind} {row.gang_owner.ref.name}"
+    if row.owner_gang and row.owner_gang.minimum:
+        return [f"{who} makes it a gang, which now needs {count(row.owner_gang.minimum, 'pod')} at once."]
+    denied = objects.get(connection, OwnersDenied, row.gang_owner.ref.kind)
+    return [f"pgsched may not list {denied.resource}, so it cannot see what gang {who} asks for."] if denied else []
 
 
 def _standing(owner: Owner) -> str:

@@ -2,6 +2,7 @@
 
 from pgsched.model.controls import Controls, IgnoredQueue
 from pgsched.model.device_claims import ClaimPromise
+from pgsched.model.groups import Group
 from pgsched.model.owners import Ends, GangOwner, OwnerRef
 from pgsched.model.queue_specs import QueueSpec
 from pgsched.model.records import Record, Ref, Value
@@ -88,6 +89,13 @@ class AppRow(Record, frozen=True):
     """That of an owner that `completes`, which may be deleted before the last pod ends."""
     owner_gone_at: float | None = None
     """Set while that gang outlasts its owner."""
+
+    def as_group(self, size: int) -> Group:
+        """Its owner's gang, for where there is no owner: in history, and in a simulation."""
+        return Group(
+            self.key, self.uid, self.namespace, self.id, self.created_at, self.dialect, self.asked_queue, size,
+            described_by_pods=True,
+        )  # fmt: skip
 
 
 class TaskRow(Record, frozen=True):

@@ -30,7 +30,7 @@ from pgsched.model.subgroups import DerivedGang, DerivedRole
 from pgsched.model.tasks import Task
 from pgsched.simulator import BadInput
 from pgsched.simulator.claims import without_consumers
-from pgsched.simulator.workload import Submission, Workload
+from pgsched.simulator.workload import Submission, Workload, in_group
 
 # The engine makes these anew under whichever configuration is tried.
 _DECIDED = (
@@ -70,13 +70,18 @@ def read_dump(text: str, unknown_run_s: float) -> Workload:
     _settle_claims(model)
     workload = Workload(dump.at, nodes=list(model.all(Node).values()), setting=setting_of(model.records()))
     workload.extra_requests, workload.extra_allocatable = model.all(ExtraRequests), model.all(ExtraAllocatable)
-    workload.groups = list(model.all(Group).values())
+    gangs = {key: app.row.as_group(app.minimum) for key, app in model.apps.items() if app.owner_gang and app.live}
+    workload.groups = list((gangs | model.all(Group)).values())
     workload.config = model.config if model.all(Config) else workload.config
     guessed = 0
     for task in model.tasks.values():
         if not (task.exists and task.pod.member):
             continue
         pod = model.all(Pod)[task.uid]
+        if pod.app in gangs:
+            if pod.ended:
+                continue  # The size of an owner's gang leaves it out.
+            pod = in_group(pod)
         if pod.ended:
             workload.setting.append(pod)  # It may count towards its gang's minimum.
             continue

@@ -21,9 +21,10 @@ from pgsched.model.pods import Pod
 from pgsched.model.queue_specs import lineage
 from pgsched.model.resources import Resources, add, dominant_share, is_extended, total_of
 from pgsched.simulator import BadInput
-from pgsched.simulator.workload import MOST_PODS, NodeEvent, Submission, Workload, without_claims
+from pgsched.simulator.workload import MOST_PODS, NodeEvent, Submission, Workload, in_group, without_claims
 from pgsched.store.connection import Connection
 from pgsched.store.reads import budgets, cluster, objects, replay
+from pgsched.store.reads.members import app_rows
 from pgsched.store.reads.replay import AppLife, Life
 
 _SEEN_PROMPTLY_S = 2
@@ -56,7 +57,7 @@ def read_history(connection: Connection, since: datetime, until: datetime, unkno
         begins = period_of(per, workload.config.time_zone, start).begins
         workload.earlier_use[per] = budgets.used(connection, begins, start)
     _submit(workload, _count_devices(workload, lives, extras), unknown_run_s)
-    _regroup(workload, replay.apps(connection, since, until))
+    _regroup(workload, _with_live_gangs(connection, replay.apps(connection, since, until)))
     return workload
 
 
@@ -138,6 +139,13 @@ def _submit(workload: Workload, lives: list[Life], unknown_run_s: float) -> None
         workload.notes.append(f"The volumes of {count(with_claims, 'pod')} were left out: history does not keep them.")
 
 
+def _with_live_gangs(connection: Connection, apps: list[AppLife]) -> list[AppLife]:
+    """History has an owner's gang only once its app has ended."""
+    rows = app_rows(connection, [app.key for app in apps if not app.group]).values()
+    groups = {row.uid: row.as_group(max(row.reached_minimum, row.owner_gang.minimum)) for row in rows if row.owner_gang}
+    return [replace(app, group=app.group or groups.get(app.uid)) for app in apps]
+
+
 def _regroup(workload: Workload, apps: list[AppLife]) -> None:
     """Gives each group its pods. Groups that had the same name in turn get different ones."""
     namesakes: defaultdict[str, list[AppLife]] = defaultdict(list)
@@ -145,9 +153,10 @@ def _regroup(workload: Workload, apps: list[AppLife]) -> None:
         namesakes[app.key].append(app)
     members: defaultdict[tuple[str, int], list[int]] = defaultdict(list)
     for index, (_, pod, *_) in enumerate(workload.submissions):
-        if pod.member and pod.member.needs_group and pod.app in namesakes:
-            turn = bisect_right(namesakes[pod.app], pod.created_at, key=lambda app: app.created_at)
-            members[pod.app, max(turn - 1, 0)].append(index)
+        if pod.member and (pod.member.needs_group or pod.member.owner) and pod.app in namesakes:
+            turn = max(bisect_right(namesakes[pod.app], pod.created_at, key=lambda app: app.created_at) - 1, 0)
+            if pod.member.needs_group or namesakes[pod.app][turn].group:
+                members[pod.app, turn].append(index)
     lost = 0
     for (key, turn), indexes in members.items():
         app, own = namesakes[key][turn], [workload.submissions[index] for index in indexes]
@@ -158,7 +167,7 @@ def _regroup(workload: Workload, apps: list[AppLife]) -> None:
         begun = any(each.pod.node for each in own)
         workload.groups.append(replace(group, min_member=min(group.min_member, len(own))) if begun else group)
         for index, each in zip(indexes, own, strict=True):
-            workload.submissions[index] = each._replace(pod=replace(each.pod, app=group.key))
+            workload.submissions[index] = each._replace(pod=replace(in_group(each.pod), app=group.key))
     if lost:
         workload.notes.append(f"The size of {count(lost, 'PodGroup')} was inferred, since history lacks it.")
 

@@ -33,6 +33,12 @@ class Submission(NamedTuple):
     recorded_start: float | None = None
 
 
+def in_group(pod: Pod) -> Pod:
+    """For a pod of an owner's gang, for which a group stands in."""
+    assert pod.member
+    return structs.replace(pod, member=structs.replace(pod.member, needs_group=True))
+
+
 def without_claims(pod: Pod, requests: Resources) -> Pod:
     """For nodes that have amounts of devices, and no slices."""
     constraints = (

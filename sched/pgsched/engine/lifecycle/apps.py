@@ -387,7 +387,10 @@ def _retire(session: Session, app: App) -> None:
     queue = app.queue
     replacements.forget(session, app)
     step_app(session, app.row, *_LAST_EVENTS.get(app.row.state, (AppEvent.COMPLETE,)))
-    session.log(AppEnd(app.row, app.group, outcomes.outcome_of(app)))
+    row, group = app.row, app.group
+    if row.owner_gang and not group:
+        group = row.as_group(max(row.reached_minimum, app.floor, 1))
+    session.log(AppEnd(row, group, outcomes.outcome_of(app)))
     session.drop(AppRow, app.key)
     session.app_alarms.cancel(app.key)
     if queue:

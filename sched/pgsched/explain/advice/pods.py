@@ -10,6 +10,7 @@ from pgsched.model.constraints import Constraints
 from pgsched.model.drains import Drain
 from pgsched.model.groups import Group
 from pgsched.model.levels import tier_level, tier_of
+from pgsched.model.owners import Owner
 from pgsched.model.pods import Pod
 from pgsched.model.reservations import Reservation
 from pgsched.model.resources import PODS, is_bytes, written
@@ -51,15 +52,24 @@ def loosen(trials: Trials, cause: Cause) -> Change | None:
 
 
 def smaller_gang(trials: Trials, wait: Wait) -> Change | None:
-    group = trials.app.group
-    if not (group and trials.is_gang and group.min_member > 1):
+    app, named = trials.app, trials.app.row.gang_owner
+    owner = trials.model.all(Owner).get(named.key(app.row.namespace)) if named and app.owner_gang else None
+    size = app.minimum if owner else app.group.min_member if app.group else 0
+    if not (trials.is_gang and size > 1):
         return None
+
+    def lower(draft: Draft, fewer: int) -> None:
+        if owner and owner.gang:
+            draft.change(Owner, owner.key, gang=replace(owner.gang, minimum=size - fewer))
+        else:
+            draft.change(Group, app.key, min_member=size - fewer)
+
     return Change(
         "minimum",
-        lambda draft, fewer: draft.change(Group, group.key, min_member=group.min_member - fewer),
-        lambda fewer: f"lower the gang's minimum to {group.min_member - fewer:,}, if it can work with so few",
-        most=group.min_member - 1,
-        first=min(max(wait.need - wait.have, 1), group.min_member - 1),
+        lower,
+        lambda fewer: f"lower the gang's minimum to {size - fewer:,}, if it can work with so few",
+        most=size - 1,
+        first=min(max(wait.need - wait.have, 1), size - 1),
     )
 
 

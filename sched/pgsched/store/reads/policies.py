@@ -44,8 +44,25 @@ _BEGINS = {
     views.commands: "at",
 }
 """The column that says whose a row is, if a namespace's name has been used twice. An end may be recorded late."""
-_KINDS_OF_THE_CLUSTER = ("DeviceClass", "DeviceSlice", "DeviceTaintRule", "Drain", "Hierarchy", "HyperNode")
-_KINDS_BY_NAMESPACE = ("DerivedGang", "DeviceClaim", "Group", "Owner", "Quota", "Replacement", "Reservation")
+_KINDS_OF_THE_CLUSTER = (
+    "DeviceClass",
+    "DeviceSlice",
+    "DeviceTaintRule",
+    "Drain",
+    "Hierarchy",
+    "HyperNode",
+    "OwnersDenied",
+)
+_KINDS_BY_NAMESPACE = (
+    "DerivedGang",
+    "DeviceClaim",
+    "Group",
+    "Owner",
+    "OwnerAbsent",
+    "Quota",
+    "Replacement",
+    "Reservation",
+)
 _OF_A_QUEUE = """
     path listed in_settings dynamic object_name created_at is_parent closed draining weight priority maximum guaranteed
     deserved reclaimable max_apps app_order by_priority priority_offset priority_fence preemption
