@@ -3,7 +3,7 @@
 from collections import Counter
 from datetime import datetime
 
-from pgsched.explain import asked_queue, controls, decisions, owner, present, waiting
+from pgsched.explain import asked_queue, backoff, controls, decisions, owner, present, waiting
 from pgsched.explain.explanation import Explanation
 from pgsched.explain.outlook import kept_room
 from pgsched.explain.words import amounts, between, count, listed, moment
@@ -53,6 +53,8 @@ def tell(connection: Connection, app: App, now: datetime) -> Explanation:
         if len(evictions) > 1:
             for_whom = f", for {listed(sorted(gainers)[:_SHOWN], len(gainers))}" if gainers else ""
             told.add("Evictions", f"In all, {count(len(evictions), 'pod')} of it were evicted{for_whom}.")
+    told.add("Why it ended", *backoff.aftermath(connection, app, len(evictions)) if app.ended_at else ())
+    told.add("If it is preempted", *backoff.risk(connection, app) if app.status == "Running" else ())
     told.add("Why these nodes", *_choices(connection, app, since, members))
     victims = [each for each in apps.evictions(connection, app, since, "preemptor") if not each.reprieved_at]
     if losers := sorted({_loser(each) for each in victims}):

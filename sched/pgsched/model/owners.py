@@ -59,8 +59,23 @@ class Gang(Value, frozen=True):
     """More pods are made only as others run, so those that exist must do."""
 
 
+class Backoff(Value, frozen=True):
+    """How many failed pods an owner bears, for one to which an evicted pod is a failed one."""
+
+    limit: int
+    failed: int = 0
+    per_index: int | None = None
+    at_once: bool = False
+    """It gives up on the first that is evicted."""
+
+    def left(self, failures: int = 0) -> int:
+        """How many more it bears, of pods whose index has failed so often."""
+        is_last_try = self.per_index is not None and failures >= self.per_index
+        return 0 if self.at_once or is_last_try else max(self.limit - self.failed, 0)
+
+
 class Owner(Record, frozen=True):
-    """By namespace, a slash and its id. Only a gang's has counts of pods, so that most rows change only a few times."""
+    """By namespace, a slash and its id. Only a gang's follows its pods' progress, so most rows change seldom."""
 
     uid: str
     namespace: str
@@ -85,6 +100,7 @@ class Owner(Record, frozen=True):
     """For other kinds than Job: it will have an `outcome`, which is its app's, and remakes no pod that succeeded."""
     parallelism: int | None = None
     """For a Job that is part of another owner: how many pods it is to have now."""
+    backoff: Backoff | None = None
 
     @property
     def ref(self) -> OwnerRef:

@@ -45,6 +45,8 @@ class Member(Value, frozen=True):
     """pgsched made it. It never speaks for its app, and waits until the plugin that made it submits it."""
     remade: bool = False
     """Its controller replaces it at once if it fails or is deleted, as a ReplicaSet does."""
+    failures: int = 0
+    """How many pods have failed in its place before it, where its owner limits that."""
     priority_class: str = ""
     task_priority: int | None = None
     """Replaces the pod's priority among the tasks of its app."""

@@ -19,6 +19,7 @@ from pgsched.engine.framework.victims import (
     takes_whole_gangs,
 )
 from pgsched.engine.plugin import PreemptionRequest
+from pgsched.engine.preemption.backoff import Allowance, at_risk
 from pgsched.engine.preemption.cost import EvictionCost, loss_of, total_cost
 from pgsched.model.apps import App
 from pgsched.model.tasks import HELD, PLACED, STANDING, Task
@@ -42,13 +43,14 @@ def goes_with(unit: Unit, task: Task) -> bool:
 class _AppVictims:
     """What is known of one app's victims, until one of them is taken."""
 
-    __slots__ = ("cost", "gang", "spare", "subgroups", "surplus")
+    __slots__ = ("cost", "gang", "spare", "spent", "subgroups", "surplus")
 
     def __init__(self, surplus: float) -> None:
         self.surplus = surplus
         self.gang: Unit | None = None
         """Empty if it may not be taken whole."""
         self.cost: EvictionCost | None = None
+        self.spent: Counter[Allowance] | None = None
         self.subgroups: dict[str, Unit] | None = None
         """Those that may be taken whole."""
         self.spare: dict[str, tuple[bool, bool]] = {}
@@ -71,6 +73,7 @@ class VictimCandidates:
         apps = {task.app for task in ordered}
         self._broken = {app for app in apps if stays_broken(session, app)}
         self.idle = {task for task in ordered if runs_idle(model, task)}
+        self._at_risk = at_risk(model, ordered)
         self._costs: dict[Task, EvictionCost] = {}
         self._by_cost: list[tuple[EvictionCost, Task]] | None = None
         self.leaving: dict[Task, None] = {}
@@ -137,9 +140,12 @@ class VictimCandidates:
                 key=lambda each: each[0],
             )
         yield from (task for cost, task in self._by_cost if not cost.beats(self.cost([self.unit(task) or (task,)])))
+        yield from (task for _, task in self._by_cost if task in self._at_risk)  # Passed over if it fails its Job.
 
     def differ(self, tasks: Collection[Task]) -> bool:
-        """Whether these victims free different amounts, or some are of a broken gang or in idle room."""
+        """Whether these victims free different amounts, or some are of a broken gang, in idle room or at risk."""
+        if self._at_risk and len({self._at_risk.get(task) for task in tasks}) > 1:
+            return True
         if len({task.shape for task in tasks}) > 1 or not self._broken.isdisjoint(task.app for task in tasks):
             return True
         return bool(self.idle) and 0 < len(self.idle.intersection(tasks)) < len(tasks)
@@ -152,7 +158,8 @@ class VictimCandidates:
 
         def traits(task: Task) -> object:
             app, subgroup = task.app, task.app.sets.subgroup_of.get(task.member.role)
-            return task.shape, self._cost((task,))[:-1], task.pod.labels, app.queue, app.floor > 1 and app, subgroup
+            cost = self._cost((task,))[:-1], self._at_risk.get(task)
+            return task.shape, cost, task.pod.labels, app.queue, app.floor > 1 and app, subgroup
 
         return {other for other in self.rows[usage.row] if traits(other) == traits(task)}
 
@@ -242,13 +249,38 @@ class VictimCandidates:
         return victims.gang
 
     def cost(self, units: Iterable[Unit]) -> EvictionCost:
-        return total_cost([self._cost(unit) for unit in units if unit[0] not in self.leaving])
+        staying = [unit for unit in units if unit[0] not in self.leaving]
+        cost = total_cost([self._cost(unit) for unit in staying])
+        parts = (task for unit in staying if not is_gang(unit) for task in unit)  # A whole gang's cost has its own.
+        if self._at_risk and (failed := self._failed_jobs(parts)):
+            return cost._replace(failed_jobs=cost.failed_jobs + failed)
+        return cost
+
+    def _failed_jobs(self, tasks: Iterable[Task]) -> int:
+        """How many these would fail, on top of the victims that have been taken."""
+        by_allowance: dict[Allowance, list[Task]] = {}
+        for task in tasks:
+            if allowance := self._at_risk.get(task):
+                by_allowance.setdefault(allowance, []).append(task)
+        failed = set()
+        for allowance, its in by_allowance.items():
+            before = self._spent(its[0].app)[allowance] - sum(task.assumed_gone for task in its)
+            if before <= allowance.pods < before + len(its):
+                failed.add(allowance.owner)
+        return len(failed)
+
+    def _spent(self, app: App) -> Counter[Allowance]:
+        victims = self._of_app(app)
+        if victims.spent is None:
+            taken = (task for task in app.tasks.values() if task.assumed_gone and task in self._at_risk)
+            victims.spent = Counter(self._at_risk[task] for task in taken)
+        return victims.spent
 
     def _cost(self, unit: Unit) -> EvictionCost:
         if len(unit) == 1:
             return self._costs.get(unit[0]) or self._costs.setdefault(unit[0], self._cost_of_pod(unit[0]))
         if not is_gang(unit):
-            return self.cost((task,) for task in unit)
+            return total_cost([self._cost((task,)) for task in unit])
         app = unit[0].app
         victims = self._of_app(app)
         if unit is victims.gang and victims.cost:
@@ -269,7 +301,7 @@ class VictimCandidates:
         is_idle = task in self.idle
         reluctance = 2 * (is_last_choice(model, task) and not is_idle) + (task.uid in self._owners)
         loss = loss_of(task.shape, -inf if is_idle or task.app in self._broken else task.priority, model.nodes.total)
-        return EvictionCost(reluctance, (loss,), int(task.app.live == 1), 1, rank)
+        return EvictionCost(0, reluctance, (loss,), int(task.app.live == 1), 1, rank)
 
     def _of_app(self, app: App) -> _AppVictims:
         victims = self._by_app.get(app)

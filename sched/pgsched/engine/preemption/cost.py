@@ -25,6 +25,8 @@ class Loss(NamedTuple):
 class EvictionCost(NamedTuple):
     """Compared in this order."""
 
+    failed_jobs: int = 0
+    """Those that would give up for good, having lost more pods than they retry."""
     reluctance: int = 0
     """Of the pods that asked to go last, or that own others."""
     losses: tuple[Loss, ...] = ()
@@ -42,7 +44,7 @@ class EvictionCost(NamedTuple):
         if members == 1:
             return self
         losses = tuple(Loss(each.priority, each.devices / members, each.others / members) for each in self.losses)
-        return EvictionCost(self.reluctance, losses, self.jobs / members, self.pods / members, self.ranks)
+        return self._replace(losses=losses, jobs=self.jobs / members, pods=self.pods / members)
 
 
 def loss_of(shape: Shape, priority: float, cluster: Resources) -> Loss:
@@ -57,11 +59,11 @@ def loss_of(shape: Shape, priority: float, cluster: Resources) -> Loss:
 def total_cost(costs: Sequence[EvictionCost]) -> EvictionCost:
     if len(costs) < 2:
         return costs[0] if costs else EvictionCost()
-    reluctance, losses, jobs, pods, ranks = zip(*costs, strict=True)
+    failed_jobs, reluctance, losses, jobs, pods, ranks = zip(*costs, strict=True)
     by_priority: dict[float, tuple[float, float]] = {}
     for each in losses:
         for priority, devices, others in each:
             before = by_priority.get(priority, (0, 0))
             by_priority[priority] = before[0] + devices, before[1] + others
     merged = tuple(Loss(priority, *amounts) for priority, amounts in sorted(by_priority.items(), reverse=True))
-    return EvictionCost(sum(reluctance), merged, sum(jobs), sum(pods), sum(ranks))
+    return EvictionCost(sum(failed_jobs), sum(reluctance), merged, sum(jobs), sum(pods), sum(ranks))

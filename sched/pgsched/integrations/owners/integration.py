@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from pgsched.integrations.installation import YUNIKORN, Installation
 from pgsched.integrations.kubernetes import hints, members, owners, wire
 from pgsched.integrations.limits import UID_LENGTH, shortened
+from pgsched.integrations.owners.backoff import index_failures
 from pgsched.integrations.owners.calls import APPS, BATCH
 from pgsched.integrations.owners.objects import DEFAULT_SCHEDULER, MIN_MEMBER, decode_owner
 from pgsched.integrations.registry import Integration
@@ -31,6 +32,10 @@ class Owners(Integration):
             owners.collection(kind, api, partial(decode_owner, kind, names | redirected if kind == JOB else names))
             for kind, api in ((JOB, BATCH), (CRON_JOB, BATCH), (DEPLOYMENT, APPS), (STATEFUL_SET, APPS))
         ]
+
+    def annotated(self, meta: wire.ObjectMeta, member: Member) -> Member:
+        failures = index_failures(meta) if meta.annotations else 0
+        return replace(member, failures=failures) if failures else member
 
     def owner_of(self, pod: wire.Pod, member: Member) -> tuple[str, Member] | None:
         meta = pod.metadata

@@ -6,8 +6,9 @@ import msgspec
 
 from pgsched.integrations.kubernetes import hints, owners, wire
 from pgsched.integrations.limits import NAME_LENGTH
+from pgsched.integrations.owners.backoff import FailurePolicy, backoff
 from pgsched.model.api import Decoded
-from pgsched.model.owners import CRON_JOB, DEPLOYMENT, JOB, Gang, Outcome
+from pgsched.model.owners import CRON_JOB, DEPLOYMENT, JOB, Backoff, Gang, Outcome
 from pgsched.model.workload import PodSet
 
 DEFAULT_SCHEDULER = "default-scheduler"
@@ -38,6 +39,9 @@ class _Spec(wire.Wire):
     schedule: str = ""
     parallelism: int = 1
     completions: int | None = None
+    backoff_limit: int = 6
+    backoff_limit_per_index: int | None = None
+    pod_failure_policy: FailurePolicy | None = None
     pod_management_policy: str = "OrderedReady"
     strategy: _Strategy = msgspec.field(default_factory=_Strategy)
 
@@ -59,6 +63,7 @@ class _Template(wire.Wire):
 class _Status(wire.Wire):
     conditions: tuple[wire.Condition, ...] = ()
     succeeded: int = 0
+    failed: int = 0
     failed_indexes: str = ""
     replicas: int = 0
     updated_replicas: int = 0
@@ -85,6 +90,7 @@ def decode_owner(kind: str, scheduler_names: Collection[str], raw: bytes) -> Dec
         reason=next((each.reason[:NAME_LENGTH] for each in conditions if each.type in _TROUBLES), ""),
         gang=_gang(kind, found),
         parallelism=_parallelism(found) if is_part else None,
+        backoff=_backoff(found) if kind == JOB else None,
     )
     is_ours = not scheduler_names or spec.scheduler in scheduler_names
     return record.key, record if (is_ours or record.gang) and not owners.is_leaving(meta, record) else None
@@ -106,6 +112,11 @@ def _gang(kind: str, found: _Owner) -> Gang | None:
     else:
         size, stepwise = spec.replicas, spec.pod_management_policy != "Parallel"
     return owners.sized(Gang(PodSet(size=size), stepwise=stepwise), *places, key=key)
+
+
+def _backoff(job: _Owner) -> Backoff | None:
+    spec = job.spec
+    return backoff(spec.backoff_limit, spec.backoff_limit_per_index, spec.pod_failure_policy, job.status.failed)
 
 
 def _parallelism(job: _Owner) -> int:
