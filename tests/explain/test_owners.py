@@ -98,6 +98,9 @@ def test_without_the_right_to_list_owners_it_schedules_and_the_pods_decide(clust
     (path := tmp_path / "kubeconfig").write_text(yaml.safe_dump(kubeconfig))
     cluster.create(k.node("n"), k.job(k.pod("j")))
     cluster.create(owned(k.pod("j-0", run_s=0), cluster.get("Job", "j", "default")))
+    cluster.create(k.job(k.pod("g")))
+    cluster.create(owned(k.pod("g-0", annotations={"pgsched.io/gang": "true"}), cluster.get("Job", "g", "default")))
     leader = scheduler(kubeconfig=path)
     eventually(lambda: "scheduling" in leader.log and sql(ENDED), equals=[("job:j", "succeeded")])
     assert leader.log.count("cannot list jobs") == 1
+    eventually(lambda: "is in Job g, and pgsched may not list jobs" in str(cluster.get("Pod", "g-0", "default")))

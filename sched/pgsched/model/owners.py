@@ -117,7 +117,7 @@ class OwnerAbsent(Record, frozen=True):
     """By namespace, a slash and the UID of a controller: the API server has no gang owner to mirror for its pods."""
 
     app: str
-    """The key of theirs. The row is kept while that is there."""
+    """The key of theirs. The row is kept while any of them waits."""
 
 
 class Ends(Value, frozen=True):

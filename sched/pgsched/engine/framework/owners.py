@@ -10,6 +10,7 @@ from pgsched.engine.framework.session import Session
 from pgsched.model.cluster import Model
 from pgsched.model.effects import FindOwner
 from pgsched.model.owners import Gang, GangOwner, Owner, OwnerAbsent, OwnersDenied
+from pgsched.model.pods import Pod
 from pgsched.model.records import Ref
 from pgsched.model.tasks import Task
 from pgsched.model.waits import Code, Wait
@@ -63,14 +64,17 @@ def _unknown(session: Session, task: Task, wanted: GangOwner) -> Wait | None:
     model, pod, (kind, name) = session.model, task.pod, (wanted.ref.kind, wanted.ref.name)
     if denied := model.all(OwnersDenied).get(kind):
         return Wait(Code.OWNER_DENIED, f"{kind} {name}", denied.resource) if wanted.is_certain else None
-    # An owner that is made again under the same name has other pods, with another controller.
-    key = f"{pod.namespace}/{pod.controller or pod.key}"
-    if key in model.all(OwnerAbsent):
+    if (key := _answer_key(pod)) in model.all(OwnerAbsent):
         return None
     session.retry_on((OwnerAbsent, key))
     effect = FindOwner(Ref(kind, pod.namespace, name, wanted.uid), OwnerAbsent(key, pod.app))
     session.retry_at(session.component(Lookups).want(effect))
     return Wait(Code.OWNER_UNSEEN, f"{kind} {name}")
+
+
+def _answer_key(pod: Pod) -> str:
+    """An owner that is made again under the same name has other pods, with another controller."""
+    return f"{pod.namespace}/{pod.controller or pod.key}"
 
 
 class Lookups:
@@ -98,5 +102,7 @@ class Lookups:
         while times and times[first := next(iter(times))] <= session.now:
             del times[first]
         if (answers := session.model.all(OwnerAbsent)) and session.every("absent owners", _SWEEP_S):
-            for row in [each for each in answers.values() if each.app not in session.model.apps]:
-                session.drop(OwnerAbsent, row.key)
+            apps = filter(None, map(session.model.apps.get, {each.app for each in answers.values()}))
+            needed = {_answer_key(task.pod) for app in apps for task in app.pending.values()}
+            for key in [key for key in answers if key not in needed]:
+                session.drop(OwnerAbsent, key)

@@ -9,7 +9,7 @@ from pgsched.integrations.installation import Installation
 from pgsched.integrations.kubernetes import wire
 from pgsched.integrations.kubernetes.answers import call, judged, path
 from pgsched.integrations.registry import watched
-from pgsched.model.api import DONE, Call, Done, Refused, Request
+from pgsched.model.api import DONE, Call, Done, Refused, Request, Response
 from pgsched.model.effects import FindOwner, StopOwner
 from pgsched.model.owners import JOB, Owner, OwnerRef
 from pgsched.model.records import Ref
@@ -33,19 +33,24 @@ def _find(effect: FindOwner, installation: Installation) -> Call:
     target, absent = effect.target, Done(found=(effect.if_not,))
     key = f"{target.namespace}/{OwnerRef(target.kind, target.name).id}"
     collection = next((each for each in watched(installation) if each.kind is Owner and each.owns(key)), None)
-    if collection is None or not _NAME.fullmatch(target.name):
-        return absent
-    api, _, plural = collection.path.rpartition("/")
     query = urlencode({"fieldSelector": f"metadata.name={target.name}"})
-    response = yield Request("GET", f"{path(plural, target.namespace, api=api)}?{query}")
-    if response.ok:
-        records = (collection.decode(bytes(raw))[1] for raw in wire.decode(response.body, _List).items or ())
-        return DONE if any(isinstance(each, Owner) and target.uid in ("", each.uid) for each in records) else absent
-    if response.status == 403:  # Without the right to list it, a kind that is not served is forbidden like any other.
-        response = yield Request("GET", api)
-        if response.ok and all(each.name != plural for each in wire.decode(response.body, _Discovery).resources):
-            return absent
-    return absent if response.status == 404 else judged(response)
+    while collection and _NAME.fullmatch(target.name):
+        api, _, plural = collection.path.rpartition("/")
+        response = yield Request("GET", f"{path(plural, target.namespace, api=api)}?{query}")
+        if response.ok:
+            rows = (collection.decode(bytes(raw))[1] for raw in wire.decode(response.body, _List).items or ())
+            return DONE if any(isinstance(row, Owner) and target.uid in ("", row.uid) for row in rows) else absent
+        # Without the right to list it, a kind that is not served is forbidden like any other.
+        if not (response.status == 404 or (response.status == 403 and _lacks((yield Request("GET", api)), plural))):
+            return judged(response)
+        collection = collection.fallback
+    return absent
+
+
+def _lacks(discovery: Response, plural: str) -> bool:
+    if not discovery.ok:
+        return discovery.status == 404
+    return all(each.name != plural for each in wire.decode(discovery.body, _Discovery).resources)
 
 
 @call.register
