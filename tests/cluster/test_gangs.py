@@ -17,13 +17,20 @@ else
   until echo rank $JOB_COMPLETION_INDEX | nc train-0.train 700$JOB_COMPLETION_INDEX; do sleep 1; done
 fi
 """
-PEERS = k.manifest("v1", "Service", "train", "default", spec={"clusterIP": "None", "selector": {"job-name": "train"}})
 
 
 @pytest.fixture
 def blocker(cluster):
     cluster.create(workloads.pod("blocker", gpus=2))
     eventually(lambda: cluster.phases("blocker"), timeout_s=60, equals=["Running"])
+
+
+@pytest.fixture
+def peers(cluster):
+    spec = {"clusterIP": "None", "selector": {"job-name": "train"}}
+    cluster.create(k.manifest("v1", "Service", "train", "default", spec=spec))
+    yield
+    cluster.delete("Service", "train", "default")
 
 
 def all_three_run_once_there_is_room(cluster):
@@ -34,10 +41,10 @@ def all_three_run_once_there_is_room(cluster):
     assert sorted(cluster.logs(first).splitlines()) == ["rank 1", "rank 2"]
 
 
-def test_indexed_job_is_a_gang_by_its_annotation_alone(cluster, blocker):
+def test_indexed_job_is_a_gang_by_its_annotation_alone(cluster, blocker, peers):
     job = workloads.job("train", ALL_REDUCE, gpus=1, parallelism=3, subdomain="train")
     job["metadata"]["annotations"] = {"pgsched.io/gang": "true"}
-    cluster.create(PEERS, job)
+    cluster.create(job)
     eventually(
         lambda: str(cluster.list("Pod", "default")).count("Unschedulable"), "all three are turned down", equals=3
     )
@@ -45,10 +52,9 @@ def test_indexed_job_is_a_gang_by_its_annotation_alone(cluster, blocker):
 
 
 @pytest.mark.values(volcanoCrds=True)
-def test_a_job_with_a_pod_group(cluster, blocker):
+def test_a_job_with_a_pod_group(cluster, blocker, peers):
     eventually(lambda: "PodGroup" in cluster.discover())
     cluster.create(
-        PEERS,
         k.pod_group("train", 3),
         workloads.job("train", ALL_REDUCE, gpus=1, parallelism=3, group="train", subdomain="train"),
     )
