@@ -143,3 +143,13 @@ def test_a_job_that_was_admitted_in_part_starts(gang):
     assert not world.placements()
     world.put(node("m", 1))
     assert len(world.settle().placements()) == 3
+
+
+@pytest.mark.parametrize(("last_count", "bound"), [("4", 4), ("5", 0)])
+def test_a_group_in_slices_still_needs_all_its_pods(last_count, bound):
+    slices = {"kueue.x-k8s.io/podset-slice-required-topology": "rack", "kueue.x-k8s.io/podset-slice-size": "2"}
+    world = World(*(node(name, 2, labels={"rack": name}) for name in "nm"))
+    world.put(*(member(name, "4", slices) for name in "ab"))
+    assert not world.settle().placements()
+    world.put(member("c", "4", slices), member("d", last_count, slices))
+    assert len(world.settle().placements()) == bound
