@@ -250,7 +250,7 @@ def test_the_pods_of_one_claim_do_not_outdate_each_others_writes(cluster, outbox
 
 
 def test_what_cannot_be_read_is_noted_until_it_is_listed(cluster, control_plane, loop, tmp_path, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(informer, "_ABSENT_POLL_S", 0.2)
+    monkeypatch.setattr(informer, "POLL_S", 0.2)
     monkeypatch.setattr(informer, "WATCH_S", 1)
     cluster.create(d.claim("c"), d.taint_rule("r"))
     kubeconfig = control_plane.write_kubeconfig(tmp_path / "config", account(cluster, "late"))

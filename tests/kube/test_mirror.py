@@ -9,6 +9,7 @@ from pgsched.integrations.installation import Installation
 from pgsched.integrations.registry import watched
 from pgsched.kube import buffer, informer, listing
 from pgsched.kube.client import KubeError
+from pgsched.kube.discovery import Discovery
 from pgsched.kube.mirror import Mirror
 from pgsched.sandbox import objects as k
 from pgsched.sandbox import volcano
@@ -140,7 +141,7 @@ def test_a_connection_that_goes_silent_is_replaced(loop, cluster, control_plane,
 
 
 def test_an_absent_crd_reads_as_empty_until_it_appears(loop, client, cluster, control_plane, tmp_path, monkeypatch):
-    monkeypatch.setattr(informer, "_ABSENT_POLL_S", 0.1)
+    monkeypatch.setattr(informer, "POLL_S", 0.1)
     cluster.create(k.pod_group("old", 1))
     copy = Copy(loop, client, WATCHED["podgroups"]).ready()
     volcano.remove_crds(cluster)
@@ -150,6 +151,8 @@ def test_an_absent_crd_reads_as_empty_until_it_appears(loop, client, cluster, co
     powerless = loop.connect(control_plane.write_kubeconfig(tmp_path / "config", account(cluster, "powerless")))
     eventually(lambda: "PodGroup" not in cluster.discover())
     assert loop.wait(listing.list_records(powerless, WATCHED["podgroups"])) == {}
+    eventually(lambda: loop.wait(Discovery(powerless).lacks(WATCHED["podgroups"])))
+    assert not loop.wait(Discovery(powerless).lacks(WATCHED["jobs"]))
 
     volcano.install_crds(cluster)
     cluster.create(k.pod_group("new", 1))

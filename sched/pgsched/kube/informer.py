@@ -11,6 +11,7 @@ import structlog
 from pgsched.kube.backoff import backoff_s
 from pgsched.kube.buffer import Buffer
 from pgsched.kube.client import Client, unanswered
+from pgsched.kube.discovery import POLL_S, Discovery
 from pgsched.kube.errors import KubeError, explained
 from pgsched.kube.http import UNREAD_BYTES, Connection
 from pgsched.kube.listing import Absent, Denied, Expired, address, decoded, failure, metadata, page, pages
@@ -25,7 +26,6 @@ SILENCE_MARGIN_S = 5
 _QUIET_S = 0.1
 _TRICKLE, _LINGER_PER_EVENT_S, _LONGEST_LINGER_S = 3, 0.01, 0.1
 """A trickle is read at once. A flood is left to gather, since reading and storing a few at a time costs more."""
-_ABSENT_POLL_S = 2
 _LONGEST_BACKOFF_S = 4
 
 
@@ -42,8 +42,8 @@ _decode_events = msgspec.json.Decoder(_Event).decode_lines
 
 
 class Informer:
-    def __init__(self, client: Client, watched: Watched, buffer: Buffer, version: str = "") -> None:
-        self._client = client
+    def __init__(self, client: Client, discovery: Discovery, watched: Watched, buffer: Buffer, version: str) -> None:
+        self._client, self._discovery = client, discovery
         self._preferred = self._watched = watched
         self._buffer = buffer
         self._version = version
@@ -99,7 +99,9 @@ class Informer:
             self._buffer.keep_only(set(), watched.if_denied if isinstance(error, Denied) else watched.if_absent)
             self._buffer.advance("", caught_up=True)
         self._version = self.problem = ""
-        await asyncio.sleep(_ABSENT_POLL_S)
+        await asyncio.sleep(POLL_S)
+        while self._absent is Absent and await self._discovery.lacks(self._preferred):
+            await asyncio.sleep(POLL_S)
 
     async def _resume(self) -> None:
         present = (await page(self._client, self._watched, 1)).metadata.resource_version

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from pgsched.kube.buffer import Buffer
 from pgsched.kube.client import Client
+from pgsched.kube.discovery import Discovery
 from pgsched.kube.informer import Informer
 from pgsched.model.api import Batch, Watched
 
@@ -15,8 +16,9 @@ class Mirror:
         """A collection without a checkpoint is listed."""
         self._changed = asyncio.Event()
         self._buffers = {each.name: Buffer(each, self._changed.set) for each in watched}
+        discovery = Discovery(client)
         self._informers = {
-            each.name: Informer(client, each, self._buffers[each.name], checkpoints.get(each.name, ""))
+            each.name: Informer(client, discovery, each, self._buffers[each.name], checkpoints.get(each.name, ""))
             for each in watched
         }
 
