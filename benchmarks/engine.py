@@ -8,6 +8,7 @@ before the first plan with a binding, and `rows` counts what the plans would hav
 import argparse
 import gc
 import json
+import random
 import resource
 import statistics
 import time
@@ -23,12 +24,14 @@ from pgsched.model.config import ACTIVE, Config, Rules
 from pgsched.model.constraints import Constraints, PodTerm, Requirement, Spread
 from pgsched.model.decisions import Stamp
 from pgsched.model.groups import Group, QueueObject
+from pgsched.model.levels import Hierarchy
 from pgsched.model.nodes import Node
 from pgsched.model.objects import PriorityClass
 from pgsched.model.plan import Plan
 from pgsched.model.pods import Member, Pod
 from pgsched.model.queue_specs import QueueSpec
 from pgsched.model.records import Changes, Record
+from pgsched.model.workload import SubgroupPolicy, Topology
 
 CONFIG = Config(ACTIVE, rules={"plain": Rules(), "volcano": Rules(placement="object")})
 PLAIN, GROUPED = Member("plain"), Member("volcano", needs_group=True)
@@ -36,7 +39,7 @@ HOST, ZONE, GPU = "kubernetes.io/hostname", "topology.kubernetes.io/zone", "nvid
 Figures = dict[str, float]
 
 
-def fleet(count: int, cores: int = 32, gpus: int = 0) -> list[Record]:
+def fleet(count: int, cores: int = 32, gpus: int = 0) -> list[Node]:
     room = {"cpu": cores * 1000, "memory": 256 << 30, "pods": 110} | ({GPU: gpus} if gpus else {})
     return [Node(f"n{i}", dict(room), labels={HOST: f"n{i}", ZONE: f"z{i % 10}"}) for i in range(count)]
 
@@ -173,6 +176,33 @@ def whole_victims() -> Figures:
     return _victims(50)
 
 
+def network() -> Figures:
+    """A gang of 1,024 pods of 8 GPUs, in 64 subgroups, on 5,000 nodes in three levels, 70% of which are taken.
+
+    Each subgroup requires a rack, and the gang prefers a block. `racks`, `blocks` and `zones` count what it spans.
+    """
+    dice, levels = random.Random(1), ("zone", "block", "rack")
+    places = {
+        f"n{i}": dict(zip(levels, (f"z{i // 1000}", f"b{i // 200}", f"r{i // 40}"), strict=True)) for i in range(5000)
+    }
+    nodes = [replace(each, labels=each.labels | places[each.key]) for each in fleet(5000, gpus=8)]
+    # Most racks are nearly full or nearly empty, as jobs that keep to racks leave them.
+    fullness = [dice.betavariate(0.35, 0.15) for _ in range(125)]
+    taken = sorted(range(5000), key=lambda i: dice.random() - fullness[i // 40])[:3500]
+    running = [pod(f"old{i}", f"old{i}", gpus=8, node=f"n{i}") for i in taken]
+    rig = Rig([*nodes, queue("q"), Hierarchy("network", levels), *running])
+    policy = SubgroupPolicy("part", keys=("part",), size=16, min_subgroups=64, topology=Topology("rack", True))
+    declared = replace(group("g", 1024, "q"), topology=Topology("block", False), subgroup_policies=(policy,))
+    members = [
+        replace(pod(f"p{i}", "g", replace(GROUPED, rank=i), gpus=8), labels={"part": str(i // 16)}) for i in range(1024)
+    ]
+    figures = rig.run([declared, *members])
+    hosts = [places[found.node] for each in members if (found := rig.model.tasks[each.key].allocation)]
+    if len(hosts) < 1024 or any(hosts[i]["rack"] != hosts[i - i % 16]["rack"] for i in range(1024)):
+        raise SystemExit("error: the gang did not start with each subgroup in one rack")
+    return figures | {f"{level}s": len({each[level] for each in hosts}) for level in levels}
+
+
 def _running() -> list[Record]:
     return [*fleet(2000), *(pod(f"old{i}", f"old{i}", node=f"n{i % 2000}") for i in range(10_000))]
 
@@ -234,8 +264,8 @@ def large() -> Figures:
 WORKLOADS: dict[str, Callable[[], Figures]] = {
     each.__name__: each
     for each in (
-        small, placements, singles, backlog, constrained, shapes, gpu_shapes, gangs, victims, whole_victims, trickle,
-        crowded_trickle, takeover, large,
+        small, placements, singles, backlog, constrained, shapes, gpu_shapes, gangs, victims, whole_victims, network,
+        trickle, crowded_trickle, takeover, large,
     )
 }  # fmt: skip
 

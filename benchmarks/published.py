@@ -171,6 +171,7 @@ _ENGINE = [
     _engine("gangs", "200 gangs of 50, in 100 queues, on 2,000 nodes", _TOOK),
     _engine("victims", "Victims for a gang of 64 among 20,000 pods", _TOOK),
     _engine("whole_victims", "The same, where whole gangs must go", _TOOK),
+    _engine("network", "A gang of 1,024 in 64 subgroups, on 5,000 nodes in three levels, 70% full", _TOOK),
     _engine("takeover", "A new leader's first look at 10,000 pods", _TOOK),
 ]
 

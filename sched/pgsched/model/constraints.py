@@ -129,6 +129,10 @@ class Constraints(Value, frozen=True, cache_hash=True):
         return bool(self.exclusive_cpus or self.device_needs)
 
     @property
+    def has_preferences(self) -> bool:
+        return bool(self.preferred_nodes or self.preferred_pods) or not all(each.hard for each in self.spreads)
+
+    @property
     def shares_a_claim(self) -> bool:
         return self.device_needs is not None and any(need.key for need in self.device_needs.claims)
 

@@ -142,10 +142,10 @@ def _due_needs(session: Session, plugin: Reservations, waiting: list[App]) -> It
 
 def _kind(session: Session, need: Need) -> object:
     """Equal for needs that would fare the same."""
-    parts = [(part.shape.constraints, part.size) for part in need.parts]
+    parts = [(part.shape.constraints, part.size, part.topology) for part in need.parts]
     drains = tuple(session.model.all(Drain).values())
     lengths = tuple(length_s(session, need, part) for part in need.parts) if drains else ()
-    return need.app.queue, need.priority, drains, lengths, *need.topology, *parts, *need.requests.items()
+    return need.app.queue, need.priority, drains, lengths, *parts, *need.requests.items()
 
 
 def _lacks_room(session: Session, app: App) -> bool:

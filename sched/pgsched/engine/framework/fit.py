@@ -36,6 +36,12 @@ class Fit:
         """The usable nodes that pass the fixed rulings, with room or without."""
         return self._table(shape).allowed
 
+    def scores(self, shape: Shape) -> Scores:
+        """Those that follow from the shape alone. Do not modify or keep them."""
+        table = self._table(shape)
+        table.catch_up()
+        return table.scores
+
     def rulings(self, task: Task, within: Confinement | None = None) -> list[Ruling]:
         rulings = self._hooks.predicate(task)
         return [*rulings, *within.rulings(task)] if within else rulings

@@ -1,72 +1,170 @@
-"""The room that a gang could have now, with victims or without, as the search for domains sees it."""
+"""The choices of domains in which a gang could have room now, with victims or without."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
-from copy import copy
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from itertools import chain, islice
 
 import numpy as np
 
+from pgsched.engine.framework.external_plugins import is_built_in
 from pgsched.engine.framework.session import Session
-from pgsched.engine.placement.domains import Domains, Unit, search
-from pgsched.engine.placement.topology import TopologyRequest, by_topology_request
-from pgsched.engine.placement.vacancy import Vacancy
+from pgsched.engine.placement.candidates import BEST, Levels
+from pgsched.engine.placement.domain_search import DomainSearch, Solution, domains_of
+from pgsched.engine.placement.domains import Domains
+from pgsched.engine.placement.subtrees import Members, tree_of
+from pgsched.engine.placement.topology import (
+    ANYWHERE,
+    Settled,
+    Span,
+    Spans,
+    TopologyRequest,
+    spans_of,
+    topology_requests,
+    widenings,
+)
+from pgsched.engine.placement.vacancy import vacancies
 from pgsched.model.apps import App
-from pgsched.model.nodes import Mask, Rows, Scores
+from pgsched.model.nodes import Rows
 from pgsched.model.tasks import Task
 
-_BEST, _ROOMIEST = 8, 3
-"""Each try costs as much as placing the gang, so only the best few are offered, and then the surest."""
-_PRIORITIES = 4
-
-
-def ranked(session: Session, key: str, domains: Rows, times_over: Scores) -> list[int]:
-    """The tightest of those that hold the pods first, then the roomiest of the others."""
-    names, times = session.model.nodes.domains(key)[1], times_over.tolist()
-    return sorted(
-        domains.tolist(),
-        key=lambda each: (times[each] < 1, abs(times[each] - 1), session.hooks.cluster_key(names[each] or "")),
-    )
+_ROOMIEST = 3
+"""Each try costs as much as placing the gang, so only the best few domains are offered, and then the surest."""
+_PREFERRED_TRIES = 3
+"""How many tries go to meeting a gang's preferences as well as its requirements."""
+_TRIES_BEFORE_ANYWHERE = 14
+"""For a gang that has only preferences."""
+_MOST_LOOKS = 1000
+"""Each try costs a look at the nodes for each pod set, so a gang of hundreds of sets gets fewer."""
+_DEAD_ENDS, _DEAD_ENDS_FOR_A_PREFERENCE = 1000, 300
+_CHOOSING_HOOKS = "batch_node_order", "node_map", "best_node"
 
 
 class FreeRoom:
     """A domain must hold the members that the gang lacks. It is ranked by how it would hold all that wait."""
 
-    def __init__(self, session: Session, app: App, lacking: Sequence[Task], victims: Collection[Task]) -> None:
-        self.session, self.nodes = session, session.model.nodes
-        pending = list(app.pending.values())
-        self._lacking, self._pending = by_topology_request(lacking), by_topology_request(pending)
-        self._free = Vacancy(session, pending)
-        priorities = sorted({task.priority for task in victims})
-        self._freeable = [self._free] + [
-            Vacancy(session, pending, [task for task in victims if task.priority <= highest])
-            for highest in dict.fromkeys((*priorities[:_PRIORITIES], *priorities[-1:]))
-        ]
-        """Without victims, then with those of the lowest priority, and so on up to all."""
+    def __init__(
+        self, session: Session, app: App, lacking: Sequence[Task], spans: Spans, victims: Collection[Task]
+    ) -> None:
+        """`spans` are those of the lacking members' pod sets."""
+        self.session, self._app, self._spans, self._levels = session, app, spans, Levels(session)
+        self._is_evicting = bool(victims)
+        settled = session.model.index(Settled)
+        standing = {request: settled.members(app, request, span.bound) for request, span in spans.items()}
+        self._placed = {request: np.flatnonzero(counts) for request, counts in standing.items() if counts is not None}
+        others = settled.members(app, None)
+        self._others = None if others is None else np.flatnonzero(others)
+        """Where the pods of all the app's sets stand."""
+        wanted = dict.fromkeys((*lacking, *self._pending_in(spans.keys() - self._placed.keys())))
+        self._kinds, self._rooms = vacancies(session, wanted, victims)
+        self._lacking = self._members(lacking)
+        self._wanted = None
+        if len(wanted) > len(lacking):
+            members = self._members(wanted)
+            self._wanted = tree_of(members, spans_of(session.model, (its for each in members for its in each.requests)))
 
-    def ways(self, topology: Sequence[TopologyRequest]) -> Iterator[Domains]:
-        return search(self.nodes, {each: len(self._lacking[each]) for each in topology}, self)
+    def ways(self) -> Iterator[Domains | None]:
+        unsettled = {request: span for request, span in self._spans.items() if request not in self._placed}
+        *preferred, required = widenings(unsettled)
+        most = max(_MOST_LOOKS // len(self._spans), 2)
+        hopes = self._at_one_level(preferred, required) if self._is_evicting else self._compact(bool(preferred))
+        if not required:
+            return chain(islice(hopes, min(most, _TRIES_BEFORE_ANYWHERE)), [None])
+        # A veto, which no count shows, can rule out any number of the domains that have victims.
+        sure = islice(self._search(required, dead_ends=_DEAD_ENDS), None if self._is_evicting else BEST + _ROOMIEST)
+        return chain(islice(chain(islice(hopes, _PREFERRED_TRIES), sure), most), self._last_resorts(required))
 
-    def nearest_miss(self, topology: Sequence[TopologyRequest]) -> Domains:
-        """The roomiest domains. Trying them yields the reason for the wait, with its figures."""
-        times = (self._free.times_over(self._lacking[each], each.topology.key, self.nodes.present) for each in topology)
-        return Domains(self.nodes, {each: int(its.argmax()) for each, its in zip(topology, times, strict=True)})
+    def _compact(self, has_preferences: bool) -> Iterator[Domains]:
+        """First with no innermost set split, and then with each as little as can be."""
+        spans, inner = self._spans, {each.requests[-1] for each in self._lacking if each.requests} - self._placed.keys()
+        whole = {request: span.fixed_at(span.key) if request in inner else span for request, span in spans.items()}
+        if len(spans) > 1 and whole != spans:
+            yield from islice(self._search(whole, _in_few_domains, is_near=True), 1)
+        if len(spans) > 1 or has_preferences or self._others is not None:
+            yield from self._search(spans, _in_few_domains, is_near=True)
 
-    def candidates(self, unit: Unit, within: Mask) -> list[int]:
-        key = unit[0].topology.key
-        times = np.array([each.times_over(_tasks(self._lacking, unit), key, within) for each in self._freeable])
-        whole, least = self._free.times_over(_tasks(self._pending, unit), key, within), times[-1]
-        order = ranked(self.session, key, np.flatnonzero(least >= 1), whole)
-        if len(self._freeable) > 1:  # A veto, which no count shows, can rule out any number of them.
-            return sorted(order, key=(times >= 1).argmax(axis=0).tolist().__getitem__)
-        return order[:_BEST] + sorted(order[_BEST:], key=lambda each: -least[each])[:_ROOMIEST]
+    def _at_one_level(self, preferred: list[Spans], required: Spans) -> Iterator[Domains]:
+        """Victims decide among these, so each set is offered whole domains."""
+        narrowest = preferred[0] if preferred else required
+        if len(set(narrowest.values())) < len(narrowest):
+            yield from islice(self._search(narrowest, lambda span: span), _PREFERRED_TRIES)
+        for spans in preferred:
+            yield from self._search(spans)
 
-    def without(self, unit: Unit, inside: Mask) -> FreeRoom:
-        rest, tasks = copy(self), _tasks(self._lacking, unit)
-        rest._freeable = [each.without(tasks, inside) for each in self._freeable]
-        rest._free = rest._freeable[0]
-        return rest
+    def _search(
+        self,
+        spans: Spans,
+        together: Callable[[Span], Span] | None = None,
+        is_near: bool = False,
+        dead_ends: int = _DEAD_ENDS_FOR_A_PREFERENCE,
+    ) -> Iterator[Domains]:
+        root = tree_of(self._lacking, spans, together, self._placed if is_near else None)
+        if is_near and self._others is not None:
+            root.span, root.placed = _in_few_domains(next(iter(spans.values()))), self._others
+        scores = None if self._is_evicting else self.session.fit.scores
+        search = DomainSearch(self._levels, root, self._rooms, self._wanted, scores)
+        for solution in search.solutions(dead_ends):
+            domains = domains_of(self._levels, solution)
+            domains.planned = {} if self._is_evicting else self._planned(solution)
+            yield domains
+
+    def _last_resorts(self, required: Spans) -> Iterator[Domains]:
+        """Trying the roomiest domains yields the reason for the wait, with its figures."""
+        levels, root = self._levels, tree_of(self._lacking, required)
+        rows, chosen, short = np.flatnonzero(levels.nodes.present), dict[TopologyRequest, tuple[str, Rows]](), []
+        for tree in root.children:
+            assert tree.request and tree.span
+            domain, count = levels.domains(level := tree.span.key)
+            by_pods = self._rooms[0].times_over(tree.demand, rows, domain[rows], count)
+            by_pods[0] = 0
+            if by_pods.any():
+                roomiest = np.lexsort((-by_pods, -levels.times_over(self._rooms[0], tree, rows, level)))[0]
+                chosen[tree.request] = level, np.flatnonzero(domain == roomiest)
+            if by_pods.max() < 1:
+                short.append(level)
+        subject = short[0] if short else max(required.values(), key=levels.narrowness).key
+        if not self._is_evicting:
+            yield Domains(levels.nodes, subject, chosen)
+        if len(self.session.pending.batches(self._app)) > 1:
+            # The ways are estimates. With any domain allowed, each pod set's first member fixes its domain.
+            yield Domains(levels.nodes, subject)
+
+    def _pending_in(self, requests: set[TopologyRequest]) -> Iterator[Task]:
+        for batch in self.session.pending.batches(self._app).values():
+            if not requests.isdisjoint(topology_requests(next(iter(batch.tasks.values())))):
+                yield from batch.tasks.values()
+
+    def _members(self, tasks: Iterable[Task]) -> list[Members]:
+        """In the order of their pod sets, and each in the order of its ranks."""
+        places = {name: place for place, name in enumerate(self._app.sets.by_name)}
+        alike: dict[Hashable, list[Task]] = {}
+        for task in tasks:
+            alike.setdefault((self._kinds[task], task.member.role, task.member.topology), []).append(task)
+        found = []
+        for its in sorted(alike.values(), key=lambda its: (places.get(its[0].member.role, -1), its[0].member.role)):
+            its.sort(key=lambda task: (task.member.rank or 0, task.pod.name))
+            found.append(Members(topology_requests(its[0]), self._kinds[its[0]], len(its), its))
+        return found
+
+    def _planned(self, solution: Solution) -> dict[Task, int]:
+        """Under a single label, pods without ranks have no neighbours to keep, and the scores choose their nodes."""
+        tiers = (tier for hook in _CHOOSING_HOOKS for tier in self.session.hooks.tiers[hook])
+        if not all(is_built_in(type(each.plugin)) for tier in tiers for each in tier):
+            return {}
+        has_levels = any(len(span.hierarchy) > 1 for span in self._spans.values())
+        planned: dict[Task, int] = {}
+        for tree, given in solution.items():
+            for kind, rows in given.by_kind.items():
+                tasks = [task for each in tree.members if each.kind == kind for task in each.tasks]
+                if has_levels or any(task.member.rank is not None for task in tasks):
+                    planned.update(zip(tasks, rows.tolist(), strict=False))
+        return {task: row for task, row in planned.items() if not _chooses_for_itself(task)}
 
 
-def _tasks(sets: dict[TopologyRequest, list[Task]], unit: Unit) -> list[Task]:
-    return [task for request in unit for task in sets[request]]
+def _in_few_domains(span: Span) -> Span:
+    return span._replace(bound=ANYWHERE)
+
+
+def _chooses_for_itself(task: Task) -> bool:
+    """After a refused binding, the fault may lie with the node."""
+    return task.shape.constraints.has_preferences or bool(task.row and task.row.refusals)

@@ -11,6 +11,7 @@ from pgsched.engine.framework.quotas import blocking_quota
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.statement import Statement
 from pgsched.engine.framework.subgroups import too_few_pods
+from pgsched.engine.placement.domains import CAUSE, Domains
 from pgsched.engine.placement.peers import depends_on_choices, peers_of, reads_labels
 from pgsched.engine.placement.progress import Progress, Searches
 from pgsched.engine.placement.search import GangSearch, backtracking_steps
@@ -93,7 +94,7 @@ def assemble(session: Session, app: App, place: Callable[[Task], Miss | None]) -
 
 
 def place_again(statement: Statement, task: Task, row: int, choice: Choice, within: Confinement | None) -> bool:
-    """Repeat a choice that a paused search made, if it still holds."""
+    """Follow a choice that a paused search, or the search for domains, has made, if it still holds."""
     session = statement.session
     session.hooks.filter.turn_to(task)
     session.budget.spent += 1
@@ -123,6 +124,9 @@ class _FreeRoomPlacer(Statement):
         return self.session.fit.rulings(task, within)
 
     def place_within(self, task: Task, within: Confinement | None) -> Miss | None:
+        row = within.planned.get(task) if isinstance(within, Domains) and not self._pack else None
+        if row is not None and place_again(self, task, row, Choice(CAUSE), within):
+            return None
         self._tries[task.uid] += 1
         chosen = self._choices.get(turn := (task.uid, self._tries[task.uid]))
         if isinstance(chosen, Miss) or (chosen and place_again(self, task, chosen[0], chosen[1], within)):

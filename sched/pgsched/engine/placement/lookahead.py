@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pgsched.engine.framework.session import Session
 from pgsched.engine.placement.filters.scopes import covers
 from pgsched.engine.placement.peers import Peers, pod_terms
-from pgsched.engine.placement.topology import topology_requests
+from pgsched.engine.placement.topology import spans_of, topology_requests
 from pgsched.engine.placement.vacancy import LIFTED_BY_MEMBERS, free_amounts, slots_in
 from pgsched.engine.plugin import Ruling
 from pgsched.model.constraints import NODE_NAME
@@ -25,7 +25,8 @@ class Lookahead:
         samples = [peers.tasks[0] for peers in everyone]
         self._free = free_amounts(self._nodes, {name for task in samples for name in task.shape.requests}, leaving)
         self._keys = {term.topology_key for task in samples for term in pod_terms(task.shape.constraints)}
-        self._keys |= {request.topology.key for task in samples for request in topology_requests(task)}
+        spans = spans_of(session.model, (request for task in samples for request in topology_requests(task)))
+        self._keys |= {level for span in spans.values() for level in span.down_to_key}
         # Nodes also differ in their victims, volumes, devices and NUMA cells, and in what other packages' plugins know.
         hidden = any(task.pod.claims or task.shape.constraints.needs_particular_parts for task in samples)
         if leaving or hidden or session.hooks.has_external:

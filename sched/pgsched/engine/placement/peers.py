@@ -13,6 +13,7 @@ from pgsched.engine.framework.session import Session
 from pgsched.engine.placement.filters.proportional import restricting
 from pgsched.engine.placement.filters.scopes import covers
 from pgsched.engine.placement.filters.terms import Repellers
+from pgsched.engine.placement.topology import topology_requests
 from pgsched.model.constraints import Constraints, PodTerm, Spread
 from pgsched.model.resources import dominant_share
 from pgsched.model.shapes import FEW_SHAPES, Shape
@@ -70,7 +71,11 @@ def peers_of(session: Session, tasks: Sequence[Task], first: Collection[Task]) -
         """Members that take devices release what the proportional filter keeps from the others."""
         return bool(peers.constraints.near), bool(restricting(session, peers.next.shape.requests))
 
-    return sorted(everyone, key=lambda each: (each.next not in preferred, follows(each), ease(each.next.shape)))
+    def order(peers: Peers) -> tuple[object, ...]:
+        task = peers.next
+        return task not in preferred, follows(peers), -len(topology_requests(task)), ease(task.shape)
+
+    return sorted(everyone, key=order)
 
 
 def pod_terms(constraints: Constraints) -> tuple[PodTerm | Spread, ...]:

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from copy import copy
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from pgsched.engine.framework.session import Session
 from pgsched.engine.placement.filters.scopes import covers
-from pgsched.model.nodes import Mask, Nodes, Scores
-from pgsched.model.resources import Resources, dominant_share, total_of
+from pgsched.model.nodes import Nodes, Rows, Scores
+from pgsched.model.resources import Resources, add
 from pgsched.model.shapes import Shape
 from pgsched.model.tasks import Task
 from pgsched.model.waits import PROPORTIONAL
 
 LIFTED_BY_MEMBERS = frozenset({"pod_affinity", "spread", PROPORTIONAL})
 """Rulings that the gang's other members may lift."""
+_PRIORITIES = 4
 
 
 def free_amounts(nodes: Nodes, names: Iterable[str], leaving: Iterable[Task]) -> dict[str, Scores]:
@@ -38,67 +37,89 @@ def slots_in(free: Mapping[str, Scores], requests: Resources) -> Scores:
     return slots
 
 
-class _Part(NamedTuple):
-    """Tasks of one shape."""
+class Kind(NamedTuple):
+    """Pods that ask for the same, and may use the same nodes."""
 
-    requests: Resources
-    size: int
-    most: Scores
-    """How many each node could take if it had room for all."""
+    shape: Shape
+    variant: int
+
+
+Demand = Mapping[Kind, int]
+"""How many pods of each kind."""
 
 
 class Vacancy:
-    """The room that there is for some tasks, or would be without some victims."""
+    """The room that there is for some kinds of pod, or would be once others had gone."""
 
-    def __init__(self, session: Session, tasks: Sequence[Task], victims: Collection[Task] = ()) -> None:
-        self.session, self.nodes = session, session.model.nodes
-        samples = {(task.shape, task.member.role): task for task in tasks}
-        self._free = free_amounts(self.nodes, {name for shape, _ in samples for name in shape.requests}, victims)
-        self._most = {kind: self._most_per_node(task, bool(victims)) for kind, task in samples.items()}
+    def __init__(self, free: Mapping[str, Scores], most: Mapping[Kind, Scores]) -> None:
+        """`most` says how many each node could take if it had room for all."""
+        self._free = {name: amounts.copy() for name, amounts in free.items()}
+        self._most = {kind: counts.copy() for kind, counts in most.items()}
 
-    def times_over(self, tasks: Sequence[Task], key: str, within: Mask) -> Scores:
-        """How many times each of `nodes.domains(key)` could hold the tasks. Below 1, it surely cannot."""
-        domain, values = self.nodes.domains(key)
-        parts = self._parts(tasks)
-        bounds = [np.bincount(domain, self._slots(part) * within, len(values)) / part.size for part in parts]
-        if len(parts) > 1:
-            useful = within & np.any([part.most for part in parts], axis=0)
-            for name, amount in total_of(task.shape.requests for task in tasks).items():
-                bounds.append(np.bincount(domain, self._free[name].clip(0) * useful, len(values)) / float(amount))
+    def copy(self) -> Vacancy:
+        return Vacancy(self._free, self._most)
+
+    def slots(self, kind: Kind, rows: Rows) -> Scores:
+        requests = kind.shape.requests
+        free = {name: self._free[name][rows] for name in requests}
+        return np.minimum(self._most[kind][rows], slots_in(free, requests))
+
+    def times_over(self, demand: Demand, rows: Rows, domain: Rows, count: int) -> Scores:
+        """How many times each of `count` domains could hold the pods. Below 1, it surely cannot.
+
+        `domain` has the domain of each of the rows, and no other rows count.
+        """
+        slots = {kind: self.slots(kind, rows) for kind in demand}
+        bounds = [np.bincount(domain, slots[kind], count) / size for kind, size in demand.items()]
+        if len(demand) > 1:
+            useful, total = np.any(list(slots.values()), axis=0), dict[str, int]()
+            for kind, size in demand.items():
+                add(total, kind.shape.requests, size)
+            for name, amount in total.items():
+                bounds.append(np.bincount(domain, self._free[name][rows].clip(0) * useful, count) / float(amount))
         times: Scores = np.min(bounds, axis=0)
-        times[0] = 0
         return times
 
-    def without(self, tasks: Sequence[Task], within: Mask) -> Vacancy:
-        """What would be left if the tasks filled some of these nodes, the largest first."""
-        rest = copy(self)
-        rest._free = dict(self._free)
-        for part in sorted(self._parts(tasks), key=lambda part: -dominant_share(part.requests, self.nodes.total)):
-            taken = np.diff((rest._slots(part) * within).cumsum().clip(0, part.size), prepend=0)
-            for name, amount in part.requests.items():
-                rest._free[name] = rest._free[name] - taken * float(amount)
-        return rest
+    def take(self, kind: Kind, rows: Rows, counts: Scores) -> None:
+        """Negative counts give room back."""
+        self._most[kind][rows] -= counts
+        for name, amount in kind.shape.requests.items():
+            self._free[name][rows] -= counts * float(amount)
 
-    def _parts(self, tasks: Sequence[Task]) -> list[_Part]:
-        parts: dict[Shape, _Part] = {}
-        for (shape, role), size in Counter((task.shape, task.member.role) for task in tasks).items():
-            most = self._most[shape, role]
-            if other := parts.get(shape):
-                size, most = size + other.size, most + other.most
-            parts[shape] = _Part(shape.requests, size, most)
-        return list(parts.values())
 
-    def _slots(self, part: _Part) -> Scores:
-        return np.minimum(part.most, slots_in(self._free, part.requests))
+def vacancies(
+    session: Session, tasks: Iterable[Task], victims: Collection[Task] = ()
+) -> tuple[dict[Task, Kind], list[Vacancy]]:
+    """Each task's kind, and the room: without victims, then with those of the lowest priority, and so on up to all."""
+    alike: dict[Hashable, list[Task]] = {}
+    for task in tasks:
+        alike.setdefault((task.shape, task.member.role, task.member.topology), []).append(task)
+    variants: dict[Hashable, Kind] = {}
+    kinds: dict[Task, Kind] = {}
+    now: dict[Kind, Scores] = {}
+    evicting: dict[Kind, Scores] = {}
+    for first, *others in alike.values():
+        most = _most_per_node(session, first, (False, True) if victims else (False,))
+        kind = variants.setdefault((first.shape, *(each.tobytes() for each in most)), Kind(first.shape, len(variants)))
+        kinds |= dict.fromkeys((first, *others), kind)
+        now[kind], evicting[kind] = most[0], most[-1]
+    nodes, names = session.model.nodes, {name for kind in now for name in kind.shape.requests}
+    priorities = sorted({task.priority for task in victims})
+    return kinds, [Vacancy(free_amounts(nodes, names, ()), now)] + [
+        Vacancy(free_amounts(nodes, names, [task for task in victims if task.priority <= highest]), evicting)
+        for highest in dict.fromkeys((*priorities[:_PRIORITIES], *priorities[-1:]))
+    ]
 
-    def _most_per_node(self, task: Task, evicting: bool) -> Scores:
-        session, constraints = self.session, task.shape.constraints
-        allowed = session.fit.allowed(task.shape).copy()
-        for ruling in session.hooks.predicate(task):
-            if ruling.cause not in LIFTED_BY_MEMBERS and not (evicting and ruling.curable):
-                allowed &= ~ruling.excluded
-        most = np.full(self.nodes.size, 1 if constraints.ports else np.inf)
-        for term in constraints.apart:
-            if covers(session.model, term, task.pod):
-                most[self.nodes.domains(term.topology_key)[0] > 0] = 1
-        return np.where(allowed, most, 0)
+
+def _most_per_node(session: Session, task: Task, evicting: Sequence[bool]) -> list[Scores]:
+    nodes, constraints = session.model.nodes, task.shape.constraints
+    most = np.where(session.fit.allowed(task.shape), 1.0 if constraints.ports else np.inf, 0.0)
+    for term in constraints.apart:
+        if covers(session.model, term, task.pod):
+            most[(nodes.domains(term.topology_key)[0] > 0) & (most > 0)] = 1
+    found = [most.copy() for _ in evicting]
+    for ruling in session.hooks.predicate(task):
+        for its, evicts in zip(found, evicting, strict=True):
+            if ruling.cause not in LIFTED_BY_MEMBERS and not (evicts and ruling.curable):
+                its[ruling.excluded] = 0
+    return found

@@ -60,9 +60,8 @@ class NodeOrder(Plugin):
 
     def bears_on(self, task: Task) -> bool:
         needs = task.shape.constraints
-        wishes = needs.preferred_nodes or needs.preferred_pods or not all(each.hard for each in needs.spreads)
         # Its required affinity will draw those that follow it.
-        return bool(wishes or needs.near or self.preferrers.covering(task.pod))
+        return bool(needs.has_preferences or needs.near or self.preferrers.covering(task.pod))
 
     def batch_node_order(self, task: Task, feasible: Mask) -> Scores | None:
         """The scores that are relative to the other feasible nodes."""

@@ -13,10 +13,12 @@ import numpy as np
 from pgsched.engine.framework.allocator import Footprint
 from pgsched.engine.framework.session import Session
 from pgsched.engine.placement.filters.proportional import kept_for_devices
+from pgsched.engine.placement.topology import spans_of
 from pgsched.engine.placement.vacancy import LIFTED_BY_MEMBERS
 from pgsched.engine.reservation.needs import Need, Part, hosts
 from pgsched.engine.reservation.run_times import samples, started_at
 from pgsched.model.constraints import matches
+from pgsched.model.network import Network
 from pgsched.model.nodes import Mask, Rows
 from pgsched.model.reservations import Straggler
 from pgsched.model.resources import Resources, add, total_of
@@ -131,8 +133,8 @@ class Draining:
             return {}
         wanted = len(room) // (2 if any(each.declared_end is None for each in blockers) else 4)
         part, mask = max(zip(need.parts, allowed, strict=True), key=lambda each: each[0].size)
-        for request in part.topology:
-            domain, _ = self.nodes.domains(request.topology.key)
+        for span in spans_of(self.model, part.topology).values():
+            domain, _ = self.model.index(Network).domains(span.key)
             mask = mask & np.isin(domain, domain[list(room)])
         size = 1 if self._apart(part) else min(max(kept.total() for kept in room.values()), part.size)
         kept = Counter({part.shape: size})
@@ -165,11 +167,7 @@ class Draining:
     def soonest(self, part: Part, kept: Room, own: Collection[int], rows: list[int]) -> Filled | None:
         """The room for one part, beside what is `kept` for others."""
         apart, names = self._apart(part), self.nodes.names
-        slots = [
-            (in_s if row in own or not own else with_switching_cost(in_s), row not in kept, names[row], row)
-            for row in rows
-            for in_s in self._times(row, kept.get(row, {}), part, 1 if apart else part.size)
-        ]
+        slots = [(in_s, row not in kept, names[row], row) for in_s, row in self.slots(part, kept, own, rows)]
         room: Room = {}
         taken, lacking = set[tuple[int, int]](), part.size
         for in_s, _, _, row in sorted(slots):
@@ -180,6 +178,15 @@ class Draining:
                 if not (lacking := lacking - 1):
                     return in_s, room
         return None
+
+    def slots(self, part: Part, kept: Room, own: Collection[int], rows: list[int]) -> list[tuple[float, int]]:
+        """How soon each place for one of a part's pods will be free, and its row."""
+        wanted = 1 if self._apart(part) else part.size
+        return [
+            (in_s if row in own or not own else with_switching_cost(in_s), row)
+            for row in rows
+            for in_s in self._times(row, kept.get(row, {}), part, wanted)
+        ]
 
     def _times(self, row: int, beside: Members, part: Part, wanted: int) -> list[float]:
         """How soon a node will have room for each of the wanted pods."""

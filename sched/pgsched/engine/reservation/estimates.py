@@ -16,7 +16,7 @@ from pgsched.engine.framework.session import Session
 from pgsched.engine.queue.equivalence import Order
 from pgsched.engine.queue.scheduling_queue import SchedulingQueue
 from pgsched.engine.reservation.forecast import LEAST_OF_DECLARED, Contest, Forecast, SlotTimes
-from pgsched.engine.reservation.needs import Need, Part, could_fit, hosts, length_s, need_of, next_pod
+from pgsched.engine.reservation.needs import Need, Part, could_fit, hosts, is_confined, length_s, need_of, next_pod
 from pgsched.engine.reservation.run_times import samples
 from pgsched.model.apps import App
 from pgsched.model.estimates import SHOWN_PER_QUEUE, Estimate, Outlook
@@ -26,7 +26,7 @@ from pgsched.model.resources import PODS, Resources, add, is_extended
 from pgsched.model.waits import CONFIGURED_MAXIMUMS, DRAINED, INSUFFICIENT, LACK_OF_ROOM, RESERVED, Code, Wait
 
 _IN_LINE = LACK_OF_ROOM | CONFIGURED_MAXIMUMS
-_FORESEEABLE = frozenset({Code.NO_NODE, Code.GANG_NO_ROOM, Code.CLUSTER_FULL, Code.QUEUE_MAXIMUM})
+_FORESEEABLE = frozenset({Code.NO_NODE, Code.GANG_NO_ROOM, Code.TOPOLOGY, Code.CLUSTER_FULL, Code.QUEUE_MAXIMUM})
 _MOVING_CAUSES = frozenset({"ports", "pod_affinity", "pod_anti_affinity", "existing_anti_affinity", "spread"})
 """These change as pods come and go, in ways that amounts of room do not show."""
 _MOST_FORESEEN = 200
@@ -87,6 +87,14 @@ class _Ranges:
         rivals = [each for other, each in self._entries.items() if other.queue is not app.queue]
         reservation = self.model.all(Reservation).get(app.key)
         in_force = bool(reservation and reservation.room)
+        start_by = reservation.start_by if reservation and in_force and not reservation.yields_to else None
+        if any(is_confined(self.session, part) for part in need.parts):
+            # Room anywhere says how soon it could start. Only a reservation says when its domains will be free.
+            if start_by is None:
+                return Estimate(place)
+            latest = max(start_by - now, 0)
+            soonest = min(self._range(need, [], [], [])[0], latest)
+            return Estimate(place, round(now + soonest), ceil(now + latest), tuple(sorted(forecast.basis)))
         # Only its equals in its own queue surely go first. Any other app may.
         surely = [] if in_force else [each for each in before if each.need.requests == need.requests]
         soonest, latest = self._range(need, surely, [] if in_force else before, [] if in_force else rivals)
@@ -94,8 +102,8 @@ class _Ranges:
             return Estimate(place)
         if before or rivals or need.requests[PODS] > 1 or need_of(self.session, app):
             latest *= _SLACK
-        if reservation and reservation.start_by is not None and not reservation.yields_to and in_force:
-            latest = max(soonest, min(latest, max(reservation.start_by - now, latest / _SLACK)))
+        if start_by is not None:
+            latest = max(soonest, min(latest, max(start_by - now, latest / _SLACK)))
         return Estimate(place, round(now + soonest), ceil(now + max(latest, soonest)), tuple(sorted(forecast.basis)))
 
     def _entry(self, need: Need) -> _Entry:
@@ -131,7 +139,7 @@ class _Ranges:
         forecast, queue = self._forecast, need.app.queue
         assert forecast and queue
         soonest = latest = 0.0
-        for part in need.parts:
+        for part in need.by_shape:
             requests = part.shape.requests
             for limit in (None, *(each for each in queue.lineage if each.spec.maximum)):
                 if (key := (part.shape, limit, closing)) not in self._slot_times:
@@ -182,9 +190,7 @@ def _time(slot_times: SlotTimes, size: int, requests: Resources, ahead: list[_En
 
 
 def _foreseeable(session: Session, need: Need, wait: Wait) -> bool:
-    if any(each.code not in _FORESEEABLE for each in (wait, *wait.also)) or any(
-        each.topology.required for each in need.topology
-    ):
+    if any(each.code not in _FORESEEABLE for each in (wait, *wait.also)):
         return False
     causes = {cause.code for cause in wait.causes}
     lacks_room = (

@@ -160,12 +160,12 @@ class ReservationManager:
     def _is_outdated(self, reserved: ReservedNodes, draining: Draining, touched: set[int]) -> bool:
         if not touched.isdisjoint(reserved.room):
             return True
-        nodes = self.model.nodes
+        nodes, shapes = self.model.nodes, {part.shape for part in reserved.need.parts}
         return any(
-            with_switching_cost(next(draining.steps(row, {}, {part.shape: 1}), (inf,))[0]) < reserved.worst_s
+            with_switching_cost(next(draining.steps(row, {}, {shape: 1}), (inf,))[0]) < reserved.worst_s
             for row in touched
             if nodes.facts[row]
-            for part in reserved.need.parts
+            for shape in shapes
         )
 
     def _replan(self, need: Need, row: Reservation, draining: Draining, touched: Iterable[int]) -> ReservedRoom | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from math import inf
 from typing import NamedTuple
@@ -13,18 +12,19 @@ from pgsched.engine.framework.gangs import smallest_members
 from pgsched.engine.framework.maintenance import Maintenance
 from pgsched.engine.framework.session import Session
 from pgsched.engine.placement.peers import pod_terms
-from pgsched.engine.placement.topology import TopologyRequest, topology_requests
+from pgsched.engine.placement.topology import TopologyRequest, requests_of_role, spans_of, topology_requests
 from pgsched.model.apps import App
 from pgsched.model.constraints import UNCONSTRAINED
 from pgsched.model.nodes import Amounts, Mask, Nodes
 from pgsched.model.pods import USUAL_GRACE_S
 from pgsched.model.resources import INT64_MAX, PODS, Resources, add, dominant_share
 from pgsched.model.shapes import Shape, merged
+from pgsched.model.subgroups import MOST_DERIVED_SETS
 from pgsched.model.tasks import Status, Task
 
 _LARGE_PART_OF_NODE = 1 / 8
 _FEW_PARTS, _MOST_LOOKS = 8, 40_000
-"""Each part of a need costs a look at every node. A gang of more parts than that allows gets no reservation."""
+"""Each shape costs a look at every node, as does each part that may go anywhere. A gang of more gets no reservation."""
 
 
 class Part(NamedTuple):
@@ -51,12 +51,17 @@ class Need(NamedTuple):
     """Empty for a gang."""
 
     @property
-    def topology(self) -> dict[TopologyRequest, int]:
-        """With the size of each."""
-        sizes = Counter[TopologyRequest]()
-        for part in self.parts:
-            sizes.update(dict.fromkeys(part.topology, part.size))
-        return sizes
+    def topology(self) -> list[TopologyRequest]:
+        return list(dict.fromkeys(request for part in self.parts for request in part.topology))
+
+    @property
+    def by_shape(self) -> list[Part]:
+        """Its parts, as they would be without a topology."""
+        found: dict[Shape, Part] = {}
+        for shape, size, tasks, _ in self.parts:
+            before = found.get(shape, Part(shape, 0))
+            found[shape] = Part(shape, before.size + size, [*before.tasks, *tasks])
+        return list(found.values())
 
     @property
     def is_interdependent(self) -> bool:
@@ -142,12 +147,18 @@ def length_s(session: Session, need: Need, part: Part) -> float:
 
 def could_fit(session: Session, need: Need) -> bool:
     """A cheap test, which passes some gangs that cannot fit."""
-    nodes = session.model.nodes
-    if len(need.parts) > max(_MOST_LOOKS // max(nodes.size, 1), _FEW_PARTS):
+    nodes, shapes = session.model.nodes, need.by_shape
+    roaming = sum(not is_confined(session, part) for part in need.parts)
+    if max(len(shapes), roaming) > max(_MOST_LOOKS // max(nodes.size, 1), _FEW_PARTS):
         return False
     return all(amount <= nodes.total.get(name, 0) for name, amount in need.requests.items()) and all(
-        capacity(nodes, part.shape.requests)[hosts(session, part)].sum() >= part.size for part in need.parts
+        capacity(nodes, part.shape.requests)[hosts(session, part)].sum() >= part.size for part in shapes
     )
+
+
+def is_confined(session: Session, part: Part) -> bool:
+    """Whether its pods must be in one domain."""
+    return any(span.bound for span in spans_of(session.model, part.topology).values())
 
 
 def _without_hosts(session: Session, app: App) -> set[Task]:
@@ -203,9 +214,20 @@ def _before_pods(session: Session, app: App) -> Need | None:
     for size in filter(None, (members, members - 1, *(members << doublings for doublings in range(1, 9)))):
         each = even_part(group.min_resources, size)
         requests = {name: amount * size for name, amount in each.items()}
-        topology = (TopologyRequest(None, app.gang.topology),) if app.gang.topology else ()
-        part = Part(Shape(each, UNCONSTRAINED), size, topology=topology)
-        need = Need(app, [part], requests, app.row.priority, app.row.created_at)
+        shape = Shape(each, UNCONSTRAINED)
+        need = Need(app, _declared_parts(app, shape, size), requests, app.row.priority, app.row.created_at)
         if could_fit(session, need):
-            return need if size > 1 or is_large(session, part.shape) else None
+            return need if size > 1 or is_large(session, shape) else None
     return None
+
+
+def _declared_parts(app: App, shape: Shape, size: int) -> list[Part]:
+    """So many pods, cut into the subgroups that its group says it will need."""
+    whole, parts = requests_of_role(app, ""), []
+    for policy in app.group.subgroup_policies if app.group else ():
+        for number in range(min(policy.min_subgroups, size // max(policy.size, 1), MOST_DERIVED_SETS)):
+            if policy.topology:
+                own = TopologyRequest(f"{policy.name}/{number}", policy.topology)
+                parts.append(Part(shape, policy.size, topology=(*whole, own)))
+                size -= policy.size
+    return [each for each in (*parts, Part(shape, size, topology=whole)) if each.size > 0]
