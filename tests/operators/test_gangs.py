@@ -196,6 +196,34 @@ def test_a_ray_cluster_is_suspended_resumed_and_scaled():
     assert world.starts_whole(c.ray_pods(world.create(cluster))[5:])
 
 
+def in_racks(*sizes):
+    world = Cluster(slots=0)
+    world.put(*(node(f"r{rack}", slots=size, labels={"rack": f"r{rack}"}) for rack, size in enumerate(sizes)))
+    return world
+
+
+def racked_job_set(world, **annotations):
+    (job_set,) = example("jobset")
+    marks = {f"kueue.x-k8s.io/podset-{key.replace('_', '-')}": value for key, value in annotations.items()}
+    job_set["spec"]["replicatedJobs"][1]["template"]["spec"]["template"]["metadata"] = {"annotations": marks}
+    return set_pods(world, world.create(job_set))
+
+
+@pytest.mark.parametrize(
+    ("size", "racks", "bound"), [(2, (3, 2), 5), (2, (3, 1, 1), 0), (4, (3, 2), 0), (4, (1, 4), 5)]
+)
+def test_slices_are_cut_across_a_replicated_jobs_jobs(size, racks, bound):
+    world = in_racks(*racks)
+    assert world.add(racked_job_set(world, slice_required_topology="rack", slice_size=str(size))) == bound
+    assert len(set(world.placements("train-workers-1").values())) == bool(bound)
+
+
+@pytest.mark.parametrize(("racks", "bound"), [((3, 2), 0), ((1, 4), 5)])
+def test_a_templates_topology_holds_for_its_own_pod_set(racks, bound):
+    world = in_racks(*racks)
+    assert world.add(racked_job_set(world, required_topology="rack")) == bound
+
+
 def minimum(obj):
     world = Cluster()
     world.create(obj)

@@ -81,8 +81,6 @@ class Totals:
     def _follow_pod(self, uid: str, old: Pod | None, pod: Pod | None) -> None:
         task = self._task(uid)
         old, pod = task.pod if old else None, pod and self.with_extras(pod)
-        if pod and pod.member and pod.member.replica:
-            pod = replace(pod, member=self._ranked(pod.namespace, pod.member))
         if pod and (derived := self._records[DerivedRole].get(uid)):
             pod = derived.added_to(pod)
         if old and task.shape.size > _LARGE_SHAPE_BYTES and not (pod and old.constraints == pod.constraints):
@@ -98,6 +96,8 @@ class Totals:
         self._refresh(task)
 
     def with_extras(self, pod: Pod) -> Pod:
+        if pod.member and pod.member.replica:
+            pod = replace(pod, member=self._ranked(pod.namespace, pod.member))
         extra: ExtraRequests | None = self._records[ExtraRequests].get(pod.key)
         return extra.added_to(pod) if extra else pod
 
