@@ -38,7 +38,13 @@ def _drawn(layout: Layout, depths: Sequence[int]) -> list[Host]:
     """As much of the app's surroundings as stays readable: its widest domains, its narrowest, or only its nodes."""
     own = [host for host in layout.hosts if host.pods]
     if layout.waiting:
-        best = {(depth, name) for depth in depths for name, _ in layout.levels[depth].best(_NEAREST)}
+        # A wider domain that would hold it all says nothing of what it lacks.
+        best = {
+            (depth, name)
+            for depth in depths
+            for name, room in layout.levels[depth].best(_NEAREST)
+            if room < layout.waiting or depth == depths[-1]
+        }
         own = [host for host in own if any((depth, host.domains[depth]) in best for depth in depths)]
     for depth in depths:
         names = {host.domains[depth] for host in own} - {""}
