@@ -82,7 +82,7 @@ def test_ranks(labels, annotations, expected):
     ("kind", "selector", "complaint"),
     [
         ("Node", {"regexMatch": {"pattern": "gpu-(1"}}, "the pattern 'gpu-(1': missing )"),
-        ("Node", {"regexMatch": {"pattern": "(a|b.){900}"}}, "steps, and the limit is 2,000"),
+        ("Node", {"regexMatch": {"pattern": "(a|bc){400}"}}, "steps, and the limit is 1,000"),
         ("Node", {"regexMatch": {"pattern": "a" * 1001}}, "the length of a pattern is 1,001"),
         ("Node", {"labelMatch": {"matchExpressions": [{"key": "a", "operator": "Near"}]}}, "labelMatch is malformed"),
         ("HyperNode", {"regexMatch": {"pattern": "leaf"}}, "needs an exactMatch"),
@@ -94,5 +94,5 @@ def test_a_malformed_hyper_node_keeps_its_tier_and_says_why(kind, selector, comp
 
 
 def test_a_pattern_that_would_backtrack_for_ever_is_answered():
-    patterns = Patterns([("nested", "(a+)+$"), ("class", "[[:alpha:]]-")])
-    assert patterns.found_in("a" * 250 + "-") == ["class"]
+    name = "a" * 250 + "-"
+    assert Patterns(["(a+)+$", "[[:alpha:]]-"]).search([name]) == {name: [1]}

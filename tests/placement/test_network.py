@@ -106,6 +106,14 @@ def test_a_fault_holds_only_those_that_need_its_tier_until_it_is_mended(reason):
     assert len(world.settle().placements("g")) == 2
 
 
+def test_patterns_that_would_cost_too_much_on_these_nodes_are_a_fault():
+    world = world_of(HyperNode("s", 1, patterns=("(?:[a-z]?){400}",) * 100))
+    network = world.model.index(Network)
+    assert not network.lacking(hard(1))
+    world.put(*(node(f"{i}{'n' * 250}") for i in range(3)))
+    assert "would take too long to match" in network.lacking(hard(1))
+
+
 def test_a_gang_and_a_pod_wait_for_a_tier_and_wake_when_it_comes_or_grows():
     world = world_of(*asking(hard("leaf"), 3), pod("p", 0, member={"topology": hard(1)}))
     assert world.wait("g-0").detail == world.wait("p").detail == "pgsched sees no HyperNodes"

@@ -11,7 +11,7 @@ import numpy as np
 from pgsched.model.cluster import Index, Model
 from pgsched.model.config import Config
 from pgsched.model.levels import Hierarchy, HyperNode, tier_of
-from pgsched.model.nodes import Rows
+from pgsched.model.nodes import Node, Rows
 from pgsched.model.tiers import Tiers
 from pgsched.model.workload import NARROWEST, Topology
 
@@ -19,31 +19,34 @@ from pgsched.model.workload import NARROWEST, Topology
 class Network(Index):
     """When it changes, `nodes.version` moves and the class itself is signalled as a topic."""
 
-    kinds = (Config, Hierarchy, HyperNode)
+    kinds = (Config, Hierarchy, HyperNode, Node)
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self._labels = self._listed_labels()
         self._tiers: Tiers | None = None
-        self._is_read = False
+        self._is_stale = False
         model.nodes.unlabelled = self._by_tier
 
     def record_changed(self, old: Any, new: Any) -> None:
-        if isinstance(old or new, HyperNode) and old != new:
-            self._tiers = None
+        if isinstance(old or new, Node):
+            if (old and new) or not (self._tiers and self._tiers.patterns):
+                return
+            self._is_stale = True
+        elif isinstance(old or new, HyperNode) and old != new:
+            self._is_stale = True
         elif (labels := self._listed_labels()) != self._labels:
             self._labels = labels
         else:
             return
-        if self._is_read:
+        if self._tiers:  # Until then, nothing has been worked out from it.
             self.model.nodes.outdate()
             self.model.signal(Network)
 
     @property
     def tiers(self) -> Tiers:
-        self._is_read = True
-        if self._tiers is None:
-            self._tiers = Tiers(self.model.all(HyperNode))
+        if self._tiers is None or self._is_stale:
+            self._tiers, self._is_stale = Tiers(self.model.all(HyperNode), self.model.all(Node), self._tiers), False
         return self._tiers
 
     @property

@@ -1,11 +1,15 @@
-"""Regular expressions in Go's syntax. RE2 never backtracks, so a search takes time in proportion to the text."""
+"""Regular expressions in Go's syntax, at a bounded cost.
 
-from collections.abc import Sequence
+RE2 never backtracks, so a search costs at most the expression's steps times the text's length.
+"""
+
+from collections.abc import Collection, Sequence
 from typing import Any
 
-_MOST_BYTES = 32 * 2**20
-_MOST_STEPS = 2000
-"""Of one compiled expression. A node's name has at most 253 characters."""
+_MOST_STEPS, _MOST_BYTES = 1000, 2**16
+"""Of one compiled expression."""
+_MOST_WORK = 50_000_000
+"""Steps times characters, in all searches."""
 
 
 class PatternError(ValueError):
@@ -17,13 +21,12 @@ def _re2() -> tuple[Any, Any]:
     import re2
 
     options = re2.Options()
-    options.log_errors, options.max_mem = False, _MOST_BYTES
+    options.log_errors, options.max_mem, options.never_capture = False, _MOST_BYTES, True
     return re2, options
 
 
 def check(pattern: str) -> None:
     re2, options = _re2()
-    options.max_mem = 2**18
     try:
         steps = re2.compile(pattern, options).programsize
     except re2.error as error:
@@ -33,19 +36,26 @@ def check(pattern: str) -> None:
 
 
 class Patterns:
-    """Named expressions, all of which are sought in one pass over a text."""
+    """Expressions that have passed `check`. Each is tried only on the texts that have its literal parts."""
 
-    def __init__(self, named: Sequence[tuple[str, str]]) -> None:
-        self._names = [name for name, _ in named]
-        if named:
-            re2, options = _re2()
-            self._set = re2.Set.SearchSet(options)
-            try:
-                for _, pattern in named:
-                    self._set.Add(pattern)
-                self._set.Compile()
-            except re2.error:
-                raise PatternError(f"they do not compile within {_MOST_BYTES // 2**20} MiB") from None
+    def __init__(self, patterns: Sequence[str]) -> None:
+        self.patterns = patterns
+        re2, options = _re2()
+        self._filter = re2.Filter()
+        try:
+            self._steps = [self._filter.re(self._filter.Add(each, options)).programsize for each in patterns]
+            self._filter.Compile()
+        except re2.error:
+            raise PatternError("they do not compile together") from None
+        self._found: dict[str, list[int]] = {}
 
-    def found_in(self, text: str) -> list[str]:
-        return [self._names[index] for index in self._set.Match(text) or ()] if self._names else []
+    def search(self, texts: Collection[str]) -> dict[str, list[int]]:
+        """For each text, the places of the expressions that are found in it. Raises before any costly work."""
+        work = 0
+        for text in texts:
+            work += len(text) * sum(self._steps[each] for each in self._filter.Match(text, potential=True) or ())
+            if work > _MOST_WORK:
+                raise PatternError("they would take too long to match: give each more of its nodes' names literally")
+        known = self._found
+        self._found = {text: known[text] if text in known else self._filter.Match(text) or [] for text in texts}
+        return self._found

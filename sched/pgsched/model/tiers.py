@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from math import inf
 from typing import TYPE_CHECKING
@@ -21,13 +21,18 @@ if TYPE_CHECKING:
 class Tiers:
     """A fault spoils its tier and those above. Those below stay in use."""
 
-    def __init__(self, hyper_nodes: Mapping[str, HyperNode]) -> None:
+    def __init__(
+        self, hyper_nodes: Mapping[str, HyperNode], nodes: Collection[str], earlier: Tiers | None = None
+    ) -> None:
+        """`earlier` spares it searching the same names for the same patterns."""
+        self.patterns: Patterns | None = earlier.patterns if earlier else None
+        self._by_pattern: dict[str, list[str]] = {}
         self._all = dict(sorted(hyper_nodes.items()))
         self._parent: dict[str, str] = {}
         self._holders: dict[str, tuple[Labels, list[HyperNode]]] = {}
         self._numbers = sorted({each.tier for each in self._all.values()})
         self._named = {each.tier_name: each.tier for each in sorted(self._all.values(), key=lambda each: -each.tier)}
-        self._spoilt, self._fault = min(self._faults(), default=(inf, ""))
+        self._spoilt, self._fault = min([*self._faults(), *self._search(nodes)], default=(inf, ""))
         self.levels = tuple(tier_level(tier) for tier in reversed(self._numbers) if tier < self._spoilt)
         """Those that are sound, widest first."""
 
@@ -88,7 +93,7 @@ class Tiers:
         return -top.tier, top.key
 
     def _holding(self, node: Node) -> list[HyperNode]:
-        names = [*self._by_node.get(node.key, ()), *self._patterns.found_in(node.key)]
+        names = [*self._by_node.get(node.key, ()), *self._by_pattern.get(node.key, ())]
         for label in (None, *node.labels.items()):
             names += [name for name, selector in self._by_label.get(label, ()) if matches(selector, node.labels)]
         return [self._all[name] for name in names]
@@ -123,12 +128,22 @@ class Tiers:
                 if (first := self._parent.setdefault(child, each.key)) != each.key:
                     yield each.tier, f"HyperNode {child} is a member of both {first} and {each.key}"
         yield from self._cycles()
-        patterns = [(each.key, pattern) for each in self._all.values() for pattern in each.patterns]
+
+    def _search(self, nodes: Collection[str]) -> list[tuple[float, str]]:
+        """Finds the nodes that patterns name, and returns the fault if it cannot."""
+        owners = [each for each in self._all.values() for _ in each.patterns]
+        texts = [pattern for each in self._all.values() for pattern in each.patterns]
+        if not texts:
+            self.patterns = None
+            return []
         try:
-            self._patterns = Patterns(patterns)
+            if not self.patterns or self.patterns.patterns != texts:
+                self.patterns = Patterns(texts)
+            found = self.patterns.search(nodes)
         except PatternError as error:
-            self._patterns = Patterns([])
-            yield min(self._all[name].tier for name, _ in patterns), f"the patterns of all HyperNodes: {error}"
+            return [(min(each.tier for each in owners), f"the patterns of all HyperNodes: {error}")]
+        self._by_pattern = {node: [owners[place].key for place in places] for node, places in found.items()}
+        return []
 
     def _cycles(self) -> Iterator[tuple[float, str]]:
         seen: set[str] = set()

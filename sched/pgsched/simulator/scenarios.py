@@ -132,7 +132,8 @@ def with_nodes(workload: Workload, size: int) -> Workload:
 
 
 def _with_copies_in_hyper_nodes(setting: list[Record], originals: dict[str, Node]) -> list[Record]:
-    tiers = Tiers({each.key: each for each in setting if isinstance(each, HyperNode)})
+    hyper_nodes = {each.key: each for each in setting if isinstance(each, HyperNode)}
+    tiers = Tiers(hyper_nodes, {each.key for each in originals.values()})
     grown = {each.key: each for each in tiers.with_copies(originals)}
     return [grown.get(each.key, each) if isinstance(each, HyperNode) else each for each in setting]
 
