@@ -132,6 +132,8 @@ def _prefer(trials: Trials, draft: Draft) -> None:
     for pod in (draft.get(Pod, each.key) for each in trials.pods):
         if pod.member and (topology := pod.member.topology):
             draft.change_member(pod.key, topology=_preferred(topology))
+        if pod.member and (slices := pod.member.slices):
+            draft.change_member(pod.key, slices=replace(slices, topology=_preferred(slices.topology)))
 
 
 def _preferred(topology: Topology | None) -> Topology | None:
