@@ -9,7 +9,6 @@ from typing import Any
 from pgsched.engine.framework.attempts import Attempt, Condition
 from pgsched.engine.framework.pending_tasks import batch_key
 from pgsched.engine.framework.session import Session
-from pgsched.engine.placement.topology import topology_requests
 from pgsched.engine.queue.demand import Demand
 from pgsched.model.apps import App
 from pgsched.model.queues import Queue
@@ -43,10 +42,11 @@ def equivalence_key(session: Session, attempt: Attempt) -> Hashable:
     # What another package's plugin makes of a run time is not known.
     run_times = tuple(task.run_time_s for task in tasks) if session.hooks.has_external else ()
     members = tuple(
-        (*batch_key(task), task.member.may_preempt, topology_requests(task), task.pod.daemon, task.pod.grace_s)
+        (*batch_key(task), task.member.may_preempt, task.member.topology, task.pod.daemon, task.pod.grace_s)
         for task in tasks
     )
-    return *common, max(app.minimum, 1), tuple(app.minimums.items()), members, run_times
+    topology = app.gang.topology, *(each.topology for each in app.sets.by_name.values())
+    return *common, max(app.minimum, 1), tuple(app.minimums.items()), topology, members, run_times
 
 
 def applicant(app: App) -> Hashable:
