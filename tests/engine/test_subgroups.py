@@ -6,10 +6,13 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
-from engine.world import World, group, members, node, nodes, pod
+from engine.test_owner_gangs import job, made
+from engine.world import World, config, group, members, node, nodes, pod
+from pgsched.integrations.kueue.pod_sets import SLICE_SIZE, SLICE_TOPOLOGY
 from pgsched.model.constraints import Constraints, Requirement
 from pgsched.model.groups import Group
 from pgsched.model.history import Preemption
+from pgsched.model.nodes import Node
 from pgsched.model.objects import PriorityClass
 from pgsched.model.pods import Pod
 from pgsched.model.replacements import Replacement
@@ -28,8 +31,8 @@ def parted(min_member, size, least=0, name="g", topology=None, **fields):
 
 def part(value, count, cpu=1, first=0, name="g", **fields):
     """Pods VALUE0, VALUE1, ... of the group."""
-    made = members(name, count, cpu, first=first, labels={"part": value}, **fields)
-    return [replace(each, key=f"{value}{i}", name=f"{value}{i}") for i, each in enumerate(made, first)]
+    given = members(name, count, cpu, first=first, labels={"part": value}, **fields)
+    return [replace(each, key=f"{value}{i}", name=f"{value}{i}") for i, each in enumerate(given, first)]
 
 
 def sliced(ranks, size, *, ranked=True, **member):
@@ -109,8 +112,8 @@ def test_the_first_policy_that_takes_a_pod_has_it():
     by_two = SubgroupPolicy("two", keys=("x", "y"))
     the_rest = SubgroupPolicy("rest", (Requirement("x", "Exists"),))
     labels = [{"x": "a-b", "y": "c"}, {"x": "a", "y": "b-c"}, {"x": "a", "y": ""}, {"y": "c"}]
-    made = [members("g", 1, first=i, labels=each)[0] for i, each in enumerate(labels)]
-    world = World(group("g", subgroup_policies=(by_two, the_rest)), *made).settle()
+    given = [members("g", 1, first=i, labels=each)[0] for i, each in enumerate(labels)]
+    world = World(group("g", subgroup_policies=(by_two, the_rest)), *given).settle()
     assert roles(world) == {"g-0": "two/a-b,c", "g-1": "two/a,b-c", "g-2": "rest/all", "g-3": ""}
 
     world.change(Group, "default/g", subgroup_policies=())
@@ -232,3 +235,75 @@ def test_no_subgroup_is_ever_left_in_part(seed):
             assert not (app.allocated and app.lacks_room())
         if draw.random() < 0.3:
             world.restart()
+
+
+def spans(world, key="rack"):
+    """The domains of each innermost set's running pods."""
+    found, by_pod = {}, roles(world)
+    for name, host in world.placements().items():
+        found.setdefault(by_pod[name], set()).add(world.get(Node, host).labels[key])
+    return found
+
+
+def levelled(*records):
+    return World(*records, config=config(topology=("block", "rack"))).settle()
+
+
+def test_each_subgroup_gets_a_rack_in_the_gangs_block():
+    declared = replace(parted(4, 2, 2, topology=RACK), topology=BLOCK)
+    world = levelled(*racks(3, 1, 3, 2), declared, *(each for value in "abc" for each in part(value, 2)))
+    before = spans(world)
+    assert sorted(map(sorted, before.values())) == [["r2"], ["r3"]] and world.wait("c0").subgroup == "w/c"
+
+    world.remove("a0")
+    world.restart()
+    world.put(*part("a", 1, first=2))
+    assert spans(world.settle()) == before and len(world.placements()) == 4
+    world.put(node("more", cpu=2, labels={"rack": "r9", "block": "b1"}))
+    assert spans(world.settle()) == before | {"w/c": {"r9"}}
+
+
+def test_a_subgroup_that_no_rack_holds_gives_way_to_others():
+    two_racks = Constraints(node_terms=((Requirement("kubernetes.io/hostname", "In", ("r0n0", "r1n0")),),))
+    given = *part("a", 2, constraints=two_racks), *part("b", 2), *part("c", 2)
+    assert running(levelled(*racks(2, 2), parted(1, 2, 2, topology=RACK), *given)) == {"b": 2, "c": 2}
+
+
+def test_slices_stay_in_the_block_that_their_pods_ask_for():
+    world = levelled(*racks(3, 1, 2, 2), group("g", 4), *sliced(range(4), 2, topology=BLOCK))
+    assert sorted(map(sorted, spans(world).values())) == [["r2"], ["r3"]]
+
+
+@pytest.mark.parametrize(("name", "placed"), [("", 3), ("together", 0)])
+def test_a_pod_set_group_shares_one_domain(name, placed):
+    asked = {"topology": RACK, "set_group": name}
+    given = *members("g", 1, member={**asked, "role": "head"}), *members("g", 2, first=1, member={**asked, "role": "w"})
+    world = levelled(*racks(2, 2), group("g", 3), *given)
+    assert len(world.placements()) == placed
+    world.put(node("more", cpu=1, labels={"rack": "r1", "block": "b0"}))
+    assert placed or spans(world.settle()) == {"head": {"r1"}, "w": {"r1"}}
+
+
+def test_an_owners_waves_are_sliced_without_waiting_for_later_ones():
+    def wave(*ranks):
+        asked = {SLICE_TOPOLOGY: "rack", SLICE_SIZE: "4"}
+        return [
+            made([i], annotations=asked, labels={"batch.kubernetes.io/job-completion-index": str(i)})[0] for i in ranks
+        ]
+
+    world = levelled(*racks(4, 4, 4), job(6, completions=9), *wave(*range(6)))
+    racks_of = {name: host[:2] for name, host in world.placements().items()}
+    assert len({racks_of[f"j-{i}"] for i in range(4)}) == 1 and racks_of["j-4"] == racks_of["j-5"]
+    world.finish(*racks_of)
+    world.put(job(6, completions=9, status={"succeeded": 6}), *wave(6, 7, 8))
+    assert sorted(world.settle().placements()) == ["j-6", "j-7", "j-8"]
+
+
+def test_slices_without_a_size_are_the_replicas_that_their_owner_makes():
+    declared, given = job(4), made(range(4), annotations={SLICE_TOPOLOGY: "rack"})
+    given = [replace(each, member=replace(each.member, replica=i % 2, rank=i // 2)) for i, each in enumerate(given)]
+    world = levelled(*racks(2, 2), declared, *given)
+    assert world.wait("j-0").detail == "the pods of main ask for slices, and give no size"
+    world.put(replace(declared, gang=replace(declared.gang, replica_sizes={"": 2})))
+    found = {name: host[:2] for name, host in world.settle().placements().items()}
+    assert found["j-0"] == found["j-2"] != found["j-1"] == found["j-3"]

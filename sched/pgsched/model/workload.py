@@ -81,4 +81,5 @@ class Slices(Value, frozen=True):
     """Cuts a pod set into subgroups of consecutive ranks."""
 
     size: int
+    """Zero for that of the replicas that its owner makes."""
     topology: Topology

@@ -123,6 +123,8 @@ class DerivedSets:
         if len(asked) > 1:
             raise Conflict(f"the pods of {role} ask for different slices")
         slices, prefix = asked.pop(), f"{role}/slice-"
+        if not slices.size:
+            raise Conflict(f"the pods of {role} ask for slices, and give no size")
         cut = sorted(self._cut(slices, tasks, prefix).items())
         live = {index: its for index, its in cut if any(task.status is not SUCCEEDED for task in its)}
         sizes = {index: max(slices.size - sum(map(self._is_done, its)), 1) for index, its in live.items()}
@@ -149,7 +151,7 @@ class DerivedSets:
         cut: dict[int, list[Task]] = {}
         loose = []
         for task in tasks:
-            rank, old = self._members[task].rank, self._old_roles.get(task.uid, "").removeprefix(prefix)
+            rank, old = task.member.rank, self._old_roles.get(task.uid, "").removeprefix(prefix)
             if rank is not None:
                 cut.setdefault(rank // slices.size, []).append(task)
             elif old.isdecimal() and self._old_roles[task.uid].startswith(prefix):
@@ -158,7 +160,7 @@ class DerivedSets:
                 loose.append(task)
         started = {index for index, its in cut.items() if any(task.status in HAS_ROOM for task in its)}
         for index, its in list(cut.items()):
-            has_ranks = any(self._members[task].rank is not None for task in its)
+            has_ranks = any(task.member.rank is not None for task in its)
             if not (index in started or has_ranks or sum(map(_stays, its)) >= slices.size):
                 loose += [task for task in cut.pop(index) if task.status is not SUCCEEDED and _stays(task)]
         # Pods that were found running are cut in the order of their nodes' names, as neighbours' often are.

@@ -9,6 +9,7 @@ from pgsched.engine.lifecycle.derived_sets import Conflict, DerivedSets
 from pgsched.model.apps import App
 from pgsched.model.cluster import Index, Model
 from pgsched.model.multimap import Multimap
+from pgsched.model.owners import Owner
 from pgsched.model.pods import Member, Pod
 from pgsched.model.replacements import LostMember, Replacement
 from pgsched.model.subgroups import DerivedGang, DerivedRole
@@ -61,5 +62,13 @@ def _as_declared(model: Model, app: App) -> dict[Task, Member]:
     pods, found = model.all(Pod), {}
     for task in sorted(app.tasks.values(), key=lambda task: (task.pod.created_at, task.pod.name)):
         if task.status not in (FAILED, FOREIGN, DISCOUNTED) and (member := model.with_extras(pods[task.uid]).member):
-            found[task] = member
+            found[task] = _with_slice_size(model, task, member)
     return found
+
+
+def _with_slice_size(model: Model, task: Task, member: Member) -> Member:
+    if not (member.slices and not member.slices.size and member.owner):
+        return member
+    owner = model.all(Owner).get(member.owner.key(task.pod.namespace))
+    size = owner.gang.replica_sizes.get(member.role, 0) if owner and owner.gang else 0
+    return replace(member, slices=replace(member.slices, size=size))

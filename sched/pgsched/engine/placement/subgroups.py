@@ -12,6 +12,9 @@ from pgsched.engine.placement.gang import place_gang
 from pgsched.model.tasks import HELD, PENDING
 from pgsched.model.waits import Code, Wait
 
+_SETS_PER_STEP = 4
+"""To start one subgroup, all of the gang's are counted."""
+
 
 def place_minimum(session: Session, attempt: Attempt) -> bool:
     """Returns whether it was placed. If not, the gang waits for what its first choice lacked."""
@@ -38,6 +41,7 @@ def _start_each(session: Session, attempt: Attempt) -> Iterator[bool]:
     waits: dict[str, Wait] = {}
     for each in startable(session, app):
         if each.kind not in failed:
+            session.budget.spent += len(app.sets.subgroups) / _SETS_PER_STEP
             with app.starting([each.name]):
                 placed = place_gang(session, attempt)
             if placed:

@@ -37,6 +37,7 @@ def _slices(annotations: Mapping[str, str]) -> Slices | None:
         return None
     if not is_label_key(key):
         raise ValueError(f"{SLICE_TOPOLOGY}: {quote(key)} is not the key of a label")
-    if not (size := whole_number(text)):
+    size = whole_number(text) or 0
+    if text and not size:
         raise ValueError(f"{SLICE_SIZE}: {quote(text)} is not a whole number above 0")
     return Slices(size, Topology(key, required=True))
