@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
+from advice.following import advice
 from engine.test_owner_gangs import job, made
 from engine.world import World, config, group, members, node, nodes, pod
 from pgsched.integrations.kueue.pod_sets import SLICE_SIZE, SLICE_TOPOLOGY
@@ -307,3 +308,9 @@ def test_slices_without_a_size_are_the_replicas_that_their_owner_makes():
     world.put(replace(declared, gang=replace(declared.gang, replica_sizes={"": 2})))
     found = {name: host[:2] for name, host in world.settle().placements().items()}
     assert found["j-0"] == found["j-2"] != found["j-1"] == found["j-3"]
+
+
+def test_advice_for_a_group_without_pods_expects_its_subgroups():
+    policy_or_none = parted(4, 2, 2, min_resources={"cpu": 4000}), group("g", 4, min_resources={"cpu": 4000})
+    first, second = (advice(World(node("n", cpu=2), each).settle()) for each in policy_or_none)
+    assert first and first == second

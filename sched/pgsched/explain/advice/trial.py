@@ -25,6 +25,7 @@ from pgsched.model.history import Preemption
 from pgsched.model.nodes import Node
 from pgsched.model.pods import Pod
 from pgsched.model.records import Changes, Record, RecordId
+from pgsched.model.subgroups import DerivedGang, DerivedRole
 from pgsched.model.tasks import Task
 from pgsched.model.viewers import Viewer
 from pgsched.model.waits import Code, Wait
@@ -212,5 +213,5 @@ def _waits(task: Task) -> bool:
 def _rows_of(tasks: list[Task]) -> list[RecordId]:
     """With the apps of which nothing would be left."""
     apps = {task.app for task in tasks if not task.app.allocated}
-    rows: list[RecordId] = [(kind, task.uid) for task in tasks for kind in (Pod, TaskRow, ExtraRequests)]
-    return rows + [(kind, app.key) for app in apps for kind in (AppRow, Group)]
+    rows: list[RecordId] = [(kind, task.uid) for task in tasks for kind in (Pod, TaskRow, ExtraRequests, DerivedRole)]
+    return rows + [(kind, app.key) for app in apps for kind in (AppRow, Group, DerivedGang)]
