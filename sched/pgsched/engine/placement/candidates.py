@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from operator import itemgetter
 
 import numpy as np
@@ -31,6 +32,10 @@ class Levels:
     def __init__(self, session: Session) -> None:
         self.session, self.nodes, self._network = session, session.model.nodes, session.model.index(Network)
         self._name_ranks: dict[str, Rows] = {}
+
+    @cached_property
+    def everywhere(self) -> Rows:
+        return np.flatnonzero(self.nodes.present)
 
     def domains(self, level: str) -> tuple[Rows, int]:
         """Each row's domain, which is 0 if it has none, and a number above all of them."""

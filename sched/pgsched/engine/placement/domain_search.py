@@ -66,7 +66,6 @@ class DomainSearch:
         self._levels, self._root, self._scores = levels, root, scores
         self._rooms = [room.copy() for room in rooms]
         self._wanted = {each.request: each for each in wanted.walk() if each.request} if wanted else {}
-        self._everywhere = np.flatnonzero(levels.nodes.present)
         self._parents: dict[Subtree, Subtree] = {}
         self._twins: list[list[Subtree]] = []
         self._narrowness: dict[Subtree, tuple[int, int]] = {}
@@ -132,7 +131,7 @@ class DomainSearch:
         self._turns[tree] = _Turn(tree, candidates, set(self._turns[twin].tried) if twin else set())
 
     def _inside(self, tree: Subtree) -> Rows:
-        rows = self._turns[self._parents[tree]].rows if tree in self._parents else self._everywhere
+        rows = self._turns[self._parents[tree]].rows if tree in self._parents else self._levels.everywhere
         assert rows is not None
         return rows
 

@@ -26,6 +26,8 @@ class Domains:
     """Each pod set's level and nodes. For a set that is not here, any domain will do."""
     planned: Mapping[Task, int] = field(default_factory=dict)
     """The row to try first, for those members whose neighbours matter."""
+    is_hopeless: bool = False
+    """It is tried only for the figures of the wait."""
 
     @cached_property
     def outside(self) -> dict[TopologyRequest, Mask]:

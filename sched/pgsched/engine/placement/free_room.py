@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
@@ -12,7 +14,7 @@ from pgsched.engine.framework.session import Session
 from pgsched.engine.placement.candidates import BEST, Levels
 from pgsched.engine.placement.domain_search import DomainSearch, Solution, domains_of
 from pgsched.engine.placement.domains import Domains
-from pgsched.engine.placement.subtrees import Members, tree_of
+from pgsched.engine.placement.subtrees import Members, Subtree, tree_of
 from pgsched.engine.placement.topology import (
     ANYWHERE,
     Settled,
@@ -36,6 +38,7 @@ _TRIES_BEFORE_ANYWHERE = 14
 """For a gang that has only preferences."""
 _MOST_LOOKS = 1000
 """Each try costs a look at the nodes for each pod set, so a gang of hundreds of sets gets fewer."""
+_MOST_COMPARED, _COMPARED_PLACEMENTS = 16, 2048
 _DEAD_ENDS, _DEAD_ENDS_FOR_A_PREFERENCE = 1000, 300
 _CHOOSING_HOOKS = "batch_node_order", "node_map", "best_node"
 
@@ -68,6 +71,8 @@ class FreeRoom:
         *preferred, required = widenings(unsettled)
         most = max(_MOST_LOOKS // len(self._spans), 2)
         hopes = self._at_one_level(preferred, required) if self._is_evicting else self._compact(bool(preferred))
+        if self._is_evicting:  # The victims for a preference are always compared with those for a way without it.
+            hopes = islice(hopes, compared_ways(sum(each.size for each in self._lacking)) - 1)
         if not required:
             return chain(islice(hopes, min(most, _TRIES_BEFORE_ANYWHERE)), [None])
         # A veto, which no count shows, can rule out any number of the domains that have victims.
@@ -97,8 +102,9 @@ class FreeRoom:
         together: Callable[[Span], Span] | None = None,
         is_near: bool = False,
         dead_ends: int = _DEAD_ENDS_FOR_A_PREFERENCE,
+        members: Sequence[Members] = (),
     ) -> Iterator[Domains]:
-        root = tree_of(self._lacking, spans, together, self._placed if is_near else None)
+        root = tree_of(members or self._lacking, spans, together, self._placed if is_near else None)
         if is_near and self._others is not None:
             root.span, root.placed = _in_few_domains(next(iter(spans.values()))), self._others
         scores = None if self._is_evicting else self.session.fit.scores
@@ -109,25 +115,45 @@ class FreeRoom:
             yield domains
 
     def _last_resorts(self, required: Spans) -> Iterator[Domains]:
-        """Trying the roomiest domains yields the reason for the wait, with its figures."""
-        levels, root = self._levels, tree_of(self._lacking, required)
-        rows, chosen, short = np.flatnonzero(levels.nodes.present), dict[TopologyRequest, tuple[str, Rows]](), []
+        """The ways are estimates, so a gang that they miss is tried anywhere, unless counting rules it out."""
+        root, levels = tree_of(self._lacking, required), self._levels
+        tasks = [task for each in self._lacking for task in each.tasks]
+        is_counted = len(tasks) == len(self._app.placeable()) and not any(task.pod.claims for task in tasks)
+        is_hopeless = is_counted and not levels.holds(self._rooms[-1], root, levels.everywhere)
+        subject, chosen = self._roomiest(root)
+        if not self._is_evicting:
+            miss = self._most_sets(required) or Domains(levels.nodes, chosen=chosen)
+            yield replace(miss, subject=subject, is_hopeless=is_hopeless)
+        if not is_hopeless and len(self.session.pending.batches(self._app)) > 1:
+            yield Domains(levels.nodes, subject)
+
+    def _most_sets(self, required: Spans) -> Domains | None:
+        """Room for as many of its pod sets as fit, if that is some. Trying it yields the reason for the wait."""
+        levels, lacking = self._levels, self._lacking
+
+        def are_too_many(count: int) -> bool:
+            return not levels.holds(self._rooms[0], tree_of(lacking[:count], required), levels.everywhere)
+
+        is_confined = [not required.keys().isdisjoint(each.requests) for each in lacking]
+        counts = range(is_confined.index(True) + 1, len(lacking))
+        if not (fitting := bisect_left(counts, True, key=are_too_many)):
+            return None
+        return next(self._search(required, members=lacking[: counts[fitting - 1]]), None)
+
+    def _roomiest(self, root: Subtree) -> tuple[str, dict[TopologyRequest, tuple[str, Rows]]]:
+        """The level that is in the way, and the roomiest domain for each of the outermost sets."""
+        levels, rows, chosen, short = self._levels, self._levels.everywhere, {}, []
         for tree in root.children:
             assert tree.request and tree.span
             domain, count = levels.domains(level := tree.span.key)
-            by_pods = self._rooms[0].times_over(tree.demand, rows, domain[rows], count)
-            by_pods[0] = 0
-            if by_pods.any():
-                roomiest = np.lexsort((-by_pods, -levels.times_over(self._rooms[0], tree, rows, level)))[0]
-                chosen[tree.request] = level, np.flatnonzero(domain == roomiest)
-            if by_pods.max() < 1:
+            times = self._rooms[0].times_over(tree.demand, rows, domain[rows], count)
+            times[0] = 0
+            if times.any():
+                chosen[tree.request] = level, np.flatnonzero(domain == times.argmax())
+            if times.max() < 1:
                 short.append(level)
-        subject = short[0] if short else max(required.values(), key=levels.narrowness).key
-        if not self._is_evicting:
-            yield Domains(levels.nodes, subject, chosen)
-        if len(self.session.pending.batches(self._app)) > 1:
-            # The ways are estimates. With any domain allowed, each pod set's first member fixes its domain.
-            yield Domains(levels.nodes, subject)
+        narrowest = max((each.span for each in root.walk() if each.span), key=levels.narrowness)
+        return short[0] if short else narrowest.key, chosen
 
     def _pending_in(self, requests: set[TopologyRequest]) -> Iterator[Task]:
         for batch in self.session.pending.batches(self._app).values():
@@ -159,6 +185,11 @@ class FreeRoom:
                 if has_levels or any(task.member.rank is not None for task in tasks):
                     planned.update(zip(tasks, rows.tolist(), strict=False))
         return {task: row for task, row in planned.items() if not _chooses_for_itself(task)}
+
+
+def compared_ways(size: int) -> int:
+    """In how many choices of domains to compare the victims for a gang of this size."""
+    return min(max(_COMPARED_PLACEMENTS // size, 2), _MOST_COMPARED)
 
 
 def _in_few_domains(span: Span) -> Span:

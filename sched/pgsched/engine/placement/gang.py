@@ -152,6 +152,8 @@ def _search(session: Session, progress: Progress, place: int, app: App, within: 
     """The smallest members that complete the gang go first, each to the tightest node."""
     if ("searched", place) in progress.outcomes or not app.lacks_room():
         return False
+    if isinstance(within, Domains) and within.is_hopeless:
+        return False
     everyone = peers_of(session, app.placeable(), smallest_members(session, app))
     if app.minimum > 1 and depends_on_choices(everyone):
         with _FreeRoomPlacer(session, progress, place, pack=True) as placer:

@@ -6,6 +6,7 @@ from math import inf
 
 from pgsched.engine.framework.attempts import Attempt
 from pgsched.engine.framework.gangs import is_unready
+from pgsched.engine.placement.free_room import compared_ways
 from pgsched.engine.placement.progress import Progress
 from pgsched.engine.placement.search import backtracking_steps
 from pgsched.engine.plugin import Confinement, PreemptionRequest
@@ -17,8 +18,8 @@ from pgsched.engine.preemption.refinement import MOST_VICTIMS, refine, shortlist
 from pgsched.model.resources import less, total_of
 from pgsched.model.tasks import Task
 
-_COMPARED_DOMAINS, _MOST_DOMAINS = 16, 128
-"""Those beyond the first are tried only until one has a plan."""
+_MOST_DOMAINS = 128
+"""Those beyond the first few are tried only until one has a plan."""
 _STEPS_WHILE_REFINING = 200
 """For dead ends in each dry run. Many such runs fail, since they lack a victim that was needed."""
 _STEPS_WITHOUT_A_PLAN = 600
@@ -46,7 +47,7 @@ class Planner:
         """It looks for cheaper victims than the first that it finds until the budget's count reaches `refine_until`."""
         plans: list[EvictionPlan] = []
         for premise in map(Premise, range(len(self._domains))):
-            if premise.domain >= _COMPARED_DOMAINS and not min(plans).has_failed:
+            if premise.domain >= compared_ways(len(self._preemptor.tasks)) and not min(plans).has_failed:
                 break
             if premise not in self._progress.outcomes:
                 with self._dry_run(premise) as run:

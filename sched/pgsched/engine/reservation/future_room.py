@@ -54,12 +54,11 @@ class _FutureRoom:
         need, levels, moments = self._need, Levels(self._draining.session), self._moments
         parts = zip(need.parts, self._kinds, strict=True)
         root = tree_of((Members(part.topology, kind, part.size) for part, kind in parts), spans)
-        everywhere = np.flatnonzero(levels.nodes.present)
 
         def has_way(in_s: float) -> bool:
             return any(self._ways(levels, root, in_s))
 
-        first = bisect_left(moments, True, key=lambda in_s: levels.holds(self._at(in_s), root, everywhere))
+        first = bisect_left(moments, True, key=lambda in_s: levels.holds(self._at(in_s), root, levels.everywhere))
         if first < len(moments) and not has_way(moments[first]):
             first = bisect_left(moments, True, first + 1, key=has_way) if has_way(inf) else len(moments)
         is_exact = len(self._slots) == 1 and not need.is_interdependent
