@@ -1,7 +1,7 @@
 """Makes the dry runs for one request, and commits the one that destroys least."""
 
-from collections.abc import Callable, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterable, Sequence
+from itertools import count, islice
 from math import inf
 
 from pgsched.engine.framework.attempts import Attempt
@@ -38,16 +38,19 @@ class Planner:
         """An elastic gang may end up with other members than those that it asked for. `may_ask` then decides."""
         self._attempt, self._offers, self._preemptor, self._progress = attempt, offers, preemptor, progress
         self._session, self._may_ask = offers.session, may_ask
-        self._domains: list[Confinement | None] = [None]
+        ways: Iterable[Confinement | None] = [None]
         if is_unready(self._session, preemptor.app):
             ways = self._session.hooks.gang_domains(preemptor.app, preemptor.tasks, offers.candidates.everyone())
-            self._domains = list(islice(ways, _MOST_DOMAINS))
+        self._further = islice(ways, _MOST_DOMAINS)
+        self._domains = list(islice(self._further, compared_ways(len(preemptor.tasks))))
 
     def evict(self, refine_until: float) -> bool:
         """It looks for cheaper victims than the first that it finds until the budget's count reaches `refine_until`."""
         plans: list[EvictionPlan] = []
-        for premise in map(Premise, range(len(self._domains))):
-            if premise.domain >= compared_ways(len(self._preemptor.tasks)) and not min(plans).has_failed:
+        for premise in map(Premise, count()):
+            if premise.domain == len(self._domains) and plans and min(plans).has_failed:
+                self._domains += islice(self._further, 1)
+            if premise.domain == len(self._domains):
                 break
             if premise not in self._progress.outcomes:
                 with self._dry_run(premise) as run:
