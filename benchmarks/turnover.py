@@ -67,6 +67,7 @@ def _spread(name: str, spec: k.Json) -> list[k.Json]:
     own = spec["labels"]
     pods = k.pods(name, _JOB_SIZE, affinity=k.anti_affinity(own), topologySpreadConstraints=k.even_spread(own), **spec)
     for pod in pods:
+        # No such Job exists, so the scheduler asks for it once, and has the answer to forget as well.
         owner = {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": name, "controller": True}
         pod["metadata"]["ownerReferences"] = [owner]
     return pods

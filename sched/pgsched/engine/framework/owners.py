@@ -16,7 +16,7 @@ from pgsched.model.tasks import Task
 from pgsched.model.waits import Code, Wait
 
 ASK_AGAIN_S = 10
-_SWEEP_S = 600
+_SWEEP_S = 60
 
 
 def known(model: Model, namespace: str, wanted: GangOwner) -> Owner | None:
