@@ -6,8 +6,10 @@ from itertools import count
 import pytest
 from msgspec.structs import replace
 
+from engine.test_controls import ask
 from engine.world import World, node
 from operators import controllers as c
+from pgsched.explain.backoff import risk_to
 from pgsched.integrations import registry
 from pgsched.integrations.installation import Installation
 from pgsched.model.history import AppEnd
@@ -106,7 +108,7 @@ def test_ranks_count_through_the_whole_set_even_if_the_owner_is_late(kind):
     assert world.add([]) == len(pods)
     for _ in range(2):
         members = [world.model.tasks[each["metadata"]["name"]].member for each in pods]
-        assert [(each.role, each.rank) for each in members] == [
+        assert [(each.role.partition("/")[0], each.rank) for each in members] == [
             (role, rank) for role, size in RANKS[kind].items() for rank in range(size)
         ]
         world.restart()
@@ -310,3 +312,74 @@ def test_the_verdict_outlasts_an_owner_whose_pods_still_run(kind, status, outcom
     world.put(*(replace(each, gone_by=world.now + 30) for each in world.model.all(Pod).values()))
     world.settle().reap()
     assert world.outcomes() == [outcome]
+
+
+def test_a_restart_is_whole_while_the_failed_job_is_still_being_deleted():
+    world = Cluster()
+    job_set = world.create(*example("jobset"))
+    (driver,) = map(world.create, c.job_set_jobs(job_set, ["driver"]))
+    world.add(c.job_pods(driver) + set_pods(world, job_set, "workers"))
+    driver["metadata"]["deletionTimestamp"] = "1970-01-12T13:46:40Z"
+    world.create(driver | {"status": condition("Failed")})
+    world.remove(*world.model.all(Pod))
+    assert world.add(set_pods(world, job_set, "workers")) == 0
+    assert world.add(set_pods(world, job_set, "driver")) == 5
+
+
+@pytest.mark.parametrize("failed", [0, 2])
+def test_an_exclusive_jobs_failed_index_is_not_waited_for(failed):
+    world = Cluster()
+    jobs = [world.create(each) for each in c.job_set_jobs(world.create(*example("jobset/exclusive-placement")))]
+    assert world.add([each for job in jobs for each in c.job_pods(job)]) == 9
+    world.finish(f"{jobs[0]['metadata']['name']}-{failed}", phase="Failed")
+    world.create(jobs[0] | {"status": {"failedIndexes": str(failed)}})
+    world.remove(*(f"{jobs[1]['metadata']['name']}-{index}" for index in (1, 2)))
+    assert world.starts_whole(c.job_pods(jobs[1], [1, 2]))
+
+
+@pytest.mark.parametrize("command", ["hold", "kill"])
+def test_a_command_outlasts_a_job_sets_restart_but_not_the_job_set(command):
+    world = Cluster(slots=4)
+    job_set = world.create(*example("jobset"))
+
+    def remade(job_set):
+        world.remove(*world.model.all(Pod))
+        world.settle()
+        return world.add(set_pods(world, job_set))
+
+    assert remade(job_set) == 0 and ask(world, command, "jobset:train").outcome == "done"
+    world.put(node("m", cpu=99))
+    assert remade(job_set) == remade(job_set) == 0
+    assert ask(world, "release", "jobset:train").outcome == "done" and world.add([]) == 5
+    assert ask(world, command, "jobset:train").outcome == "done"
+    assert remade(world.create(*example("jobset"))) == 5
+
+
+def test_an_elastic_job_starts_with_worker_0_even_if_that_is_the_youngest():
+    world, (job,) = Cluster(slots=2), example("pytorchjob", elasticPolicy={"minReplicas": 2})
+    del job["spec"]["pytorchReplicaSpecs"]["Master"]
+    for each in c.pytorch_pods(world.create(job)):
+        world.create(each)
+    world.change(Pod, "train-worker-0", created_at=world.now + 1)
+    assert sorted(world.settle().placements()) == ["train-worker-0", "train-worker-1"]
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+def test_a_ray_replica_above_the_minimum_starts_on_all_its_hosts_or_none(is_late):
+    world = Cluster(slots=4)
+    cluster = world.create(*example("raycluster", enableInTreeAutoscaling=True))
+    if is_late:
+        world.drop(Owner, "default/raycluster:ray")
+    world.add(c.ray_pods(cluster))
+    assert world.add([cluster]) == 3
+    world.put(node("m", slots=1))
+    assert world.add([]) == 5
+
+
+@pytest.mark.parametrize(("limit", "is_at_risk"), [(6, False), (0, True)])
+def test_workers_do_not_count_against_their_launchers_backoff_limit(limit, is_at_risk):
+    world = Cluster()
+    launcher = c.mpi_launcher(world.create(*example("mpijob")))
+    launcher["spec"]["backoffLimit"] = limit
+    world.create(launcher)
+    assert bool(risk_to([world.get(Owner, "default/job:solve-launcher")], running=9)) == is_at_risk

@@ -14,10 +14,15 @@ _OUT_OF_RETRIES = ("BackoffLimitExceeded", "FailedIndexes", "MaxFailedIndexesExc
 
 
 def risk(connection: Connection, app: App) -> list[str]:
-    """For one that runs. Where it has several Jobs, a Job is named only if its own pods are known to be enough."""
-    jobs = _jobs(connection, app)
+    """For one that runs."""
+    return risk_to(_jobs(connection, app), app.running)
+
+
+def risk_to(jobs: list[Owner], running: int) -> list[str]:
+    """A Job that has only some of the app's pods is named only if those are known to be enough."""
     for job in jobs:
-        pods = min(app.running, job.parallelism or 1) if len(jobs) > 1 else app.running
+        is_part = len(jobs) > 1 or job.parallelism is not None
+        pods = min(running, job.parallelism or 1) if is_part else running
         if job.backoff and not job.outcome and (why := _danger(job.backoff, pods)):
             return [f"Preemption can fail Job {job.name} for good: {why}. That makes it the last choice.", _REMEDY]
     return []

@@ -26,7 +26,7 @@ class Order(Value, frozen=True):
 
 class Controls(Value, frozen=True):
     owners: tuple[str, ...] = ()
-    """The UIDs of the app's group and of its pods' controllers. They tell its later pods from a namesake's."""
+    """The UIDs of its group, its gang's owner and its pods' controllers. They tell later pods from a namesake's."""
     hold: Order | None = None
     top: Order | None = None
     move: Order | None = None
@@ -84,6 +84,12 @@ def owner_id(namespace: str, kind: str, uid: str) -> str:
 
 def controller_id(pod: Pod) -> str:
     return owner_id(pod.namespace, pod.owners[0].kind, pod.controller) if pod.owners else ""
+
+
+def owner_ids(pod: Pod) -> tuple[str, ...]:
+    """Its controller's, and that of its gang's owner, which may make such controllers again."""
+    outer = pod.member.owner if pod.member else None
+    return controller_id(pod), *([owner_id(pod.namespace, outer.ref.kind, outer.uid)] if outer and outer.uid else ())
 
 
 class IgnoredQueue(Value, frozen=True):

@@ -53,8 +53,12 @@ class Gang(Value, frozen=True):
     """
     jobs: dict[str, tuple[str, ...]] = {}
     """For an owner that `completes`: by pod set, the names of the Jobs that make its pods. It follows their waves."""
+    leaders: dict[str, str] = {}
+    """By pod set: another, which has index 0 of each of its `jobs`."""
     replica_sizes: dict[str, int] = {}
     """By pod set: how many ranks each of its replicas has. See `Member.replica`."""
+    whole_replicas: tuple[str, ...] = ()
+    """The pod sets of which each replica is of use only with all its pods."""
     stepwise: bool = False
     """More pods are made only as others run, so those that exist must do."""
 
@@ -100,6 +104,8 @@ class Owner(Record, frozen=True):
     """For other kinds than Job: it will have an `outcome`, which is its app's, and remakes no pod that succeeded."""
     parallelism: int | None = None
     """For a Job that is part of another owner: how many pods it is to have now."""
+    is_past_first: bool = False
+    """For such a Job: its index 0 has succeeded, or has failed for good."""
     backoff: Backoff | None = None
 
     @property

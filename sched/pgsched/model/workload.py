@@ -82,4 +82,4 @@ class Slices(Value, frozen=True):
 
     size: int
     """Zero for that of the replicas that its owner makes."""
-    topology: Topology
+    topology: Topology | None

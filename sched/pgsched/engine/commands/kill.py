@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from pgsched.engine.framework.allocations import EFFECT_LIFE_S
+from pgsched.engine.framework.owners import known
 from pgsched.engine.framework.session import Session
 from pgsched.engine.lifecycle import apps, targets
 from pgsched.engine.lifecycle.killed_owners import UNMANAGED, has_stopped, stop
@@ -77,6 +78,9 @@ def _begin(session: Session, request: Request) -> Result | None:
 def _owners(session: Session, app: App, named: str) -> Iterator[_Found]:
     """Whoever creates a pod writes its owner reference, so that alone must not get another's owner stopped."""
     row, watched = app.row, session.model.all(Owner)
+    outer = row.gang_owner and known(session.model, row.namespace, row.gang_owner)
+    if outer and outer.completes and not outer.outcome:  # A JobSet makes other Jobs for a restart or a later stage.
+        yield _Found(owner_id(row.namespace, outer.kind, outer.uid), outer.ref)
     for name, uid in row.jobs.items():
         ref = OwnerRef(JOB, name)
         job = watched.get(f"{row.namespace}/{ref.id}")

@@ -2,15 +2,16 @@
 
 from pgsched.engine.framework.session import Session
 from pgsched.engine.lifecycle import controls, killed_owners, targets
-from pgsched.model.controls import KilledOwner, controller_id
+from pgsched.model.controls import KilledOwner, owner_ids
 from pgsched.model.requests import Request, Result
 
 
 def carry_out(session: Session, request: Request) -> Result:
     if isinstance(app := targets.active_app(session, request), Result):
         return app
-    rows, controllers = session.model.all(KilledOwner), {controller_id(task.pod) for task in controls.staying(app)}
-    killed = [rows[key] for key in sorted(controllers & rows.keys())]
+    rows = session.model.all(KilledOwner)
+    owners = {key for task in controls.staying(app) for key in owner_ids(task.pod)}
+    killed = [rows[key] for key in sorted(owners & rows.keys())]
     hold = app.row.controls and app.row.controls.hold
     if not (orders := [*([hold] if hold else []), *(row.order for row in killed)]):
         return Result("unchanged", "It is not held.")

@@ -86,8 +86,9 @@ class Hooks:
         return -app.row.top, *[key(app) for key in self.all["job_order"]], app.row.created_at, app.key
 
     def task_key(self, task: Task) -> SortKey:
-        pod = task.pod
-        indexed = task.app.row.needs_group and _INDEXED_NAME.fullmatch(pod.name)
+        pod, member = task.pod, task.member
+        is_ranked = member.owner and member.owner.is_certain and member.rank is not None
+        indexed = (task.app.row.needs_group or is_ranked) and _INDEXED_NAME.fullmatch(pod.name)
         keys = [key(task) for key in self.all["task_order"]]
         return *keys, int(indexed[1]) if indexed else -1, pod.created_at, pod.name, task.uid
 

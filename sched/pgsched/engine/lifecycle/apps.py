@@ -93,7 +93,7 @@ def advance(session: Session, key: str, changed: Collection[Task], tell_plugins:
     before = app.row if app.exists else None
     if before and before.jobs and not app.group and (new := outcomes.successors(session, app, live)):
         _hand_over(session, app, new)
-    if app.exists and app.row.controls and controls.is_namesake(app, app.row.controls):
+    if app.exists and app.row.controls and controls.is_namesake(session, app, app.row.controls):
         _drop_controls(session, app)
     _follow(session, app)
     if (app.row.owner_unseen or not app.allocated) and not app.row.is_moved:

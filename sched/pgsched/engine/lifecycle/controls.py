@@ -12,12 +12,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from pgsched.engine.framework.allocations import release
+from pgsched.engine.framework.owners import known
 from pgsched.engine.framework.replacements import has_grown, shortfall
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.transitions import move_task, update_app
 from pgsched.engine.framework.waits import tell
 from pgsched.model.apps import App
-from pgsched.model.controls import Controls, KilledOwner, controller_id
+from pgsched.model.controls import Controls, KilledOwner, owner_ids
+from pgsched.model.owners import GangOwner
 from pgsched.model.states import APP_ENDING, AppState, TaskEvent, TaskState
 from pgsched.model.tasks import HELD, PLACED, Task
 
@@ -32,12 +34,17 @@ def staying(app: App) -> Iterator[Task]:
 
 def change(session: Session, app: App, **changes: Any) -> None:
     """Its tasks follow when it next advances."""
-    uids = [app.group.uid] if app.group else []
+    uids = [app.group.uid if app.group else "", _uid(session, app, app.row.gang_owner)]
     uids += [*app.row.jobs.values(), *(task.pod.controller for task in staying(app))]
     owners = tuple(filter(None, dict.fromkeys(uids)))[:_MOST_OWNERS]
     controls = replace(app.row.controls or Controls(), owners=owners, **changes)
     update_app(session, app, controls=None if controls == Controls(owners) else controls)
     session.touch_all(app)
+
+
+def _uid(session: Session, app: App, wanted: GangOwner | None) -> str:
+    owner = wanted and known(session.model, app.row.namespace, wanted)
+    return owner.uid if owner else ""
 
 
 def follow_kills(session: Session, app: App, changed: Sequence[Task]) -> None:
@@ -46,14 +53,14 @@ def follow_kills(session: Session, app: App, changed: Sequence[Task]) -> None:
     before = controls.kill if controls else None
     if before or (killed and app.row.state not in APP_ENDING):
         pods = (task.pod for task in (staying(app) if before else changed))
-        owner = next(filter(None, (killed.get(controller_id(pod)) for pod in pods if not pod.gone_by)), None)
+        owner = next((killed[key] for pod in pods if not pod.gone_by for key in owner_ids(pod) if key in killed), None)
         if owner and owner.app != app.key:
             session.put(replace(owner, app=app.key))
         if (order := owner and owner.order) != before:
             change(session, app, kill=order)
 
 
-def is_namesake(app: App, controls: Controls) -> bool:
+def is_namesake(session: Session, app: App, controls: Controls) -> bool:
     """An app's row can outlast its pods, and so come to stand for others that only have its id.
 
     Ask before its new tasks get their rows.
@@ -62,7 +69,7 @@ def is_namesake(app: App, controls: Controls) -> bool:
         return False
     has_pods = False
     for task in staying(app):
-        if task.row or task.pod.controller in controls.owners:
+        if task.row or {task.pod.controller, _uid(session, app, task.member.owner)}.intersection(controls.owners):
             return False
         has_pods = True
     return has_pods or bool(app.group)

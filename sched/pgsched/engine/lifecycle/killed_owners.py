@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from pgsched.engine.framework.session import Session
 from pgsched.engine.lifecycle.controls import staying
-from pgsched.model.controls import KilledOwner, controller_id
+from pgsched.model.controls import KilledOwner, owner_ids
 from pgsched.model.effects import Refusal, StopOwner
 from pgsched.model.owners import JOB, Owner, OwnerRef
 from pgsched.model.records import Ref
@@ -66,7 +66,7 @@ def _follow_owner(session: Session, row: KilledOwner) -> None:
 
 def _sweep(session: Session, row: KilledOwner) -> None:
     app = session.model.apps.get(row.app)
-    if _owner(session, row) or (app and any(controller_id(task.pod) == row.key for task in staying(app))):
+    if _owner(session, row) or (app and any(row.key in owner_ids(task.pod) for task in staying(app))):
         session.put(replace(row, seen_at=session.now))
     elif row.seen_at + MEMORY_S <= session.now:
         forget(session, row)

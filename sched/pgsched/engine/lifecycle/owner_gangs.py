@@ -92,7 +92,11 @@ def _job_sizes(session: Session, app: App, gang: Gang, live: Sequence[Pod]) -> d
         jobs = [job for key in job_keys if (job := owners.get(key)) and job.parallelism is not None]
         uids.update(job.uid for job in jobs)
         if len(jobs) == len(its_jobs):
-            sizes[name] = sum(job.parallelism or 0 for job in jobs if not job.outcome)
+            active = [job for job in jobs if job.parallelism and not job.outcome]
+            sizes[name] = sum(job.parallelism or 0 for job in active)
+            if leaders := gang.leaders.get(name):  # That set came before this one.
+                sizes[leaders] = sum(not job.is_past_first for job in active)
+                sizes[name] -= sizes[leaders]
     return {} if any(_role(pod) in gang.jobs and pod.controller not in uids for pod in live) else sizes
 
 

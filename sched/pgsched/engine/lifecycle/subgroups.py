@@ -9,12 +9,12 @@ from pgsched.engine.lifecycle.derived_sets import Conflict, DerivedSets
 from pgsched.model.apps import App
 from pgsched.model.cluster import Index, Model
 from pgsched.model.multimap import Multimap
-from pgsched.model.owners import Owner
+from pgsched.model.owners import Gang, Owner
 from pgsched.model.pods import Member, Pod
 from pgsched.model.replacements import LostMember, Replacement
 from pgsched.model.subgroups import DerivedGang, DerivedRole
 from pgsched.model.tasks import DISCOUNTED, FAILED, FOREIGN, Task
-from pgsched.model.workload import NO_GANG
+from pgsched.model.workload import NO_GANG, Slices
 
 
 class _Roles(Index):
@@ -34,7 +34,9 @@ class _Roles(Index):
 def follow(session: Session, app: App, changed: Iterable[Task], lost: Collection[LostMember]) -> None:
     model, group = session.model, app.group
     policies = group.subgroup_policies if group else ()
-    if not (app.derived or policies or any(task.member.slices or task.member.set_group for task in changed)):
+    owners_gang = _owners_gang(model, app)
+    is_asked = any(task.member.slices or task.member.set_group for task in changed)
+    if not (app.derived or policies or is_asked or (owners_gang and owners_gang.whole_replicas)):
         return
     declared = app.owner_gang or (group.gang if group else NO_GANG)
     old_roles, kept = dict(model.index(_Roles).by_app[app.key]), model.all(Replacement).get(app.key)
@@ -57,11 +59,19 @@ def follow(session: Session, app: App, changed: Iterable[Task], lost: Collection
             session.put(DerivedRole(uid, app.key, role))
 
 
+def _owners_gang(model: Model, app: App) -> Gang | None:
+    wanted = app.row.gang_owner if app.owner_gang else None
+    owner = wanted and model.all(Owner).get(wanted.key(app.row.namespace))
+    return owner.gang if owner else None
+
+
 def _as_declared(model: Model, app: App) -> dict[Task, Member]:
     """The members that count or may come to, the oldest first, each without what was derived for it."""
-    pods, found = model.all(Pod), {}
+    pods, gang, found = model.all(Pod), _owners_gang(model, app), {}
     for task in sorted(app.tasks.values(), key=lambda task: (task.pod.created_at, task.pod.name)):
         if task.status not in (FAILED, FOREIGN, DISCOUNTED) and (member := model.with_extras(pods[task.uid]).member):
+            if gang and member.role in gang.whole_replicas and not member.slices:
+                member = replace(member, slices=Slices(0, None))
             found[task] = _with_slice_size(model, task, member)
     return found
 

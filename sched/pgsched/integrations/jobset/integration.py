@@ -78,12 +78,14 @@ def _roles(job_set: _JobSet) -> Iterator[Role]:
         stage = 2 * (place if in_order else stages.setdefault(awaited, len(stages)))
         job, replicas = each.template.spec, max(each.replicas, 0)
         size = job.parallelism if job.completions is None else min(job.parallelism, job.completions)
-        role = Role(each.name, replicas * size, job.template, stage, replica_size=job.completions or size)
+        jobs = tuple(f"{meta.name}-{each.name}-{index}" for index in range(replicas)) if follows_jobs else ()
+        role = Role(each.name, replicas * size, job.template, stage, jobs, replica_size=job.completions or size)
         if size > 0 and _has_leaders(_pod_annotations(meta, each.template)):
-            yield role._replace(name=each.name + _LEADERS, size=replicas, replica_size=1)
-            yield role._replace(size=role.size - replicas, stage=stage + 1, replica_size=role.replica_size - 1)
-        elif follows_jobs:
-            yield role._replace(jobs=tuple(f"{meta.name}-{each.name}-{index}" for index in range(replicas)))
+            leaders = each.name + _LEADERS
+            yield role._replace(name=leaders, size=replicas, replica_size=1)
+            yield role._replace(
+                size=role.size - replicas, stage=stage + 1, replica_size=role.replica_size - 1, leaders=leaders
+            )
         else:
             yield role
 

@@ -43,6 +43,8 @@ class Role(NamedTuple):
     stage: int = 0
     jobs: tuple[str, ...] = ()
     replica_size: int = 0
+    leaders: str = ""
+    whole_replicas: bool = False
 
 
 def gang(
@@ -64,7 +66,9 @@ def gang(
         max(minimum, 0),
         stages={each.name: each.stage for each in roles if each.stage},
         jobs={each.name: each.jobs for each in members if each.jobs},
+        leaders={each.name: each.leaders for each in members if each.leaders},
         replica_sizes={each.name: each.replica_size for each in roles if each.replica_size},
+        whole_replicas=tuple(each.name for each in members if each.whole_replicas),
     )
     return owners.sized(whole, meta.annotations, *(each.template.metadata.annotations for each in members))
 

@@ -64,6 +64,7 @@ class _Status(wire.Wire):
     conditions: tuple[wire.Condition, ...] = ()
     succeeded: int = 0
     failed: int = 0
+    completed_indexes: str = ""
     failed_indexes: str = ""
     replicas: int = 0
     updated_replicas: int = 0
@@ -75,11 +76,12 @@ class _Owner(wire.Object):
 
 
 def decode_owner(kind: str, scheduler_names: Collection[str], raw: bytes) -> Decoded:
-    """Another scheduler's is kept if it is a gang, since its pods may be redirected. Without names, all are kept."""
+    """Another scheduler's is kept if it may size a gang, as its pods may be redirected. Without names, all are kept."""
     found = wire.decode(raw, _Owner)
-    meta, spec = found.metadata, found.spec
-    conditions = [each for each in found.status.conditions if each.status == "True"]
-    is_part = kind == JOB and meta.controller is not None and meta.controller.kind != CRON_JOB
+    meta, spec, status = found.metadata, found.spec, found.status
+    conditions = [each for each in status.conditions if each.status == "True"]
+    # One that is being deleted is kept for its verdict. A JobSet that restarts will make it again, in full.
+    is_part = kind == JOB and meta.controller and meta.controller.kind != CRON_JOB and not meta.deletion_timestamp
     record = owners.owner(
         kind,
         meta,
@@ -90,10 +92,11 @@ def decode_owner(kind: str, scheduler_names: Collection[str], raw: bytes) -> Dec
         reason=next((each.reason[:NAME_LENGTH] for each in conditions if each.type in _TROUBLES), ""),
         gang=_gang(kind, found),
         parallelism=_parallelism(found) if is_part else None,
+        is_past_first=bool(is_part) and "0" in (status.completed_indexes[:1], status.failed_indexes[:1]),
         backoff=_backoff(found) if kind == JOB else None,
     )
     is_ours = not scheduler_names or spec.scheduler in scheduler_names
-    return record.key, record if (is_ours or record.gang) and not owners.is_leaving(meta, record) else None
+    return record.key, record if (is_ours or record.gang or is_part) and not owners.is_leaving(meta, record) else None
 
 
 def _gang(kind: str, found: _Owner) -> Gang | None:

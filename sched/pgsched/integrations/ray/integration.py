@@ -37,11 +37,15 @@ class _Workers(_Head):
     suspend: bool = False
 
     def size(self, autoscales: bool) -> int:
-        """The autoscaler runs in the head, and the workers that it adds are of use one by one."""
+        """The autoscaler runs in the head, and the replicas that it adds are of use one by one."""
         if self.suspend:
             return 0
         replicas = self.min_replicas if autoscales else max(self.min_replicas, min(self.replicas, self.max_replicas))
         return replicas * self.num_of_hosts
+
+    def role(self, autoscales: bool) -> Role:
+        hosts = self.num_of_hosts
+        return Role(self.group_name, self.size(autoscales), self.template, replica_size=hosts, whole_replicas=hosts > 1)
 
 
 class _ClusterSpec(wire.Wire):
@@ -81,8 +85,7 @@ def decode_cluster(scheduler_names: Collection[str], raw: bytes) -> Decoded:
     found = wire.decode(raw, _Cluster)
     meta, spec = found.metadata, found.spec
     roles = [Role(_HEAD, 1, spec.head_group_spec.template)] + [
-        Role(each.group_name, each.size(spec.enable_in_tree_autoscaling), each.template, replica_size=each.num_of_hosts)
-        for each in spec.worker_group_specs
+        each.role(spec.enable_in_tree_autoscaling) for each in spec.worker_group_specs
     ]
     return operators.decoded(CLUSTER, meta, gang=operators.gang(meta, roles, scheduler_names), suspended=spec.suspend)
 
