@@ -9,6 +9,7 @@ from operator import itemgetter
 
 import numpy as np
 
+from pgsched.engine.framework.budget import Budget
 from pgsched.engine.framework.session import Session
 from pgsched.engine.placement.fewest import fewest
 from pgsched.engine.placement.subtrees import Subtree
@@ -22,6 +23,8 @@ BEST = 8
 """After so many of the tightest domains come the roomiest, which are the surest."""
 _EXTRA_ROOM = (1, 1, 1, 1, 2, 4, 8, 16)
 """If a pod set's children do not fit the fewest domains that have the room, these many more pods are allowed for."""
+_MOST_SPREADS, _MOST_VARIED = 32, 4
+"""Of so many sets of domains that are offered, only those of a few are also offered with one swapped."""
 _ROWS_PER_STEP = 2000
 _ENOUGH = 1 - 1e-9
 
@@ -171,12 +174,30 @@ class Candidates:
         numbers = np.flatnonzero(usable)
         between = span.down_to_key[0 if level == ANYWHERE else span.hierarchy.index(level) + 1 : -1]
         above = [levels.domains(each)[0][a_row[numbers]] for each in between]
-        need = float(tree.demand[kind])
-        for extra in _EXTRA_ROOM:
-            if need > usable.sum():
-                return
-            levels.session.budget.spent += 1 + len(above) * len(numbers) / 10
-            chosen = fewest(usable[numbers], need, above)
+        for counts, chosen in _by_count(levels.session.budget, usable[numbers], tree.demand[kind], above):
             if levels.holds(room, tree, inside := rows[np.isin(domain[rows], numbers[chosen])]):
-                yield [*(len(set(each[chosen].tolist())) for each in above), len(chosen)], inside
-            need = usable[numbers[chosen]].sum() + extra
+                yield counts, inside
+
+
+def _by_count(budget: Budget, room: Scores, need: float, above: Sequence[Rows]) -> Iterator[tuple[list[int], Rows]]:
+    """The fewest domains that have the room. If a set's children do not fit those, others as few, and then more."""
+    heap: list[tuple[list[int], list[int], Scores, float, int]] = []
+    seen: set[tuple[int, ...]] = set()
+
+    def add(room: Scores, need: float, widenings: int) -> None:
+        if need <= room.sum():
+            budget.spent += 1 + len(above) * len(room) / 10
+            chosen = sorted(fewest(room, need, above).tolist())
+            if tuple(chosen) not in seen:
+                seen.add(tuple(chosen))
+                counts = [*(len(set(each[chosen].tolist())) for each in above), len(chosen)]
+                heapq.heappush(heap, (counts, chosen, room, need, widenings))
+
+    add(room, need, 0)
+    while heap:
+        counts, chosen, room, need, widenings = heapq.heappop(heap)
+        yield counts, np.array(chosen)
+        if len(seen) < _MOST_SPREADS and widenings < len(_EXTRA_ROOM):
+            add(room, room[chosen].sum() + _EXTRA_ROOM[widenings], widenings + 1)
+            for left_out in chosen if len(chosen) <= _MOST_VARIED else ():
+                add(room * (np.arange(len(room)) != left_out), need, widenings)
