@@ -166,7 +166,7 @@ def test_a_tree_gets_a_reservation_only_if_it_starts_in_that(family):
                 assert case.used(world.settle()), seed
 
 
-@pytest.mark.parametrize(("family", "seed"), [("levels", 401), ("nested", 482)])
-def test_other_racks_as_few_are_tried_if_the_children_do_not_fit_the_first(family, seed):
+@pytest.mark.parametrize(("family", "seed"), [("levels", 401), ("nested", 482), ("nested", 608)])
+def test_sets_that_need_a_block_each_take_no_more_racks_than_they_must(family, seed):
     case = Case(family, seed)
     assert spanned(case.used(case.world(RACK).settle()), RACK) == fewest(case.tree, case.slots, RACK)

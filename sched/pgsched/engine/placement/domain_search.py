@@ -94,7 +94,10 @@ class DomainSearch:
     def _visit(self, tree: Subtree) -> Iterator[Subtree]:
         """Parents first. Of siblings, those that are bound go first, then the narrowest, then the largest."""
         parent = self._parents.get(tree)
-        self._narrowness[tree] = max(self._own_narrowness(tree), self._narrowness[parent] if parent else (0, 0))
+        own = self._own_narrowness(tree)
+        if tree.children and (span := tree.span):  # It may spread as far as its bound, and its children with it.
+            own = self._levels.narrowness(span.fixed_at(span.bound)) if span.bound else (0, 0)
+        self._narrowness[tree] = max(own, self._narrowness[parent] if parent else (0, 0))
         self._hierarchy[tree] = tree.span.hierarchy if tree.span else self._hierarchy[parent] if parent else ()
         yield tree
         equal: dict[Hashable, list[Subtree]] = {}
