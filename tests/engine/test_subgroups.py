@@ -64,6 +64,7 @@ def reason(world, name):
 
 
 NOWHERE = Constraints(node_terms=((Requirement("pool", "In", ("none",)),),))
+TWO_RACKS = Constraints(node_terms=((Requirement("kubernetes.io/hostname", "In", ("r0n0", "r1n0")),),))
 STARTS = {
     "a surplus subgroup starts whole or not at all": (
         7, [parted(2, 2, 1), *(each for value in "abcd" for each in part(value, 2))], {"a": 2, "b": 2, "c": 2}
@@ -265,9 +266,49 @@ def test_each_subgroup_gets_a_rack_in_the_gangs_block():
 
 
 def test_a_subgroup_that_no_rack_holds_gives_way_to_others():
-    two_racks = Constraints(node_terms=((Requirement("kubernetes.io/hostname", "In", ("r0n0", "r1n0")),),))
-    given = *part("a", 2, constraints=two_racks), *part("b", 2), *part("c", 2)
+    given = *part("a", 2, constraints=TWO_RACKS), *part("b", 2), *part("c", 2)
     assert running(levelled(*racks(2, 2), parted(1, 2, 2, topology=RACK), *given)) == {"b": 2, "c": 2}
+
+
+def test_a_further_subgroup_does_for_extra_pods_that_no_rack_holds():
+    given = (each for value in "abc" for each in part(value, 3))
+    assert running(levelled(*racks(2, 2, 2), parted(6, 2, 2, topology=RACK), *given)) == {"a": 2, "b": 2, "c": 2}
+
+
+STARVING = {
+    "a minimum of one": ([parted(1, 2, topology=RACK), *part("a", 2)], {"a"}),
+    "no node takes the first": ([parted(2, 2, 1), *part("a", 2, constraints=NOWHERE), *part("b", 2)], {"b"}),
+    "no rack holds the first": (
+        [parted(2, 2, 1, topology=RACK), *part("a", 2, constraints=TWO_RACKS), *part("b", 2)], {"b"}
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", STARVING)
+def test_room_is_reserved_for_subgroups_that_can_start(name):
+    records, expected = STARVING[name]
+    world = levelled(*racks(2, 2), *(pod(f"s{i}") for i in range(4)))
+    world.put(*records)
+    for i in range(4, 12):
+        world.put(pod(f"s{i}", created_at=world.now))
+        world.wait_for(40).remove(*list(world.placements("s"))[:1])
+    assert running(world.settle()).keys() - {"s"} == expected
+
+
+def test_the_lowest_ranks_start_first_and_in_order():
+    found = levelled(*racks(4, 4), group("g", 2), *sliced(range(24), 2)).placements()
+    assert sorted(found, key=found.get) == [f"g-{rank}" for rank in range(8)]
+
+
+def test_a_gang_that_awaits_its_victims_leaves_a_rack_that_is_split():
+    world = levelled(*CLASSES, *racks(2, 2), *(pod(f"l{i}", priority=1) for i in range(4)))
+    world.graceful = True
+    world.put(group("g", 2, topology=RACK, priority_class="high"), *members("g", 2))
+    world.change(Node, world.get(Pod, world.settle().evicted()[0]).node, labels={"rack": "r9", "block": "b0"})
+    for _ in range(3):
+        world.wait_for(5).reap()
+    first, second = (world.get(Node, host).labels["rack"] for host in world.placements("g").values())
+    assert first == second
 
 
 def test_slices_stay_in_the_block_that_their_pods_ask_for():

@@ -13,7 +13,7 @@ from pgsched.engine.plugins.reservations import Reservations
 from pgsched.engine.queue.scheduling_queue import SchedulingQueue
 from pgsched.engine.reservation.draining import Draining
 from pgsched.engine.reservation.manager import objections
-from pgsched.engine.reservation.needs import Need, could_fit, is_large, length_s, need_of
+from pgsched.engine.reservation.needs import Need, could_fit, is_gang, is_large, length_s, need_of
 from pgsched.engine.reservation.reserved_room import ReservedRoom
 from pgsched.model.apps import App
 from pgsched.model.drains import Drain
@@ -78,7 +78,7 @@ def _wants_room(attempt: Attempt) -> bool:
 
 
 def _could_starve(session: Session, app: App) -> bool:
-    if app.minimum > 1 or not app.pending:
+    if is_gang(app) or not app.pending:
         return (need := need_of(session, app)) is not None and could_fit(session, need)
     return any(is_large(session, shape) for shape, _, _ in session.pending.batches(app))
 

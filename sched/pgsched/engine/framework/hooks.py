@@ -87,10 +87,12 @@ class Hooks:
 
     def task_key(self, task: Task) -> SortKey:
         pod, member = task.pod, task.member
-        is_ranked = member.owner and member.owner.is_certain and member.rank is not None
-        indexed = (task.app.row.needs_group or is_ranked) and _INDEXED_NAME.fullmatch(pod.name)
+        in_group = task.app.row.needs_group
+        rank = member.rank if in_group or (member.owner and member.owner.is_certain) else None
+        if rank is None:
+            rank = int(indexed[1]) if in_group and (indexed := _INDEXED_NAME.fullmatch(pod.name)) else -1
         keys = [key(task) for key in self.all["task_order"]]
-        return *keys, int(indexed[1]) if indexed else -1, pod.created_at, pod.name, task.uid
+        return *keys, rank, pod.created_at, pod.name, task.uid
 
     def cluster_key(self, name: str) -> SortKey:
         return *[key(name) for key in self.all["cluster_order"]], name

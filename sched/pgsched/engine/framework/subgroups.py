@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 from pgsched.engine.framework.obstacles import task_obstacle
@@ -71,14 +72,15 @@ def choices(session: Session, app: App, blamed: Callable[[], str] = str) -> Iter
     tried: set[tuple[str, ...]] = set()
     most = max(2, min(_MOST_CHOICES, _MOST_PLACEMENTS // max(app.minimum, 1)))
     # The pods of no subgroup count at first. If they are what does not fit, subgroups may do in their place.
-    for others in (app.placeable(), ()) if candidates else ():
+    # So do a subgroup's pods beyond its size, for which further subgroups may do.
+    for others, counted in product((app.placeable(), ()), _countings(app, candidates)) if candidates else ():
         have = app.by_role(HELD, *app.counting) + Counter(task.member.role for task in others)
         stack, seen = [dict[Hashable, int]()], set[Hashable]()
         while stack and len(seen) < 4 * most and len(tried) < most:
             if (key := frozenset((caps := stack.pop()).items())) in seen:
                 continue
             seen.add(key)
-            if (chosen := _enough(app, have, list(_within(caps, candidates)))) is None:
+            if (chosen := _enough(app, have, list(_within(caps, counted)))) is None:
                 continue
             if (names := tuple(each.name for each in chosen)) not in tried:
                 tried.add(names)
@@ -88,6 +90,13 @@ def choices(session: Session, app: App, blamed: Callable[[], str] = str) -> Iter
             stack += [caps | {kind: kinds[kind] - 1} for kind in (*kinds, *first)]
     if not tried:
         yield ()
+
+
+def _countings(app: App, candidates: list[Startable]) -> list[list[Startable]]:
+    """With all their pods and, if that is fewer, with only those that make them whole."""
+    having = HELD, *app.counting
+    least = [each._replace(tasks=each.tasks[: app.subgroup_lacks(each.name, *having)]) for each in candidates]
+    return [candidates] if least == candidates else [candidates, least]
 
 
 def _within(caps: dict[Hashable, int], candidates: Iterable[Startable]) -> Iterator[Startable]:

@@ -39,7 +39,7 @@ class Topology(Plugin):
                 domain, _ = self.model.index(Network).domains(span.bound)
                 members = self.model.index(Settled).members(task.app, request, span.bound)
                 outside = domain == 0 if members is None else domain != _with_most(domain, members)
-                yield Ruling(CAUSE, outside, span.bound, (Network,))
+                yield Ruling(CAUSE, outside, span.bound, (Network,), conflict=True)
 
     def batch_node_order(self, task: Task, feasible: Mask) -> Scores | None:
         """Draws a pod to the rest of its sets or, if they have no topology, to a domain that is in use."""

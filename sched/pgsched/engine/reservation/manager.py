@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from itertools import takewhile
+from itertools import chain, takewhile
 from math import inf
 
 import numpy as np
@@ -86,11 +86,11 @@ class ReservationManager:
 
     def plan(self, need: Need, draining: Draining, ignoring: Collection[str] = ()) -> ReservedRoom | None:
         """The best room on nodes that no other reservation has or, while its queue may not use that much, quota."""
-        reserved = self._plan_on_nodes(need, draining, ignoring)
-        if reserved is None and (other := other_members(draining, need)):
-            need, reserved = other, self._plan_on_nodes(other, draining, ignoring)
+        plans = (self._plan_on_nodes(each, draining, ignoring) for each in chain([need], other_members(draining, need)))
+        reserved = next(filter(None, plans), None)
         if reserved is None or self._within_limits(reserved):
             return reserved
+        need = reserved.need
         others = (each for key, each in self.in_force.items() if key != need.app.key and key not in ignoring)
         if any(not each.room and each.need.app.queue is need.app.queue for each in others):
             return None

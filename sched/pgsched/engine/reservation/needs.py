@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from math import inf
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 from pgsched.engine.framework.gangs import smallest_members
 from pgsched.engine.framework.maintenance import Maintenance
 from pgsched.engine.framework.session import Session
+from pgsched.engine.framework.subgroups import choices
 from pgsched.engine.placement.peers import pod_terms
 from pgsched.engine.placement.topology import TopologyRequest, requests_of_role, spans_of, topology_requests
 from pgsched.model.apps import App
@@ -23,6 +25,7 @@ from pgsched.model.subgroups import MOST_DERIVED_SETS
 from pgsched.model.tasks import Status, Task
 
 _LARGE_PART_OF_NODE = 1 / 8
+_MOST_CHOICES = 8
 _FEW_PARTS, _MOST_LOOKS = 8, 40_000
 """Each shape costs a look at every node, as does each part that may go anywhere. A gang of more gets no reservation."""
 
@@ -78,10 +81,12 @@ def need_of(session: Session, app: App, pod_uid: str = "") -> Need | None:
     """The least that completes its gang or, if it lacks none, the pod that is named or its first large pod."""
     if not (app.exists and app.queue):
         return None
-    if not pod_uid and app.minimum > 1 and app.lacks_room():
+    if not pod_uid and is_gang(app) and app.lacks_room():
         if app.lacks(Status.PENDING, Status.HELD, *app.counting):
             return _before_pods(session, app)
-        return need_for(session, app, smallest_members(session, app, last=_without_hosts(session, app)))
+        usual = next(needs := gang_needs(session, app))
+        fitting = (each for each in chain([usual], needs) if could_fit(session, each))
+        return next(fitting, usual) if app.sets.subgroups else usual
     if pod_uid:
         return need_for(session, app, [app.pending[pod_uid]], pod_uid) if pod_uid in app.pending else None
     if not app.pending:
@@ -93,11 +98,25 @@ def need_of(session: Session, app: App, pod_uid: str = "") -> Need | None:
     return need_for(session, app, [first := min(large, key=order)], first.uid) if large else None
 
 
+def is_gang(app: App) -> bool:
+    """Even a minimum of one takes a whole subgroup."""
+    return app.minimum > 1 or bool(app.sets.subgroups)
+
+
+def gang_needs(session: Session, app: App) -> Iterator[Need]:
+    """The least that completes it, for each of the first choices of subgroups. There is at least one."""
+    unfit = _without_hosts(session, app)
+    for subgroups in islice(choices(session, app), _MOST_CHOICES):
+        with app.starting(subgroups):
+            members = smallest_members(session, app, last=unfit)
+        yield need_for(session, app, members)
+
+
 def next_pod(session: Session, app: App) -> Need | None:
     """Of an app that lacks no gang, whatever the pod's size."""
     firsts = [each.first(session.hooks.task_key) for each in session.pending.placeable(app)]
     session.pending.trim(app)
-    if not firsts or (app.minimum > 1 and app.lacks_room()):
+    if not firsts or (is_gang(app) and app.lacks_room()):
         return None
     return need_for(session, app, [first := min(firsts, key=session.hooks.task_key)], first.uid)
 

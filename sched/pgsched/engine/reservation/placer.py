@@ -1,7 +1,7 @@
 """Lets the search for a gang's nodes choose by how soon each will have room."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from math import inf
 
 import numpy as np
@@ -14,7 +14,7 @@ from pgsched.engine.placement.peers import peers_of
 from pgsched.engine.placement.search import GangSearch
 from pgsched.engine.plugin import Confinement, Ruling
 from pgsched.engine.reservation.draining import Draining, Filled, Room, allowed_nodes, rows_of, with_switching_cost
-from pgsched.engine.reservation.needs import Need, need_for
+from pgsched.engine.reservation.needs import Need, could_fit, gang_needs, need_for
 from pgsched.model.decisions import Choice
 from pgsched.model.nodes import Mask, Scores
 from pgsched.model.shapes import FEW_SHAPES, Shape
@@ -35,16 +35,19 @@ def search_future_room(draining: Draining, need: Need, allowed: list[Mask], own:
     return max(chosen.values())[0], room
 
 
-def other_members(draining: Draining, need: Need) -> Need | None:
-    """For an elastic gang whose smallest members cannot be placed together: some that can."""
+def other_members(draining: Draining, need: Need) -> Iterator[Need]:
+    """For an elastic gang whose smallest members cannot be placed together: others that may be."""
     session, app = draining.session, need.app
-    if need.pod_uid or app.sets.subgroups or not 0 < sum(len(part.tasks) for part in need.parts) < len(app.pending):
-        return None
+    if need.pod_uid or not 0 < sum(len(part.tasks) for part in need.parts) < len(app.pending):
+        return
+    if app.sets.subgroups:
+        yield from (each for each in gang_needs(session, app) if each.parts != need.parts and could_fit(session, each))
+        return
     everyone = need_for(session, app, list(app.pending.values()))
     if not 1 < len(everyone.parts) <= FEW_SHAPES:
-        return None
-    chosen = _search(draining, everyone, allowed_nodes(session, everyone, now_too=False), ())
-    return need_for(session, app, list(chosen)) if chosen else None
+        return
+    if chosen := _search(draining, everyone, allowed_nodes(session, everyone, now_too=False), ()):
+        yield need_for(session, app, list(chosen))
 
 
 def _search(draining: Draining, need: Need, allowed: list[Mask], own: Collection[int]) -> dict[Task, tuple[float, int]]:
