@@ -7,6 +7,7 @@ import pytest
 
 from chaos import devices
 from chaos.claims import FINALIZER
+from chaos.controls import Orders
 from chaos.ledger import JOB_LABEL, PLAIN, TEMPLATE, Job, Ledger
 from chaos.observer import Observer
 from pgsched.sandbox import objects as k
@@ -69,7 +70,7 @@ def test_what_is_wrong_with_claims(story, complaint):
 
 def test_a_planted_leak_and_double_are_seen_on_a_real_server(cluster, control_plane, tmp_path):
     ledger, stopping = ledger_of("p"), threading.Event()
-    observer = Observer(control_plane, ledger, tmp_path)
+    observer = Observer(control_plane, ledger, Orders(ledger), tmp_path)
 
     def found():
         with observer.changed:

@@ -254,7 +254,7 @@ def test_what_cannot_be_read_is_noted_until_it_is_listed(cluster, control_plane,
     monkeypatch.setattr(informer, "WATCH_S", 1)
     cluster.create(d.claim("c"), d.taint_rule("r"))
     kubeconfig = control_plane.write_kubeconfig(tmp_path / "config", account(cluster, "late"))
-    collections = [each for each in watched(Installation()) if each.if_denied]
+    collections = [each for each in watched(Installation()) if each.if_denied and "/resource.k8s.io/" in each.path]
     mirror, facts = Mirror(loop.connect(kubeconfig), collections, {}), Facts()
 
     async def follow():

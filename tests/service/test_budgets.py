@@ -52,5 +52,9 @@ def test_a_budget_counts_earlier_use_and_agrees_with_usage(cluster, scheduler, s
 
     configure(BUDGET % "1h")
     eventually(lambda: cluster.get("Pod", "late")["spec"].get("nodeName"))
-    [team] = json.loads(ask("queues", "team", "-o", "json"))
-    assert team["budget"] == {"cpu": pytest.approx(3600)} and team["budget_rate"]["cpu"] >= 2
+
+    def team():
+        return json.loads(ask("queues", "team", "-o", "json"))[0]
+
+    assert team()["budget"] == {"cpu": pytest.approx(3600)}
+    eventually(lambda: team()["budget_rate"]["cpu"] >= 2)

@@ -17,6 +17,8 @@ _FOR_CODES = {
     Code.TIER_MISSING: "Ask for another tier or the mode soft. Or put right the HyperNodes, or the right to list them.",
     Code.QUEUE_REFUSED: "Name a leaf queue that admits its user, or change the placement rules or ACLs.",
     Code.APP_ENDING: _ROUTINE,
+    Code.OWNER_UNSEEN: "Nothing, unless it lasts: then the leader's log says why {subject} cannot be read.",
+    Code.OWNER_SUSPENDED: "Resume {subject}, or scale it up.",
     Code.OWNER_DENIED: "An administrator can give pgsched the rights to list and watch that kind.",
     Code.GROUP_MISSING: "Create the PodGroup {subject} in its namespace.",
     Code.CONFIG_MISSING: "Put the configuration right. `pgsched config check` tests a file.",
