@@ -61,19 +61,19 @@ class Statement(Savepoint):
     def unplace(self, task: Task) -> None:
         """Take back the latest placement."""
         self.placed.pop()
-        with self._unannounced():
+        with self.unannounced():
             self.session.drop(Allocation, task.uid)
 
     def assume_gone(self, task: Task) -> None:
         """Count a task against no node and no queue, until `restore` or the statement's end."""
         if task.node_usage:
             self.gone[task] = task.node_usage.row
-            with self._unannounced():
+            with self.unannounced():
                 self.session.put(AssumedGone(task.uid))
 
     def restore(self, task: Task) -> None:
         if self.gone.pop(task, None) is not None:
-            with self._unannounced():
+            with self.unannounced():
                 self.session.drop(AssumedGone, task.uid)
 
     def evict(self, victim: Task, rule: str, gainer: Task, whole_gang: bool) -> None:
@@ -99,7 +99,7 @@ class Statement(Savepoint):
         super().commit()
 
     @contextmanager
-    def _unannounced(self) -> Iterator[None]:
+    def unannounced(self) -> Iterator[None]:
         """No room comes free by what is written here, so the signals that it raises go nowhere."""
         model = self.session.model
         signals, model.signals = model.signals, {}

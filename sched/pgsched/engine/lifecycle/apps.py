@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from itertools import chain
 from operator import attrgetter
 
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from pgsched.engine.framework.obstacles import app_obstacle
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.termination import REJECTED, delete_pod
-from pgsched.engine.framework.transitions import app_id, follow_wait, move_app, step_app, update_app
+from pgsched.engine.framework.transitions import follow_wait, move_app, step_app, update_app
 from pgsched.engine.lifecycle import (
     controls,
     outcomes,
@@ -22,6 +22,7 @@ from pgsched.engine.lifecycle import (
     subgroups,
     tasks,
 )
+from pgsched.engine.lifecycle.description import describe, described_by, group_priority, live_tasks, seniority
 from pgsched.engine.lifecycle.holds import settle_holds
 from pgsched.engine.lifecycle.queue_changes import queue_for
 from pgsched.engine.queue.scheduling_queue import SchedulingQueue
@@ -29,15 +30,12 @@ from pgsched.engine.queue_tree.assignment import assign_queue, passed_over
 from pgsched.engine.queue_tree.labels import is_owner_unseen, labelled_queue, owner_keys, was_made_by_owner
 from pgsched.engine.queue_tree.sync import sweep
 from pgsched.model.apps import App
-from pgsched.model.cluster import Model
 from pgsched.model.decisions import AppRow, QueueRow
-from pgsched.model.groups import Group
 from pgsched.model.history import AppEnd
-from pgsched.model.objects import PriorityClass
 from pgsched.model.owners import Owner
 from pgsched.model.states import APP_ACTIVE, APP_ENDING, APP_UNDECIDED, AppEvent, AppState
 from pgsched.model.tasks import HELD, PLACED, Status, Task
-from pgsched.model.waits import Code, Wait
+from pgsched.model.waits import Code
 
 _bearing = attrgetter("state", "wait", "queue")
 """The parts of an app's row that all its tasks follow."""
@@ -64,7 +62,7 @@ _LAST_EVENTS = {
     AppState.FAILED: (),
     AppState.KILLED: (),
 }
-_NEW, _SUBMIT, _ACCEPT, _RUN = AppState.NEW, AppEvent.SUBMIT, AppEvent.ACCEPT, AppEvent.RUN
+_SUBMIT, _ACCEPT, _RUN = AppEvent.SUBMIT, AppEvent.ACCEPT, AppEvent.RUN
 
 
 def advance(session: Session, key: str, changed: Collection[Task], tell_plugins: bool = True) -> None:
@@ -102,7 +100,7 @@ def advance(session: Session, key: str, changed: Collection[Task], tell_plugins:
     outcomes.note_verdict(session, app)
     row, counts = app.row, app.counts
     if len(live) < len(app.tasks) and not (before and _bearing(before) == _bearing(row)):
-        live = list(_live(app))
+        live = list(live_tasks(app))
     controls.follow_kills(session, app, live)
     outcomes.count_members(session, app, live)
     for task in live:
@@ -114,7 +112,7 @@ def advance(session: Session, key: str, changed: Collection[Task], tell_plugins:
         runs.follow(session, app, live)
     if counts[PLACED] and app.row.started_at is None:
         # Pods that were found running did not wait until now.
-        own = (task for task in _live(app) if not outcomes.is_namesakes(app.row, task))
+        own = (task for task in live_tasks(app) if not outcomes.is_namesakes(app.row, task))
         since = min((task.allocation.decided_at for task in own if task.allocation), default=None)
         if since is not None:
             update_app(session, app, started_at=since, admitted_at=min(app.row.admitted_at or since, since))
@@ -159,12 +157,8 @@ def kill(session: Session, app: App, by: str, reason: str) -> None:
     failure = f"Killed: by {by or 'request'}{f' ({reason})' if reason else ''}"
     if app.row.state not in APP_ENDING:
         move_app(session, app, AppEvent.KILL, failure=failure, controls=None)
-    for task in [task for task in _live(app) if task.row]:
+    for task in [task for task in live_tasks(app) if task.row]:
         delete_pod(session, task, "" if task.member.synthetic else failure)
-
-
-def _live(app: App) -> Iterator[Task]:
-    return (task for task in app.tasks.values() if task.is_live)
 
 
 def _awaits_pods(app: App) -> bool:
@@ -177,22 +171,22 @@ def _awaits_pods(app: App) -> bool:
 
 def _follow(session: Session, app: App) -> None:
     if not app.exists:
-        _seek_queue(session, app, _describe(session.model, app), first=True)
+        _seek_queue(session, app, describe(session.model, app), first=True)
         return
     row, group = app.row, app.group
     if row.state in APP_UNDECIDED:
-        fresh = _describe(session.model, app) if group or app.live else row
+        fresh = describe(session.model, app) if group or app.live else row
         _seek_queue(session, app, replace(fresh, **{name: getattr(row, name) for name in _PAST}))
         return
-    if row.state in APP_ENDING and app.live and all(map(tasks.outlives_app, _live(app))):
+    if row.state in APP_ENDING and app.live and all(map(tasks.outlives_app, live_tasks(app))):
         _start_anew(session, app)
         return
     if row.needs_group and not group and app.live and not app.allocated:
-        if not any(task.member.needs_group for task in _live(app)):  # Only namesakes.
+        if not any(task.member.needs_group for task in live_tasks(app)):  # Only namesakes.
             _start_anew(session, app)
         return
     if row.idle_since is not None and app.live:
-        fresh = _describe(session.model, app)
+        fresh = describe(session.model, app)
         elsewhere = (fresh.asked_queue or fresh.labelled_queue) and _request(fresh) != _request(row)
         if fresh.gang or fresh.wait or elsewhere:  # A new run under the old id.
             _start_anew(session, app)
@@ -205,7 +199,7 @@ def _follow(session: Session, app: App) -> None:
             sweep(session, fallback)
             row = app.row
     if group:
-        priority = _group_priority(session.model, group, row.priority)
+        priority = group_priority(session.model, group, row.priority)
         if priority != row.priority:
             update_app(session, app, priority=priority)
         # It was moved to another queue, deleted and made again, or has outlasted an app that had its name.
@@ -258,18 +252,18 @@ def _drop_controls(session: Session, app: App) -> None:
 
 def _start_anew(session: Session, app: App) -> None:
     outcomes.take_verdict(session, app)
-    fresh, kept = _describe(session.model, app), app.row.controls
+    fresh, kept = describe(session.model, app), app.row.controls
     if kept and not app.row.is_moved and _request(fresh) != _request(app.row):
         kept = kept.without("top")
     fresh = replace(fresh, controls=kept, gang_owner=fresh.gang_owner or app.row.gang_owner)
     _retire(session, app)
     _seek_queue(session, app, fresh, first=True)
-    outcomes.count_members(session, app, list(_live(app)))
+    outcomes.count_members(session, app, list(live_tasks(app)))
 
 
 def _hand_over(session: Session, app: App, new: list[Task]) -> None:
     """To the pods of a Job that was made again. The old one's pods stay under the same id until they have stopped."""
-    row, fresh = app.row, _described_by(session.model, app, min(new, key=_seniority))
+    row, fresh = app.row, described_by(session.model, app, min(new, key=seniority))
     if app.allocated and (fresh.gang or fresh.wait or _request(fresh) != _request(row)):
         return  # An app that holds room is let in unchecked, and would take the old pods' charge to its queue.
     if len(new) < app.live:
@@ -280,65 +274,14 @@ def _hand_over(session: Session, app: App, new: list[Task]) -> None:
     outcomes.count_members(session, app, new)
 
 
-def _describe(model: Model, app: App) -> AppRow:
-    """An app's group says what it is. Without one, its oldest pod does."""
-    if group := app.group:
-        row = AppRow(
-            app.key, group.uid, group.namespace, app_id(app.key), group.dialect, _NEW, group.created_at,
-            asked_queue=group.queue, priority=_group_priority(model, group), needs_group=True,
-        )  # fmt: skip
-        if task := next(iter(app.pending.values()), None) or next(_live(app), None):
-            row = replace(row, labelled_queue=labelled_queue(model, task))
-        if group.described_by_pods and app.live:
-            first = min(_live(app), key=_seniority)
-            priority = _group_priority(model, group, first.pod.priority)
-            row = replace(row, user=first.member.user, user_groups=first.member.user_groups, priority=priority)
-        return row
-    return _described_by(model, app, next(_live(app)) if len(app.tasks) == 1 else min(_live(app), key=_seniority))
-
-
-def _described_by(model: Model, app: App, first: Task) -> AppRow:
-    pod, member = first.pod, first.member
-    gang = member.gang if model.config.pods_declare_gangs else None
-    invalid = gang and not pod.node and (gang.invalid or member.invalid)
-    wait = Wait(Code.INVALID, detail=invalid) if invalid else None
-    if member.set_aside:  # Its user and queue may be incomplete, so no placement rule may judge it.
-        wait = Wait(Code.SET_ASIDE, detail=member.set_aside)
-    return AppRow(
-        app.key, pod.key, pod.namespace, app_id(app.key), member.dialect, _NEW, pod.created_at,
-        asked_queue=member.queue, user=member.user, user_groups=member.user_groups, priority=pod.priority,
-        originator=pod.ref, needs_group=member.needs_group, gang=gang if gang and gang.children else None,
-        wait=wait, labelled_queue=labelled_queue(model, first), owner_unseen=is_owner_unseen(model, first),
-        gang_owner=owner_gangs.declarer(first),
-    )  # fmt: skip
-
-
-def _seniority(task: Task) -> tuple[object, ...]:
-    """Times are in whole seconds, so among pods of one second the one that declares a gang or has no owner leads."""
-    pod, member = task.pod, task.member
-    yields = bool(member.set_aside) and not member.gang
-    return member.synthetic, yields, pod.created_at, not member.gang, bool(pod.owner_pods), pod.name
-
-
-def _group_priority(model: Model, group: Group, of_pods: int = 0) -> int:
-    if group.priority is not None:
-        return group.priority
-    if group.described_by_pods:
-        return of_pods
-    classes = model.all(PriorityClass)
-    if named := classes.get(group.priority_class):
-        return named.value
-    return min((each.value for each in classes.values() if each.is_default), default=0)
-
-
 def _seek_queue(session: Session, app: App, row: AppRow, first: bool = False) -> None:
     recovering = bool(app.allocated)
     events = [AppEvent.RECOVER if recovering else _SUBMIT] if first else []
     answer = assign_queue(session, row, recovering=True) if recovering else queue_for(session, row)
-    remade = [] if isinstance(answer, str) or recovering else [task for task in _live(app) if task.member.remade]
+    remade = [] if isinstance(answer, str) or recovering else [task for task in live_tasks(app) if task.member.remade]
     if remade and not app.group:
         # A rollout keeps the old pod until the new one runs, so a corrected template must be able to speak for the app.
-        latest = _described_by(session.model, app, max(remade, key=_seniority))
+        latest = described_by(session.model, app, max(remade, key=seniority))
         if latest.uid != row.uid and isinstance(found := queue_for(session, latest), str):
             row, answer = replace(latest, uid=row.uid, state=row.state), found
     if isinstance(answer, str):

@@ -6,12 +6,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 
 import numpy as np
-from msgspec.structs import replace
 
 from pgsched.engine.framework.allocations import release
 from pgsched.engine.framework.attempts import Attempt, Miss
 from pgsched.engine.framework.gangs import is_unready
-from pgsched.engine.framework.journal import Savepoint
 from pgsched.engine.framework.maintenance import Maintenance
 from pgsched.engine.framework.obstacles import task_obstacle
 from pgsched.engine.framework.statement import Statement
@@ -21,14 +19,14 @@ from pgsched.engine.placement.gang import assemble, place_again
 from pgsched.engine.placement.peers import depends_on_choices, peers_of, reads_labels
 from pgsched.engine.placement.progress import Progress
 from pgsched.engine.placement.search import GangSearch
-from pgsched.engine.placement.vacancy import LIFTED_BY_MEMBERS
 from pgsched.engine.plugin import Confinement, PreemptionRequest, Ruling
 from pgsched.engine.preemption.candidates import Subgroup, Unit, is_gang
 from pgsched.engine.preemption.conflicts import repelling
 from pgsched.engine.preemption.cost import EvictionCost
 from pgsched.engine.preemption.offers import Offers
 from pgsched.engine.preemption.plans import EvictionPlan, Premise
-from pgsched.model.decisions import Allocation, Choice
+from pgsched.engine.preemption.reprieve import Reprieve
+from pgsched.model.decisions import Choice
 from pgsched.model.shapes import merged
 from pgsched.model.tasks import Task
 from pgsched.model.waits import Wait
@@ -361,63 +359,11 @@ class DryRun(Statement):
         self.units = list(together.values())
         if len(self.units) < 2:
             return
+        reprieve = Reprieve(self, self._tries, self._contested)
         for unit in sorted(self.units, key=lambda unit: candidates.cost([unit]), reverse=True):
-            if self._is_needless(unit):
+            if reprieve.is_needless(unit):
                 self.units.remove(unit)
                 self._put_back(unit)
-
-    def _is_needless(self, victims: Unit) -> bool:
-        """Whether the placed tasks would still fit if these stayed."""
-        nodes, rows = self.session.model.nodes, {self.gone[victim] for victim in victims}
-        near = [task for row in rows for task in nodes.tasks[row].values() if task.uid in self._tries]
-        for victim in victims:
-            self.restore(victim)
-        needless = self._all_fit(near) or self._promise_again(near)
-        for victim in victims:
-            self.assume_gone(victim)
-        return needless
-
-    def _all_fit(self, near: list[Task]) -> bool:
-        return all(map(self._still_fits, near)) and all(map(self._still_fits, self._elsewhere()))
-
-    def _promise_again(self, near: list[Task]) -> bool:
-        """Give these tasks other devices of their nodes, if all then fit."""
-        session, hooks = self.session, self.session.hooks
-        moving = [
-            (task, task.node_usage.row, task.allocation)
-            for task in near
-            if task.node_usage and task.allocation and hooks.footprints(task.shape, task.node_usage.row)
-        ]
-        if not moving:
-            return False
-        with self._unannounced(), Savepoint(session) as savepoint:
-            for task, _, _ in moving:
-                session.drop(Allocation, task.uid)
-            for task, row, allocation in moving:
-                session.budget.spent += 1
-                if not session.model.nodes.has_room(row, task.shape.requests) or hooks.pre_predicate(task):
-                    return False
-                if any(
-                    ruling.excluded[row] and ruling.cause not in LIFTED_BY_MEMBERS for ruling in hooks.predicate(task)
-                ):
-                    return False
-                session.put(replace(allocation, promise=hooks.promise(task, row)))
-            if fit := self._all_fit(near):
-                savepoint.commit()
-            return fit
-
-    def _elsewhere(self) -> Collection[Task]:
-        """There only a conflict or a limit can be in the way, and a limit is the same for all that use a resource."""
-        return self.placed if self._contested else {tuple(task.shape.requests): task for task in self.placed}.values()
-
-    def _still_fits(self, task: Task) -> bool:
-        session, requests = self.session, task.shape.requests
-        with Statement(session) as statement:
-            statement.assume_gone(task)
-            row = statement.gone[task]
-            if session.hooks.allocatable(task.app, requests) or not session.model.nodes.has_room(row, requests):
-                return False
-            return not any(ruling.curable and ruling.excluded[row] for ruling in session.hooks.predicate(task))
 
 
 def _subgroup_of(task: Task) -> object:
