@@ -100,7 +100,9 @@ class _Standing(NamedTuple):
     gang: PodSet
     """The tree by which they were counted."""
     tallies: dict[TopologyRequest | None, Tally]
-    counted: dict[Task, tuple[tuple[TopologyRequest | None, ...], int]]
+    held: dict[TopologyRequest, Tally]
+    """The part of those that has yet to bind."""
+    counted: dict[Task, tuple[list[Tally], int]]
 
 
 class Settled(Index):
@@ -118,7 +120,7 @@ class Settled(Index):
             return None
         standing = self.apps.get(app.key)
         if standing is None or standing.gang is not app.gang:
-            standing = self.apps[app.key] = _Standing(app.gang, {}, {})
+            standing = self.apps[app.key] = _Standing(app.gang, {}, {}, {})
             for task in app.tasks.values():
                 _add(standing, task)
             if not standing.counted:
@@ -128,6 +130,14 @@ class Settled(Index):
         if level != ANYWHERE and not any(map(self.model.nodes.domains(level)[0].item, tally.counts)):
             return None
         return tally.by_row(self.model.nodes)
+
+    def deciding(self, app: App, request: TopologyRequest, level: str) -> Scores | None:
+        """The `members` that fix a set's domain. Held ones can still be placed anew, so bound ones go first."""
+        members = self.members(app, request, level)
+        if members is None or not ((held := self.apps[app.key].held.get(request)) and held.counts):
+            return members
+        bound = members - held.by_row(self.model.nodes)
+        return bound if self.model.nodes.domains(level)[0][bound > 0].any() else members
 
     def record_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old and new and new.app in self.apps and old.member != new.member:
@@ -140,9 +150,9 @@ class Settled(Index):
     def charge_changed(self, task: Task, usage: QueueUsage, sign: int) -> None:
         if (standing := self.apps.get(usage.app.key)) is None:
             return
-        requests, row = standing.counted.pop(task, ((), 0))
-        for request in requests:
-            standing.tallies[request].add(row, -1)
+        tallies, row = standing.counted.pop(task, ((), 0))
+        for tally in tallies:
+            tally.add(row, -1)
         if sign > 0:
             _add(standing, task)
         if not standing.counted:
@@ -151,6 +161,9 @@ class Settled(Index):
 
 def _add(standing: _Standing, task: Task) -> None:
     if task.node_usage and task.status in (Status.HELD, Status.PLACED) and (requests := topology_requests(task)):
-        standing.counted[task] = (None, *requests), task.node_usage.row
-        for request in None, *requests:
-            standing.tallies.setdefault(request, Tally()).add(task.node_usage.row, 1)
+        tallies = [standing.tallies.setdefault(request, Tally()) for request in (None, *requests)]
+        if task.status is Status.HELD:
+            tallies += [standing.held.setdefault(request, Tally()) for request in requests]
+        standing.counted[task] = tallies, task.node_usage.row
+        for tally in tallies:
+            tally.add(task.node_usage.row, 1)

@@ -37,7 +37,7 @@ class Topology(Plugin):
         for request, span in spans_of(self.model, topology_requests(task)).items():
             if span.bound:
                 domain, _ = self.model.index(Network).domains(span.bound)
-                members = self.model.index(Settled).members(task.app, request, span.bound)
+                members = self.model.index(Settled).deciding(task.app, request, span.bound)
                 outside = domain == 0 if members is None else domain != _with_most(domain, members)
                 yield Ruling(CAUSE, outside, span.bound, (Network,), conflict=True)
 
