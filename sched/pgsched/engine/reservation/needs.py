@@ -12,7 +12,7 @@ import numpy as np
 from pgsched.engine.framework.gangs import smallest_members
 from pgsched.engine.framework.maintenance import Maintenance
 from pgsched.engine.framework.session import Session
-from pgsched.engine.framework.subgroups import choices
+from pgsched.engine.framework.subgroups import choices, startable
 from pgsched.engine.placement.peers import pod_terms
 from pgsched.engine.placement.topology import TopologyRequest, requests_of_role, spans_of, topology_requests
 from pgsched.model.apps import App
@@ -89,6 +89,9 @@ def need_of(session: Session, app: App, pod_uid: str = "") -> Need | None:
         return next(fitting, usual) if app.sets.subgroups else usual
     if pod_uid:
         return need_for(session, app, [app.pending[pod_uid]], pod_uid) if pod_uid in app.pending else None
+    for need in gang_needs(session, app) if _first_subgroups(session, app) else ():
+        if could_fit(session, need):
+            return need
     if not app.pending:
         return _before_pods(session, app) if app.lacks_room() else None
     order = session.hooks.task_key
@@ -106,10 +109,17 @@ def is_gang(app: App) -> bool:
 def gang_needs(session: Session, app: App) -> Iterator[Need]:
     """The least that completes it, for each of the first choices of subgroups. There is at least one."""
     unfit = _without_hosts(session, app)
-    for subgroups in islice(choices(session, app), _MOST_CHOICES):
+    for subgroups in islice(_first_subgroups(session, app) or choices(session, app), _MOST_CHOICES):
         with app.starting(subgroups):
             members = smallest_members(session, app, last=unfit)
         yield need_for(session, app, members)
+
+
+def _first_subgroups(session: Session, app: App) -> list[tuple[str, ...]]:
+    """The choices of a gang that lacks no minimum, and yet has nothing running until one subgroup has room."""
+    if not app.sets.subgroups or app.count(Status.HELD, Status.PLACED) or app.lacks_room():
+        return []
+    return [(each.name,) for each in startable(session, app)]
 
 
 def next_pod(session: Session, app: App) -> Need | None:
