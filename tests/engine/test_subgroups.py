@@ -277,6 +277,13 @@ def test_a_further_subgroup_does_for_extra_pods_that_no_rack_holds():
 
 STARVING = {
     "a minimum of one": ([parted(1, 2, topology=RACK), *part("a", 2)], {"a"}),
+    "no minimum": ([parted(0, 2, topology=RACK), *part("a", 2)], {"a"}),
+    "no minimum, and no node takes the first": (
+        [parted(0, 2), *part("a", 2, constraints=NOWHERE), *part("b", 2)], {"b"}
+    ),
+    "no minimum, and no rack holds the first": (
+        [parted(0, 2, topology=RACK), *part("a", 2, constraints=TWO_RACKS), *part("b", 2)], {"b"}
+    ),
     "no node takes the first": ([parted(2, 2, 1), *part("a", 2, constraints=NOWHERE), *part("b", 2)], {"b"}),
     "no rack holds the first": (
         [parted(2, 2, 1, topology=RACK), *part("a", 2, constraints=TWO_RACKS), *part("b", 2)], {"b"}
@@ -300,6 +307,18 @@ def test_the_lowest_ranks_start_first_and_in_order():
     assert sorted(found, key=found.get) == [f"g-{rank}" for rank in range(8)]
 
 
+@pytest.mark.parametrize("slices", [None, Slices(4, RACK)])
+def test_ranks_are_in_order_also_after_preemption(slices):
+    hosts = racks(4, 4)
+    victims = (pod(f"l{i}", priority=9 - i, node=each.key) for i, each in enumerate(hosts))
+    world = levelled(*CLASSES, *hosts, *victims)
+    world.graceful = True
+    world.put(group("g", 8, topology=BLOCK, priority_class="high"), *sliced(range(8), 4, slices=slices))
+    world.settle().reap()
+    found = world.settle().placements("g")
+    assert sorted(found, key=found.get) == [f"g-{rank}" for rank in range(8)]
+
+
 def test_a_gang_that_awaits_its_victims_leaves_a_rack_that_is_split():
     world = levelled(*CLASSES, *racks(2, 2), *(pod(f"l{i}", priority=1) for i in range(4)))
     world.graceful = True
@@ -309,6 +328,19 @@ def test_a_gang_that_awaits_its_victims_leaves_a_rack_that_is_split():
         world.wait_for(5).reap()
     first, second = (world.get(Node, host).labels["rack"] for host in world.placements("g").values())
     assert first == second
+
+
+def test_held_pods_do_not_outvote_those_that_run():
+    world = levelled(*CLASSES, *racks(4), *(pod(f"l{i}", priority=1) for i in range(3)))
+    world.graceful = True
+    world.put(group("g", 1, topology=RACK, priority_class="high"), *members("g", 1))
+    world.settle().put(*members("g", 3, first=1))
+    for name in world.settle().evicted():
+        world.change(Node, world.get(Pod, name).node, labels={"rack": "r9", "block": "b0"})
+    assert len(world.evicted()) == 3
+    for _ in range(3):
+        world.wait_for(5).reap()
+    assert list(world.placements("g")) == ["g-0"]
 
 
 def test_slices_stay_in_the_block_that_their_pods_ask_for():

@@ -25,6 +25,7 @@ from pgsched.engine.preemption.conflicts import repelling
 from pgsched.engine.preemption.cost import EvictionCost
 from pgsched.engine.preemption.offers import Offers
 from pgsched.engine.preemption.plans import EvictionPlan, Premise
+from pgsched.engine.preemption.ranks import order_by_rank
 from pgsched.engine.preemption.reprieve import Reprieve
 from pgsched.model.decisions import Choice
 from pgsched.model.shapes import merged
@@ -88,6 +89,8 @@ class DryRun(Statement):
         return EvictionPlan(False, candidates.cost(units), self.premise, units, placed)
 
     def commit(self) -> None:
+        with self.unannounced():
+            order_by_rank(self.session, self.placed)
         gainers: dict[int, list[Task]] = {}
         for task in self.placed:
             assert task.node_usage
