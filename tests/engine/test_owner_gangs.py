@@ -7,9 +7,12 @@ import pytest
 from msgspec.structs import replace
 
 from engine.world import World, node, pod
+from pgsched.integrations.installation import Installation
+from pgsched.integrations.kubernetes.answers import call
 from pgsched.integrations.kubernetes.pods import decode_pod
 from pgsched.integrations.owners.objects import MIN_MEMBER, decode_owner
 from pgsched.integrations.volcano.groups import decode_group
+from pgsched.model.api import Response
 from pgsched.model.effects import FindOwner
 from pgsched.model.history import AppEnd
 from pgsched.model.owners import Gang, GangOwner, Owner, OwnerAbsent, OwnerRef, OwnersDenied
@@ -66,7 +69,7 @@ SIZES = {
     "a work queue": (owner(parallelism=6), 6, False),
     "a work queue after a success": (owner(parallelism=6, status={"succeeded": 1}), 5, True),
     "a Deployment": (owner("Deployment", replicas=6), 6, False),
-    "a rolling update": (owner("Deployment", replicas=6, status=ROLLING), 6, True),
+    "a rolling update": (owner("Deployment", replicas=6, status={**ROLLING, "replicas": 6}), 6, True),
     "Recreate": (owner("Deployment", replicas=6, status=ROLLING, strategy={"type": "Recreate"}), 6, False),
     "OrderedReady": (owner("StatefulSet", replicas=6), 6, True),
     "Parallel": (owner("StatefulSet", replicas=6, podManagementPolicy="Parallel"), 6, False),
@@ -128,6 +131,28 @@ def test_without_the_right_to_read_jobs_only_marked_pods_wait():
     assert placed(world, job(1)) == 2
 
 
+@pytest.mark.parametrize("end", ["corrected", "deleted"])
+def test_only_marked_pods_wait_for_an_unreadable_owner(end):
+    stored = {name: [{"metadata": metadata(name), "spec": {"parallelism": "many"}}] for name in ("j", "plain")}
+
+    def find(effect):
+        next(attempt := call(effect, Installation()))
+        with pytest.raises(StopIteration) as answer:
+            attempt.send(Response(200, json.dumps({"items": stored[effect.target.name]}).encode()))
+        world.put(*answer.value.value.found)
+
+    world = World(node("n"))
+    world.handlers[FindOwner] = find
+    assert placed(world, *made([0], name="plain"), *made([0], annotations=WHOLE)) == 1
+    assert world.wait_for(200).wait("j-0") == Wait(Code.OWNER_UNREADABLE, "Job j")
+    assert len(world.effects(FindOwner)) == 3
+    if end == "corrected":
+        assert placed(world, job(1)) == 2
+    else:
+        stored["j"] = []
+        assert placed(world.wait_for(120)) == 2
+
+
 def test_each_wave_starts_whole():
     world = World(node("n"), job(4, completions=10), *made(range(4))).settle()
     world.finish(*world.placements())
@@ -156,6 +181,27 @@ def test_a_template_keeps_the_pods_of_a_rolling_update_in_one_gang():
     pods = [*made(range(5), "ReplicaSet", "j-a", WHOLE), *made(range(3), "ReplicaSet", "j-b", WHOLE)]
     world = World(node("n"), owner("Deployment", {}, WHOLE, ROLLING, replicas=6))
     assert placed(world, *pods) == 0 and world.app("deployment:j").minimum == 6
+
+
+def test_a_replica_set_of_a_rolling_update_needs_its_pods_less_the_surge():
+    world = World(node("n", cpu=2), owner("Deployment", status=ROLLING, replicas=6))
+    assert placed(world, *made(range(5), "ReplicaSet", "j-b")) == 0
+    assert placed(world, node("n", cpu=3)) == 3
+
+
+@pytest.mark.parametrize("template", [None, WHOLE])
+@pytest.mark.parametrize(("unavailable", "surge", "room"), [(2, 2, 8), (2, 0, 8), (0, 2, 9), (1, 8, 8)])
+def test_a_rolling_update_needs_no_room_for_its_surge(template, unavailable, surge, room):
+    old, new = (made(range(8), "ReplicaSet", name, template) for name in ("j-a", "j-b"))
+    world = World(node("n", cpu=room), owner("Deployment", template=template, replicas=8), *old).settle()
+    for _ in range(10):
+        for _ in range(min(len(world.placements()) - (8 - unavailable), len(old))):
+            world.remove(old.pop().name)
+        updated = min(8 + surge - len(old), 8)
+        status = {"replicas": len(old) + updated, "updatedReplicas": updated}
+        world.put(*(each for each in new[:updated] if each.key not in world.model.all(Pod)))
+        placed(world, owner("Deployment", template=template, status=status, replicas=8))
+    assert sorted(world.placements()) == [each.name for each in new]
 
 
 def pod_group(name, size):

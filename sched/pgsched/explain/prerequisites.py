@@ -18,6 +18,7 @@ _FOR_CODES = {
     Code.QUEUE_REFUSED: "Name a leaf queue that admits its user, or change the placement rules or ACLs.",
     Code.APP_ENDING: _ROUTINE,
     Code.OWNER_UNSEEN: "Nothing, unless it lasts: then the leader's log says why {subject} cannot be read.",
+    Code.OWNER_UNREADABLE: "Correct {subject}. The leader's log says what in it cannot be read.",
     Code.OWNER_SUSPENDED: "Resume {subject}, or scale it up.",
     Code.OWNER_DENIED: "An administrator can give pgsched the rights to list and watch that kind.",
     Code.GROUP_MISSING: "Create the PodGroup {subject} in its namespace.",

@@ -44,6 +44,7 @@ _LABELS = {
     Code.QUEUE_CLOSED: "a queue to open",
     Code.QUEUE_REFUSED: "a queue to take the app",
     Code.OWNER_UNSEEN: "its owner to be seen",
+    Code.OWNER_UNREADABLE: "its unreadable owner to be corrected",
     Code.OWNER_DENIED: "the right to read its owner",
     Code.OWNER_SUSPENDED: "its owner to be resumed",
     Code.GROUP_MISSING: "a PodGroup to be created",

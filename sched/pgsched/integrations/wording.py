@@ -213,6 +213,7 @@ SENTENCES: dict[Code, Callable[[Wait], str]] = {
     Code.APP_ENDING: lambda w: f"Waiting for the last pods of the earlier app {w.subject} to end",
     Code.GROUP_MISSING: lambda w: f"PodGroup {w.subject} does not exist",
     Code.OWNER_UNSEEN: lambda w: f"Waiting to see {w.subject}, which may declare a gang",
+    Code.OWNER_UNREADABLE: lambda w: f"The size of the gang is in {w.subject}, which is unreadable",
     Code.OWNER_DENIED: lambda w: f"The size of the gang is in {w.subject}, and pgsched may not list {w.detail}",
     Code.OWNER_SUSPENDED: lambda w: f"{w.subject} is suspended or scaled to zero",
     Code.CONFIG_MISSING: lambda w: _joined("The scheduler has no valid configuration for this pod", w.detail),

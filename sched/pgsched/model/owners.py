@@ -61,6 +61,8 @@ class Gang(Value, frozen=True):
     """The pod sets of which each replica is of use only with all its pods."""
     stepwise: bool = False
     """More pods are made only as others run, so those that exist must do."""
+    surge: int = 0
+    """How many pods a rolling update has beyond its replicas. They may have no room until old ones have gone."""
 
 
 class Backoff(Value, frozen=True):
@@ -124,6 +126,8 @@ class OwnerAbsent(Record, frozen=True):
 
     app: str
     """The key of theirs. The row is kept while any of them waits."""
+    is_unreadable: bool = False
+    """The owner is there, but cannot be decoded."""
 
 
 class Ends(Value, frozen=True):

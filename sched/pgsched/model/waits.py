@@ -31,6 +31,7 @@ class Code(StrEnum):
     APP_ENDING = "app_ending"  # the app that has the pod's app id, and has failed or been killed
     GROUP_MISSING = "group_missing"  # the PodGroup
     OWNER_UNSEEN = "owner_unseen"  # the owner's kind and name
+    OWNER_UNREADABLE = "owner_unreadable"  # likewise
     OWNER_DENIED = "owner_denied"  # likewise; `detail` is the resource that pgsched may not list
     OWNER_SUSPENDED = "owner_suspended"  # likewise
     CONFIG_MISSING = "config_missing"  # `detail` says what is missing or invalid

@@ -1,7 +1,7 @@
 """Holds a pod back until it is known whether its owner declares a gang.
 
 Pods and owners come by different watches, so an owner that the model lacks may only be late. Or it has gone, is being
-deleted, is another scheduler's, or is of a kind that is not served. The API server is asked which.
+deleted, is another scheduler's, is unreadable, or is of a kind that is not served. The API server is asked which.
 """
 
 from msgspec.structs import replace
@@ -16,6 +16,8 @@ from pgsched.model.tasks import Task
 from pgsched.model.waits import Code, Wait
 
 ASK_AGAIN_S = 10
+_ASK_AFTER_UNREADABLE_S = 300
+"""The watch brings an owner that is corrected, but the model shows nothing when an unreadable one is deleted."""
 _SWEEP_S = 60
 
 
@@ -64,12 +66,13 @@ def _unknown(session: Session, task: Task, wanted: GangOwner) -> Wait | None:
     model, pod, (kind, name) = session.model, task.pod, (wanted.ref.kind, wanted.ref.name)
     if denied := model.all(OwnersDenied).get(kind):
         return Wait(Code.OWNER_DENIED, f"{kind} {name}", denied.resource) if wanted.is_certain else None
-    if (key := _answer_key(pod)) in model.all(OwnerAbsent):
+    answer = model.all(OwnerAbsent).get(key := _answer_key(pod))
+    if answer and not (answer.is_unreadable and wanted.is_certain):
         return None
     session.retry_on((OwnerAbsent, key))
     effect = FindOwner(Ref(kind, pod.namespace, name, wanted.uid), OwnerAbsent(key, pod.app))
-    session.retry_at(session.component(Lookups).want(effect))
-    return Wait(Code.OWNER_UNSEEN, f"{kind} {name}")
+    session.retry_at(session.component(Lookups).want(effect, _ASK_AFTER_UNREADABLE_S if answer else ASK_AGAIN_S))
+    return Wait(Code.OWNER_UNREADABLE if answer else Code.OWNER_UNSEEN, f"{kind} {name}")
 
 
 def _answer_key(pod: Pod) -> str:
@@ -84,14 +87,14 @@ class Lookups:
         self._session = session
         self._wanted: list[FindOwner] = []
         self._again_at: dict[str, float] = {}
-        """By the effect's key, earliest first."""
+        """By the effect's key, in the order in which they were sent."""
 
-    def want(self, effect: FindOwner) -> float:
+    def want(self, effect: FindOwner, pause_s: float) -> float:
         """Returns when it may be sent again."""
         now, times = self._session.now, self._again_at
         if times.get(effect.key, now) <= now:
             times.pop(effect.key, None)
-            times[effect.key] = now + ASK_AGAIN_S
+            times[effect.key] = now + pause_s
             self._wanted.append(effect)
         return times[effect.key]
 

@@ -70,8 +70,14 @@ def _present(session: Session, app: App, owner: Owner, gang: Gang) -> PodSet:
         if gang.stages:
             waiting = {_role(pod) for pod in live if not (pod.node or app.tasks[pod.key].allocation)}
             tree = _begun(tree, gang.stages, Counter(map(_role, live)), waiting)
-    most = min(gang.minimum or tree.minimum, sum(1 for _ in staying(app)) if gang.stepwise else tree.minimum)
+    most = min(gang.minimum or tree.minimum, _existing(app, owner, gang) if gang.stepwise else tree.minimum)
     return tree if most >= tree.minimum else replace(_unsized(tree), size=most)
+
+
+def _existing(app: App, owner: Owner, gang: Gang) -> int:
+    """A ReplicaSet's own app must not wait for room for the surge: old pods go only once new ones run."""
+    count = sum(1 for _ in staying(app))
+    return count if app.row.id == owner.ref.id else max(count - gang.surge, min(count, 1))
 
 
 def _role(pod: Pod) -> str:

@@ -4,12 +4,13 @@ import re
 from urllib.parse import urlencode
 
 import msgspec
+from msgspec.structs import replace
 
 from pgsched.integrations.installation import Installation
 from pgsched.integrations.kubernetes import wire
 from pgsched.integrations.kubernetes.answers import call, judged, path
 from pgsched.integrations.registry import watched
-from pgsched.model.api import DONE, Call, Done, Refused, Request, Response
+from pgsched.model.api import DONE, Call, Done, Refused, Request, Response, Watched
 from pgsched.model.effects import FindOwner, StopOwner
 from pgsched.model.owners import JOB, Owner, OwnerRef
 from pgsched.model.records import Ref
@@ -21,6 +22,14 @@ _NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
 
 class _List(wire.Wire):
     items: list[msgspec.Raw] | None = None
+
+
+class _Identity(wire.Wire):
+    uid: str = ""
+
+
+class _Identified(wire.Wire):
+    metadata: _Identity
 
 
 class _Discovery(wire.Wire):
@@ -38,13 +47,24 @@ def _find(effect: FindOwner, installation: Installation) -> Call:
         api, _, plural = collection.path.rpartition("/")
         response = yield Request("GET", f"{path(plural, target.namespace, api=api)}?{query}")
         if response.ok:
-            rows = (collection.decode(bytes(raw))[1] for raw in wire.decode(response.body, _List).items or ())
-            return DONE if any(isinstance(row, Owner) and target.uid in ("", row.uid) for row in rows) else absent
+            items = wire.decode(response.body, _List).items
+            return _found(effect, collection, bytes(items[0])) if items else absent
         # Without the right to list it, a kind that is not served is forbidden like any other.
         if not (response.status == 404 or (response.status == 403 and _lacks((yield Request("GET", api)), plural))):
             return judged(response)
         collection = collection.fallback
     return absent
+
+
+def _found(effect: FindOwner, collection: Watched, raw: bytes) -> Done:
+    """For the object that has the owner's name."""
+    if effect.target.uid not in ("", wire.decode(raw, _Identified).metadata.uid):
+        return Done(found=(effect.if_not,))
+    try:
+        _, row = collection.decode(raw)
+    except Exception:  # The watch skips it for any error, and logs that.
+        return Done(found=(replace(effect.if_not, is_unreadable=True),))
+    return DONE if row else Done(found=(effect.if_not,))
 
 
 def _lacks(discovery: Response, plural: str) -> bool:

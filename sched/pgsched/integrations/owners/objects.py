@@ -107,14 +107,16 @@ def _gang(kind: str, found: _Owner) -> Gang | None:
     key = next((key for key in (hints.GANG, MIN_MEMBER) if any(key in each for each in places)), None)
     if key is None or hints.opts_out(spec.template.metadata.annotations):
         return None
+    surge = 0
     if kind == JOB:
         # A work queue makes no more pods after its first success.
         size, stepwise = _parallelism(found), spec.completions is None and status.succeeded > 0
     elif kind == DEPLOYMENT:
         size, stepwise = spec.replicas, spec.strategy.type != "Recreate" and status.replicas > status.updated_replicas
+        surge = max(status.replicas - spec.replicas, 0) if stepwise else 0
     else:
         size, stepwise = spec.replicas, spec.pod_management_policy != "Parallel"
-    return owners.sized(Gang(PodSet(size=size), stepwise=stepwise), *places, key=key)
+    return owners.sized(Gang(PodSet(size=size), stepwise=stepwise, surge=surge), *places, key=key)
 
 
 def _backoff(job: _Owner) -> Backoff | None:
