@@ -29,7 +29,8 @@ def settle_holds(session: Session, app: App) -> None:
     """Bind the app's held tasks that are ready, release those that never will be, and say why the others wait."""
     waits: dict[Task, Wait | None] = {}
     taken = cache(partial(_taken, session.model))
-    for task in [task for task in app.tasks.values() if task.status is Status.HELD]:
+    held = [task for task in app.tasks.values() if task.status is Status.HELD]
+    for task in sorted(held, key=lambda task: task.pod.name):  # A restart loads them in another order.
         assert task.allocation and task.allocation.held_until is not None
         wait = _obstacle(session, task)
         if wait and task.allocation.held_until <= session.now:
