@@ -112,7 +112,9 @@ def _submit(workload: Workload, lives: list[Life], unknown_run_s: float) -> None
     guessed = with_claims = 0
     for life in lives:
         pod, bound_at = life.pod, life.bound_at
-        running = bound_at is not None and bound_at <= workload.start
+        # Another scheduler's binding is known to the second, and so may seem older than the wait before it.
+        waited = pod is not None and not pod.node and (life.seen_at or 0) >= workload.start
+        running = bound_at is not None and bound_at <= workload.start and not waited
         if pod is None and running:
             pod = Pod(life.uid, life.namespace, life.name, workload.start, life.requests or {})
         if pod is None or (pod.member and pod.member.synthetic and not running):
