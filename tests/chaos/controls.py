@@ -125,7 +125,7 @@ class Administrator:
         self._lift(drained)
         self._command(CancelDrain(NODE))
         self._await_start(topped)
-        self._command(Move(NAMESPACE, moved, _QUEUE))
+        self._command(Move(NAMESPACE, moved, queue=_QUEUE))
         self._lift(behind)
         self._delete(topped)
         self._await_start(moved)

@@ -24,62 +24,45 @@ class Submitted(msgspec.Struct):
     has_leader: bool
 
 
-class Hold(Call[Submitted], frozen=True):
-    needs = Permission.CONTROL
-
+class _Control(Call[Submitted], frozen=True):
     namespace: str
     name: str
     kind: Kind | None = None
     reason: str = ""
+
+
+class Hold(_Control, frozen=True):
+    needs = Permission.CONTROL
 
     def answer(self, context: Context) -> Submitted:
         return _for_one_app(context, "hold", self)
 
 
-class Release(Call[Submitted], frozen=True):
+class Release(_Control, frozen=True):
     needs = Permission.CONTROL
-
-    namespace: str
-    name: str
-    kind: Kind | None = None
-    reason: str = ""
 
     def answer(self, context: Context) -> Submitted:
         return _for_one_app(context, "release", self)
 
 
-class Top(Call[Submitted], frozen=True):
+class Top(_Control, frozen=True):
     needs = Permission.ADMINISTER
-
-    namespace: str
-    name: str
-    kind: Kind | None = None
-    reason: str = ""
 
     def answer(self, context: Context) -> Submitted:
         return _for_one_app(context, "top", self)
 
 
-class Move(Call[Submitted], frozen=True):
+class Move(_Control, frozen=True, kw_only=True):
     needs = Permission.ADMINISTER
 
-    namespace: str
-    name: str
     queue: str
-    kind: Kind | None = None
-    reason: str = ""
 
     def answer(self, context: Context) -> Submitted:
         return _for_one_app(context, "move", self, queue=arguments.queue_path(context.connection, self.queue))
 
 
-class Kill(Call[Submitted], frozen=True):
+class Kill(_Control, frozen=True):
     needs = Permission.CONTROL
-
-    namespace: str
-    name: str
-    kind: Kind | None = None
-    reason: str = ""
 
     def answer(self, context: Context) -> Submitted:
         namespace, request = self.namespace, _request(context, "kill", self)
@@ -111,7 +94,7 @@ class Outcome(Call[controls.Outcome], frozen=True):
         return found
 
 
-def _request(context: Context, command: str, call: Hold | Release | Top | Move | Kill, **more: str) -> Request:
+def _request(context: Context, command: str, call: _Control, **more: str) -> Request:
     if leadership.led_by_shadow(context.connection):
         raise Refused(f"pgsched only watches this cluster (--shadow), so it {command}s nothing")
     if len(call.reason) > LONGEST_REASON:
@@ -120,7 +103,7 @@ def _request(context: Context, command: str, call: Hold | Release | Top | Move |
     return Request("", command, "", call.namespace, "", more, who, context.is_administrator, reason)
 
 
-def _for_one_app(context: Context, command: str, call: Hold | Release | Top | Move, **more: str) -> Submitted:
+def _for_one_app(context: Context, command: str, call: _Control, **more: str) -> Submitted:
     request = _request(context, command, call, **more)
     named = targets.find(context, call.namespace, call.name, call.kind)
     if command == "release" and (held := [row for row in named.apps if row.controls and row.controls.wait]):

@@ -81,7 +81,7 @@ def move(
     from pgsched.api.controls import Move
 
     namespace, name, kind = _target(name, namespace, app, source)
-    report(source, source.ask(Move(namespace, name, queue, kind, reason)))
+    report(source, source.ask(Move(namespace, name, kind, reason, queue=queue)))
 
 
 @with_source
