@@ -75,6 +75,13 @@ class Journal:
     def drop(self, kind: type[Record], key: str) -> None:
         self._writes.append((kind, key, self.model.write(kind, key, None)))
 
+    def update(self, kind: type[Record], key: str, new: Record | None) -> bool:
+        """Put a row, or drop it for None, unless it is so already. Returns whether it changed."""
+        if new == self.model.all(kind).get(key):
+            return False
+        self._writes.append((kind, key, self.model.write(kind, key, new)))
+        return True
+
     def emit(self, effect: Effect) -> None:
         self._set_effect(effect.key, effect)
 

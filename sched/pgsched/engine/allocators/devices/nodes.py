@@ -46,7 +46,7 @@ class DeviceNodes(Index):
             self._charges.dimensions, renamed = dimensions, True
         seen: dict[str, set[DeviceId]] = {}
         for name in sorted(stale | sharing | (self._supplies.keys() if renamed else set())):
-            _store(session, ExtraAllocatable, name, self._extra(name, seen))
+            session.update(ExtraAllocatable, name, self._extra(name, seen))
         if renamed:
             self._alias(session)
         if changed or renamed:  # A device may suit other claims now, though the amounts are the same.
@@ -95,14 +95,6 @@ class DeviceNodes(Index):
             if (resource := self._charges.resource(name)) != alias
         }
         for alias in sorted(aliases.keys() | self.model.all(ResourceAlias).keys()):
-            _store(session, ResourceAlias, alias, ResourceAlias(alias, aliases[alias]) if alias in aliases else None)
+            session.update(ResourceAlias, alias, ResourceAlias(alias, aliases[alias]) if alias in aliases else None)
             for group in self.model.groups_naming(alias):
                 session.touch(group.key)
-
-
-def _store(session: Session, kind: type[Any], key: str, new: ExtraAllocatable | ResourceAlias | None) -> None:
-    if new != session.model.all(kind).get(key):
-        if new:
-            session.put(new)
-        else:
-            session.drop(kind, key)

@@ -92,13 +92,7 @@ class ClaimingPods(Index):
             new = self._placed(task, pod, old)
         else:
             new = self._waiting(pod)
-        if new == old:
-            return False
-        if new:
-            session.put(new)
-        else:
-            session.drop(ExtraRequests, task.uid)
-        return True
+        return session.update(ExtraRequests, task.uid, new)
 
     def _follow_pod(self, old: Pod | None, new: Pod | None) -> None:
         before, after = (claim_keys(pod) if pod and pod.resource_claims and not pod.ended else [] for pod in (old, new))
