@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import json
 
 import pytest
 
@@ -11,6 +12,7 @@ from pgsched.kube import buffer, informer, listing
 from pgsched.kube.client import KubeError
 from pgsched.kube.discovery import Discovery
 from pgsched.kube.mirror import Mirror
+from pgsched.model.api import Request
 from pgsched.sandbox import objects as k
 from pgsched.sandbox import volcano
 from support import consistently, eventually
@@ -203,3 +205,19 @@ def test_an_object_that_cannot_be_read_stops_no_other(loop, client, cluster):
     cluster.patch("Pod", "a", {"metadata": {"labels": {"poison": "yes"}}})
     cluster.delete("Pod", "a")
     eventually(copy.names, equals=["c"])
+
+
+def test_a_lone_surrogate_that_the_server_passes_on_stops_nothing(loop, client, cluster):
+    def create(name):
+        opaque = {"driver": "example.com", "parameters": {"text": "HERE"}}
+        spec = {"devices": {"config": [{"opaque": opaque}]}}
+        body = json.dumps({"metadata": {"name": name}, "spec": spec}).replace("HERE", r"\ud800").encode()
+        response = loop.wait(client.send(Request("POST", path, body)))
+        assert response.ok and rb"\ud800" in response.body, response
+
+    path = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims"
+    create("listed")
+    copy = Copy(loop, client, WATCHED["resourceclaims"]).ready()
+    create("watched")
+    eventually(lambda: sorted(copy.rows), equals=["default/listed", "default/watched"])
+    assert copy.lists == 1

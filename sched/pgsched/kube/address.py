@@ -26,12 +26,14 @@ class Address:
         try:
             parts = urlsplit(url.strip())
             host, port = (parts.hostname or "").encode("idna").decode(), parts.port
+            secret = base64.b64encode(unquote_to_bytes(f"{parts.username}:{parts.password or ''}")).decode()
         except ValueError:
             return None
         if parts.scheme not in ("http", "https") or not host or port == 0:
             return None
         is_secure, authority = parts.scheme == "https", parts.netloc.rpartition("@")[2]
-        secret = base64.b64encode(unquote_to_bytes(f"{parts.username}:{parts.password or ''}")).decode()
+        if not (authority + parts.path).isprintable() or " " in authority + parts.path:
+            return None
         authorization = f"Basic {secret}" if parts.username else ""
         return cls(
             is_secure, host, port or (443 if is_secure else 80), authority, parts.path.rstrip("/"), authorization

@@ -31,7 +31,8 @@ def exchange(stream: socket.socket, host: str, request: Request, headers: Mappin
             connection.request(request.method, request.path, request.body or None, {"Host": host, **headers})
             response = connection.getresponse()
             return Response(response.status, response.read())
-        except (http.client.HTTPException, ValueError):  # Their messages quote headers.
+        # Their messages quote headers. The last two come of an absurd Content-Length.
+        except (http.client.HTTPException, ValueError, OverflowError, MemoryError):
             raise ConnectionError("the answer is not HTTP, or was cut short") from None
 
 

@@ -104,7 +104,7 @@ class Client:
         if status < 400:
             return Response(status, body)
         delay = connection.headers.get(b"retry-after", b"")
-        return await self._refusal(Response(status, body, int(delay) if delay.isdigit() else 0))
+        return await self._refusal(Response(status, body, float(delay) if delay.isdigit() else 0))
 
     async def _call_once(self, method: Method[T], arguments: tuple[object, ...], timeout_s: float) -> T | Response:
         try:

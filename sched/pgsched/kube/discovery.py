@@ -7,6 +7,7 @@ import msgspec
 
 from pgsched.kube.client import Client
 from pgsched.model.api import Request, Watched
+from pgsched.model.nesting import decode_any_depth
 
 POLL_S = 2
 
@@ -43,7 +44,7 @@ class Discovery:
     async def _ask(self) -> set[str] | None:
         try:
             response = await self._client.request(Request("GET", "/apis"))
-            groups = msgspec.json.decode(response.body, type=_Groups).groups
-        except msgspec.DecodeError:  # A refusal is no list of groups either.
+            groups = decode_any_depth(msgspec.json.Decoder(_Groups).decode, response.body).groups
+        except ValueError:  # A refusal is no list of groups either.
             return None
         return {each.group_version for group in groups for each in group.versions}

@@ -106,8 +106,9 @@ class Connection(asyncio.Protocol):
         self._wake()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        # An answer that gives no length ends with its connection.
-        if self.status and not (exc or b"content-length" in self.headers or b"transfer-encoding" in self.headers):
+        # An answer that gives no length ends with its connection, unless we are the ones who gave up on it.
+        has_length = b"content-length" in self.headers or b"transfer-encoding" in self.headers
+        if self.status and not (has_length or exc or self._error):
             self._is_whole = True
         self._error = self._error or (exc if isinstance(exc, OSError) else ConnectionError("the connection broke"))
         self._wake()
@@ -115,6 +116,10 @@ class Connection(asyncio.Protocol):
         del self._parser
         if self._alarm:
             self._alarm.cancel()
+
+    def on_message_begin(self) -> None:
+        if self._is_whole:
+            raise ConnectionError("an answer that nobody asked for")
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self.headers[name.lower()] = value
@@ -128,3 +133,6 @@ class Connection(asyncio.Protocol):
 
     def on_message_complete(self) -> None:
         self._is_whole, self._is_kept_alive = self.status > 0, self._parser.should_keep_alive()
+        if not self.status:  # It was an interim answer, of which nothing belongs to the final one.
+            self.headers.clear()
+            self._body.clear()

@@ -4,6 +4,7 @@ import asyncio
 import random
 import time
 from contextlib import aclosing, suppress
+from typing import Literal
 
 import msgspec
 import structlog
@@ -30,7 +31,7 @@ _LONGEST_BACKOFF_S = 4
 
 
 class _Event(msgspec.Struct, gc=False):
-    type: str
+    type: Literal["ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR"]
     object: msgspec.Raw
 
 
@@ -39,6 +40,7 @@ class _Status(msgspec.Struct):
 
 
 _decode_events = msgspec.json.Decoder(_Event).decode_lines
+_decode_status = msgspec.json.Decoder(_Status).decode
 
 
 class Informer:
@@ -145,7 +147,7 @@ class Informer:
                     log.info("in touch with the cluster again", collection=self._watched.name)
                 self._has_worked, self.problem, self.live = True, "", self._present is None
                 await self._follow(body)
-        except (OSError, msgspec.DecodeError) as error:
+        except (OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
             raise explained(unanswered(error), self._client.server, "watch") from None
         finally:
             self.live = False
@@ -181,9 +183,11 @@ class Informer:
         self._buffer.advance(self._version, caught_up=True)
 
     async def _apply(self, events: list[_Event]) -> None:
-        error = events.pop().object if events[-1].type == "ERROR" else None
-        lost_a_delete = False
-        for event in events:
+        error, lost_a_delete = None, False
+        for at, event in enumerate(events):
+            if event.type == "ERROR":
+                error, events = event.object, events[:at]
+                break
             if event.type == "BOOKMARK":
                 continue
             if (found := decoded(self._watched, event.object)) is None:
@@ -199,7 +203,7 @@ class Informer:
             self._version = metadata(events[-1].object).resource_version
             self._buffer.advance(self._version, bookmark=events[-1].type == "BOOKMARK")
         if error is not None:
-            status = msgspec.json.decode(error, type=_Status).code
+            status = decode_any_depth(_decode_status, error).code
             raise await failure(self._client, self._watched, "watch", Response(status, bytes(error)))
 
 

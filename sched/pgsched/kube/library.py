@@ -70,7 +70,7 @@ class Library:
         except ApiException as error:
             if error.status:
                 delay = (error.headers or {}).get("retry-after", "")
-                return Response(error.status, (error.body or "").encode(), int(delay) if delay.isdecimal() else 0)
+                return Response(error.status, (error.body or "").encode(), float(delay) if delay.isdecimal() else 0)
             if isinstance(error.__context__, urllib3.exceptions.SSLError):
                 raise _cause(error) from None
         except urllib3.exceptions.HTTPError as error:

@@ -42,7 +42,8 @@ class Metadata(msgspec.Struct, rename="camel"):
 
 class Page(msgspec.Struct):
     metadata: Metadata
-    items: list[msgspec.Raw] | None = None
+    items: list[msgspec.Raw] | None
+    """Required, or any other object would pass for an empty list, and empty the mirror."""
 
 
 class _Object(msgspec.Struct):
@@ -54,7 +55,11 @@ _decode_object = msgspec.json.Decoder(_Object).decode
 
 
 def metadata(raw: msgspec.Raw) -> Metadata:
-    return decode_any_depth(_decode_object, raw).metadata
+    """Raises KubeError."""
+    try:
+        return decode_any_depth(_decode_object, raw).metadata
+    except ValueError as error:
+        raise KubeError(f"the server sent something that is no Kubernetes object: {error}", transient=True) from None
 
 
 def address(watched: Watched, **query: object) -> str:
@@ -104,7 +109,7 @@ async def page(client: Client, watched: Watched, size: int, token: str = "") -> 
         raise await failure(client, watched, "list", response)
     try:
         return decode_any_depth(_decode_page, response.body)
-    except msgspec.DecodeError as error:
+    except ValueError as error:
         raise KubeError(f"cannot list {watched.name}: the answer is not a list: {error}", transient=True) from None
 
 

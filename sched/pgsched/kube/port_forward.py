@@ -1,22 +1,27 @@
 """Reaches a replica of pgsched through the caller's own API server, without opening a local port. All of it blocks."""
 
 import contextlib
-import json
 import re
 import select
 import socket
 import ssl
 import threading
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
+import msgspec
 import websocket
 
 from pgsched.kube import blocking
 from pgsched.kube.credentials import Credentials
 from pgsched.kube.errors import KubeError, explained
 from pgsched.model.api import Request, Response
+from pgsched.model.nesting import decode_any_depth
 
+T = TypeVar("T")
+
+_POD = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
+"""The API server does not check the name in an endpoint, and it goes into a request that carries the caller's token."""
 _SERVICE = re.compile(r"([a-z0-9-]{1,63})/([a-z0-9-]{1,63})")
 # A tenant may be able to create a namespace called pgsched, but only administrators write here.
 _DEFAULT = "/api/v1/namespaces/kube-public/configmaps/pgsched"
@@ -31,6 +36,39 @@ class Replica(NamedTuple):
     pod: str
     port: int
     has_tls: bool
+
+
+class _ConfigMap(msgspec.Struct):
+    data: dict[str, str] | None = None
+
+
+class _Port(msgspec.Struct, rename="camel"):
+    name: str | None = None
+    port: int | None = None
+    app_protocol: str | None = None
+
+
+class _Target(msgspec.Struct, frozen=True):
+    kind: str = ""
+    name: str = ""
+
+
+class _Conditions(msgspec.Struct, frozen=True):
+    ready: bool | None = None
+
+
+class _Endpoint(msgspec.Struct, rename="camel"):
+    conditions: _Conditions = _Conditions()
+    target_ref: _Target = _Target()
+
+
+class _Slice(msgspec.Struct):
+    ports: list[_Port] | None = None
+    endpoints: list[_Endpoint] | None = None
+
+
+class _Slices(msgspec.Struct):
+    items: list[_Slice] | None
 
 
 class Forwarder:
@@ -48,7 +86,7 @@ class Forwarder:
                 f"{self._server.url} names no pgsched in the ConfigMap kube-public/pgsched, or you may not read that: "
                 "give --service, --server or --database-url"
             )
-        return str(self._decoded(response, "read kube-public/pgsched").get("data", {}).get("service", ""))
+        return (self._decoded(response, _ConfigMap, "read kube-public/pgsched").data or {}).get("service", "")
 
     def replica(self, service: str) -> Replica:
         """One behind NAMESPACE/NAME, and a ready one if there is any."""
@@ -58,14 +96,12 @@ class Forwarder:
         path = f"/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices"
         response = self._get(f"{path}?labelSelector=kubernetes.io/service-name%3D{name}")
         found = [
-            (
-                endpoint.get("conditions", {}).get("ready", True),
-                Replica(namespace, endpoint["targetRef"]["name"], port["port"], port.get("appProtocol") == "https"),
-            )
-            for each in self._decoded(response, f"find the pods of {service}").get("items", ())
-            for port in each.get("ports") or ()
-            for endpoint in each.get("endpoints") or ()
-            if port.get("name") == _PORT and endpoint.get("targetRef", {}).get("kind") == "Pod"
+            (endpoint.conditions.ready is not False, Replica(namespace, pod, port.port, port.app_protocol == "https"))
+            for each in self._decoded(response, _Slices, f"find the pods of {service}").items or ()
+            for port in each.ports or ()
+            if port.name == _PORT and port.port
+            for endpoint in each.endpoints or ()
+            if endpoint.target_ref.kind == "Pod" and _POD.fullmatch(pod := endpoint.target_ref.name)
         ]
         if not found:
             raise KubeError(f"no pod serves a port `{_PORT}` of the Service {service}. {_REMEDY}")
@@ -103,6 +139,8 @@ class Forwarder:
             response = Response(error.status_code, error.resp_body or b"")
         except (OSError, websocket.WebSocketException) as error:
             response = Response(0, str(error).encode())
+        except (ValueError, IndexError):  # The library takes the status line on trust.
+            response = Response(0, b"the answer is not HTTP")
         raise self._refusal(response, f"forward a port of {namespace}/{pod}")
 
     def _get(self, path: str) -> Response:
@@ -116,12 +154,11 @@ class Forwarder:
         known = self._credentials
         return blocking.connect(known.server, known.tls, known.server_name, known.proxy, self._timeout_s)
 
-    def _decoded(self, response: Response, doing: str) -> dict[str, Any]:
+    def _decoded(self, response: Response, kind: type[T], doing: str) -> T:
         if response.status != 200:
             raise self._refusal(response, doing)
         with contextlib.suppress(ValueError):
-            if isinstance(found := json.loads(response.body), dict):
-                return found
+            return decode_any_depth(msgspec.json.Decoder(kind).decode, response.body)
         raise KubeError(f"{self._server.url} is not a Kubernetes API server: check the kubeconfig's server")
 
     def _refusal(self, response: Response, doing: str) -> KubeError:

@@ -42,7 +42,7 @@ class _Marks(wire.Wire):
 
 
 def verbatim(raw: bytes | msgspec.Raw, kind: type[T]) -> T:
-    """Unlike `wire.decode`, it changes no character of what is to be written back."""
+    """Unlike `wire.decode`, it keeps a NUL in what is to be written back."""
     return decode_any_depth(msgspec.json.Decoder(kind).decode, raw)
 
 

@@ -237,8 +237,8 @@ class Managed(Wire):
 
 
 _decoder = cache(msgspec.json.Decoder)
-_SUSPECT = re.compile(rb"\\u(?:0000|[dD][89a-fA-F])")
-_ESCAPE = re.compile(rb"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(\\u(?:0000|[dD][89a-fA-F]\w\w))")
+_NUL = rb"\u0000"
+_ESCAPE = re.compile(rb"\\\\|\\u0000")
 
 
 def decode(text: bytes | str, kind: type[T]) -> T:
@@ -247,8 +247,8 @@ def decode(text: bytes | str, kind: type[T]) -> T:
     Raises msgspec.DecodeError, which is a ValueError.
     """
     raw = text.encode() if isinstance(text, str) else text
-    if _SUSPECT.search(raw):
-        raw = _ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], raw)
+    if _NUL in raw:
+        raw = _ESCAPE.sub(lambda found: rb"\ufffd" if found[0] == _NUL else found[0], raw)
     decoded: T = decode_any_depth(_decoder(kind).decode, raw)  # type: ignore[arg-type]
     return decoded
 
