@@ -50,7 +50,7 @@ def check(
     if queues:
         typer.echo(printable(f"Valid Volcano Queues: {', '.join(queues)}."))
     if YUNIKORN in config.sources:
-        typer.echo("\n".join(("Valid YuniKorn configuration.", *draw(config))))
+        typer.echo("\n".join(("Valid YuniKorn configuration.", *map(printable, draw(config)))))
     if SETTINGS in config.sources:
         policy = () if VOLCANO in config.sources else _policy(config)
         for line in (f"Valid {SETTINGS}.", *draw_settings(config), *policy, *_arguments(config)):

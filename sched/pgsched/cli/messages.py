@@ -5,6 +5,8 @@ from typing import NoReturn
 
 import typer
 
+from pgsched.explain.words import printable as printable
+
 
 def note(text: str) -> None:
     typer.echo(printable(text), err=True)
@@ -12,8 +14,3 @@ def note(text: str) -> None:
 
 def fail(message: object) -> NoReturn:
     sys.exit(f"error: {printable(message)}")
-
-
-def printable(text: object) -> str:
-    """Tenants write some of what is shown, and must not be able to steer a terminal."""
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in str(text))

@@ -10,6 +10,11 @@ from pgsched.model.viewers import OTHER_TENANTS
 _UNITS_S = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 
 
+def printable(text: object) -> str:
+    """Tenants write some of what is shown, and must not be able to steer a terminal, or to reorder a line of a page."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in str(text))
+
+
 def moment(at: datetime) -> str:
     return f"{local(at):%Y-%m-%d %H:%M:%S %Z}"
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, partial
 from pathlib import Path
@@ -29,6 +30,7 @@ _TYPES = {
 }
 _ASSETS = {name: (_HERE / "static" / name).read_bytes() for name in _TYPES}
 _DIGEST = hashlib.sha256(b"".join(_ASSETS.values())).hexdigest()[:10]
+_NOT_PLAIN = re.compile(r"[^\t\n\r -~]+")
 
 
 def asset_routes() -> list[Route]:
@@ -103,4 +105,6 @@ def page(
         "here": partial(address, request),
         "signed_in": cookies.name(request) in request.cookies,
     }
-    return HTMLResponse(_environment().get_template(f"{template}.html").render(shared | values), status, headers)
+    html = _environment().get_template(f"{template}.html").render(shared | values)
+    # On the whole page, since charts and macros come as markup, which no filter would look into.
+    return HTMLResponse(_NOT_PLAIN.sub(lambda found: words.printable(found[0]), html), status, headers)
