@@ -35,6 +35,12 @@ def check(pattern: str) -> None:
         raise PatternError(f"it compiles to {steps:,} steps, and the limit is {_MOST_STEPS:,}")
 
 
+def is_found(pattern: str, text: str) -> bool:
+    """For one expression that has passed `check`."""
+    re2, options = _re2()
+    return re2.search(pattern, text, options) is not None
+
+
 class Patterns:
     """Expressions that have passed `check`. Each is tried only on the texts that have its literal parts."""
 

@@ -1,10 +1,10 @@
 """The configured queue tree and placement rules, as lines of text."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from pgsched.integrations.yaml_text import quote
+from pgsched.integrations.yunikorn.name_filters import listed_names
 from pgsched.integrations.yunikorn.values import amount_text
 from pgsched.model.config import Config
 from pgsched.model.queue_specs import Limit, PlacementRule, QueueSpec
@@ -69,7 +69,4 @@ def _rule(rule: PlacementRule) -> str:
 
 
 def _names(pattern: str) -> str:
-    """A filter's list of names is kept as a regular expression, and shown as the list that it was."""
-    if listed := re.fullmatch(r"\\A\(\?:(.*)\)\\Z", pattern):
-        return re.sub(r"\\(.)|\|", lambda found: found[1] or ",", listed[1])
-    return f"matching {quote(pattern)}"
+    return ",".join(names) if (names := listed_names(pattern)) else f"matching {quote(pattern)}"

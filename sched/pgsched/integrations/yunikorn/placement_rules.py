@@ -1,17 +1,16 @@
 """A partition's `placementrules`."""
 
-import re
 from collections.abc import Mapping
 from typing import cast
 
 from pgsched.integrations.yaml_text import Item, only, quote, unknown
+from pgsched.integrations.yunikorn.name_filters import read_filter
 from pgsched.integrations.yunikorn.names import PARENT_TAG
-from pgsched.integrations.yunikorn.values import GROUP_NAME, USER_NAME, texts
+from pgsched.integrations.yunikorn.values import GROUP_NAME, USER_NAME
 from pgsched.model.queue_specs import QUEUE_NAME, ROOT, PlacementRule, QueueSpec, RuleKind, is_absolute
 
 _KINDS = ("provided", "user", "fixed", "tag")
 _TAGS = ("namespace", PARENT_TAG)
-_PATTERN_SIGNS = frozenset("^$*+?()[{}|")
 
 
 def read_rules(item: Item, queues: Mapping[str, QueueSpec], warnings: list[str]) -> tuple[PlacementRule, ...]:
@@ -46,24 +45,9 @@ def _read_rule(item: Item, warnings: list[str]) -> PlacementRule:
         item["create"].boolean(),
         _read_rule(item["parent"], warnings) if item["parent"] else None,
         mode == "deny",
-        _pattern(chooser["users"], USER_NAME),
-        _pattern(chooser["groups"], GROUP_NAME),
+        read_filter(chooser["users"], USER_NAME),
+        read_filter(chooser["groups"], GROUP_NAME),
     )
-
-
-def _pattern(item: Item, name: re.Pattern[str]) -> str:
-    """A filter's list as one regular expression. A lone entry may already be one."""
-    entries = texts(item)
-    if len(entries) == 1 and not _PATTERN_SIGNS.isdisjoint(entries[0]):
-        if re.search(r"\[:\^?[a-z]+:\]", entries[0]):
-            raise item.error("write classes such as [:alpha:] as ranges, such as a-zA-Z")
-        try:
-            return re.compile(entries[0]).pattern
-        except (re.error, OverflowError, RecursionError) as error:
-            raise item.error(f"{quote(entries[0])} is not a regular expression: {error}") from None
-    if len(entries) == 1 and not name.fullmatch(entries[0]):
-        raise item.error(f"{quote(entries[0])} is neither a name nor a regular expression")
-    return rf"\A(?:{'|'.join(map(re.escape, entries))})\Z" if entries else ""
 
 
 def _check_target(item: Item, rule: PlacementRule, queues: Mapping[str, QueueSpec]) -> None:

@@ -1,7 +1,6 @@
 """Finds an app's queue by the placement rules."""
 
-import re
-
+from pgsched.integrations.yunikorn.name_filters import selects
 from pgsched.integrations.yunikorn.records import RECOVERY
 from pgsched.model.cluster import Model
 from pgsched.model.decisions import AppRow, QueueRow
@@ -96,8 +95,8 @@ class _Rules:
     def _passes_filter(self, rule: PlacementRule) -> bool:
         matches = (
             not (rule.users or rule.groups)
-            or (rule.users and re.search(rule.users, self.user))
-            or (rule.groups and any(re.search(rule.groups, group) for group in self.row.user_groups))
+            or (rule.users and selects(rule.users, self.user))
+            or (rule.groups and any(selects(rule.groups, group) for group in self.row.user_groups))
         )
         return bool(matches) != rule.deny
 
