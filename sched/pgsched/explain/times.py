@@ -4,13 +4,17 @@ import re
 from datetime import date, datetime, time, timedelta
 
 from pgsched.explain.zones import local
+from pgsched.model import durations
 
 FORMS = (
     "write how long ago (90s, 30m, 1h30m, 7d, 2w), a date (2026-01-31), a date and time (2026-01-31 14:30, or "
     "2026-01-31T14:30:00Z), a weekday (tuesday), today, yesterday or now"
 )
-_UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-_PART = r"([0-9]{1,12}(?:\.[0-9]{1,9})?) ?([smhdw]) ?"
+# `fromisoformat` takes more: it reads 14.30 as 14:00:00.3, and a date followed by +05:00 as five in the morning.
+_INSTANT = re.compile(
+    r"([0-9]{4}-?[0-9]{2}-?[0-9]{2}(?:[T ][0-9]{2}(?::?[0-9]{2}(?::?[0-9]{2}(?:[.,][0-9]+)?)?)?"
+    r"(?: ?(?:Z|[+-][0-9]{2}(?::?[0-5][0-9])?))?)?)(?: ([A-Z]{3,5}))?"
+)
 _LONGEST_S = 100 * 365 * 86400
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
@@ -18,17 +22,17 @@ _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday",
 def parse(text: str, now: datetime) -> datetime:
     """Days begin at local midnight, and a time without a zone is local. Raises ValueError, which lists the forms."""
     typed, word = " ".join(text.split()), _word(text)
-    if re.fullmatch(r"[0-9]+ ?M", typed):
+    if re.match(r"(?i:last )?[0-9.]++ ?M(?![A-Za-z])", typed):
         raise ValueError(f"{typed[:40]!r} could be months or minutes: write days (30d) or minutes (30m)")
     try:
         if word == "now":
             return now
         if day := _day(word, now):
             found = datetime.combine(day, time())
-        elif re.fullmatch(f"(?:{_PART}){{1,5}}", word):
-            found = now - timedelta(seconds=_seconds(word))
+        elif (ago_s := durations.seconds(word)) is not None:
+            found = now - timedelta(seconds=float(ago_s))
         else:
-            found = datetime.fromisoformat(typed.upper().replace(" UTC", "Z"))
+            found = _instant(typed)
         if 1970 <= found.year < 9000:
             return local(found)
     except (ValueError, OverflowError):
@@ -56,9 +60,9 @@ def parse_future(text: str, now: datetime) -> datetime:
             return local(today if local(today) > now else today + timedelta(1))
         if not re.match("[0-9]{4}-", typed):
             return now + timedelta(seconds=parse_duration(typed))
-        if 1970 <= (found := datetime.fromisoformat(typed.upper().replace(" UTC", "Z"))).year < 8000:
+        if 1970 <= (found := _instant(typed)).year < 8000:
             return local(found)
-    except ValueError:
+    except (ValueError, OverflowError):
         pass
     raise ValueError(
         f"{typed[:40]!r} is not a time: write now, how long from now (30m, 1h30m, 7d), a time of day (14:30), "
@@ -68,13 +72,23 @@ def parse_future(text: str, now: datetime) -> datetime:
 
 def parse_duration(text: str) -> float:
     """In seconds. Units are in lower case, since M could be months."""
-    if re.fullmatch(f"(?:{_PART}){{1,5}}", text.strip()) and (seconds := _seconds(text)) < _LONGEST_S:
-        return seconds
+    if (seconds := durations.seconds(text)) is not None and seconds < _LONGEST_S:
+        return float(seconds)
     raise ValueError(f"{text[:40]!r} is not a duration, such as 30m, 1h30m or 7d")
 
 
-def _seconds(text: str) -> float:
-    return sum(float(n) * _UNITS_S[unit] for n, unit in re.findall(_PART, text))
+def _instant(typed: str) -> datetime:
+    """It may end in the local zone's abbreviation, as the times that commands print do. Raises ValueError."""
+    if not (parts := _INSTANT.fullmatch(typed.upper().replace(" UTC", "Z"))):
+        raise ValueError(typed)
+    found = datetime.fromisoformat(parts[1])
+    if not parts[2]:
+        return found
+    # When clocks go back, only the abbreviation tells the two readings of an hour apart.
+    for reading in (local(found), local(found.replace(fold=1))):
+        if f"{reading:%Z}".upper() == parts[2]:
+            return reading
+    raise ValueError(typed)
 
 
 def _word(text: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import math
 from collections.abc import Collection
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -74,7 +75,7 @@ class Item:
 
     def number(self, default: float = 0) -> float:
         try:
-            value = float(self._scalar("a number")) if self else default
+            value = float(self._scalar("a number").strip().encode("ascii")) if self else default
         except ValueError:
             value = math.nan
         if not abs(value) < 2**63:
@@ -85,6 +86,8 @@ class Item:
         value = self.number(default)
         if value != int(value):
             raise self._expected("a whole number")
+        with suppress(ValueError):  # A float has only 53 bits.
+            return int(self.text())
         return int(value)
 
     def plain(self) -> Any:
@@ -153,6 +156,8 @@ def read_all(text: str) -> list[Item]:
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         raise ConfigError(_say(line, "", f"not valid YAML: {error.reason}")) from None
+    except UnicodeDecodeError:
+        raise ConfigError("not valid YAML: a tag has a % escape that is not UTF-8") from None
 
 
 class _Loader(yaml.composer.Composer, yaml.CSafeLoader):

@@ -8,6 +8,7 @@ from pgsched.integrations.installation import Installation
 from pgsched.integrations.kubeflow import objects
 from pgsched.integrations.kubeflow.objects import LAUNCHER, MPI_JOB, PYTORCH_JOB, WORKER
 from pgsched.integrations.kubernetes import operators, owners, wire
+from pgsched.integrations.kubernetes.hints import whole_number
 from pgsched.integrations.registry import Integration
 from pgsched.model.api import Watched
 from pgsched.model.owners import JOB
@@ -37,7 +38,7 @@ class Kubeflow(Integration):
         elif (job := operators.controller(meta, _GROUP, MPI_JOB)) and job.api_version == _MPI_VERSION:
             owner = operators.gang_owner(MPI_JOB, job.name, job.uid)
             # The label of its index counts from 1 if the launcher works too.
-            role, rank = WORKER, operators.number(meta.name.rpartition("-")[2])
+            role, rank = WORKER, whole_number(meta.name.rpartition("-")[2])
         elif labels.get(f"{_PREFIX}job-role") == LAUNCHER and operators.controller(meta, "batch", JOB):
             owner, role, rank = operators.gang_owner(MPI_JOB, name), LAUNCHER, 0
         else:

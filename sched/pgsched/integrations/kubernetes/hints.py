@@ -34,8 +34,8 @@ def gang_size(key: str, text: str) -> bool | int:
     word = text.strip().lower()
     if key == GANG and word in ("true", "false"):
         return word == "true"
-    if word.isascii() and word.isdecimal() and len(word) < 10 and int(word):
-        return int(word)
+    if size := whole_number(word):
+        return size
     raise ValueError(f"{key}: {text[:40]!r} is not {'true, false or ' * (key == GANG)}a positive number of pods")
 
 
@@ -47,7 +47,7 @@ def hints(annotations: Mapping[str, str]) -> Hints:
     run_time_s, topology, invalid, warnings = None, None, "", []
     if text := annotations.get(RUN_TIME, "").strip():
         try:
-            run_time_s = duration_s(text) or None
+            run_time_s = duration_s(text, as_go=False) or None
         except ValueError as error:
             warnings.append(f"{RUN_TIME}: {error}")
     for name in (PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY):

@@ -8,6 +8,7 @@ import msgspec
 from pgsched.integrations import limits
 from pgsched.integrations.installation import PLAIN
 from pgsched.integrations.kubernetes import hints, owners, wire
+from pgsched.integrations.kubernetes.hints import whole_number
 from pgsched.integrations.kubernetes.members import owner_ref
 from pgsched.integrations.registry import installed
 from pgsched.model.api import Decoded
@@ -98,8 +99,4 @@ def gang_owner(kind: str, name: str, uid: str = "") -> GangOwner:
 
 def index(marks: Mapping[str, str], key: str) -> int | None:
     """The number in a label or an annotation, if it has one."""
-    return number(marks.get(key, ""))
-
-
-def number(text: str) -> int | None:
-    return int(text) if text.isascii() and text.isdecimal() and len(text) < 10 else None
+    return whole_number(marks.get(key))

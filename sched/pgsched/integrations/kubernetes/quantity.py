@@ -3,14 +3,14 @@
 import re
 from collections.abc import Mapping
 
-from pgsched.model.quantities import MAX_LENGTH, NANO, NUMBER
+from pgsched.model import durations
+from pgsched.model.caching import bounded_cache
+from pgsched.model.quantities import NANO, NUMBER
 from pgsched.model.quantities import nanos as nanos
 from pgsched.model.resources import CPU, INT64_MAX, Resources
 
 Quantity = str | int | float
 
-_UNITS_S = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_DURATION_PART = re.compile(rf"({NUMBER})({'|'.join(_UNITS_S)})")
 _MAX_DURATION_S = INT64_MAX / NANO
 _TRUTHS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
@@ -30,15 +30,21 @@ def resources(quantities: Mapping[str, Quantity] | None, *, keep_zeros: bool = F
     return amounts if keep_zeros else {name: value for name, value in amounts.items() if value}
 
 
-def duration_s(text: str) -> float:
-    """A Go duration such as 1h30m, or a number of seconds. Raises ValueError, also for a negative one."""
+@bounded_cache
+def duration_s(text: str, *, as_go: bool = True) -> float:
+    """A duration such as 1h30m, or a number of seconds. Raises ValueError, also for a negative one."""
     text = text.strip().removeprefix("+")
-    if len(text) <= MAX_LENGTH:
-        parts = [(text, "s")] if re.fullmatch(NUMBER, text) else _DURATION_PART.findall(text)
-        seconds = sum(float(number) * _UNITS_S[unit] for number, unit in parts)
-        if parts and "".join(map("".join, parts)) in (text, f"{text}s") and seconds <= _MAX_DURATION_S:
-            return seconds
-    raise ValueError(f"{text[:40]!r} is not a duration, such as 90s or 1h30m")
+    seconds = durations.seconds(f"{text}s" if re.fullmatch(NUMBER, text) else text, as_go=as_go)
+    if seconds is None or seconds > _MAX_DURATION_S:
+        raise ValueError(f"{text[:40]!r} is not a duration, such as 90s or 1h30m")
+    return float(seconds)
+
+
+def integer(text: str) -> int:
+    """As Go programs read one. Python's `int` would also take 1_0, and digits of other scripts. Raises ValueError."""
+    if not re.fullmatch(r"[+-]?[0-9]{1,256}", text.strip()):
+        raise ValueError(f"{text[:40]!r} is not a whole number")
+    return int(text.strip())
 
 
 def truth(text: str) -> bool | None:

@@ -14,7 +14,7 @@ _KEY = re.compile(rf"(?:(?=[^/]{{1,253}}/){_DNS_LABEL}(?:\.{_DNS_LABEL})*/)?{_NA
 _VALUE = re.compile(f"(?:{_NAME})?")
 _CLAUSE = re.compile(
     r"\s*(?:!\s*(?P<absent>[^\s,]+)|(?P<key>[^\s,=!<>()]+)"
-    r"(?:\s*(?P<sign>==|=|!=|<|>)\s*(?P<value>[^\s,]*)|\s+(?P<word>in|notin)\s*\((?P<values>[^()]*)\))?)\s*(?:,(?!\s*$)|$)"
+    r"(?:\s*(?P<sign>==|=|!=|<|>)\s*+(?P<value>[^\s,]*)|\s+(?P<word>in|notin)\s*\((?P<values>[^()]*)\))?)\s*(?:,(?!\s*$)|$)"
 )
 _OPERATORS = {"=": "In", "==": "In", "in": "In", "!=": "NotIn", "notin": "NotIn", ">": "Gt", "<": "Lt"}
 
@@ -69,7 +69,8 @@ def parse(text: str) -> Selector:
         found = _CLAUSE.match(text, position)
         requirement = _requirements([_expression(found)]) if found else None
         if not found or not requirement:
-            raise ValueError(f"{text[position:]!r} is not a label selector, such as pool=batch,zone in (a,b),!spot")
+            rest = text[position:][:100]
+            raise ValueError(f"{rest!r} is not a label selector, such as pool=batch,zone in (a,b),!spot")
         selector += requirement
         position = found.end()
     return selector

@@ -1,6 +1,7 @@
 """What evicting its pods does to a Job."""
 
 from pgsched.integrations.kubernetes import wire
+from pgsched.integrations.kubernetes.hints import whole_number
 from pgsched.model.owners import Backoff
 
 INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"
@@ -50,5 +51,4 @@ def _action(policy: FailurePolicy) -> str:
 
 
 def index_failures(meta: wire.ObjectMeta) -> int:
-    text = meta.annotations.get(INDEX_FAILURES, "")
-    return int(text) if text.isdecimal() and len(text) < 10 else 0
+    return whole_number(meta.annotations.get(INDEX_FAILURES)) or 0

@@ -1,6 +1,7 @@
 """What pgsched.yaml sets, as lines of text."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 
 from pgsched.model.config import Config
 from pgsched.model.queue_specs import Budget, QueueSettings
@@ -25,7 +26,7 @@ def _facts(queue: QueueSettings) -> Iterator[str]:
         "guaranteed": _amounts(queue.guaranteed),
         "max": _amounts(queue.maximum),
         "maxApps": queue.max_apps,
-        "minRunTime": queue.min_run_time_s and f"{queue.min_run_time_s:g}s",
+        "minRunTime": queue.min_run_time_s and f"{_plain(queue.min_run_time_s)}s",
         "budget": queue.budget and _budget(queue.budget),
     }
     return (f"{key} {value}" for key, value in facts.items() if value)
@@ -40,5 +41,12 @@ def _budget(budget: Budget) -> str:
     for name, amount in sorted(budget.resources.items()):
         size, unit = (_GIB, "1Gi * ") if is_bytes(name) else (1000 if name == CPU else 1, "")
         seconds = amount / size
-        parts.append(f"{name} {unit}" + (f"{seconds / _HOUR_S:.12g}h" if seconds >= _HOUR_S else f"{seconds:g}s"))
+        parts.append(
+            f"{name} {unit}" + (f"{_plain(seconds / _HOUR_S)}h" if seconds >= _HOUR_S else f"{_plain(seconds)}s")
+        )
     return f"{', '.join(parts)} a {budget.per}, then {budget.when_spent}"
+
+
+def _plain(number: float) -> str:
+    """Without an exponent, which no duration may have."""
+    return f"{Decimal(f'{number:.12g}'):f}"

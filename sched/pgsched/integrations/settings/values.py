@@ -1,19 +1,17 @@
 """The small languages inside pgsched.yaml: resources, quantities, durations, and amounts over time."""
 
-import re
 from collections.abc import Callable
 from difflib import get_close_matches
 from fractions import Fraction
 
 from pgsched.integrations.kubernetes.quantity import rounded
 from pgsched.integrations.yaml_text import Item, quote, unknown
-from pgsched.model.quantities import MAX_LENGTH, NANO, NUMBER, nanos
+from pgsched.model import durations
+from pgsched.model.quantities import NANO, nanos
 from pgsched.model.resources import CPU, MEMORY, PODS, Resources, is_bytes, is_extended
 
 _NATIVE = (CPU, MEMORY, PODS, "ephemeral-storage")
 _GPU = "nvidia.com/gpu"
-_UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_PART = rf"({NUMBER}) *([smhd]) *"
 _LONGEST_S = 10**15
 
 
@@ -64,9 +62,9 @@ def _quantity(resource: str, text: str, item: Item) -> int:
 def _seconds(text: str, item: Item, examples: str) -> Fraction:
     """A number needs its unit, since some would mean hours by it and others seconds."""
     text = text.strip()
-    if text != "0" and not (len(text) <= MAX_LENGTH and re.fullmatch(f"(?:{_PART})+", text)):
+    total = Fraction() if text == "0" else durations.seconds(text)
+    if total is None:
         raise item.error(f"{quote(text)} is not a duration with a unit, such as {examples}")
-    total = sum((Fraction(number) * _UNITS_S[unit] for number, unit in re.findall(_PART, text)), Fraction())
     if total > _LONGEST_S:
         raise item.error(f"{quote(text)} is too long")
     return total

@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from pgsched.integrations.kubernetes import wire
-from pgsched.integrations.kubernetes.quantity import duration_s, truth
+from pgsched.integrations.kubernetes.quantity import duration_s, integer, truth
 from pgsched.integrations.yaml_text import quote
 from pgsched.model.pods import Member, Strategy
 
@@ -38,7 +38,7 @@ def member(pod: wire.Pod, base: Member) -> tuple[str, Member]:
     fields["queue"] = meta.annotations.get(QUEUE, "").strip()
     if priority := meta.annotations.get(TASK_PRIORITY):
         try:
-            fields["task_priority"] = max(-(2**31), min(int(priority), 2**31 - 1))
+            fields["task_priority"] = max(-(2**31), min(integer(priority), 2**31 - 1))
         except ValueError:
             fields["warnings"] = (*base.warnings, f"{TASK_PRIORITY}: {quote(priority)} is not a whole number")
     return group, replace(base, **fields)

@@ -134,7 +134,7 @@ def _hierarchy(meta: wire.ObjectMeta) -> tuple[tuple[str, float], ...]:
 def _weight(text: str) -> float:
     """As in Volcano, a weight that is missing, malformed or below 1 is 1."""
     try:
-        weight = float(text)
+        weight = float(text) if text.isascii() else 1
     except ValueError:
         return 1
     return weight if math.isfinite(weight) and weight > 1 else 1

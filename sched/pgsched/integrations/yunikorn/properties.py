@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from pgsched.integrations.kubernetes.quantity import integer
 from pgsched.integrations.yaml_text import Item, quote, unknown
 from pgsched.integrations.yunikorn.values import duration_s
 
@@ -12,7 +13,7 @@ def _choice(**meanings: object) -> Callable[[str], object]:
 
 
 def _offset(text: str) -> int:
-    if not -(2**31) <= (offset := int(text)) < 2**31:
+    if not -(2**31) <= (offset := integer(text)) < 2**31:
         raise ValueError(text)
     return offset
 

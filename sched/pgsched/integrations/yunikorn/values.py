@@ -74,7 +74,7 @@ def require_within(item: Item, amounts: Mapping[str, int], bound: Mapping[str, i
 
 def duration_s(text: str) -> float:
     """A positive duration with a unit, such as `90s` or `1h30m`."""
-    if text[-1:].isdigit() or not (seconds := quantity.duration_s(text)):
+    if not text[-1:].isalpha() or not (seconds := quantity.duration_s(text)):
         raise ValueError(text)
     return seconds
 
