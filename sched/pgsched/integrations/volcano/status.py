@@ -32,7 +32,7 @@ class QueueStatus(Value, frozen=True):
     groups: dict[str, int] = {}
     """How many are in each phase, without zeros."""
     state_owner: int | None = None
-    """The index in its managedFields of an entry by which pgsched owns its state, as 0.2.0 came to."""
+    """The index in its managedFields of an entry by which pgsched owns its state, which it then gives up."""
 
 
 class ReportGroup(Effect, frozen=True):
