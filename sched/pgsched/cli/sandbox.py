@@ -23,7 +23,9 @@ def sandbox(
     """Run a throwaway Kubernetes control plane and PostgreSQL on this machine, until Ctrl-C."""
     with running_sandbox() as box:
         from pgsched.sandbox import objects
+        from pgsched.store import schema
 
+        schema.migrate(box.postgres.url())  # so that commands work before a scheduler has started
         box.client.create(*objects.simulated_nodes(nodes))
         typer.echo(f"The sandbox is up, with {nodes} simulated nodes. Start a scheduler on it with `pgsched run`.")
         stay_up(box)
@@ -51,12 +53,13 @@ def running_sandbox() -> Iterator["Sandbox"]:
 
 def stay_up(box: "Sandbox") -> None:
     kubeconfig = shlex.quote(str(box.control_plane.kubeconfig))
+    clients = shlex.quote(str(box.link_clients()))
     with contextlib.suppress(KeyboardInterrupt):
         typer.echo(
-            "To connect from another terminal:\n\n"
+            "To use kubectl, pgsched and psql on it, paste this into another terminal:\n\n"
             f"  export KUBECONFIG={kubeconfig}\n"
             f"  export PGSCHED_DATABASE_URL={box.postgres.url()}\n"
-            f'  {shlex.quote(str(box.postgres.bin / "psql"))} "$PGSCHED_DATABASE_URL"\n\n'
+            f'  export PATH={clients}:"$PATH"\n\n'
             "Ctrl-C stops the sandbox and deletes its data."
         )
         box.wait_for_failure()

@@ -1,6 +1,7 @@
 """A whole throwaway sandbox: control plane and database together."""
 
 import contextlib
+import sysconfig
 import tempfile
 import time
 from collections.abc import Iterator
@@ -8,12 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pgsched.sandbox import SandboxError, components
+from pgsched.sandbox import SandboxError, components, programs
 from pgsched.sandbox.client import Client
 from pgsched.sandbox.control_plane import ControlPlane
 from pgsched.sandbox.postgres import Postgres
 from pgsched.sandbox.process import Child
 from pgsched.sandbox.replica import Replica
+
+KUBECTL = ("kubernetes-client=1.34",)
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,15 @@ class Sandbox:
     def start_controllers(self) -> None:
         manager = self._components["kube-controller-manager"] = components.start_controller_manager(self.control_plane)
         self._cleanup.callback(manager.kill)
+
+    def link_clients(self) -> Path:
+        """Return a folder for PATH with kubectl, psql and pgsched alone, so that it hides none of the user's Python."""
+        scripts, folder = Path(sysconfig.get_path("scripts")), self.folder / "bin"
+        kubectl = programs.fetch(*KUBECTL) / "kubectl"
+        folder.mkdir()
+        for program in (kubectl, self.postgres.bin / "psql", scripts / "pgsched", scripts / "kubectl-pgsched"):
+            (folder / program.name).symlink_to(program)
+        return folder
 
     def wait_for_failure(self) -> None:
         servers: dict[str, Postgres | ControlPlane | Child]
