@@ -30,7 +30,7 @@ def tell(connection: Connection, app: App, now: datetime) -> Explanation:
     submitted = f"It was submitted at {moment(app.created_at)}{whose}{where}"
     if app.started_at:
         submitted += f", and waited {between(app.created_at, app.started_at)} to start"
-    summary = f"App {app.namespace}/{app.app} {_outcome(app, now)}. {submitted}."
+    summary = f"App {app.namespace}/{app.app} {_outcome(app, members, now)}. {submitted}."
     told = Explanation("app", app.namespace, app.app, app.app_uid, app.app, app.status.lower(), summary)
     asked_queue.tell(connection, told, app.ended_at)
     controls.tell(told, None if app.ended_at else apps.row(connection, app.namespace, app.app))
@@ -73,9 +73,16 @@ def _loser(eviction: Eviction) -> str:
     return f"{eviction.victim_namespace}/{eviction.victim_app}" if eviction.victim_app else OTHER_TENANTS
 
 
-def _outcome(app: App, now: datetime) -> str:
+def _over_at(app: App, members: list[AppPod], closed_at: datetime) -> datetime:
+    """One that was stopped while it waited again, as after an eviction, lasted beyond its last run."""
+    if not (app.finished_at and app.status in ("Cancelled", "Killed")):
+        return app.finished_at or closed_at
+    return max([app.finished_at, *(each.ended_at for each in members if each.ended_at and each.status == "unplaced")])
+
+
+def _outcome(app: App, members: list[AppPod], now: datetime) -> str:
     if app.ended_at:
-        verb, over_at = _VERBS.get(app.status, "ended"), app.finished_at or app.ended_at
+        verb, over_at = _VERBS.get(app.status, "ended"), _over_at(app, members, app.ended_at)
         if app.started_at:
             return f"{verb} at {moment(over_at)}, {between(app.started_at, over_at)} after it started"
         return f"{verb} at {moment(over_at)}, without ever running, after waiting {between(app.created_at, over_at)}"
