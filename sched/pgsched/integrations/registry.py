@@ -141,6 +141,12 @@ def installed() -> tuple[Integration, ...]:
 
 
 @cache
+def overriding(method: Callable[..., object]) -> tuple[Integration, ...]:
+    """Those that override this method of `Integration`. Asking all of them would slow the decoding of every pod."""
+    return tuple(each for each in installed() if getattr(type(each), method.__name__) is not method)
+
+
+@cache
 def dialects() -> dict[str, Dialect]:
     return {each.name: each for each in installed() if isinstance(each, Dialect)}
 

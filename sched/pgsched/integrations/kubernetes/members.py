@@ -7,7 +7,7 @@ from pgsched.integrations.kubernetes import constraints, unsupported, wire
 from pgsched.integrations.kubernetes.affinity import Placement
 from pgsched.integrations.kubernetes.hints import GANG, hints, opts_out, rank
 from pgsched.integrations.limits import KIND_LENGTH, NAME_LENGTH, shortened
-from pgsched.integrations.registry import Dialect, dialects, installed
+from pgsched.integrations.registry import Dialect, Integration, dialects, overriding
 from pgsched.model.caching import bounded_cache
 from pgsched.model.owners import OwnerRef
 from pgsched.model.pods import Member
@@ -33,13 +33,20 @@ def dialect_of(pod: wire.Pod) -> Dialect | None:
     known = dialects()
     if named := known.get(pod.spec.scheduler_name):
         return named
-    return next((each for each in known.values() if each.recognises(pod.metadata)), None)
+    for each in known.values():
+        if each.recognises(pod.metadata):
+            return each
+    return None
+
+
+def group_of(meta: wire.ObjectMeta) -> str:
+    return next(filter(None, (each.group_of(meta) for each in overriding(Integration.group_of))), "")
 
 
 def membership(pod: wire.Pod, placement: Placement) -> tuple[str, Member]:
     """The id of the pod's app, and its part in it."""
     if pod.metadata.annotations and (pod.spec.scheduling_gates or pod.spec.node_selector):
-        for each in installed():
+        for each in overriding(Integration.narrowed):
             pod = each.narrowed(pod)
     meta, spec, dialect = pod.metadata, pod.spec, dialect_of(pod)
     member = _from_spec(
@@ -57,14 +64,15 @@ def membership(pod: wire.Pod, placement: Placement) -> tuple[str, Member]:
     if meta.labels and (index := rank(meta.labels, meta.annotations)) is not None:
         member = replace(member, rank=index)
     app, member = dialect.member(pod, member) if dialect else ("", member)
-    for each in installed():
+    for each in overriding(Integration.annotated):
         member = each.annotated(meta, member)
-        if dialect and app and not member.needs_group and app == each.group_of(meta):
-            app = f"{app}.{dialect.name}"  # It is written for two schedulers, and its dialect reads no such group.
+    if dialect and app and not member.needs_group and app == group_of(meta):
+        app = f"{app}.{dialect.name}"  # It is written for two schedulers, and its dialect reads no such group.
     # A pod that is written for several schedulers is kept with its gang by the first mark that we read.
     if not (member.needs_group or member.gang or (app and member.role)):
-        if found := next(filter(None, (each.gang_of(pod, member) for each in installed())), None):
-            return found
+        for each in overriding(Integration.gang_of):
+            if found := each.gang_of(pod, member):
+                return found
         if not member.unsupported and (gang := unsupported.gang(pod)):
             member = replace(member, unsupported=gang)
         elif not member.synthetic:
@@ -79,7 +87,7 @@ def _with_owner(pod: wire.Pod, app: str, member: Member) -> tuple[str, Member]:
     meta = pod.metadata
     if not (meta.owner_references or GANG in meta.annotations) or opts_out(meta.annotations):
         return app, member
-    found = next(filter(None, (each.owner_of(pod, member) for each in installed())), None)
+    found = next(filter(None, (each.owner_of(pod, member) for each in overriding(Integration.owner_of))), None)
     if found is None:
         if GANG in meta.annotations and not member.unsupported:
             member = replace(member, unsupported=f"a gang ({GANG}) without an owner of a kind that pgsched reads")

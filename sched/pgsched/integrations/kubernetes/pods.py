@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from pgsched.integrations.kubernetes import constraints, requests, wire
 from pgsched.integrations.kubernetes.affinity import placement
 from pgsched.integrations.kubernetes.device_claims import claim_refs
-from pgsched.integrations.kubernetes.members import membership, owners
+from pgsched.integrations.kubernetes.members import group_of, membership, owners
 from pgsched.integrations.kubernetes.users import with_recorded_user
 from pgsched.integrations.limits import UID_LENGTH, shortened, within_limits
-from pgsched.integrations.registry import gate_lifter, installed
+from pgsched.integrations.registry import Integration, gate_lifter, overriding
 from pgsched.model.api import Decoded
 from pgsched.model.constraints import only_node
 from pgsched.model.pods import Phase, Pod
@@ -30,7 +30,7 @@ def decode_pod(
     meta, spec = pod.metadata, pod.spec
     phase = _PHASES.get(pod.status.phase, "Pending")
     ours, ended = spec.scheduler_name in scheduler_names, phase in ("Succeeded", "Failed")
-    app = "" if ours else next(filter(None, (each.group_of(meta) for each in installed())), "")
+    app = "" if ours else group_of(meta)
     if not (ours or app) and ended:
         return meta.uid, None
 
@@ -86,7 +86,7 @@ def decode_pod(
         critical=meta.namespace == "kube-system" or spec.priority_class_name in _SYSTEM_CLASSES,
         daemon=any(owner.kind in ("DaemonSet", "Node") for owner in references) if references else False,
         owner_pods=tuple(owner.uid for owner in references if owner.kind == "Pod") if references else (),
-        rival=not ended and any(each.is_rival(pod, own_namespace) for each in installed()),
+        rival=not ended and any(each.is_rival(pod, own_namespace) for each in overriding(Integration.is_rival)),
         claims=constraints.claims(pod) if spec.volumes else (),
         version=version if ours and not spec.node_name and not ended else "",
         nominated_node=nominated_node,
@@ -101,7 +101,7 @@ def decode_pod(
         extended_claim=extended.resource_claim_name if extended else "",
     )
     if not _USUAL_RESOURCES.issuperset(amounts):
-        for each in installed():
+        for each in overriding(Integration.extended):
             record = each.extended(pod, record)
     return meta.uid, within_limits(record, rules.excess)
 
