@@ -18,7 +18,15 @@ def _field(number: int, content: bytes) -> bytes:
     return b"%c%b%b" % (number << 3 | _DELIMITED, _varint(len(content)), content)
 
 
-_ENVELOPE = _MAGIC + _field(1, _field(1, b"v1") + _field(2, b"Binding"))
+def _number(number: int, value: int) -> bytes:
+    return b"%c%b" % (number << 3 | _VARINT, _varint(value))
+
+
+def _envelope(api_version: bytes, kind: bytes) -> bytes:
+    return _MAGIC + _field(1, _field(1, api_version) + _field(2, kind))
+
+
+_BINDING, _EVENT = _envelope(b"v1", b"Binding"), _envelope(b"events.k8s.io/v1", b"Event")
 _NODE = _field(1, b"Node")
 
 
@@ -26,7 +34,28 @@ def binding(pod: Ref, node: str) -> bytes:
     """The field numbers are those of runtime.Unknown, Binding, ObjectMeta and ObjectReference."""
     metadata = _field(1, pod.name.encode()) + _field(5, pod.uid.encode())
     target = _NODE + _field(3, node.encode())
-    return _ENVELOPE + _field(2, _field(1, metadata) + _field(2, target))
+    return _BINDING + _field(2, _field(1, metadata) + _field(2, target))
+
+
+def event(
+    name: str,
+    at_ns: int,
+    instance: str,
+    action: str,
+    reason: str,
+    regarding: Ref,
+    api_version: str,
+    note: str,
+    kind: str,
+) -> bytes:
+    """The field numbers are those of Event, ObjectMeta, MicroTime and ObjectReference."""
+    seconds, nanos = divmod(at_ns, 10**9)
+    moment = _number(1, seconds) + _number(2, nanos)
+    reference = message(
+        {1: regarding.kind, 2: regarding.namespace, 3: regarding.name, 4: regarding.uid, 5: api_version}
+    )
+    texts = message({4: "pgsched", 5: instance, 6: action, 7: reason, 10: note, 11: kind})
+    return _EVENT + _field(2, _field(1, message({1: name})) + _field(2, moment) + _field(8, reference) + texts)
 
 
 def message(texts: dict[int, str]) -> bytes:
