@@ -57,9 +57,9 @@ class OfflineLeader:
     def settle(self, effects: Iterable[Effect]) -> None:
         self._inbox.outcomes += [(effect, DONE) for effect in effects]
 
-    def cycle(self, decide: bool = True) -> Plan | None:
+    def cycle(self) -> Plan | None:
         inbox, self._inbox = self._inbox, Inbox()
-        committed = self._cycles.run(inbox, decide)
+        committed = self._cycles.run(inbox)
         self.inherited += committed.inherited
         if committed.plan is not None and committed.plan.failures:
             raise committed.plan.failures[0][1]

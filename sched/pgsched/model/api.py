@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from pgsched.model.cluster import Model
 from pgsched.model.effects import Effect
 from pgsched.model.pods import Pod
 from pgsched.model.records import Changes, Record
@@ -38,6 +39,8 @@ class Watched:
     """Likewise. It needs `if_denied`, and has the same class and key."""
     fallback: "Watched | None" = None
     """The same collection in another version of its API, which is read if the server lacks this one."""
+    is_needed: Callable[[Model], bool] | None = None
+    """If it says no of all else that is known, scheduling begins while the first list is still arriving."""
 
 
 @dataclass(slots=True)

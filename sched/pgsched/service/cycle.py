@@ -1,7 +1,7 @@
 """One cycle: a fenced transaction that stores what has happened, asks the engine for a plan, and stores that."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -108,15 +108,15 @@ class Cycles:
         """False while a pod is set aside or a row is refused, when the database is known to differ from the cluster."""
         return not (self._set_aside or self._writer.unstored)
 
-    def run(self, inbox: Inbox, decide: bool) -> Committed:
-        """Without `decide`, as before the mirrors have caught up, it only stores.
+    def run(self, inbox: Inbox, behind: Collection[Watched] = ()) -> Committed:
+        """While it needs any of the collections that are `behind`, it only stores.
 
         A batch that PostgreSQL refuses does not say which row was at fault. So the cycle is run again on a fresh
         model, looking for such rows, and once more if they belong to waiting pods, which are then set aside.
         """
         while True:
             try:
-                return self._run(inbox, decide)
+                return self._run(inbox, behind)
             except _PodsSetAside:
                 pass
             except psycopg.Error as error:
@@ -129,7 +129,7 @@ class Cycles:
             self.model = self._writer.reload()
             self.deciding = False
 
-    def _run(self, inbox: Inbox, decide: bool) -> Committed:
+    def _run(self, inbox: Inbox, behind: Collection[Watched]) -> Committed:
         began = time.perf_counter()
         retrying = self._retry_at is not None and self._retry_at <= time.time() and not inbox.facts.listed
         with self._writer.transaction(skip_refused=self._retry_at is not None) as transaction:
@@ -140,7 +140,7 @@ class Cycles:
             outcomes = {each.key: (each, how) for each, how in inbox.outcomes if self._outbox.get(each.key) is each}
             rows_read = self._take_in(transaction, inbox, outcomes)
             read = time.perf_counter()
-            if decide:
+            if self._can_do_without(behind):
                 plan = committed.plan = self._decide(transaction)
                 decided = time.perf_counter()
                 if not self._has_planned:
@@ -169,6 +169,10 @@ class Cycles:
             self._take_note(committed.plan, committed.inherited)
             committed.timing = timing._replace(commit_s=time.perf_counter() - began - sum(timing))
         return committed
+
+    def _can_do_without(self, behind: Collection[Watched]) -> bool:
+        questions = [each.is_needed for each in behind if each.is_needed]
+        return len(questions) == len(behind) and not any(is_needed(self.model) for is_needed in questions)
 
     def _take_note(self, plan: Plan, inherited: list[Effect]) -> None:
         self._has_planned = True

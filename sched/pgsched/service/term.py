@@ -15,7 +15,7 @@ from pgsched.kube.errors import KubeError
 from pgsched.kube.lease import LeaseObserver, Leases
 from pgsched.kube.mirror import Mirror
 from pgsched.kube.sender import Sender
-from pgsched.model.api import Done, Refused
+from pgsched.model.api import Done, Refused, Watched
 from pgsched.model.catalog import Catalog
 from pgsched.model.effects import Effect, Urgency
 from pgsched.model.vitals import Vitals
@@ -40,6 +40,7 @@ _INBOX_ROWS = 5000
 _LONGEST_WRITE_S, _LONGEST_DECISION_S = 30, 120
 _HOUSEKEEPING_S, _FIRST_HOUSEKEEPING_S = 600, 60
 _DRAIN_S = 0.2
+_FAILING_LIST_S = 5
 _GAP_S = 3
 """If pods were last known longer ago than this, news of them is not taken to be of the present."""
 
@@ -72,7 +73,9 @@ class Term:
             self._timers.every(options.check_interval_s, self._check)
         self._inbox = Inbox()
         self._inbox_taken = asyncio.Event()
-        self._behind = {each.name for each in self._watched}
+        self._behind = self._watched
+        """Until the first decision: the collections whose first list or catch-up is not stored yet."""
+        self._patient_until = 0.0
         self.has_decided = False
         self._due_at: float | None = 0.0
         self._back_pressure = BackPressure(self._sender.backlogs)
@@ -100,9 +103,12 @@ class Term:
         await self._sender.drain(_DRAIN_S)
 
     def missing(self) -> list[str]:
-        problems = [self._leases.reason, *dict.fromkeys(self._mirror.problems().values())]
+        troubled = self._mirror.problems()
+        essential = [each for each in self._watched if not (self.has_decided and each.is_needed)]
+        problems = [self._leases.reason, *dict.fromkeys(troubled.get(each.name, "") for each in essential)]
         if not self.has_decided and not any(problems):
-            return [f"catching up with the cluster's {', '.join(sorted(self._behind)) or 'state'}"]
+            names = sorted(each.name for each in self._behind)
+            return [f"catching up with the cluster's {', '.join(names) or 'state'}"]
         return [problem for problem in problems if problem]
 
     @property
@@ -130,6 +136,7 @@ class Term:
         await self._leases.wait()
         checkpoints = await database.feed.call(writer.checkpoints, database.feed.connection, won.vouched, scope)
         self._mirror = Mirror(self._client, self._watched, checkpoints)
+        self._patient_until = time.monotonic() + _FAILING_LIST_S
         self._writer = writer.Writer(database.feed.connection, database.follower, database.holder, won.epoch)
         self._cycles = Cycles(self._writer, database.follower.model, installation, self._catalog, self._watched, scope)
         await until_one_ends(self._timers.run(), self._mirror.run(), self._ingest(), self._while_in_charge())
@@ -166,7 +173,7 @@ class Term:
         if (pause_s := self._back_pressure.pause_s()) > 0:
             self._cycle.wake(pause_s)
             return
-        self._behind -= self._inbox.facts.caught_up
+        self._behind = [each for each in self._behind if self._is_awaited(each)]
         decide, now = not self._behind, time.time()
         is_current = decide and self._mirror.is_current("pods")
         if self._inbox or (decide and self._due_at is not None and self._due_at <= now):
@@ -175,19 +182,30 @@ class Term:
             if not decide or now - (self._pods_seen_at or now) > _GAP_S:
                 inbox.facts.unwatched_since = self._pods_seen_at
             self._back_pressure.cycle_began()
-            self._act_on(await self._supervised(inbox, decide))
+            self._act_on(await self._supervised(inbox))
             self._back_pressure.cycle_ended()
         if is_current:
             self._pods_seen_at = now
         self._wake_when_due()
 
+    def _is_awaited(self, collection: Watched) -> bool:
+        """An operator's list fails while its conversion webhook is down. Only that operator's pods need wait."""
+        if (
+            collection.is_needed
+            and time.monotonic() > self._patient_until
+            and collection.name in self._mirror.problems()
+        ):
+            log.warning("scheduling without a collection, until it can be listed", collection=collection.name)
+            return False
+        return collection.name not in self._inbox.facts.caught_up
+
     def _wake_when_due(self) -> None:
         if self.has_decided and self._due_at is not None and (wait_s := self._due_at - time.time()) < _TICK_S:
             self._cycle.wake(wait_s)
 
-    async def _supervised(self, inbox: Inbox, decide: bool) -> Committed:
+    async def _supervised(self, inbox: Inbox) -> Committed:
         """The heartbeat goes on during a long cycle, so a stuck one has to be noticed here."""
-        running, writing_s = self._database.feed.start(self._cycles.run, inbox, decide), 0
+        running, writing_s = self._database.feed.start(self._cycles.run, inbox, self._behind), 0
         try:
             for _ in range(_LONGEST_DECISION_S):
                 if (await asyncio.wait([running], timeout=1))[0]:
@@ -210,7 +228,7 @@ class Term:
         self._sender.submit(committed.inherited, inherited=True)
         self._sender.submit(plan.effects)
         if not self.has_decided:
-            self.has_decided = True
+            self.has_decided, self._behind = True, []
             self._housekeeping.wake(_FIRST_HOUSEKEEPING_S)
             doing = "only watching" if self._options.installation.shadow else "scheduling"
             log.info(doing, inherited_effects=len(committed.inherited))

@@ -15,7 +15,8 @@ queue label counts, and the gang follows the owner's changes. Jobs, Deployments 
 JobSet claims the pods of its Jobs.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -24,7 +25,10 @@ from pgsched.integrations.kubernetes import hints, wire
 from pgsched.integrations.kubernetes.answers import path
 from pgsched.integrations.kubernetes.members import owner_ref
 from pgsched.model.api import Decoded, Watched
+from pgsched.model.cluster import Model
+from pgsched.model.decisions import AppRow
 from pgsched.model.owners import Gang, Owner, OwnerRef, OwnersDenied
+from pgsched.model.pods import Pod
 from pgsched.model.workload import PodSet
 
 
@@ -33,8 +37,25 @@ def collection(kind: str, api: str, decode: Callable[[bytes], Decoded]) -> Watch
     plural, mark = f"{kind.lower()}s", f"/{kind.lower()}:"
     return Watched(
         plural, path(plural, api=api), Owner, decode, lambda key: mark in key,
-        optional=True, may_deny=True, if_denied=OwnersDenied(kind, plural),
+        optional=True, may_deny=True, if_denied=OwnersDenied(kind, plural), is_needed=partial(_is_named, kind),
     )  # fmt: skip
+
+
+def _is_named(kind: str, model: Model) -> bool:
+    """If it is not, no owner of this kind can change which pod goes first. A later pod waits for its own."""
+    return any(ref.kind == kind for ref in _named(model))
+
+
+def _named(model: Model) -> Iterator[OwnerRef]:
+    for pod in model.all(Pod).values():
+        yield from pod.owners
+        if pod.member and pod.member.owner:
+            yield pod.member.owner.ref
+    for app in model.all(AppRow).values():
+        yield from app.owners
+        if app.gang_owner:
+            yield app.gang_owner.ref
+    yield from (each.controller for each in model.all(Owner).values() if each.controller)
 
 
 def owner(kind: str, meta: wire.ObjectMeta, **fields: Any) -> Owner:
