@@ -10,6 +10,7 @@ from pgsched.sandbox.components import start_kube_scheduler
 from pgsched.sandbox.process import Child
 from pgsched.sandbox.stack import Sandbox, temporary_sandbox
 from pgsched.sandbox.watch import BoundPodWatch
+from pgsched.store import schema
 
 PGSCHED, KUBE_SCHEDULER, CEILING = "pgsched", "kube-scheduler", "ceiling"
 NODE_CPUS, ZONES = 32, 10
@@ -43,6 +44,10 @@ class Bench:
         self.client.request("POST", self.client.path("Pod"), pod)
         return submitted
 
+    def count_events(self) -> int:
+        page = self.client.request("GET", f"{self.client.path('Event')}?limit=1")
+        return len(page["items"] or ()) + page["metadata"].get("remainingItemCount", 0)
+
     def cpu_s(self, scheduler: Child) -> dict[str, float]:
         """Processor time so far. pgsched's database is part of its cost, so it is listed too."""
         used = {"cpu_s": meter.cpu_s(scheduler.pid)}
@@ -63,6 +68,8 @@ class Bench:
 @contextlib.contextmanager
 def fresh_bench(contender: str) -> Iterator[Bench]:
     with temporary_sandbox() as sandbox, contextlib.ExitStack() as cleanup:
+        if contender == PGSCHED:
+            schema.migrate(sandbox.postgres.url())  # That is done once in a database's life.
         yield Bench(sandbox, contender, cleanup)
 
 

@@ -10,7 +10,6 @@ from benchmarks import history_rows
 from benchmarks.harness import NODE_CPUS, Bench, fleet
 from pgsched.sandbox import objects as k
 from pgsched.sandbox.replica import PGSCHED, Replica, environment
-from pgsched.store import schema
 from pgsched.store.connection import connect, one
 
 _WAITING = 500
@@ -26,7 +25,7 @@ def history(bench: Bench, nodes: int, pods: int, rows: int, days: int, samples: 
 
 
 def prepare(bench: Bench, nodes: int, pods: int, rows: int, days: int) -> k.Json:
-    schema.migrate(url := bench.sandbox.postgres.url())
+    url = bench.sandbox.postgres.url()
     with connect(url) as connection:
         past_pods = history_rows.fill(connection, rows, days, nodes)
         stored_rows, stored_bytes = history_rows.extent(connection)

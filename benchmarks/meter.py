@@ -10,6 +10,17 @@ def cpu_s(pid: int) -> float:
     return sum(int(ticks) for each in _family(pid) for ticks in _stat(each)[11:15]) / os.sysconf("SC_CLK_TCK")
 
 
+def machine_s() -> dict[str, float]:
+    """The processor time of the control plane that this process has started, and the cores' idle time."""
+    by_program = {Path(f"/proc/{each}/comm").read_text().strip(): each for each in _family(os.getpid())}
+    idle, waiting_for_disk = map(int, Path("/proc/stat").read_text().split()[4:6])
+    return {
+        "api_server_cpu_s": cpu_s(by_program["kube-apiserver"]),
+        "etcd_cpu_s": cpu_s(by_program["etcd"]),
+        "idle_s": (idle + waiting_for_disk) / os.sysconf("SC_CLK_TCK"),
+    }
+
+
 def memory_mib(pid: int) -> dict[str, float]:
     return {"rss_mib": _mib(pid, "VmRSS"), "peak_mib": _mib(pid, "VmHWM")}
 

@@ -19,13 +19,15 @@ class Measurement(NamedTuple):
 
 _ALONE, _BOTH, _ALL = (PGSCHED,), (PGSCHED, KUBE_SCHEDULER), (PGSCHED, KUBE_SCHEDULER, CEILING)
 _FEW = "--nodes 50 --pods 100"
-_RATE = {"Pods bound a second": "{pods_per_s:,.0f}"}
+_RATE = {"Pods bound a second": "{pods_per_s:,.0f}", "With their events": "{pods_per_s_with_events:,.0f}"}
 _MEMORY = {"Peak memory": "{peak_mib:,.0f} MiB"}
 _COST = {
     "Time to the first binding": "{first_binding_s:.1f} s",
-    "Processor time": "{cpu_s:.1f} s",
+    "Processor time: to the last binding, and event": "{cpu_s:.1f} s, {cpu_with_events_s:.1f} s",
     **_MEMORY,
     "PostgreSQL's processor time and memory": "{postgres_cpu_s:.1f} s, {postgres_mib:,.0f} MiB",
+    "The API server's and etcd's processor time": "{api_server_cpu_s:.1f} s, {etcd_cpu_s:.1f} s",
+    "Idle time of the cores": "{idle_s:.1f} s",
 }
 _LATENCY = {
     "From creation to binding: p50, p99": "{p50_ms:.0f} ms, {p99_ms:.0f} ms",

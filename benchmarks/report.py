@@ -72,6 +72,7 @@ def _show(results: Results, small: bool) -> None:
         for each, figures in measured:
             if found := {who: its["pods_per_s"] for who, its in figures.items() if "pods_per_s" in its}:
                 rates[each.arguments] = found
+                rates[f"{each.arguments}, with events"] = {who: figures[who]["pods_per_s_with_events"] for who in found}
     if rates:
         path = (Path(tempfile.mkdtemp()) if small else _ROOT / "docs") / "throughput.svg"
         path.write_text(charts.bars("Pods bound a second", rates, _COLOURS) + "\n")

@@ -32,9 +32,9 @@ def latency(bench: Bench, nodes: int, pods: int, waiting: int, samples: int, idl
         return all(pod["status"].get("conditions") for pod in bench.client.list("Pod", fields="spec.nodeName="))
 
     def events_have_stopped() -> bool:
-        before = _count_events(bench)
+        before = bench.count_events()
         time.sleep(_SETTLE_S)
-        return _count_events(bench) == before
+        return bench.count_events() == before
 
     scheduler.wait_until(all_explained, "every waiting pod has its reason", 900)
     with _cpu_percent(bench, scheduler, "draining") as draining:
@@ -46,11 +46,6 @@ def latency(bench: Bench, nodes: int, pods: int, waiting: int, samples: int, idl
     waits_ms = [1000 * wait_s for wait_s in waits_s(bench, scheduler, submitted)]
     percentiles = statistics.quantiles(waits_ms, n=100, method="inclusive")
     yield {"p50_ms": percentiles[49], "p99_ms": percentiles[98], **draining, **idle, **bench.memory_mib(scheduler)}
-
-
-def _count_events(bench: Bench) -> int:
-    page = bench.client.request("GET", f"{bench.client.path('Event')}?limit=1")
-    return len(page["items"] or ()) + page["metadata"].get("remainingItemCount", 0)
 
 
 @contextlib.contextmanager

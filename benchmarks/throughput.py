@@ -1,19 +1,17 @@
-"""How fast a waiting backlog is bound, from the start of the scheduler's process to the last binding."""
+"""How fast a waiting backlog is bound, from the start of the scheduler's process to the last binding and event."""
 
-import asyncio
-import ssl
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-import aiohttp
-
+from benchmarks import ceiling, meter
 from benchmarks.harness import CEILING, NODE_CPUS, ZONES, Bench, fleet
 from pgsched.sandbox import objects as k
 from pgsched.sandbox.process import wait_until
 
 _JOB_SIZE = 50
 _LIMIT_S = 900
+_QUIET_S = 5
 
 
 def backlog(bench: Bench, nodes: int, pods: int, images: int, claims: bool) -> Iterator[k.Json]:
@@ -55,36 +53,49 @@ def constrained(bench: Bench, nodes: int, pods: int) -> Iterator[k.Json]:
 
 
 def drain(bench: Bench, nodes: int, pods: int) -> k.Json:
+    plane, is_ceiling = bench.sandbox.control_plane, bench.contender == CEILING
+    if is_ceiling:
+        bindings, events = ceiling.bindings(plane, nodes, pods), ceiling.events(plane, nodes, pods)
+    earlier_events, machine_before = bench.count_events(), meter.machine_s()
     started, cost = time.monotonic(), {}
 
     def drained() -> bool:
         return len(bench.bound_at) == pods
 
-    if bench.contender == CEILING:
-        asyncio.run(_post_bindings(bench, nodes, pods))
+    if is_ceiling:
+        ceiling.post(plane, bindings)
         wait_until(drained, "every binding is seen")
     else:
         scheduler = bench.start_scheduler()
         scheduler.wait_until(drained, "every pod is bound", _LIMIT_S)
-        cost = bench.cpu_s(scheduler) | bench.memory_mib(scheduler)
+        cost = bench.cpu_s(scheduler)
+    cost |= {name: used_s - machine_before[name] for name, used_s in meter.machine_s().items()}
+    if is_ceiling:
+        ceiling.post(plane, events)
+    with_events_s = _last_event_at(bench, earlier_events + pods) - started
+    if not is_ceiling:
+        cost |= {"cpu_with_events_s": meter.cpu_s(scheduler.pid), **bench.memory_mib(scheduler)}
     first_s, last_s = (pick(bench.bound_at.values()) - started for pick in (min, max))
-    return {"seconds": last_s, "pods_per_s": pods / last_s, "first_binding_s": first_s, **cost}
+    return {
+        "seconds": last_s,
+        "pods_per_s": pods / last_s,
+        "pods_per_s_with_events": pods / with_events_s,
+        "events": len(bench.client.list("Event", fields="reason=Scheduled", metadata_only=True)),
+        "first_binding_s": first_s,
+        **cost,
+    }
 
 
-async def _post_bindings(bench: Bench, nodes: int, pods: int) -> None:
-    plane = bench.sandbox.control_plane
-    connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=plane.certificate))
-    headers = {"Authorization": f"Bearer {plane.token}"}
-    indexes = iter(range(pods))
-
-    async def lane(http: aiohttp.ClientSession) -> None:
-        for index in indexes:
-            binding = {"metadata": {"name": f"pod-{index}"}, "target": {"name": f"node-{index % nodes}"}}
-            async with http.post(f"{bench.client.path('Pod', f'pod-{index}')}/binding", json=binding) as reply:
-                await reply.read()
-
-    async with aiohttp.ClientSession(plane.url, connector=connector, headers=headers, raise_for_status=True) as http:
-        await asyncio.gather(*(lane(http) for _ in range(64)))
+def _last_event_at(bench: Bench, expected: int) -> float:
+    """A scheduler may drop events, so the wait also ends when no more come."""
+    count, changed_at = -1, time.monotonic()
+    while count < expected and time.monotonic() < changed_at + _QUIET_S:
+        asked_at = time.monotonic()
+        if (latest := bench.count_events()) > count:
+            count, changed_at = latest, asked_at
+        # Counting costs etcd time, so it is done seldom until the end is near.
+        time.sleep(min(max((expected - count) / 4000, 0.05), 2))
+    return changed_at
 
 
 def _image(number: int) -> k.Json:
