@@ -111,9 +111,6 @@ def run(
     # Nothing here multiplies matrices, and OpenBLAS would start a thread for each core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable()  # Imports make no garbage. The replica turns it on again.
-    from pgsched.service.head_start import create_schema_meanwhile
-
-    create_schema_meanwhile(database_url)
     from importlib.metadata import version
 
     with _hidden("rich"):  # It would be loaded for tracebacks that show variables, which are never logged.
