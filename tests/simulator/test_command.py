@@ -47,3 +47,11 @@ def test_history_and_a_dump_of_a_real_run_are_replayed(cluster, scheduler, pgsch
     assert replayed["error"]["jobs"] == 2 and replayed["waits"]["unstarted"] == 0
     assert doubled["by_size"]["2-4 cores"]["mean"] < replayed["by_size"]["2-4 cores"]["mean"]
     assert results(str(dump), "--run-time=10m")[0]["waits"]["longest"] >= 600
+
+
+def test_names_from_a_file_stay_text(pgsched, tmp_path):
+    name, report = "<script>\x1b[2J", tmp_path / "report.html"
+    text = f"submit,duration,name,user,gpu_model,{name}\n0,1,{name},{name},{name},\n"
+    done = pgsched("simulate", "-", NODES, f"--report={report}", input=text)
+    assert "not read: <script>\\x1b[2J" in done.stderr and "\x1b" not in done.stdout + done.stderr
+    assert "&lt;script&gt;" in report.read_text() and "<script" not in report.read_text()

@@ -83,7 +83,7 @@ def test_placeholders_are_made_and_handed_over():
     pods = [pod("first", 1), *(pod(f"w{i}", 2, app="spark", member=member) for i in range(2))]
     submissions = [Submission(START + bool(i), each, 100) for i, each in enumerate(pods)]
     [result] = run(Workload(START, submissions=submissions, nodes=[node("n", 4)])).results
-    assert (result.waits.unstarted, result.waits.p50, result.length_s) == (0, 99, 200)
+    assert (result.waits.jobs, result.waits.unstarted, result.waits.longest, result.length_s) == (2, 0, 99, 200)
 
 
 def test_a_dump_runs_on_from_its_moment():

@@ -57,7 +57,7 @@ def test_dates_and_columns_that_are_not_read():
         ("", "no column submit or duration"),
         ("title\nname,submit,gpu\n", "the header in row 2 has no column duration"),
         ("submit,duration\n", "no job"),
-        ("submit,duration,Memory (GB)\n", "row 1: unknown column 'Memory (GB)': name it memory"),
+        ("submit,duration,Memory (GB)\n", "row 1: unknown column 'Memory (GB)': read it with --columns 'memory="),
         ("submit,duration,gpu,GPUs\n", "more than one column"),
         ("submit,duration\n\n0,soon\n", "row 3, duration: 'soon' is not a duration"),
         ("submit,duration\n0,1:30\n", "row 2, duration"),

@@ -1,12 +1,13 @@
 """`pgsched simulate`: the real engine on a virtual clock."""
 
 import contextlib
-import dataclasses
+import gzip
 import io
 import sys
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
@@ -27,10 +28,18 @@ _DEFAULT = "default"
 
 def simulate(
     file: Annotated[
-        Path | None, typer.Argument(help="A workload as CSV, or what `pgsched dump` wrote. - reads stdin.")
+        Path | None, typer.Argument(help="Jobs as CSV or SWF, or what `pgsched dump` wrote. - reads stdin.")
     ] = None,
     since: Since = None,
     until: Until = None,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option(
+            envvar="PGSCHED_COLUMNS",
+            metavar="COLUMN=HEADER",
+            help="Which header of the CSV means what, such as submit=created,memory=mem:Mi. Repeatable.",
+        ),
+    ] = None,
     node: Annotated[
         list[str] | None,
         typer.Option(
@@ -42,7 +51,15 @@ def simulate(
     cluster: Annotated[
         Path | None,
         typer.Option(
-            envvar="PGSCHED_CLUSTER", metavar="DUMP", help="Run a CSV on a dump's nodes, queues and configuration."
+            envvar="PGSCHED_CLUSTER",
+            metavar="FILE",
+            help="Run CSV or SWF jobs on a CSV list of nodes, or on a dump's nodes, queues and configuration.",
+        ),
+    ] = None,
+    node_columns: Annotated[
+        list[str] | None,
+        typer.Option(
+            envvar="PGSCHED_NODE_COLUMNS", metavar="COLUMN=HEADER", help="As --columns, for the list of nodes."
         ),
     ] = None,
     config: Annotated[
@@ -82,7 +99,7 @@ def simulate(
     output: Output = Format.TEXT,
     database_url: DatabaseUrl = None,
 ) -> None:
-    """Replay recorded history (--since), a dump or a CSV workload, and compare configurations or numbers of nodes."""
+    """Replay recorded history (--since), a dump or a trace, and compare configurations or numbers of nodes."""
     from pgsched.simulator import cells
     from pgsched.simulator.cluster import EngineFailed
     from pgsched.simulator.comparison import compare
@@ -100,11 +117,22 @@ def simulate(
         unknown_run_s = cells.seconds(run_time)
     with _blaming("--step"):
         step_s = None if step is None else cells.seconds(step)
-    if file:
-        source, workload = file.name, _from_file(file, unknown_run_s)
+    with _blaming(file):
+        text = _text(file) if file else ""
+    if file and not _is_dump(text):
+        target = _cluster(cluster, node_columns or [], node or [])
+        source, workload = file.name, _from_trace(file, text, columns or [], target)
+    elif cluster or columns or node_columns:
+        fail("--cluster, --columns and --node-columns are for a trace, not for a dump or history")
     else:
-        source, workload = _from_history(database_url, since or "", until, unknown_run_s)
-    workload = _on_cluster(workload, cluster, node or [])
+        source, workload = (
+            _from_dump(file, text, unknown_run_s)
+            if file
+            else _from_history(database_url, since or "", until, unknown_run_s)
+        )
+        _add_nodes(workload, node or [])
+    if not (workload.nodes or workload.node_events):
+        fail("there are no nodes: give --node, such as count=10,cpu=64,memory=512Gi,gpu=8, or --cluster FILE")
     variants = _variants(workload, config or [], without or [], nodes or [])
     try:
         with _progress() as progress:
@@ -125,6 +153,8 @@ def _blaming(place: object) -> Iterator[None]:
         yield
     except UnicodeDecodeError:
         fail(f"{place}: it is not UTF-8 text: save it as UTF-8, or as CSV UTF-8 in a spreadsheet")
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        fail(f"{place}: it is not a whole gzip file: {error}")
     except OSError as error:
         fail(f"{place}: {error.strerror}")
     except (BadInput, ValueError) as error:
@@ -132,19 +162,39 @@ def _blaming(place: object) -> Iterator[None]:
 
 
 def _text(path: Path) -> str:
-    with open(sys.stdin.fileno() if str(path) == "-" else path, encoding="utf-8-sig") as file:
+    opener: Callable[..., TextIO] = gzip.open if path.suffix == ".gz" else open
+    with opener(sys.stdin.fileno() if str(path) == "-" else path, "rt", encoding="utf-8-sig") as file:
         if len(text := file.read(_MOST_CHARACTERS + 1)) > _MOST_CHARACTERS:
             raise BadInput(f"it is larger than {_MOST_CHARACTERS >> 20} MiB")
     return text
 
 
-def _from_file(path: Path, unknown_run_s: float) -> "Workload":
+def _is_dump(text: str) -> bool:
+    return text.lstrip().startswith("{")
+
+
+def _from_dump(path: Path, text: str, unknown_run_s: float) -> tuple[str, "Workload"]:
     from pgsched.simulator.dumped import read_dump
-    from pgsched.simulator.table import read_table
 
     with _blaming(path):
-        text = _text(path)
-        return read_dump(text, unknown_run_s) if text.lstrip().startswith("{") else read_table(io.StringIO(text))
+        return path.name, read_dump(text, unknown_run_s)
+
+
+def _from_trace(path: Path, text: str, columns: list[str], cluster: "Workload") -> "Workload":
+    from pgsched.simulator.scenarios import on_cluster
+    from pgsched.simulator.swf import is_swf, read_swf
+    from pgsched.simulator.table import JOBS, read_table
+
+    with _blaming("--columns"):
+        mapping = JOBS.mapping(columns)
+    with _blaming(path):
+        if not is_swf(text):
+            workload = read_table(io.StringIO(text), mapping, cluster.rooms())
+        elif mapping:
+            raise BadInput("it is in the Standard Workload Format, which needs no --columns")
+        else:
+            workload = read_swf(io.StringIO(text), cluster.rooms())
+    return on_cluster(workload, cluster) if cluster.nodes else workload
 
 
 def _from_history(url: str | None, since: str, until: str | None, unknown_run_s: float) -> tuple[str, "Workload"]:
@@ -158,25 +208,32 @@ def _from_history(url: str | None, since: str, until: str | None, unknown_run_s:
             return source, read_history(connection, start, min(end, now), unknown_run_s)
 
 
-def _on_cluster(workload: "Workload", dump: Path | None, kinds: list[str]) -> "Workload":
-    from pgsched.simulator import scenarios
+def _cluster(path: Path | None, columns: list[str], kinds: list[str]) -> "Workload":
     from pgsched.simulator.dumped import read_dump
-    from pgsched.simulator.workload import MOST_NODES
+    from pgsched.simulator.node_list import NODES, read_node_list
+    from pgsched.simulator.workload import Workload
 
-    if dump:
-        if workload.nodes:
-            fail("--cluster is for a CSV workload: a dump and history have their own")
-        with _blaming(dump):
-            workload = scenarios.on_cluster(workload, read_dump(_text(dump), 0))
-    for kind in kinds:
-        with _blaming("--node"):
-            more = scenarios.nodes_of(kind, len(workload.nodes))
-        workload = dataclasses.replace(workload, nodes=[*workload.nodes, *more])
-        if len(workload.nodes) > MOST_NODES:
-            fail(f"--node: at most {MOST_NODES:,} nodes can be simulated")
-    if not (workload.nodes or workload.node_events):
-        fail("there are no nodes: give --node, such as count=10,cpu=64,memory=512Gi,gpu=8, or --cluster DUMP")
-    return workload
+    with _blaming("--node-columns"):
+        mapping = NODES.mapping(columns)
+    with _blaming(path):
+        text = _text(path) if path else ""
+        if path and not _is_dump(text):
+            cluster = read_node_list(io.StringIO(text), mapping)
+        elif mapping:
+            fail("--node-columns is for a list of nodes, which --cluster names")
+        else:
+            cluster = read_dump(text, 0) if path else Workload(0)
+            cluster.notes.clear()  # They are about its own pods, which are left out.
+    _add_nodes(cluster, kinds)
+    return cluster
+
+
+def _add_nodes(workload: "Workload", kinds: list[str]) -> None:
+    from pgsched.simulator.scenarios import nodes_of
+
+    with _blaming("--node"):
+        for kind in kinds:
+            workload.nodes += nodes_of(kind, len(workload.nodes))
 
 
 def _variants(base: "Workload", configs: list[Path], without: list[str], sizes: list[str]) -> dict[str, "Workload"]:

@@ -1,6 +1,5 @@
 """Stands for Kubernetes: it submits the pods, carries out the engine's effects at once, and ends pods on time."""
 
-import dataclasses
 import heapq
 from collections import Counter
 from collections.abc import Callable
@@ -11,9 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from pgsched.engine.cycle import Engine
-from pgsched.engine.framework.registry import Registry
 from pgsched.engine.limits.budgets import ended_spans
-from pgsched.engine.plugin import Plugin
 from pgsched.integrations.kubernetes import wire
 from pgsched.integrations.kubernetes.pods import decode_pod
 from pgsched.integrations.plugins import registry
@@ -45,18 +42,13 @@ class EngineFailed(Exception):
     """A plugin raised, or the engine never came to rest, so the result would be wrong."""
 
 
-def _without_estimates() -> Registry:
-    """They decide nothing, and nobody could read them here."""
-    return dataclasses.replace(registry(), plugins=registry().plugins | {"estimates": Plugin})
-
-
 class Cluster:
     def __init__(self, workload: Workload, step_s: float) -> None:
         """All that happens within one step is shown to the engine together, at the step's end."""
         self.workload, self.step_s = workload, step_s
         self.now, self.config = workload.start, workload.config
         self.model = Model()
-        self.engine = Engine(self.model, _without_estimates())
+        self.engine = Engine(self.model, registry())
         self.log = Log(workload)
         self.cycles = self._ended = 0
         self._pods = self.model.all(Pod)
@@ -65,6 +57,9 @@ class Cluster:
         self._index: dict[str, int] = {}
         """By the UID of each live pod: its place among the submissions."""
         self._unfinished = Counter(each.pod.app for each in workload.submissions)
+        self._followers = {
+            each.follows[0]: (index, each.follows[1]) for index, each in enumerate(workload.submissions) if each.follows
+        }
         self._serial = count()
         self._events: list[tuple[float, int, Callable[[Any], None], Any]] = []
         self._effects: dict[type, Callable[[Any], None]] = {
@@ -101,7 +96,8 @@ class Cluster:
         for group in workload.groups:
             self._at(group.created_at, self._put, group)
         for index, each in enumerate(workload.submissions):
-            self._at(each.at, self._submit, index)
+            if not each.follows:
+                self._at(each.at, self._submit, index)
         last_event = quiet_from = self.now
         while True:
             while events and events[0][0] <= self.now:
@@ -175,13 +171,14 @@ class Cluster:
 
     def _submit(self, index: int, pod: Pod | None = None) -> None:
         submission = self.workload.submissions[index]
-        pod = pod or submission.pod
+        is_first = pod is None
+        pod = pod or (replace(submission.pod, created_at=self.now) if submission.follows else submission.pod)
         self._index[pod.key] = index
         # No owner is simulated, so none is to be waited for.
         self._put(replace(pod, member=replace(pod.member, owner=None)) if pod.member and pod.member.owner else pod)
         if pod.node:
             self._at((pod.started_at or self.now) + submission.run_s, self._end, pod.key)
-        elif pod is submission.pod:
+        elif is_first:
             self._at(submission.gives_up_at, self._give_up, pod.key)
 
     def _bind(self, effect: Bind) -> None:
@@ -222,6 +219,9 @@ class Cluster:
             return
         self._unfinished[pod.app] -= index is not None
         self._ended += index is not None
+        if index is not None and index in self._followers:
+            follower, after_s = self._followers[index]
+            self._at(self.now + after_s, self._submit, follower)
         if app and app.group and self._unfinished[pod.app] and pod.node:
             self._put(replace(pod, phase="Succeeded"))  # It goes on counting towards its gang's minimum.
             return

@@ -89,8 +89,11 @@ def compare(base: Workload, variants: dict[str, Workload], step_s: float | None,
                 )
         comparison.results.append(result)
         comparison.curves.append(curves)
-        if result.waits.unstarted and log.obstacles:
+        if log.obstacles:
             comparison.notes.append(f"{name}: {_obstacle(log)}")
+    if jobs.uncounted_pods:
+        pods = count(jobs.uncounted_pods, "pod")
+        comparison.notes.append(f"Jobs that had already started count in no wait, though {pods} of theirs had not.")
     if base.until is None and (last := busy_until(base)):
         comparison.notes.append(f"Utilisation is taken up to the last submission, {span(last - base.start)} in.")
     if step_s >= 1:

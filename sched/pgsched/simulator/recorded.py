@@ -1,5 +1,6 @@
 """Reads a workload from a stretch of recorded history."""
 
+import heapq
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from datetime import datetime
@@ -16,6 +17,7 @@ from pgsched.model.devices import DeviceClass
 from pgsched.model.extras import ExtraRequests
 from pgsched.model.groups import Group, QueueObject
 from pgsched.model.objects import Namespace, PriorityClass
+from pgsched.model.owners import JOB
 from pgsched.model.past_usage import PastUsage
 from pgsched.model.pods import Pod
 from pgsched.model.queue_specs import lineage
@@ -57,6 +59,7 @@ def read_history(connection: Connection, since: datetime, until: datetime, unkno
         begins = period_of(per, workload.config.time_zone, start).begins
         workload.earlier_use[per] = budgets.used(connection, begins, start)
     _submit(workload, _count_devices(workload, lives, extras), unknown_run_s)
+    keep_parallelism(workload.submissions)
     _regroup(workload, _with_live_gangs(connection, replay.apps(connection, since, until)))
     return workload
 
@@ -139,6 +142,21 @@ def _submit(workload: Workload, lives: list[Life], unknown_run_s: float) -> None
         workload.notes.append(f"{count(guessed, 'pod')} never ran, nor did any alike: each got {span(unknown_run_s)}.")
     if with_claims:
         workload.notes.append(f"The volumes of {count(with_claims, 'pod')} were left out: history does not keep them.")
+
+
+def keep_parallelism(submissions: list[Submission]) -> None:
+    """A pod that a Job made when another had ended comes when that one ends in the simulation."""
+    running: defaultdict[str, list[tuple[float, float, int]]] = defaultdict(list)
+    for index, each in sorted(enumerate(submissions), key=lambda pair: pair[1].at):
+        if not (each.pod.owners and each.pod.owners[0].kind == JOB):
+            continue
+        if (siblings := running[each.pod.controller]) and not each.pod.node:
+            end, start, earlier = siblings[0]
+            if start < each.at and end <= each.at + _SEEN_PROMPTLY_S:
+                heapq.heappop(siblings)
+                submissions[index] = each._replace(follows=(earlier, max(each.at - end, 0)))
+        if each.recorded_start is not None:
+            heapq.heappush(siblings, (each.recorded_start + each.run_s, each.recorded_start, index))
 
 
 def _with_live_gangs(connection: Connection, apps: list[AppLife]) -> list[AppLife]:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from math import isnan, nan
 from typing import Any, NamedTuple
@@ -11,6 +11,8 @@ import msgspec
 import numpy as np
 
 from pgsched.model.devices import CLASS_PREFIX
+from pgsched.model.groups import Group
+from pgsched.model.pods import Pod
 from pgsched.model.resources import CPU, is_extended
 from pgsched.simulator.log import Log
 from pgsched.simulator.workload import Workload
@@ -21,7 +23,7 @@ _CORE_CLASSES = (1, 4, 16, 64, 256)
 
 
 class Job(NamedTuple):
-    """A gang, which starts when enough of its members have, or any other pod."""
+    """Pods that were submitted as one. It starts when its minimum of them has."""
 
     members: list[int]
     minimum: int
@@ -84,24 +86,29 @@ class Jobs:
         self._measure, self._unit = (gpus, 1) if gpus else ({CPU}, 1000)
         self._bounds = _DEVICE_CLASSES if gpus else _CORE_CLASSES
         self.labels = _labels(self._bounds, "GPU" if gpus else "core")
+        ended = [each for each in workload.setting if isinstance(each, Pod) and each.member]
+        pods = [*(each.pod for each in submissions), *ended]
+        key_of, members = _job_keys(workload, pods), defaultdict[str, list[int]](list)
+        begun = {key_of(pod) for pod in pods if pod.node and not _is_placeholder(pod)}
+        for index, each in enumerate(submissions):
+            if not (each.pod.node or _is_placeholder(each.pod)):
+                members[each.job or key_of(each.pod)].append(index)
         groups = {group.key: group for group in workload.groups}
-        gangs: defaultdict[str, list[int]] = defaultdict(list)
-        self.all: list[Job] = []
-        for index, (at, pod, *_) in enumerate(submissions):
-            if pod.app in groups and groups[pod.app].min_member > 1:
-                gangs[pod.app].append(index)
-            elif not pod.node:
-                self.all.append(self._job([index], 1, at))
-        for key, members in gangs.items():
-            if not any(submissions[index].pod.node for index in members):
-                first = min(submissions[index].at for index in members)
-                # A group's own time is in whole seconds.
-                at = groups[key].created_at if groups[key].created_at < first - 2 else first
-                self.all.append(self._job(members, groups[key].min_member, at))
+        self.all = [self._job(indexes, groups.get(key)) for key, indexes in members.items() if key not in begun]
+        self.uncounted_pods = sum(len(indexes) for key, indexes in members.items() if key in begun)
+        """Those that had yet to start, of the jobs that had."""
 
-    def _job(self, members: list[int], minimum: int, at: float) -> Job:
-        asked = (self.workload.requests(self.workload.submissions[index].pod) for index in members[:minimum])
-        size = sum(requests.get(name, 0) for requests in asked for name in self._measure) / self._unit
+    def _job(self, members: list[int], group: Group | None) -> Job:
+        submissions = self.workload.submissions
+        members.sort(key=lambda index: submissions[index].at)
+        at, minimum = submissions[members[0]].at, max(group.min_member, 1) if group else 1
+        # A group's own time is in whole seconds.
+        if group and minimum > 1 and group.created_at < at - 2:
+            at = group.created_at
+        # Where pods declare their gang, the first starts only when there is room for all.
+        pods = [submissions[index].pod for index in members]
+        needed = pods if not group and any(pod.member and pod.member.gang for pod in pods) else pods[:minimum]
+        size = sum(self.workload.requests(pod).get(name, 0) for pod in needed for name in self._measure) / self._unit
         return Job(members, minimum, at, bisect_left(self._bounds, size))
 
     def waits(self, starts: Sequence[float]) -> list[float]:
@@ -124,11 +131,10 @@ class Jobs:
         unstarted = np.isnan(seconds := np.array(waits, np.float64))
         by_queue, by_size = defaultdict(list), defaultdict(list)
         for number, job in enumerate(self.all):
-            first = job.members[0]
-            by_queue[queues[first] or "(no queue)"].append(number)
+            by_queue[queues[job.members[0]] or "(no queue)"].append(number)
             by_size[job.size].append(number)
             if until is not None and unstarted[number]:
-                seconds[number] = min(until, submissions[first].gives_up_at) - job.at
+                seconds[number] = min(until, max(submissions[index].gives_up_at for index in job.members)) - job.at
 
         def of(numbers: list[int] | slice) -> Waits:
             some, missed = seconds[numbers], int(unstarted[numbers].sum())
@@ -144,6 +150,22 @@ class Jobs:
         )
         known = seconds[~np.isnan(seconds)]
         return result, Curves(np.percentile(known, range(101)).tolist() if len(known) else [])
+
+
+def _job_keys(workload: Workload, pods: list[Pod]) -> Callable[[Pod], str]:
+    """An app will not do: YuniKorn's may hold a whole namespace, and a Job that is made again has its old name."""
+    gangs = {group.key for group in workload.groups} | {pod.app for pod in pods if pod.member and pod.member.gang}
+    by_uid = {pod.key: pod for pod in pods}
+
+    def key(pod: Pod) -> str:
+        pod = by_uid.get(pod.controller, pod)  # Spark's executors belong to their driver's job.
+        return pod.app if pod.app in gangs else pod.controller or pod.key
+
+    return key
+
+
+def _is_placeholder(pod: Pod) -> bool:
+    return bool(pod.member and pod.member.synthetic)
 
 
 def _counts_gpus(resource: str) -> bool:

@@ -24,12 +24,10 @@ from pgsched.model.records import Record
 from pgsched.model.resources import PODS, is_extended
 from pgsched.model.tiers import Tiers
 from pgsched.simulator import BadInput, cells, slices
-from pgsched.simulator.table import RESOURCES
+from pgsched.simulator.node_list import HOSTNAME, equal_nodes
 from pgsched.simulator.workload import MOST_NODES, NodeEvent, Workload, without_claims
 
-_HOSTNAME = "kubernetes.io/hostname"
 _MAP_OF = {VOLCANO: volcano.CONFIG_MAP, YUNIKORN: yunikorn.CONFIG_MAPS[-1], SETTINGS: settings.CONFIG_MAP}
-_POD_SLOTS = 110
 
 
 def with_defaults(workload: Workload) -> Workload:
@@ -87,6 +85,7 @@ def on_cluster(workload: Workload, dump: Workload) -> Workload:
         nodes=list(map(dump.with_devices, dump.nodes)),
         setting=setting,
         config=_admitting(workload, dump.config),
+        notes=[*workload.notes, *dump.notes],
     )
 
 
@@ -139,26 +138,27 @@ def _with_copies_in_hyper_nodes(setting: list[Record], originals: dict[str, Node
 
 
 def _renamed(node: Node, name: str) -> Node:
-    return node if name == node.key else replace(node, key=name, labels=node.labels | {_HOSTNAME: name})
+    return node if name == node.key else replace(node, key=name, labels=node.labels | {HOSTNAME: name})
 
 
 def nodes_of(description: str, first: int) -> list[Node]:
     """From such as `count=10,cpu=64,memory=512Gi,gpu=8`."""
-    allocatable, size = {PODS: _POD_SLOTS}, 1
+    allocatable, size, model = {}, 1, ""
     for part in filter(None, map(str.strip, description.lower().split(","))):
         name, _, text = map(str.strip, part.partition("="))
         try:
             if name == "count":
                 size = cells.whole(text, 1, MOST_NODES)
-            elif name in RESOURCES or name == PODS or is_extended(name):
-                resource = RESOURCES.get(name, name)
-                allocatable[resource] = cells.quantity(resource, cells.decimal(text, True))
+            elif name == "gpu_model":
+                model = text
+            elif name in cells.RESOURCES or name == PODS or is_extended(name):
+                resource = cells.RESOURCES.get(name, name)
+                allocatable[resource] = cells.quantity(resource, cells.Cell(text).number)
             else:
                 raise ValueError("write such as count=10,cpu=64,memory=512Gi,gpu=8")
         except ValueError as error:
             raise BadInput(f"{name[:40]}: {error}") from None
-    names = (f"node-{number:05}" for number in range(first, first + size))
-    return [Node(name, allocatable, labels={_HOSTNAME: name}) for name in names]
+    return equal_nodes(first, size, allocatable, model)
 
 
 def _configured(workload: Workload, maps: list[ConfigMap]) -> Workload:

@@ -15,10 +15,11 @@ from pgsched.model.groups import Group
 from pgsched.model.nodes import Node
 from pgsched.model.pods import Pod
 from pgsched.model.records import Record
-from pgsched.model.resources import Resources
+from pgsched.model.resources import Resources, less
 
 MOST_PODS = 1_000_000
 MOST_NODES = 20_000
+GPU_MODEL = "nvidia.com/gpu.product"
 
 
 class Submission(NamedTuple):
@@ -31,6 +32,10 @@ class Submission(NamedTuple):
     restarts: bool = True
     """If it is evicted, a new pod takes its place and runs from the beginning."""
     recorded_start: float | None = None
+    job: str = ""
+    """Set where the input says which job it is part of. Otherwise its group or its controller does."""
+    follows: tuple[int, float] | None = None
+    """In place of `at`: the index of the submission after whose end it comes, and how long after."""
 
 
 def in_group(pod: Pod) -> Pod:
@@ -86,6 +91,14 @@ class Workload:
     def with_devices(self, node: Node) -> Node:
         extra = self.extra_allocatable.get(node.key)
         return extra.added_to(node) if extra else node
+
+    def rooms(self) -> list[Resources]:
+        """What other schedulers' pods leave of each node."""
+        rooms = {node.key: self.with_devices(node).allocatable for node in self.nodes}
+        for each in self.setting:
+            if isinstance(each, Pod) and not each.member and not each.ended and each.node in rooms:
+                rooms[each.node] = less(rooms[each.node], self.requests(each))
+        return list(rooms.values())
 
     def reconfigured(self, change: Callable[[Config], Config]) -> "Workload":
         later = [(at, change(config)) for at, config in self.later_configs]
