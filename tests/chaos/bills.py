@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 
-SLACK_S = 3
-"""At each end. pgsched takes news for prompt for 2 s, the cluster's times are whole seconds, and the watch lags."""
+from chaos.ledger import SLACK_S
 
 
 def false_bills(ledger, bills):
@@ -12,20 +11,14 @@ def false_bills(ledger, bills):
     for bill in bills:
         by_uid[bill.pod_uid].append(bill)
     for uid, pod in ledger.pods.items():
-        if not (pod.node and pod.ended):
+        if pod.job.is_foreign or not (pod.node and pod.ended):
             continue
-        unwatched_since = _fault_began(ledger, pod.ended) - SLACK_S
+        unwatched_since = ledger.fault_began(pod.ended) - SLACK_S
         objections = [_objection(ledger, pod, bill, unwatched_since) for bill in by_uid[uid] if bill.ended_at]
         if not by_uid[uid] and pod.began.latest < unwatched_since:
             objections.append("it is not billed")
         for objection in filter(None, objections):
             yield f"pod {pod.name} ran for {pod.ended.latest - pod.began.latest:.1f} s, but {objection}"
-
-
-def _fault_began(ledger, moment):
-    """Of the fault that may have hidden this moment from pgsched. Infinity if there is none."""
-    hiding = (began for began, over in ledger.faults if began - SLACK_S <= moment.latest and moment.earliest <= over)
-    return min(hiding, default=float("inf"))
 
 
 def _objection(ledger, pod, bill, unwatched_since):

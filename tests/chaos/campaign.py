@@ -1,9 +1,11 @@
 """Deals the faults, and reports."""
 
 import itertools
+import shutil
 import subprocess
 import time
 from collections import Counter
+from math import inf
 from random import Random
 
 from chaos import Violation
@@ -31,15 +33,24 @@ def run(names, seed, logs, *, bug=None, patience_s=120):
         except Violation:
             postgres = sandbox.postgres
             subprocess.run([postgres.bin / "pg_dump", f"--file={logs / 'database.sql'}", postgres.url()], check=False)
+            for log in sandbox.control_plane.folder.glob("kube-*.log"):
+                shutil.copy(log, logs)
             raise
     pods, jobs = rig.ledger.pods.values(), rig.ledger.jobs.values()
+    own, foreign = ([pod for pod in pods if pod.job.is_foreign == side] for side in (False, True))
     return {
         "faults": len(names),
+        "kinds of fault": len(set(names)),
         "jobs": dict(Counter(job.kind for job in jobs)),
         "jobs with claims": dict(Counter(job.claim for job in jobs if job.claim)),
         "bindings": rig.ledger.bindings,
+        "bindings by kube-scheduler": sum(bool(pod.node) for pod in foreign),
+        "races in which the kubelet rejected pgsched's pod": sum(pod.is_rejected for pod in own),
+        "races in which it rejected kube-scheduler's": sum(pod.is_rejected for pod in foreign),
+        **dict(sorted(rig.owners.done.items())),
         "placeholders": sum(pod.is_placeholder for pod in pods),
         "evictions": sum(pod.evicted_at is not None for pod in pods),
+        "evictions of pods that a controller made": sum(pod.evicted_at is not None for pod in own if pod.job.is_owned),
         "allocations of claims": rig.ledger.claims.allocations,
         "evictions of pods with claims": sum(pod.evicted_at is not None for pod in pods if pod.job.claim),
         "jobs whose claims were rolled back": sum(job.rolled_back for job in jobs),
@@ -49,7 +60,7 @@ def run(names, seed, logs, *, bug=None, patience_s=120):
         "gangs cut off while binding": rig.gangs_cut_off[Job.is_half_bound],
         "gangs cut off while claims were written": rig.gangs_cut_off[Job.is_half_reserved],
         "gangs cut off while being evicted": rig.gangs_cut_off[Job.is_half_evicted],
-        "commands carried out": dict(rig.administrator.carried_out),
+        "commands carried out": rig.administrator.carried_out.total(),
         "whole rounds of commands": rig.administrator.rounds,
         "gaps in the observer's watch": rig.ledger.gaps,
     }
@@ -62,14 +73,17 @@ def _inflict(rig, names):
         leader, standby = rig.pair()
         began = time.time()
         print(f"{began:.3f} {number:4} {name:26} {leader.name} leads", end="", flush=True)
+        rig.ledger.faults.append((began, inf))
         try:
             FAULTS[name][0](rig, leader, standby)
             rig.wait_for_bindings()
             rig.pair()
-            rig.ledger.faults.append((began, time.time()))
+            rig.ledger.faults[-1] = began, time.time()
             rig.wait_for_bindings(rig.random.randint(1, 4))
-            rig.check_commands()
+            rig.check_commands_and_budget()
         finally:
             print(f" {time.time() - began:5.1f} s", flush=True)
         if number % _FAULTS_PER_AUDIT == 0 or number == len(names):
+            began = time.time()
             rig.audit()
+            print(f"{began:.3f} {'':4} {'audit':42} {time.time() - began:5.1f} s", flush=True)

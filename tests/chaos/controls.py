@@ -19,7 +19,7 @@ from pgsched.sandbox import objects as k
 from pgsched.sandbox.client import ApiError, ignoring
 
 NAMESPACE, NODE = "controls", "spare"
-_QUEUE = "root.default"
+QUEUE = "root.default"
 _TICK_S = 0.2
 _LOSS_S = 2
 """A loss of commits follows this soon after it is noted."""
@@ -125,11 +125,11 @@ class Administrator:
         self._lift(drained)
         self._command(CancelDrain(NODE))
         self._await_start(topped)
-        self._command(Move(NAMESPACE, moved, queue=_QUEUE))
+        self._command(Move(NAMESPACE, moved, queue=QUEUE))
         self._lift(behind)
         self._delete(topped)
         self._await_start(moved)
-        self._until(f"{moved} to be placed in {_QUEUE}", lambda: self._queue_of(moved) == _QUEUE)
+        self._until(f"{moved} to be placed in {QUEUE}", lambda: self._queue_of(moved) == QUEUE)
         self._delete(moved)
         self._stopping.wait(5 * _TICK_S)  # The node is empty, so only their orders keep the other two off it.
         self._lift(on_hold)

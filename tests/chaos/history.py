@@ -18,6 +18,7 @@ _QUERIES = {
     "late_cycles": """SELECT cycle_id, epoch, newest
                       FROM (SELECT *, max(epoch) OVER (ORDER BY cycle_id) AS newest FROM audit.cycles) c
                       WHERE epoch < newest""",
+    "unsuccessful": "SELECT app, outcome FROM audit.apps WHERE outcome IN ('failed', 'cancelled')",
     "repairs": "SELECT kind, name, difference FROM audit.repairs",
 }
 
@@ -29,6 +30,7 @@ class History:
     late_cycles: set = field(default_factory=set)
     repairs: set = field(default_factory=set)
     bills: set = field(default_factory=set)
+    unsuccessful: set = field(default_factory=set)
 
     @classmethod
     def read(cls, connection):
@@ -58,7 +60,7 @@ def differences(ledger, kept, lost):
     for row in ever.preemptions:
         preemptions[row.victim_uid].append(row)
     for uid, pod in ledger.pods.items():
-        if pod.node and (uid, pod.node) not in decided:
+        if pod.node and not pod.job.is_foreign and (uid, pod.node) not in decided:
             yield f"pod {pod.name} was bound to {pod.node}, but no such decision was committed"
         if pod.evicted_at is not None:
             objections = [_objection(pod, ledger.pods.get(row.preemptor_uid)) for row in preemptions[uid]]
@@ -69,6 +71,9 @@ def differences(ledger, kept, lost):
     for row in kept.preemptions:
         if not row.reprieve and (victim := ledger.pods.get(row.victim_uid)) and not victim.is_over:
             yield f"history says that {row.victim_pod} was evicted, but it runs"
+    for row in ever.unsuccessful:
+        if (job := ledger.jobs.get(row.app.removeprefix("job:"))) and job.is_complete:
+            yield f"Job {job.name} completed, but history says {row.outcome}"
 
 
 def _unfinished(ledger):
@@ -76,6 +81,10 @@ def _unfinished(ledger):
         job = pod.job
         if pod.is_placeholder and (job.is_whole or job.ended_at is not None):
             yield f"placeholder {pod.name} is left over"
+        elif job.is_owned and job.ended_at is not None:
+            yield f"pod {pod.name} has outlived its owner"
+        elif job.is_owned and job.is_half_evicted():
+            yield f"gang {job.name} stays partial: {pod.name} was not evicted with the others"
         elif job.kind == POD_GROUP and (job.is_half_bound() or job.evicted):
             yield f"gang {job.name} stays partial: {job.bound} of {job.size} bound, {len(job.evicted)} evicted"
         elif not pod.node:
@@ -85,6 +94,8 @@ def _unfinished(ledger):
 def _false_placements(ledger, placements, forgotten_victims):
     held = {(row.pod_uid, row.node): row for row in placements if row.released_at is None}
     for uid, pod in ledger.pods.items():
+        if pod.job.is_foreign:
+            continue
         if pod.is_running and not ((row := held.pop((uid, pod.node), None)) and row.bound_at):
             yield f"pod {pod.name} runs on {pod.node}, but not in history"
     for row in held.values():
@@ -97,6 +108,8 @@ def _false_placements(ledger, placements, forgotten_victims):
             continue
         if pod is None or pod.node != row.node:
             yield f"history says that {row.pod} was bound to {row.node}, but it never was"
+        elif pod.job.is_foreign:
+            yield f"history has a placement of {row.pod}, which is kube-scheduler's"
         elif times[row.pod_uid] > 1:
             yield f"history says that {row.pod} was bound {times[row.pod_uid]} times"
         elif pod.evicted_at is not None and row.release_reason != "evicted" and row.pod_uid not in forgotten_victims:
@@ -110,14 +123,15 @@ def _objection(victim, gainer):
     if gainer.job.priority <= victim.job.priority:
         return f"{gainer.name} has no higher priority"
     if gainer.bound_at is None:
-        return "" if gainer.job.ended_at is not None else f"{gainer.name} is not bound"
+        is_withdrawn = gainer.job.ended_at is not None or (gainer.job.is_owned and gainer.is_leaving)
+        return "" if is_withdrawn else f"{gainer.name} is not bound"
     # The rest of a gang may still be going when the gainer binds, and so may a job that its owner is removing.
-    began_at = min(pod.evicted_at for pod in victim.job.evicted)
+    began_at = min(pod.evicted_at for pod in victim.job.evicted_with(victim))
     if gainer.bound_at < began_at <= (victim.job.ended_at or began_at):
         return f"{gainer.name} was already bound"
     job = gainer.job
     # The watch does not show which nodes the unbound members of a victim's gang had been given.
-    if job.forgotten or job.outranked or not job.is_whole or victim.job.bound < victim.job.size:
+    if job.forgotten or job.outranked or job.overtaken or not job.is_whole or victim.job.bound < victim.job.size:
         return ""
     if {pod.node for pod in job.pods}.isdisjoint(pod.node for pod in victim.job.pods):
         return f"{gainer.name} did not use the room"

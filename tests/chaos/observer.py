@@ -96,5 +96,5 @@ class _Watch:
 def _describe_pod(pod):
     metadata, status = pod["metadata"], pod["status"]
     state = "Terminating" if "deletionTimestamp" in metadata else status["phase"]
-    reasons = [each["reason"] for each in status.get("conditions", []) if "reason" in each]
+    reasons = [each["reason"] for each in (status, *status.get("conditions", [])) if "reason" in each]
     return metadata["name"], pod["spec"].get("nodeName", "-"), state, *reasons

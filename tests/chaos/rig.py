@@ -13,14 +13,14 @@ from random import Random
 import psycopg
 import urllib3
 
-from chaos import Violation
+from chaos import Violation, budget, neighbours
 from chaos.bills import false_bills
 from chaos.controls import Administrator, Orders
 from chaos.history import History, differences, misdeeds
 from chaos.ledger import Ledger
 from chaos.observer import Observer
+from chaos.owners import Owners
 from chaos.workload import CPUS_BY_NODE, Workload
-from pgsched.sandbox.components import CLAIM_CONTROLLER, start_controller_manager
 from pgsched.sandbox.kubelet import Kubelet
 from pgsched.sandbox.process import write_private
 from pgsched.sandbox.replica import PGSCHED, Replica, environment
@@ -69,6 +69,8 @@ class Rig:
         self._observer = Observer(sandbox.control_plane, self.ledger, orders, logs)
         self.administrator = Administrator(sandbox.client, self.connect, orders, self._observer.changed)
         self._workload = Workload(sandbox.client, self.ledger, self._observer.changed, seed)
+        self.owners = Owners(sandbox.client, self.ledger, self._observer.changed, seed)
+        sandbox.client.create(budget.configuration())
         self._lost = History()
         self.dumps = []
         self.gangs_cut_off = Counter()
@@ -77,22 +79,32 @@ class Rig:
 
     def __enter__(self):
         with contextlib.ExitStack() as cleanup:
-            cleanup.enter_context(Kubelet(self.sandbox.client))
-            # The garbage collector would hide placeholders that pgsched leaves behind.
-            cleanup.callback(start_controller_manager(self.sandbox.control_plane, CLAIM_CONTROLLER).kill)
             self.members = [
                 cleanup.enter_context(contextlib.closing(Member(name, self.sandbox, self._logs, self._bug)))
                 for name in ("replica-1", "replica-2")
             ]
-            pool, stopping = cleanup.enter_context(ThreadPoolExecutor(8)), threading.Event()
-            cleanup.callback(stopping.set)
-            actors = *self._observer.watches, self._workload, self.administrator
-            self._threads = [pool.submit(each.run, stopping) for each in actors]
+            self._neighbours = cleanup.enter_context(neighbours.running(self.sandbox.control_plane))
+            self._stopping = threading.Event()
+            cleanup.enter_context(Kubelet(self.sandbox.client, self._fits))
+            pool = cleanup.enter_context(ThreadPoolExecutor(8))
+            cleanup.callback(self._stopping.set)
+            actors = *self._observer.watches, self._workload, self.owners, self.administrator
+            self._threads = [pool.submit(each.run, self._stopping) for each in actors]
             self._cleanup = cleanup.pop_all()
         return self
 
     def __exit__(self, *_):
         self._cleanup.close()
+
+    def _fits(self, found):
+        """The kubelet rejects the later pod of a race, and only the observer has the order of the bindings."""
+        uid, pods = found["metadata"]["uid"], self.ledger.pods
+        if found["metadata"]["namespace"] != "default":
+            return True
+        with self._observer.changed:
+            # The observer never sees a pod that came and went while its watch was broken.
+            self._observer.changed.wait_for(lambda: self._stopping.is_set() or (uid in pods and pods[uid].node), 10)
+            return not (uid in pods and pods[uid].is_rejected)
 
     def wait(self, check, failure):
         """Until `check` returns a true value. Only a wait far longer than any recovery is a violation."""
@@ -101,13 +113,16 @@ class Rig:
             for thread in self._threads:
                 if thread.done():
                     thread.result()
+            for child in self._neighbours:
+                if not child.running:
+                    raise child.failure(f"exit status {child.wait()}")
             if self.ledger.violations:
                 raise Violation(self.ledger.violations[0])
             if found := check():
                 return found
             if time.monotonic() > deadline:
                 raise Violation(f"after {self._patience_s:g} s, {failure() if callable(failure) else failure}")
-            time.sleep(0.1)
+            time.sleep(0.05)
 
     def pair(self):
         """The leader and the standby, once there is one of each."""
@@ -152,33 +167,36 @@ class Rig:
 
     def audit(self):
         """Let every waiting pod be placed, then compare the ledger, the history and the cluster."""
-        found = []
+        found, administrator, deadline = [], self.administrator, time.monotonic() + self._patience_s - 1
 
         def agrees():
-            at_rest, history = self._workload.is_at_rest, self._history()
+            is_calm = self._workload.is_at_rest and administrator.is_at_rest and not self.owners.unfinished
+            if not is_calm and time.monotonic() < deadline:
+                return False  # Reading all of history would only slow the others down.
+            history = self._history()
             bills = history.bills | self._lost.bills
             with self._observer.changed:
                 wrong = [*differences(self.ledger, history, self._lost), *false_bills(self.ledger, bills)]
+            wrong += [f"{name} does not finish" for name in self.owners.unfinished]
+            wrong += [f"the controls still wait for {administrator.awaited}"] * (not administrator.is_at_rest)
             found[:] = itertools.islice(dict.fromkeys(wrong), 10)
             self.bills |= {bill.pod_uid: bill for bill in bills if bill.ended_at}
-            return at_rest and not found
+            return is_calm and not found
 
-        administrator = self.administrator
-        administrator.resting = True
-        self.wait(lambda: administrator.is_at_rest, lambda: f"the controls still wait for {administrator.awaited}")
-        self._workload.draining = True
+        self._workload.draining = self.owners.draining = administrator.resting = True
         self.wait(agrees, lambda: "\n".join(found) or "the workload has not come to rest")
+        self.check_commands_and_budget()
         self._run_check()
         for member in self.members:
             if "Traceback" in member.process.log:
                 raise Violation(f"{member.name} has logged an internal error")
-        self._workload.draining = administrator.resting = False
+        self._workload.draining = self.owners.draining = administrator.resting = False
         self.wait(lambda: not self._workload.is_at_rest, "the workload has not resumed")
 
-    def check_commands(self):
+    def check_commands_and_budget(self):
         with self.connect() as connection:
-            if wrong := next(self.administrator.differences(connection), None):
-                raise Violation(wrong)
+            if wrong := [*self.administrator.differences(connection), *budget.differences(connection)]:
+                raise Violation(wrong[0])
 
     def _history(self):
         with self.connect() as connection:

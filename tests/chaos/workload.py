@@ -14,8 +14,9 @@ from pgsched.sandbox import objects as k
 from pgsched.sandbox import pod_status, volcano
 from pgsched.sandbox.client import STRATEGIC_MERGE, ApiError, ignoring
 
-CPUS_BY_NODE = {f"node-{index}": 4 for index in range(4)}
-_DEMAND = 1.3 * sum(CPUS_BY_NODE.values())
+CPUS_BY_NODE = {f"node-{index}": 5 for index in range(4)}
+_DEMAND = sum(CPUS_BY_NODE.values())
+"""The pods that controllers make come on top."""
 _URGENT = 20
 """One job of this priority at a time comes on top of the demand, so that it usually has to evict."""
 _RUN_S_BY_PRIORITY = {0: (2, 5), 10: (1, 3), _URGENT: (0.2, 0.6)}
@@ -24,7 +25,7 @@ _IMPATIENT = 0.08
 _WITH_CLAIMS = 0.4
 """The share of plain pods and PodGroups."""
 _YUNIKORN = "yunikorn.apache.org/"
-_TICK_S = 0.05
+TICK_S = 0.05
 
 
 @dataclass
@@ -56,10 +57,10 @@ class Workload:
 
     def run(self, stopping):
         self._stopping = stopping
-        while not stopping.wait(_TICK_S):
+        while not stopping.wait(TICK_S):
             draining = self.draining
             with self._lock:
-                at_rest = draining and all(run.job.is_whole and not run.job.evicted for run in self._runs)
+                at_rest = draining and self._is_settled()
                 due = [] if at_rest else [run for run in self._runs if self._is_due(run)]
                 for run in due:
                     run.job.ended_at = self._ledger.step
@@ -76,6 +77,10 @@ class Workload:
             if not draining:
                 self._top_up()
 
+    def _is_settled(self):
+        are_whole = all(run.job.is_whole and not (run.job.evicted or run.job.is_broken) for run in self._runs)
+        return are_whole and all(pod.node or pod.is_leaving for pod in self._ledger.present())
+
     def _top_up(self):
         ordinary = [run.job for run in self._runs if run.job.priority != _URGENT]
         if sum(job.size * job.cpu for job in ordinary) < _DEMAND:
@@ -89,6 +94,8 @@ class Workload:
 
     def _is_due(self, run):
         job, now = run.job, time.monotonic()
+        if any(pod.is_rejected and pod.is_over for pod in job.pods):
+            return True
         if job.evicted:
             # pgsched must take the rest of a PodGroup, unless the database has lost that decision.
             return job.kind != POD_GROUP or job.forgotten or all(pod.is_leaving for pod in job.pods if pod.node)
@@ -123,8 +130,8 @@ class Workload:
     def _end(self, run):
         job, client = run.job, self._client
         for name in (f"{job.name}-{index}" for index in range(run.created)):
-            if run.succeeds and job.is_whole:
-                self._insist(self._succeed, name, done=404)
+            if run.succeeds and job.is_whole and not job.is_broken:
+                self._insist(succeed, client, name, done=404)
             self._insist(client.delete, "Pod", name, grace_s=None, done=404)
         if job.kind == POD_GROUP:
             self._insist(client.delete, "PodGroup", job.name, done=404)
@@ -132,20 +139,30 @@ class Workload:
             self._insist(devices.remove, client, job, done=404)
         self._runs.remove(run)
 
-    def _succeed(self, name):
-        if pod := self._client.get("Pod", name):
-            path, status = self._client.path("Pod", name, "default"), pod_status.ended(pod, time.time(), 0)
-            self._client.request("PATCH", f"{path}/status", {"status": status}, content_type=STRATEGIC_MERGE)
+    def _insist(self, call, *arguments, **options):
+        insist(self._stopping, call, *arguments, **options)
 
-    def _insist(self, call, *arguments, done, **options):
-        """Through any outage of the API server. The status `done` means that an earlier try has worked."""
-        while not self._stopping.is_set():
-            try:
-                with ignoring(done):
-                    call(*arguments, **options)
-                return
-            except (ApiError, urllib3.exceptions.HTTPError):
-                self._stopping.wait(0.2)
+
+def insist(stopping, call, *arguments, done=0, **options):
+    """Through any outage of the API server. The status `done` means that an earlier try has worked."""
+    while not stopping.is_set():
+        try:
+            with ignoring(done):
+                return call(*arguments, **options)
+            break
+        except (ApiError, urllib3.exceptions.HTTPError):
+            stopping.wait(0.2)
+    return None
+
+
+def succeed(client, name):
+    """Unless it has ended already."""
+    while (pod := client.get("Pod", name)) and pod["status"]["phase"] in ("Pending", "Running"):
+        version = {"resourceVersion": pod["metadata"]["resourceVersion"]}
+        patch = {"metadata": version, "status": pod_status.ended(pod, time.time(), 0)}
+        with ignoring(409):
+            client.request("PATCH", f"{client.path('Pod', name)}/status", patch, content_type=STRATEGIC_MERGE)
+            return
 
 
 def _give_claims(job, random):

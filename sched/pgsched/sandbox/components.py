@@ -1,5 +1,7 @@
 """kube-controller-manager and kube-scheduler, for those who want them on a control plane."""
 
+from pathlib import Path
+
 import yaml
 
 from pgsched.sandbox.control_plane import ControlPlane
@@ -12,11 +14,13 @@ CLAIM_CONTROLLER = "resourceclaim-controller"
 _QPS = 10_000
 
 
-def start_controller_manager(plane: ControlPlane, controllers: str = _CONTROLLERS) -> Child:
+def start_controller_manager(
+    plane: ControlPlane, controllers: str = _CONTROLLERS, kubeconfig: Path | None = None
+) -> Child:
     """Return once its controllers have begun to work. Install CRDs first: it looks for new kinds only every 30 s."""
     command = [
         plane.bin / "kube-controller-manager",
-        f"--kubeconfig={plane.kubeconfig}",
+        f"--kubeconfig={kubeconfig or plane.kubeconfig}",
         f"--controllers={controllers},serviceaccount-controller",  # whose work shows that they have begun
         "--secure-port=0",
         "--leader-elect=false",

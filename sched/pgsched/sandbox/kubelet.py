@@ -5,7 +5,7 @@ import math
 import queue
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple, Self
@@ -53,8 +53,9 @@ class _Chore(NamedTuple):
 class Kubelet:
     """Starts bound pods, ends them when their annotations or grace periods say, and removes the deleted ones."""
 
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(self, client: Client, fits: Callable[[Json], bool] = lambda _: True) -> None:
+        """It keeps no account of room. `fits` says whether a pod's node has the CPUs to start it."""
+        self._client, self._fits = client, fits
         self._watch = BoundPodWatch(client, self._notice)
         self._chores: queue.SimpleQueue[_Chore | None] = queue.SimpleQueue()
         self._processes: dict[str, _Process] = {}
@@ -143,8 +144,10 @@ class Kubelet:
             self._client.request("DELETE", self._path(pod), options)
         elif "deletionTimestamp" in metadata:
             self._report(pod, pod_status.ended(pod, time.time(), pod_status.KILLED))
-        else:
+        elif self._fits(pod):
             self._report(pod, pod_status.running(pod, time.time()))
+        else:
+            self._report(pod, {"phase": "Failed", "reason": "OutOfcpu"})
 
     def _report(self, pod: Json, status: Json) -> None:
         patch = {"metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]}, "status": status}
