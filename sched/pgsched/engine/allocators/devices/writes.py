@@ -16,7 +16,7 @@ from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.waits import tell
 from pgsched.model.cluster import Index, Model
 from pgsched.model.decisions import Allocation
-from pgsched.model.device_claims import ClaimPromise, DeviceClaim, ReleaseClaim, ReserveClaim, claim_ref
+from pgsched.model.device_claims import ClaimEffect, ClaimPromise, DeviceClaim, ReleaseClaim, ReserveClaim, claim_ref
 from pgsched.model.devices import DeviceClass
 from pgsched.model.effects import Refusal
 from pgsched.model.multimap import Multimap
@@ -43,6 +43,10 @@ class ClaimWrites(Index):
         """By pod and claim, until when."""
         self._inherited: set[tuple[str, str]] = set()
         """The writes that an earlier leader may have asked for. They count as asked for, and are asked for again."""
+        self._asked: dict[tuple[str, str], str] = {}
+        """By pod and claim: the key of a write that may still be in the outbox, as when its answer was lost."""
+        self._to_review: set[tuple[str, str]] = set()
+        """The writes whose pods may no longer be waiting for them."""
         self.start_afresh()
 
     def start_afresh(self) -> None:
@@ -50,14 +54,19 @@ class ClaimWrites(Index):
         for key, uids in [(key, list(its)) for key, its in self._holdings.unconfirmed.items()]:
             for uid in uids:
                 self._holdings.stop_expecting(uid, key)
-        self._suspects, self._releasing, self._inherited = {}, Multimap(), set()
+        self._suspects, self._releasing, self._inherited, self._asked = {}, Multimap(), set(), {}
         for task in self.model.held.values():
             for promise in promised(task.allocation):
-                if not self._is_reserved(task.uid, promise.claim) and self._may_write(promise):
+                write, pod = (task.uid, promise.claim), Ref("Pod", "", "", task.uid)  # Its row may have gone.
+                self._asked[write] = ClaimEffect(claim_ref(promise.claim, promise.uid), pod).key
+                if not self._is_reserved(*write) and self._may_write(promise):
                     self._holdings.expect(task.uid, promise)
-                    self._inherited.add((task.uid, promise.claim))
+                    self._inherited.add(write)
+        self._to_review = set(self._asked)
 
     def record_changed(self, old: Any, new: Any) -> None:
+        if isinstance(old, Allocation) and old.promise:
+            self._to_review.update((old.key, promise.claim) for promise in promised(old))
         if isinstance(old, Allocation) and new is None and old.bound_at is None:
             for promise in promised(old):
                 self._suspect(Ref("Pod", old.namespace, old.pod, old.key), claim_ref(promise.claim, promise.uid))
@@ -96,6 +105,17 @@ class ClaimWrites(Index):
                 session.emit(effect := ReleaseClaim(claim, pod))
                 self._releasing.add(uid, key, (session.now + _SETTLING_S, effect))
                 session.wake_at(session.now + _SETTLING_S)
+        self._withdraw_outdated(session)
+
+    def _withdraw_outdated(self, session: Session) -> None:
+        """Repeated after its pod has ended, a write would allocate the claim again, to a device that another has."""
+        writes, self._to_review = self._to_review, set()
+        for uid, key in sorted(write for write in writes if write in self._asked):
+            is_current = uid in self._holdings.unconfirmed[key] or self._is_reserved(uid, key)
+            if not (is_current and uid in self.model.held and uid in self._holdings.promises[key]):
+                effect_key = self._asked.pop((uid, key))
+                if key not in self._releasing[uid]:  # A release has taken its place.
+                    session.withdraw(effect_key)
 
     def leftovers(self, task: Task) -> list[str]:
         """The claims that must be freed of an earlier placement before a pod gets another."""
@@ -122,7 +142,9 @@ class ClaimWrites(Index):
             classes = map(self.model.all(DeviceClass).get, sorted(names.union(each.device_class for each in extended)))
             configured = tuple(each.key for each in classes if each and each.has_config)
             target = claim_ref(promise.claim, promise.uid)
-            session.emit(ReserveClaim(target, task.pod.ref, promise.devices, promise.reach, configured, extended))
+            effect = ReserveClaim(target, task.pod.ref, promise.devices, promise.reach, configured, extended)
+            session.emit(effect)
+            self._asked[write] = effect.key
             self._holdings.expect(task.uid, promise)
 
     def review(self, session: Session, task: Task) -> None:
