@@ -12,7 +12,7 @@ from chaos.planted.bugs import BUGS
 
 parser = argparse.ArgumentParser("make chaos ARGS=", description=__doc__)
 parser.add_argument("--faults", type=int, default=200, help="how many (default: %(default)s)")
-parser.add_argument("--seed", type=int, default=1, help="fixes the faults and the jobs (default: %(default)s)")
+parser.add_argument("--seed", type=int, default=1, help="fixes the order of the faults (default: %(default)s)")
 parser.add_argument("--only", nargs="+", default=(), choices=FAULTS, metavar="FAULT", help="of: %(choices)s")
 parser.add_argument("--plant", choices=BUGS, help="give the replicas a bug, which the campaign should catch")
 parser.add_argument("--patience", type=float, default=120, help="seconds that a wait may take (default: %(default)s)")
@@ -27,6 +27,7 @@ try:
     exercised = campaign.run(names, options.seed, logs, bug=options.plant, patience_s=options.patience)
 except Violation as violation:
     sys.exit(f"VIOLATION: {violation}")
-print(f"No violation in {time.monotonic() - began:.0f} s.")
+took_s = time.monotonic() - began
+print(f"No violation in {took_s:.0f} s, which is {took_s / len(names):.1f} s for each fault.")
 for what, count in exercised.items():
     print(f"  {what}: {count}")

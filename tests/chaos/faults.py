@@ -8,13 +8,19 @@ import time
 import psycopg
 
 from chaos.history import History
-from chaos.ledger import Job
+from chaos.ledger import PLACEHOLDERS, POD_GROUP, REFUSED, TEMPLATE, Job
 
 FAULTS = {}
 """By name: the fault, and how many times it comes in a round."""
 
 _DROP = "DROP SCHEMA sched, audit CASCADE"
 _CLAIM_EFFECTS = ("ReserveClaim", "ReleaseClaim")
+_JOBS_BY_EFFECT = {
+    "CreatePlaceholder": (PLACEHOLDERS, ""),
+    "DeletePod": (PLACEHOLDERS, ""),
+    "ReserveClaim": (POD_GROUP, TEMPLATE),
+    "ReleaseClaim": (POD_GROUP, REFUSED),
+}
 
 
 def fault(times):
@@ -44,7 +50,8 @@ def _refusing(*relays):
 def _mid_gang(rig, leader, state=Job.is_half_bound):
     """A slow link spreads a gang's writes out, so that the block runs between two of them."""
     leader.api.jitter_s = 0.15
-    gang = rig.wait_for_job(state)
+    with rig.workload.favouring(POD_GROUP, TEMPLATE if state is Job.is_half_reserved else ""):
+        gang = rig.wait_for_job(state)
     yield
     leader.api.jitter_s = 0
     _moment(rig, 0.2)
@@ -57,7 +64,8 @@ def _drop_at_commit(rig, effect, *, lands):
     links = [member.database for member in rig.members if not member.database.refusing]
     for link in links:
         link.cut_at_commit(f'"{effect}"'.encode(), lands=lands)
-    hit = rig.wait(lambda: next((link for link in links if link.has_cut.is_set()), None), f"no {effect} is decided")
+    with rig.workload.favouring(*_JOBS_BY_EFFECT.get(effect, ())):
+        hit = rig.wait(lambda: next((link for link in links if link.has_cut.is_set()), None), f"no {effect} is decided")
     for link in links:
         link.disarm()
         link.refusing = link is hit

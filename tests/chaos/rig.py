@@ -68,7 +68,7 @@ class Rig:
         orders = Orders(self.ledger)
         self._observer = Observer(sandbox.control_plane, self.ledger, orders, logs)
         self.administrator = Administrator(sandbox.client, self.connect, orders, self._observer.changed)
-        self._workload = Workload(sandbox.client, self.ledger, self._observer.changed, seed)
+        self.workload = Workload(sandbox.client, self.ledger, self._observer.changed, seed)
         self.owners = Owners(sandbox.client, self.ledger, self._observer.changed, seed)
         sandbox.client.create(budget.configuration())
         self._lost = History()
@@ -87,14 +87,19 @@ class Rig:
             self._stopping = threading.Event()
             cleanup.enter_context(Kubelet(self.sandbox.client, self._fits))
             pool = cleanup.enter_context(ThreadPoolExecutor(8))
-            cleanup.callback(self._stopping.set)
-            actors = *self._observer.watches, self._workload, self.owners, self.administrator
+            cleanup.callback(self._stop)
+            actors = *self._observer.watches, self.workload, self.owners, self.administrator
             self._threads = [pool.submit(each.run, self._stopping) for each in actors]
             self._cleanup = cleanup.pop_all()
         return self
 
     def __exit__(self, *_):
         self._cleanup.close()
+
+    def _stop(self):
+        with self._observer.changed:
+            self._stopping.set()
+            self._observer.changed.notify_all()
 
     def _fits(self, found):
         """The kubelet rejects the later pod of a race, and only the observer has the order of the bindings."""
@@ -170,7 +175,7 @@ class Rig:
         found, administrator, deadline = [], self.administrator, time.monotonic() + self._patience_s - 1
 
         def agrees():
-            is_calm = self._workload.is_at_rest and administrator.is_at_rest and not self.owners.unfinished
+            is_calm = self.workload.is_at_rest and administrator.is_at_rest and not self.owners.unfinished
             if not is_calm and time.monotonic() < deadline:
                 return False  # Reading all of history would only slow the others down.
             history = self._history()
@@ -183,15 +188,15 @@ class Rig:
             self.bills |= {bill.pod_uid: bill for bill in bills if bill.ended_at}
             return is_calm and not found
 
-        self._workload.draining = self.owners.draining = administrator.resting = True
+        self.workload.draining = self.owners.draining = administrator.resting = True
         self.wait(agrees, lambda: "\n".join(found) or "the workload has not come to rest")
         self.check_commands_and_budget()
         self._run_check()
         for member in self.members:
             if "Traceback" in member.process.log:
                 raise Violation(f"{member.name} has logged an internal error")
-        self._workload.draining = self.owners.draining = administrator.resting = False
-        self.wait(lambda: not self._workload.is_at_rest, "the workload has not resumed")
+        self.workload.draining = self.owners.draining = administrator.resting = False
+        self.wait(lambda: not self.workload.is_at_rest, "the workload has not resumed")
 
     def check_commands_and_budget(self):
         with self.connect() as connection:

@@ -22,6 +22,7 @@ def test_a_short_campaign_finds_no_violation(tmp_path):
     exercised = campaign.run(QUICK, 1, tmp_path)
     assert exercised["bindings"] > len(QUICK) < exercised["bills checked"]
     assert exercised["allocations of claims"] and exercised["whole rounds of commands"]
+    assert exercised["Jobs completed"] and exercised["bindings by kube-scheduler"]
 
 
 def test_a_removed_fence_is_caught(tmp_path):

@@ -1,5 +1,6 @@
 """Keeps a small cluster oversubscribed with plain pods, PodGroups and placeholder gangs, some with claims."""
 
+import contextlib
 import itertools
 import json
 import time
@@ -50,6 +51,7 @@ class Workload:
         self.draining = False
         """No job arrives, and jobs end only while another waits."""
         self.is_at_rest = False
+        self._wanted = None
         volcano.install_crds(client)
         client.create(*(k.node(name, cpu) for name, cpu in CPUS_BY_NODE.items()))
         client.create(*(k.priority_class(f"p{value}", value) for value in _RUN_S_BY_PRIORITY))
@@ -76,6 +78,13 @@ class Workload:
                 self._create_pods(run, run.job.size)
             if not draining:
                 self._top_up()
+
+    @contextlib.contextmanager
+    def favouring(self, kind=None, claim=""):
+        """Every new job is of this sort meanwhile, so that a fault which needs one does not wait for chance."""
+        self._wanted = kind and (kind, claim)
+        yield
+        self._wanted = None
 
     def _is_settled(self):
         are_whole = all(run.job.is_whole and not (run.job.evicted or run.job.is_broken) for run in self._runs)
@@ -104,11 +113,11 @@ class Workload:
         return run.ends_at is not None and (run.ends_at <= now or (self.draining and job.is_whole))
 
     def _submit(self, random, priority):
-        kind = random.choices([PLAIN, POD_GROUP, PLACEHOLDERS], [6, 3, 1.5])[0]
+        kind, claim = self._wanted or (random.choices([PLAIN, POD_GROUP, PLACEHOLDERS], [6, 3, 1.5])[0], "")
         size, cpu = (1, random.randint(1, 3)) if kind == PLAIN else random.choice([(2, 2), (3, 1), (3, 2), (4, 1)])
         job = Job(f"{kind}-{next(self._numbers)}", kind, size, cpu, priority)
-        if kind != PLACEHOLDERS and random.random() < _WITH_CLAIMS:
-            _give_claims(job, random)
+        if claim or (kind != PLACEHOLDERS and random.random() < _WITH_CLAIMS):
+            _give_claims(job, random, claim)
         ends_at = time.monotonic() + random.uniform(0, 0.5) if random.random() < _IMPATIENT else None
         run = _Run(job, random.uniform(*_RUN_S_BY_PRIORITY[priority]), random.random() < 0.5, ends_at)
         run.is_refused = job.claim == REFUSED
@@ -165,13 +174,14 @@ def succeed(client, name):
             return
 
 
-def _give_claims(job, random):
+def _give_claims(job, random, wanted):
     """It takes little CPU, so that what it waits and evicts for is devices."""
     if job.kind == PLAIN:
-        job.claim = random.choice([TEMPLATE, STANDING])
+        choices = [TEMPLATE, STANDING]
     else:
         # Evictions for a gang that is then refused would look needless.
-        job.claim = random.choice([TEMPLATE, SHARED] if job.priority else [TEMPLATE, SHARED, REFUSED, REFUSED])
+        choices = [TEMPLATE, SHARED] if job.priority else [TEMPLATE, SHARED, REFUSED, REFUSED]
+    job.claim = wanted if wanted in choices else random.choice(choices)
     job.cpu, job.devices = 1, 1 if job.claim == STANDING or job.size > 3 else random.randint(1, devices.PER_NODE)
 
 
