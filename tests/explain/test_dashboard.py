@@ -62,7 +62,7 @@ def test_what_tenants_wrote_stays_text_and_pages_fit_a_phone(live, page):
     page.set_viewport_size({"width": 390, "height": 800})
     page.goto(f"{live.scheduler.url}/apps?q=img")
     page.get_by_role("link", name="onerror").click()
-    assert HOSTILE in page.locator("h1").text_content()
+    assert HOSTILE.replace("\x1b", r"\x1b") in page.locator("h1").text_content()
     for path in ("", "/", "/queues", "/nodes", "/apps?view=ended", "/pods/ops/odd", '/apps?q="><img src=x>'):
         if path:
             assert page.goto(live.scheduler.url + path).ok
