@@ -21,6 +21,7 @@ REFUSED = {
     "syntax": ("a: 1\nb: [\n", "line 3: not valid YAML"),
     "tabs": ("a:\n\tb: 1\n", "line 2: .*spaces, not tabs"),
     "no-break space": ("a:\xa0b\nc: 1\n", "line 1 has a no-break space"),
+    "code fence": ("```yaml\na: 1\n```\n", "line 1: .*remove the code fence"),
     "control character": ("a: 1\nb: \x01\n", "line 2: not valid YAML"),
     "NUL": ('a: "\\0"', "line 1, a: .*NUL"),
     "too large": ("#" + "é" * 600_000, "larger than 1 MiB"),

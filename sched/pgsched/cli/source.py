@@ -74,7 +74,7 @@ class Source:
         server, service = (self._given[name] if name == self._place else "" for name in ("server", "service"))
         try:
             return call.decode_answer(self._remote.ask(server, service, type(call).__name__, arguments, timeout_s))
-        except msgspec.DecodeError:
+        except (msgspec.DecodeError, UnicodeDecodeError):
             fail("the server's answer is not of the expected form: use the same version of pgsched as it runs")
 
     @property

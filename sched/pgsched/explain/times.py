@@ -15,7 +15,6 @@ _INSTANT = re.compile(
     r"([0-9]{4}-?[0-9]{2}-?[0-9]{2}(?:[T ][0-9]{2}(?::?[0-9]{2}(?::?[0-9]{2}(?:[.,][0-9]+)?)?)?"
     r"(?: ?(?:Z|[+-][0-9]{2}(?::?[0-5][0-9])?))?)?)(?: ([A-Z]{3,5}))?"
 )
-_LONGEST_S = 100 * 365 * 86400
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
 
@@ -72,7 +71,7 @@ def parse_future(text: str, now: datetime) -> datetime:
 
 def parse_duration(text: str) -> float:
     """In seconds. Units are in lower case, since M could be months."""
-    if (seconds := durations.seconds(text)) is not None and seconds < _LONGEST_S:
+    if (seconds := durations.seconds(text)) is not None and seconds < durations.LONGEST_S:
         return float(seconds)
     raise ValueError(f"{text[:40]!r} is not a duration, such as 30m, 1h30m or 7d")
 

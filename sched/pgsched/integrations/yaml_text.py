@@ -150,6 +150,8 @@ def read_all(text: str) -> list[Item]:
         lines, hint = data.splitlines()[:line], ""
         if b"\t" in b"".join(lines[line - 1 :]):
             hint = "; indent with spaces, not tabs"
+        elif b"".join(lines[line - 1 :]).startswith(b"```"):
+            hint = "; remove the code fence"
         elif odd := [number for number, each in enumerate(lines, 1) if "\xa0".encode() in each]:
             hint = f"; line {odd[-1]} has a no-break space"
         raise ConfigError(_say(line, "", f"not valid YAML: {error.problem}{began}{hint}")) from None

@@ -139,8 +139,6 @@ class Forwarder:
             response = Response(error.status_code, error.resp_body or b"")
         except (OSError, websocket.WebSocketException) as error:
             response = Response(0, str(error).encode())
-        except (ValueError, IndexError):  # The library takes the status line on trust.
-            response = Response(0, b"the answer is not HTTP")
         raise self._refusal(response, f"forward a port of {namespace}/{pod}")
 
     def _get(self, path: str) -> Response:

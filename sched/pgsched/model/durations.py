@@ -5,6 +5,8 @@ from fractions import Fraction
 
 from pgsched.model.quantities import MAX_LENGTH, NUMBER
 
+LONGEST_S = 100 * 365 * 86400
+"""For one that is added to a time, which must then still have a date."""
 _GO_UNITS_S: dict[str, Fraction | int] = {
     "ns": Fraction(1, 10**9),
     **dict.fromkeys(("us", "\u00b5s", "\u03bcs"), Fraction(1, 10**6)),

@@ -34,7 +34,9 @@ def quantity(resource: str, item: Item) -> int:
 
 
 def seconds(item: Item) -> float:
-    return float(_seconds(item.text(), item, "90s, 10m or 1h30m"))
+    if (total := _seconds(item.text(), item, "90s, 10m or 1h30m")) > durations.LONGEST_S:
+        raise item.error(f"{quote(item.text())} is more than 100 years")
+    return float(total)
 
 
 def amount_seconds(resource: str, item: Item) -> int:
