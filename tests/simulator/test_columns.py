@@ -53,6 +53,11 @@ def test_philly_has_dates_out_of_order_and_jobs_wider_than_a_node():
     assert workload.notes == ["These columns were not read: gpu_time."]
 
 
+def test_a_note_points_to_totals_for_jobs_wider_than_any_node():
+    notes = read(PHILLY, "submit=timestamp,gpu=num_gpus", "count=2,gpu=8").notes
+    assert notes[-1].startswith("No node has the gpu for 1 job.") and "--columns total_gpu=HEADER" in notes[-1]
+
+
 def test_the_philly_file_is_refused_with_its_headers_and_the_option(pgsched):
     trace = Path(__file__).parents[2] / "benchmarks/philly-2017/philly.csv.gz"
     assert pgsched("simulate", trace, "--node=gpu=8", check=False).stderr.endswith(
@@ -124,6 +129,7 @@ def test_a_unit_is_for_the_numbers_that_have_none():
         (ALIBABA, "submit=creation_time,end=deletion_time", "no column start"),
         ("submit,start,end\n0,5,4\n", "", "no job to simulate. Skipped 1 row, first row 2: the job ends before"),
         ("submit,start,end\n0,5,2026-01-01\n", "", "row 2: one of start and end is a date"),
+        ("submit,duration,gpu,total_gpu\n0,1,8,16\n", "", "both gpu and total_gpu are given"),
         ("submit,duration\n0001-01-01,1\n", "", "not in the years"),
     ],
 )

@@ -1,16 +1,12 @@
-"""Any file is refused with a message, or gives a workload that can be simulated.
-
-PGSCHED_FUZZ_EXAMPLES=20000 makes the search longer.
-"""
+"""Any file is refused with a message, or gives a workload that can be simulated."""
 
 import io
-import os
 from contextlib import suppress
 from math import isfinite
 
-from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from fuzz.effort import fuzz
 from pgsched.model.resources import INT64_MAX
 from pgsched.simulator import BadInput, scenarios
 from pgsched.simulator.comparison import compare
@@ -19,13 +15,6 @@ from pgsched.simulator.report import page
 from pgsched.simulator.swf import read_swf
 from pgsched.simulator.table import JOBS, read_table
 
-fuzzed = settings(
-    max_examples=int(os.environ.get("PGSCHED_FUZZ_EXAMPLES", 40)),
-    derandomize=True,
-    database=None,
-    deadline=None,
-    suppress_health_check=list(HealthCheck),
-)
 NODES = scenarios.nodes_of("count=2,cpu=4,memory=8Gi,gpu=2", 0)
 ROOMS = [node.allocatable for node in NODES]
 ODD = [
@@ -73,22 +62,19 @@ def check(workload):
         assert "<script" not in page(comparison, "")
 
 
-@fuzzed
-@given(tables(), st.sampled_from([[], ["submit=submit:ms"], ["duration=duration:d"], ["total_memory=memory:Ti"]]))
+@fuzz(tables(), st.sampled_from([[], ["submit=submit:ms"], ["duration=duration:d"], ["total_memory=memory:Ti"]]))
 def test_any_table(file, columns):
     with suppress(BadInput):
         check(read_table(file, JOBS.mapping(columns), ROOMS))
 
 
-@fuzzed
-@given(tables())
+@fuzz(tables())
 def test_any_node_list(file):
     with suppress(BadInput):
         assert all(amount > 0 for node in read_node_list(file, {}).nodes for amount in node.allocatable.values())
 
 
-@fuzzed
-@given(swf_files(), st.sampled_from([[], ROOMS]))
+@fuzz(swf_files(), st.sampled_from([[], ROOMS]))
 def test_any_swf_file(file, rooms):
     with suppress(BadInput):
         check(read_swf(file, rooms))

@@ -1,10 +1,11 @@
 """Reads a workload from CSV: one job in each row."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TextIO
 
+from pgsched.explain.words import count
 from pgsched.model.queue_specs import QUEUE_NAME
 from pgsched.model.resources import CPU, MEMORY, PODS, Resources, is_extended
 from pgsched.simulator import BadInput, cells
@@ -41,12 +42,14 @@ JOBS = Layout(
 )
 
 
-def read_table(file: TextIO, mapping: Mapping[str, Source] = {}, rooms: Iterable[Resources] = ()) -> Workload:
+def read_table(file: TextIO, mapping: Mapping[str, Source] = {}, rooms: Sequence[Resources] = ()) -> Workload:
     sheet, skipped = Sheet(file, JOBS, mapping), Skipped()
     if "end" in mapping and "duration" not in mapping and {"start", "end"} <= sheet.places.keys():
         sheet.places.pop("duration", None)
     if "duration" in sheet.places:
         sheet.places = {column: at for column, at in sheet.places.items() if column not in ("start", "end")}
+    if name := next((cells.short(column) for column in sheet.places if TOTAL + column in sheet.places), ""):
+        raise BadInput(f"both {name} and {TOTAL}{name} are given: leave one out, such as with --columns {name}=")
     jobs, kinds, serial, pods = list[TraceJob](), set[bool](), "", 0
     for row in sheet:
         for column in ("start", "end", "declared"):
@@ -67,8 +70,19 @@ def read_table(file: TextIO, mapping: Mapping[str, Source] = {}, rooms: Iterable
     if serial and all(40_000 <= job.at - UNDATED_START < 60_000 for job in jobs):
         raise BadInput(f"{serial}: format the column as 2026-01-31 14:30:00, or put s after seconds")
     workload = workload_of(jobs, skipped, rooms)
-    workload.notes += sheet.notes("columns")
+    workload.notes += [*sheet.notes("columns"), *_too_wide(jobs, rooms)]
     return workload
+
+
+def _too_wide(jobs: list[TraceJob], rooms: Sequence[Resources]) -> Iterator[str]:
+    """Many traces give the amounts of a whole job, under a header that does not say so."""
+    for resource in (GPU, CPU):
+        most, name = max((room.get(resource, 0) for room in rooms), default=0), cells.short(resource)
+        if most and (wide := sum(job.pods is None and job.each.get(resource, 0) > most for job in jobs)):
+            yield (
+                f"No node has the {name} for {count(wide, 'job')}. "
+                f"To divide such jobs among nodes, read the column with --columns {TOTAL}{name}=HEADER."
+            )
 
 
 def _run_s(sheet: Sheet, row: Row) -> float | str:
