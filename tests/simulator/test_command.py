@@ -1,7 +1,11 @@
 import json
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from pgsched.sandbox import objects as k
+from pgsched.simulator.recorded import read_history
+from pgsched.simulator.results import Jobs
+from pgsched.store.connection import connect
 from support import eventually
 
 EXAMPLE = Path(__file__).parents[2] / "examples/simulate/jobs.csv"
@@ -55,3 +59,18 @@ def test_names_from_a_file_stay_text(pgsched, tmp_path):
     done = pgsched("simulate", "-", NODES, f"--report={report}", input=text)
     assert "not read: <script>\\x1b[2J" in done.stderr and "\x1b" not in done.stdout + done.stderr
     assert "&lt;script&gt;" in report.read_text() and "<script" not in report.read_text()
+
+
+def test_a_real_job_is_replayed_as_one_with_its_parallelism(cluster, controllers, scheduler, sql, database_url):
+    cluster.create(k.node("n", cpu=8), k.job(k.pod("waves", 1), 2, completions=3))
+    scheduler()
+    eventually(lambda: sql("SELECT count(bound_at) FROM audit.placements"), equals=[(2,)])
+    first = min(cluster.placements("waves"))
+    cluster.finish(first)
+    eventually(lambda: sql("SELECT count(bound_at) FROM audit.placements"), equals=[(3,)])
+    now = datetime.now(UTC)
+    with connect(database_url) as connection:
+        workload = read_history(connection, now - timedelta(hours=1), now, 60)
+    submissions = workload.submissions
+    assert [submissions[each.follows[0]].pod.name for each in submissions if each.follows] == [first]
+    assert [len(job.members) for job in Jobs(workload).all] == [3]
