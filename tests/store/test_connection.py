@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from pgsched.sandbox.process import Child, free_port
-from pgsched.store import Unusable
+from pgsched.store import Unusable, schema
 from pgsched.store.connection import ReadOnly, connect, require_fit_to_lead
 
 
@@ -18,6 +18,13 @@ def test_a_read_only_database_is_named_as_such(database_url):
     examine(database_url)
     with pytest.raises(ReadOnly, match="give the primary's URL"):
         examine(f"{database_url}?options=-cdefault_transaction_read_only%3Don")
+
+
+def test_a_server_that_is_too_old_is_refused_before_a_migration_can_fail_on_it(database_url, sql, monkeypatch):
+    [(major,)] = sql("SELECT current_setting('server_version_num')::int / 10000")
+    monkeypatch.setattr("pgsched.store.connection._OLDEST_SERVER", major + 1)
+    with pytest.raises(Unusable, match=f"PostgreSQL {major} is too old: pgsched needs version {major + 1} or later"):
+        schema.migrate(database_url)
 
 
 @pytest.mark.skipif(not shutil.which("pgbouncer"), reason="PgBouncer is not installed")

@@ -34,7 +34,11 @@ def connect(url: str, name: str = "pgsched", kind: type[Connection] = Connection
     options: dict[str, Any] = (
         _UNLESS_GIVEN | _parse(_resolve(url)) | {"application_name": name, "client_encoding": "UTF8"}
     )
-    return kind.connect(autocommit=True, **options)
+    connection = kind.connect(autocommit=True, **options)
+    if (major := connection.info.server_version // 10_000) < _OLDEST_SERVER:
+        connection.close()
+        raise Unusable(f"PostgreSQL {major} is too old: pgsched needs version {_OLDEST_SERVER} or later")
+    return connection
 
 
 def _resolve(url: str) -> str:
@@ -121,8 +125,6 @@ class ReadOnly(Unusable):
 
 def require_fit_to_lead(connection: Connection, url: str) -> None:
     """Raise Unusable for a server on which the scheduler could not keep its promises."""
-    if connection.info.server_version < _OLDEST_SERVER * 10_000:
-        raise Unusable(f"this PostgreSQL is too old: pgsched needs version {_OLDEST_SERVER} or later")
     if (encoding := one(connection, "SHOW server_encoding")) != "UTF8":
         raise Unusable(f"the database's encoding is {encoding}: create it with ENCODING 'UTF8' TEMPLATE template0")
     if one(connection, "SHOW transaction_read_only") == "on":
