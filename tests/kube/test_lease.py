@@ -4,6 +4,7 @@ import time
 from datetime import datetime
 
 import pytest
+from structlog.testing import capture_logs
 
 from pgsched.kube.client import KubeError
 from pgsched.kube.lease import LeaseObserver, Leases
@@ -92,9 +93,11 @@ def test_a_lease_of_the_previous_release_is_taken_once_it_misses_a_renewal(start
     spec = {"holderIdentity": "db", "leaseDurationSeconds": 5}
     cluster.create(k.manifest("coordination.k8s.io/v1", "Lease", "pgsched-pgsched", "kube-system", spec=spec))
     began = time.monotonic()
-    upgraded, _ = start("db", "pgsched")
-    eventually(lambda: upgraded.held)
+    with capture_logs() as logs:
+        upgraded, _ = start("db", "pgsched")
+        eventually(lambda: upgraded.held)
     assert time.monotonic() - began >= 2
+    assert [entry["reason"].partition(",")[0] for entry in logs] == ["version 0.2.0 held the scheduler name pgsched"]
 
 
 def test_a_lease_can_be_written_on_a_whole_second(start, cluster, monkeypatch):

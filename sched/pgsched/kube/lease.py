@@ -165,6 +165,8 @@ class Leases:
         self._has_rival |= self._first_seen.setdefault((name, holder), version) != version
         if self._observer.unchanged_s(name) >= self._wait_s(holder, lease):
             return ""
+        if holder == self._database and not self._has_rival:
+            return f"version 0.2.0 held the scheduler name {name}, which passes on once it has missed a renewal"
         is_copy = holder.partition("/")[0] == self._database
         where = "another server with a copy of this database" if is_copy else "another database"
         return (
