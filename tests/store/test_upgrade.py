@@ -41,6 +41,8 @@ COLUMNS = """SELECT table_name, string_agg(column_name, ', ') FROM information_s
 @pytest.fixture
 def released(version, postgres, database_url):
     script = gzip.decompress(Path(__file__).with_name(f"released_{version}.sql.gz").read_bytes())
+    # PostgreSQL has this setting only from version 17.
+    script = script.replace(b"SET transaction_timeout = 0;", b"")
     psql = [postgres.bin / "psql", "--no-psqlrc", "--single-transaction", "--set=ON_ERROR_STOP=1", database_url]
     subprocess.run(psql, input=script, stdout=subprocess.DEVNULL, check=True)
     with connect(database_url) as connection:

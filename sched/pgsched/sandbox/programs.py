@@ -12,7 +12,7 @@ from pathlib import Path
 from pgsched.sandbox import SandboxError
 
 # The major version is fixed because the embedded database's files outlive the cache.
-POSTGRESQL = ("postgresql=18",)
+POSTGRESQL = (f"postgresql={os.environ.get('PGSCHED_POSTGRES_VERSION') or 18}",)
 KUBERNETES = ("kubernetes-server=1.34", "etcd")
 
 
