@@ -37,7 +37,7 @@ class _Item(msgspec.Struct, gc=False):
 
 
 class _List(msgspec.Struct):
-    items: list[_Item] | None = None
+    items: list[_Item] | None
 
 
 async def namespaces(client: Client) -> dict[str, datetime]:

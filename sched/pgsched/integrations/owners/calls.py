@@ -21,7 +21,8 @@ _NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
 
 
 class _List(wire.Wire):
-    items: list[msgspec.Raw] | None = None
+    items: list[msgspec.Raw] | None
+    """Required, or any other answer would say that the owner has gone, and its gang would start in part."""
 
 
 class _Identity(wire.Wire):
