@@ -13,8 +13,8 @@ from pgsched.integrations.kubernetes.pods import decode_pod
 from pgsched.integrations.owners.objects import MIN_MEMBER, decode_owner
 from pgsched.integrations.volcano.groups import decode_group
 from pgsched.model.api import Response
-from pgsched.model.effects import FindOwner
-from pgsched.model.history import AppEnd
+from pgsched.model.effects import FindOwner, ReportWait
+from pgsched.model.history import AppEnd, WaitEnd
 from pgsched.model.owners import Gang, GangOwner, Owner, OwnerAbsent, OwnerRef, OwnersDenied
 from pgsched.model.pods import Pod
 from pgsched.model.waits import Code, Wait
@@ -123,6 +123,17 @@ def test_a_gang_outlasts_its_owner_for_a_while_and_no_pod_waits_for_good():
     assert not world.wait_for(1200).model.all(OwnerAbsent)
 
 
+@pytest.mark.parametrize("annotations", [{}, WHOLE])
+def test_pods_keep_their_reason_and_their_place_while_a_deleted_owner_is_looked_for(annotations):
+    world = World(node("n", cpu=0), job(2, annotations=annotations), *made(range(2))).settle()
+    before = world.wait("j-0"), world.app("job:j").row.wait, len(world.effects(ReportWait))
+    world.drop(Owner, "default/job:j")
+    assert placed(world, node("m")) == 0 and world.effects(FindOwner)
+    assert (world.wait("j-0"), world.app("job:j").row.wait, len(world.effects(ReportWait))) == before
+    world.remove("j-0", "j-1")
+    assert [end.wait.code for end in world.settle().entries(WaitEnd)] == [before[0].code] * 2
+
+
 def test_without_the_right_to_read_jobs_only_marked_pods_wait():
     world = World(node("n"), OwnersDenied("Job", "jobs"))
     assert placed(world, *made([0], name="plain"), *made([0], annotations=WHOLE)) == 1
@@ -151,6 +162,13 @@ def test_only_marked_pods_wait_for_an_unreadable_owner(end):
     else:
         stored["j"] = []
         assert placed(world.wait_for(120)) == 2
+
+
+def test_only_a_list_can_say_that_an_owner_is_absent():
+    [effect] = World(node("n"), *made([0])).settle().effects(FindOwner)
+    next(attempt := call(effect, Installation()))
+    with pytest.raises(ValueError, match="items"):
+        attempt.send(Response(200, b'{"status": "ok"}'))
 
 
 def test_each_wave_starts_whole():

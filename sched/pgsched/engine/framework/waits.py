@@ -14,7 +14,7 @@ from pgsched.model.apps import App
 from pgsched.model.effects import ReportWait
 from pgsched.model.resources import PODS
 from pgsched.model.tasks import Task
-from pgsched.model.waits import Wait
+from pgsched.model.waits import Code, Wait
 
 REFRESHES_PER_S = 20
 
@@ -28,10 +28,17 @@ def news_at(session: Session, old: Wait | None, told_at: float | None, new: Wait
     return told_at + max(1, session.model.root.pending.get(PODS, 0) / REFRESHES_PER_S)
 
 
+def _has_lost_its_owner(app: App, wait: Wait | None) -> bool:
+    """One that was seen and is now missing has been deleted, as its pods are about to be. That is no new reason."""
+    return wait is not None and wait.code is Code.OWNER_UNSEEN and not app.row.owner_unseen
+
+
 def tell(session: Session, task: Task, wait: Wait) -> float:
     """Returns when to try again, if it is too soon for new figures."""
     row, now = task.row, session.now
     assert row
+    if row.wait and _has_lost_its_owner(task.app, wait):
+        return inf
     old, since, wait = row.wait, row.wait_since, session.model.index(Headroom).reconsidered(session, task, wait)
     if (due := news_at(session, old, row.wait_seen_at, wait)) > now:
         return due
@@ -56,6 +63,8 @@ def use_headroom(session: Session) -> None:
 
 def tell_app(session: Session, app: App, wait: Wait | None, figures_too: bool = False) -> None:
     old = app.row.wait
+    if old and _has_lost_its_owner(app, wait):
+        return
     is_news = not (old and wait) or (old.reason != wait.reason if app.pending else old.gist != wait.gist)
     if old != wait and (figures_too or is_news):
         update_app(session, app, wait=wait)
