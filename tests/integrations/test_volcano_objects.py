@@ -100,3 +100,8 @@ def test_malformed_fields_are_named():
 def test_only_the_schedulers_key_of_the_map_is_kept():
     _, record = decode_config_map(raw(data={"volcano-scheduler.conf": "a", "token": "secret"}))
     assert record.data == {"volcano-scheduler.conf": "a"}
+
+
+def test_a_configuration_in_another_encoding_says_so():
+    _, record = decode_config_map(raw(binaryData={"volcano-scheduler.conf": "//5hAA=="}))
+    assert record.unreadable == "volcano-scheduler.conf is not UTF-8 text: save it as UTF-8"

@@ -13,6 +13,15 @@ class Body(wire.Object):
     binary_data: dict[str, str] = {}
 
 
+def decode_key(key: str, raw: bytes) -> Decoded:
+    """Only this key is kept, since the others may hold secrets."""
+    found = wire.decode(raw, Body)
+    meta, data = found.metadata, {key: found.data[key]} if key in found.data else {}
+    # That is where `kubectl create configmap --from-file` puts a file in another encoding.
+    unreadable = f"{key} is not UTF-8 text: save it as UTF-8" if key in found.binary_data else ""
+    return meta.key, ConfigMap(meta.key, meta.namespace, meta.name, meta.uid, data, unreadable)
+
+
 def watched(namespaces: Iterable[str], names: tuple[str, ...], decode: Callable[[bytes], Decoded]) -> list[Watched]:
     return [
         Watched(

@@ -30,11 +30,7 @@ class Settings(Integration):
 
 
 def decode_config_map(raw: bytes) -> Decoded:
-    found = wire.decode(raw, config_maps.Body)
-    meta, data = found.metadata, {KEY: found.data[KEY]} if KEY in found.data else {}
-    # That is where `kubectl create configmap --from-file` puts a file in another encoding.
-    unreadable = f"{KEY} is not UTF-8 text: save it as UTF-8" if KEY in found.binary_data else ""
-    return meta.key, ConfigMap(meta.key, meta.namespace, meta.name, meta.uid, data, unreadable)
+    return config_maps.decode_key(KEY, raw)
 
 
 INTEGRATION = Settings
