@@ -63,7 +63,7 @@ def metadata(raw: msgspec.Raw) -> Metadata:
 
 
 def address(watched: Watched, **query: object) -> str:
-    query |= {"fieldSelector": watched.field_selector, "labelSelector": watched.label_selector}
+    query["fieldSelector"] = watched.field_selector
     return f"{watched.path}?{urlencode({name: value for name, value in query.items() if value})}"
 
 

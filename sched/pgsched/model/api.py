@@ -28,7 +28,6 @@ class Watched:
     owns: Callable[[str], bool] = bool
     """Whether the row of `kind` with a key is its own: a relist prunes those and no others."""
     field_selector: str = ""
-    label_selector: str = ""
     optional: bool = False
     """The server may not have it, as with a CRD. While it is absent, it reads as empty."""
     may_deny: bool = False

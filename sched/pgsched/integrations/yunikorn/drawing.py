@@ -29,8 +29,7 @@ def draw(config: Config) -> list[str]:
             yield from subtree(child, rest + branch, rest + trunk)
 
     lines = [line for root in children[""] for line in subtree(root, "", "")]
-    lines += [f"rule {number}: {_rule(rule)}" for number, rule in enumerate(config.placement_rules, 1)]
-    return [line if line.isprintable() else repr(line)[1:-1] for line in lines]
+    return lines + [f"rule {number}: {_rule(rule)}" for number, rule in enumerate(config.placement_rules, 1)]
 
 
 def _facts(spec: QueueSpec) -> Iterator[str]:
