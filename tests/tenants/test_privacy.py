@@ -16,6 +16,7 @@ from pgsched.api import wire
 from pgsched.model.viewers import Viewer, of_namespace
 from pgsched.model.vitals import Vitals
 from pgsched.model.waits import NEVER_VALID, RESERVED, Cause, Code, Wait
+from pgsched.sandbox import objects as k
 from pgsched.store import schema, tables, views
 from pgsched.store.connection import connect
 from pgsched.store.reads import reading, rows
@@ -173,6 +174,13 @@ def words(page):
     return " ".join(html.unescape(re.sub(r"<time.*?</time>|</?(td|th|div|p|ul|li)\b[^>]*>", " ", page)).split())
 
 
+def pods_waiting(overview):
+    """As its tile has it, and as its reasons add up."""
+    [tile] = re.findall(r"ods waiting</span><strong[^>]*>(\d+)", overview)
+    reasons = re.findall(r'"figure">(\d+)</td>', overview.partition("Waiting for</th>")[2].partition("</table>")[0])
+    return int(tile), sum(map(int, reasons))
+
+
 def test_no_route_names_another_tenant_and_the_administrator_sees_them_all(cluster, scheduler, sql, site):
     assert unexercised(site.app, [*SAYS, f"{wire.PATH}Why"]) == set()
     assert CALLS.keys() == {name for name, *_ in (*ANSWERS, *COMMANDS)}
@@ -217,6 +225,10 @@ def test_no_route_names_another_tenant_and_the_administrator_sees_them_all(clust
         return text
 
     assert "canary" not in eventually(written)
+    cluster.create(k.pod_group("canary-podless", 1, namespace="canary-lab", minResources={"cpu": "1000"}))
+    eventually(lambda: "1 group without pods" in get(administrator, "/")[1])
+    assert pods_waiting(get(administrator, "/")[1]) == (5, 5)
+    assert pods_waiting(overview := get(tenant, "/")[1]) == (3, 3) and "without pods" not in overview.lower()
     for name, arguments, phrase in COMMANDS:
         assert faults_in(name, *call(tenant, name, arguments), [phrase]) == []
 

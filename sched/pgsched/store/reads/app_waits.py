@@ -10,7 +10,6 @@ from pgsched.store.reads import Row, fetch
 from pgsched.store.reads.apps import App
 from pgsched.store.reads.expressions import fenced
 from pgsched.store.reads.pods import Waited
-from pgsched.store.reads.viewing import unfiltered
 
 
 class Reason(Row, frozen=True):
@@ -19,7 +18,6 @@ class Reason(Row, frozen=True):
     since: datetime
 
 
-@unfiltered
 def reasons(connection: Connection) -> list[Reason]:
     """Why they wait now, the commonest first."""
     wait, apps = views.app_waits.c, func.count().label("apps")

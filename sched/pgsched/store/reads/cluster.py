@@ -240,7 +240,6 @@ def node_states(connection: Connection) -> dict[str, int]:
     return dict(rows(connection, select(state, func.count()).group_by(state)))
 
 
-@unfiltered
 def reasons(connection: Connection) -> list[Reason]:
     """Why pods wait, the commonest first. `undecided` stands for those that have yet to be tried."""
     body = tables.tasks.c.body
