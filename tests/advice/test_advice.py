@@ -171,6 +171,12 @@ def test_a_fence_is_named_as_what_keeps_a_guarantee_from_being_met():
     assert sections(world.wait_for(100))[NO_PREEMPTION][0] == "The queue root.a has preemption.policy: fence."
 
 
+def test_under_yunikorns_configuration_a_priority_is_said_to_evict_nothing():
+    world = yunikorn.Site(node("n"), yunikorn.pod("low", 4, queue="root.a"), queues="{name: a}").settle()
+    world.add(yunikorn.pod("g", 4, queue="root.a", priority=100))
+    assert sections(world.wait_for(100))[NO_PREEMPTION][0].startswith("Under YuniKorn's configuration")
+
+
 def test_a_deployment_is_not_told_to_wait_for_its_own_pods():
     world = World(node("n", 2), *pods("web", 3, app="g", member={"remade": True})).settle()
     assert advice(world) == ["Add 1 node like n (2 cpu), with its labels."]

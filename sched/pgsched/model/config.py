@@ -28,6 +28,8 @@ class Rules(Value, frozen=True):
     """Their queue is named after their `namespace`, is an `object`, or is chosen by an integration's rule."""
     fail_refused: bool = False
     """An app that no queue takes fails. Otherwise it waits."""
+    evicts_as: str = ""
+    """The dialect whose configuration gave the rules of eviction below. It is only for explaining them."""
     preempt: bool = True
     """They evict, and are evicted, for priority within a queue."""
     preempt_within_app: bool = False

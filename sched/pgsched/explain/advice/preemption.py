@@ -12,6 +12,7 @@ from pgsched.explain.advice.changes import Change, change_members, change_settin
 from pgsched.explain.advice.search import Search
 from pgsched.explain.advice.trial import Draft, Outcome, Trials
 from pgsched.explain.words import count, listed_if_seen, moment
+from pgsched.integrations.installation import YUNIKORN
 from pgsched.model.config import ACTIVE, DEFAULT_ACTIONS, Config, Rules
 from pgsched.model.constraints import NOTHING, matches
 from pgsched.model.groups import Group, QueueObject
@@ -119,7 +120,7 @@ def _settings(trials: Trials) -> Iterator[Change]:
     rules = trials.model.rules(trials.app.row.dialect)
     if not rules.preempt:
         words = "The configuration does not let a higher priority evict a lower one: Volcano's needs the action preempt"
-        if rules.placement != "object" and not rules.before_admission and not rules.by_run_time:
+        if rules.evicts_as == YUNIKORN:
             words = "Under YuniKorn's configuration, priority alone evicts nothing. Only a queue's guarantee does"
         yield switch(words, _configuring("preempt", lambda its: replace(its, preempt=True)))
     if rules.reclaim == "never":

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from pgsched.engine.plugin import PREEMPT, RECLAIM
+from pgsched.integrations.installation import VOLCANO
 from pgsched.integrations.volcano.tiers import HIERARCHY, Tiers
 from pgsched.model.config import ANY_SIZE, PluginConfig, Rules
 
@@ -45,6 +46,7 @@ def eviction_rules(rules: Rules, actions: Collection[str], tiers: Tiers, argumen
     whole_gangs = arguments.get((PREEMPT, "wholeGangs"), False)
     return replace(
         rules,
+        evicts_as=VOLCANO,
         preempt=PREEMPT in listed,
         preempt_within_app=PREEMPT in actions,
         preempt_equals=PREEMPT in actions,

@@ -33,7 +33,13 @@ _KEYS = frozenset(
 
 _LIFECYCLE: dict[str, Any] = {"fail_refused": True, "linger_s": 30, "announce": True}
 _ITS_POLICY = Rules(
-    preempt=False, reclaim="laws", whole_gangs=False, before_admission=False, by_run_time=False, **_LIFECYCLE
+    evicts_as=YUNIKORN,
+    preempt=False,
+    reclaim="laws",
+    whole_gangs=False,
+    before_admission=False,
+    by_run_time=False,
+    **_LIFECYCLE,
 )
 
 
