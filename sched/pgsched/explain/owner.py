@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from pgsched.explain.explanation import Explanation
 from pgsched.explain.words import count, listed, moment
-from pgsched.model.owners import JOB, Owner, OwnersDenied
+from pgsched.model.owners import DEPLOYMENT, JOB, STATEFUL_SET, Owner, OwnersDenied
 from pgsched.store.connection import Connection
 from pgsched.store.reads import apps, objects, owners
 from pgsched.store.reads.apps import App
@@ -55,8 +55,10 @@ def _standing(owner: Owner) -> str:
         return f"{who} has {owner.outcome}{f' with {owner.reason}' if owner.reason else ''}."
     if owner.suspended and (owner.kind == JOB or owner.schedule):
         return f"{who} is suspended, and makes no {'Jobs' if owner.schedule else 'pods'} until `spec.suspend` is false."
-    if owner.suspended:
+    if owner.suspended and owner.kind in (DEPLOYMENT, STATEFUL_SET):
         return f"{who} is scaled to zero."
+    if owner.suspended:
+        return f"{who} is suspended{'' if owner.completes else ' or scaled to zero'}."
     if owner.reason:
         return f"{who} cannot make its pods ({owner.reason}). {_see_events(owner)}"
     return f"{who} makes a Job on the schedule `{owner.schedule}`." if owner.schedule else ""
