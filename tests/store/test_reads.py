@@ -1,10 +1,13 @@
 """Finding things by name, in rows that the test writes."""
 
 import pytest
+from sqlalchemy import Text, cast, select
 
 from pgsched.explain import lookup, owner
 from pgsched.model.owners import Owner, OwnerRef
 from pgsched.model.records import Changes
+from pgsched.store.connection import connect
+from pgsched.store.reads import apps, rows
 
 
 def owner_of(namespace, kind, name, **fields):
@@ -21,3 +24,11 @@ def test_a_suspended_owner_of_an_operators_kind_is_found_by_its_name(replica):
     for namespace, name in (("la", "bert"), ("lab", "tune")):
         with pytest.raises(lookup.Unknown):
             lookup.find(leader.connection, namespace, name)
+
+
+def test_apps_are_searched_in_any_letter_case_beyond_ascii(new_database):
+    names = {"namespace": "lab", "app": "train", "queue": "root.lab", "user_name": "Émile", "status": "Running"}
+    app = select(*(cast(value, Text).collate("C").label(name) for name, value in names.items()))
+    with connect(new_database("template0 LC_CTYPE 'C.UTF-8'")) as connection:
+        found = [len(rows(connection, apps.Filter(text=text).apply(app))) for text in ("Émile", "émile", "emile")]
+    assert found == [1, 1, 0]

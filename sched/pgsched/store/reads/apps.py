@@ -19,6 +19,7 @@ from pgsched.store.reads.expressions import (
     among,
     below,
     between,
+    contains,
     fenced,
     has_owner,
     has_placeholder,
@@ -103,8 +104,8 @@ class Filter:
         if self.queue:
             query = query.where(below(app.queue, self.queue))
         if self.text:
-            words = app.namespace + "/" + app.app + " " + app.queue + " " + app.user_name
-            query = query.where(func.strpos(func.lower(words), func.lower(self.text)) > 0)
+            words = func.concat_ws(" ", app.namespace + "/" + app.app, app.queue, app.user_name)
+            query = query.where(contains(words, self.text))
         if self.rejected is not None:
             query = query.where(_is_rejected(found) == self.rejected)
         return query
