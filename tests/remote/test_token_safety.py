@@ -94,6 +94,9 @@ def test_each_context_shows_its_token_and_names_its_namespace(kubeconfig, tmp_pa
             assert seen.pop()[1] is None
         pgsched("status", "--context=certificate", "--server", url, "--token-file", tmp_path / "token", KUBECONFIG=file)
         assert seen.pop()[1] == f"Bearer {TOKEN}-of-file"
+        (tmp_path / "from-windows").write_text(f"{TOKEN}\r\n", "utf-8-sig")
+        pgsched("status", "--server", url, "--token-file", tmp_path / "from-windows", KUBECONFIG=file)
+        assert seen.pop()[1] == f"Bearer {TOKEN}"
         assert "has no context other" in kubectl_pgsched("status", "--context=other", KUBECONFIG=file).err
         assert seen == []
 

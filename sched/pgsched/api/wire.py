@@ -1,5 +1,6 @@
 """A call as it travels, and the checks of its arguments."""
 
+import re
 from typing import Annotated, Any, TypeVar, cast
 
 import msgspec
@@ -14,6 +15,8 @@ PATH = "/api/v1/calls/"
 """The call's name follows."""
 REFUSED = 422
 """The status of what the call itself refuses, which a command would say with a database URL too."""
+TOKEN = re.compile(r"[!-~]{1,16384}")
+"""What a caller may show as one."""
 
 
 class Envelope(msgspec.Struct, forbid_unknown_fields=True):

@@ -1,7 +1,6 @@
 """Makes a call through a server. The caller's token goes only to the one that they, or their cluster, named."""
 
 import functools
-import re
 import ssl
 import urllib.request
 from dataclasses import dataclass
@@ -20,7 +19,6 @@ from pgsched.kube.errors import KubeError
 from pgsched.kube.port_forward import Forwarder
 from pgsched.model.api import Request, Response
 
-_TOKEN = re.compile(r"[!-~]{1,16384}")
 _NO_TOKEN = (
     "the server needs a Kubernetes token, and your kubeconfig has none to show: a client certificate proves who you "
     "are only to the API server. Use a context with a token, or --token-file, as from `kubectl create token ACCOUNT`"
@@ -107,10 +105,10 @@ class Remote:
             scheme, _, token = (self._credentials.authorization if self.has_kubeconfig else "").partition(" ")
             return token if scheme == "Bearer" else ""
         try:
-            token = Path(self.token_file).read_text(errors="replace").strip()
+            token = Path(self.token_file).read_text("utf-8-sig", "replace").strip()
         except OSError as error:  # Its name is not repeated, since someone may have given the token itself.
             fail(f"cannot read --token-file: {error.strerror}")
-        if not _TOKEN.fullmatch(token):
+        if not wire.TOKEN.fullmatch(token):
             fail("--token-file must hold one token and nothing else")
         return token
 

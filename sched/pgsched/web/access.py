@@ -1,7 +1,6 @@
 """Who is calling. They see the namespaces in which Kubernetes lets them list pods."""
 
 import hashlib
-import re
 import secrets
 import time
 from enum import Enum
@@ -11,6 +10,7 @@ import structlog
 from kubernetes.client import V1UserInfo
 from starlette.requests import Request
 
+from pgsched.api import wire
 from pgsched.kube import access
 from pgsched.kube.client import Client, KubeError
 from pgsched.model.viewers import Viewer
@@ -24,7 +24,6 @@ V = TypeVar("V")
 log = structlog.get_logger()
 
 _TICKET = "pgsched-ticket."
-_TOKEN = re.compile(r"[!-~]{1,16384}")
 _MOST_REMEMBERED = 1024
 _REVIEWS_PER_S, _REVIEW_BURST = 10, 30
 
@@ -96,7 +95,7 @@ class Doorkeeper:
         token = self._tickets.get(token, token)
         if token.startswith(_TICKET):
             return Refusal.LOST_TICKET
-        if not _TOKEN.fullmatch(token):
+        if not wire.TOKEN.fullmatch(token):
             return Refusal.BAD_TOKEN if token else Refusal.NO_TOKEN
         try:
             return await self._review(token)
