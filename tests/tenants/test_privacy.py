@@ -23,7 +23,8 @@ from pgsched.store.reads import reading, rows
 from pgsched.web import gate
 from pgsched.web.app import main_app
 from pgsched.web.calls import CALLS
-from pgsched.web.server import Site, listen, serve
+from pgsched.web.server import listen, serve
+from pgsched.web.site import Site
 from pgsched.web.tally import Tally
 from support import eventually
 from support.accounts import account, admit

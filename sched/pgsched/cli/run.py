@@ -124,7 +124,8 @@ def run(
     from pgsched.service import logs
     from pgsched.service.options import Options
     from pgsched.service.replica import Replica
-    from pgsched.web.server import Site, serve
+    from pgsched.web.server import serve
+    from pgsched.web.site import Site
     from pgsched.web.tally import Tally
 
     try:

@@ -11,7 +11,7 @@ from pgsched.web.calls import Calls
 from pgsched.web.gate import Reader, Unavailable, Writer
 from pgsched.web.guard import Guard
 from pgsched.web.metrics import Metrics
-from pgsched.web.server import Site
+from pgsched.web.site import Site
 
 
 def probe_app(site: Site) -> FastAPI:

@@ -23,7 +23,7 @@ from pgsched.model.waits import Code
 from pgsched.store.connection import Connection
 from pgsched.store.reads import apps, cluster
 from pgsched.web.gate import Reader, Unavailable
-from pgsched.web.server import Site
+from pgsched.web.site import Site
 from pgsched.web.tally import Histogram
 
 MOST_QUEUES = 100
