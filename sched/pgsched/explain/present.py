@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 
 from pgsched.explain.words import listed, of_others
+from pgsched.model.decisions import QueueRow
 from pgsched.model.objects import Quota
 from pgsched.model.resources import written
 from pgsched.model.waits import NO_MORE_PLACEHOLDERS, Code, Shortage, Wait, shortages
@@ -20,7 +21,7 @@ def against_limit(connection: Connection, namespace: str, wait: Wait) -> tuple[S
     kind, _, holder = wait.holder.partition(" ")
     if wait.code is Code.NAMESPACE_QUOTA and (quota := objects.get(connection, Quota, f"{namespace}/{wait.subject}")):
         return _measured(wait, lambda resource: quota.used.get(resource, 0), quota.hard)
-    if wait.code is Code.QUEUE_MAXIMUM and (queue := line.queue(connection, wait.subject)):
+    if wait.code is Code.QUEUE_MAXIMUM and (queue := objects.get(connection, QueueRow, wait.subject)):
         return _measured(wait, lambda name: line.used_in_queue(connection, wait.subject, name), queue.spec.maximum)
     if wait.code is Code.USER_LIMIT and kind in ("user", "namespace"):
         user = holder if kind == "user" else line.ANY_USER

@@ -128,7 +128,7 @@ def look_ahead(connection: Connection, told: Explanation, app: AppRow | None, wa
 
 def _origins(connection: Connection, namespace: str, wait: Wait) -> Iterator[str]:
     for resource in [each.resource for each in wait.shortages] or [APPS] if wait.code in CONFIGURED_MAXIMUMS else ():
-        get = partial(unfiltered(objects.get_setting), connection)
+        get = partial(unfiltered(objects.get), connection)
         if found := origins(get, viewer_of(connection), namespace, wait, resource):
             tightest = min(each.amount for each in found)
             where = listed(each.words for each in found if each.amount == tightest)

@@ -10,7 +10,6 @@ from pgsched.model.subgroups import DerivedGang
 from pgsched.model.workload import Topology
 from pgsched.store.connection import Connection
 from pgsched.store.reads import cluster, gangs, objects
-from pgsched.store.reads.viewing import unfiltered
 
 if TYPE_CHECKING:
     from pgsched.explain.network.layout import Layout
@@ -45,5 +44,5 @@ def layout(connection: Connection, app_key: str) -> Layout | None:
 
 def _of_sets(connection: Connection, app_key: str) -> list[Topology]:
     """The whole gang's comes first."""
-    found = unfiltered(objects.get)(connection, DerivedGang, app_key) or objects.get(connection, Group, app_key)
+    found = objects.get(connection, DerivedGang, app_key) or objects.get(connection, Group, app_key)
     return [each.topology for each in (found.gang, *found.gang.descendants()) if each.topology] if found else []

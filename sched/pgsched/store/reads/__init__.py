@@ -11,17 +11,17 @@ from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 import msgspec
-from sqlalchemy import ClauseElement, ColumnElement, Select, Text, cast, func, select, union
+from sqlalchemy import ClauseElement, ColumnElement, Text, cast, func, select, union
 
 from pgsched.model.config import Config
 from pgsched.model.queue_specs import ROOT, QueueSettings, below, lineage, parent_of
 from pgsched.model.viewers import Viewer
 from pgsched.store import tables
 from pgsched.store.connection import Connection, one
+from pgsched.store.reads.expressions import Query
 from pgsched.store.reads.viewing import compiled, looking, unfiltered, with_waits_seen
 
 T = TypeVar("T")
-Query = Select[*tuple[Any, ...]]
 
 _QUEUES_KEPT = timedelta(7)
 """For how long a tenant sees a queue after the last of its apps there has ended."""

@@ -13,9 +13,10 @@ from pgsched.model.resources import Resources
 from pgsched.model.waits import Wait
 from pgsched.store import tables, views
 from pgsched.store.connection import Connection
-from pgsched.store.reads import Query, Row, bodies, fetch, rows, scalar
+from pgsched.store.reads import Row, bodies, fetch, rows, scalar
 from pgsched.store.reads.expressions import (
     Expression,
+    Query,
     among,
     below,
     between,

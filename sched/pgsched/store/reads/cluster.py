@@ -18,13 +18,13 @@ from pgsched.model.viewers import OTHER_TENANTS
 from pgsched.model.waits import without_quote
 from pgsched.store import tables, views
 from pgsched.store.connection import Connection
-from pgsched.store.reads import Query, Row, bodies, fetch, objects, rows, scalar
+from pgsched.store.reads import Row, bodies, fetch, objects, rows, scalar
 from pgsched.store.reads.expressions import (
     Expression,
+    Query,
     among,
     entries,
     errors_of,
-    if_seen,
     is_demand,
     is_held,
     is_unfinished,
@@ -34,6 +34,7 @@ from pgsched.store.reads.expressions import (
     text_of,
     time_of,
 )
+from pgsched.store.reads.policies import if_seen
 from pgsched.store.reads.viewing import unfiltered, viewer_of
 
 

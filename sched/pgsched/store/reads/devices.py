@@ -18,7 +18,8 @@ from pgsched.model.waits import LACK_OF_ROOM
 from pgsched.store import tables
 from pgsched.store.connection import Connection
 from pgsched.store.reads import Row, bodies, fetch, objects
-from pgsched.store.reads.expressions import among, if_seen, is_unfinished, listing, text_of, time_of
+from pgsched.store.reads.expressions import among, is_unfinished, listing, text_of, time_of
+from pgsched.store.reads.policies import if_seen
 from pgsched.store.reads.viewing import unfiltered, viewer_of
 
 

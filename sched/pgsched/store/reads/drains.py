@@ -10,7 +10,8 @@ from pgsched.model.pods import USUAL_GRACE_S
 from pgsched.store import tables
 from pgsched.store.connection import Connection
 from pgsched.store.reads import Row, fetch, objects, scalar
-from pgsched.store.reads.expressions import Expression, among, if_seen, is_unfinished, time_of
+from pgsched.store.reads.expressions import Expression, among, is_unfinished, time_of
+from pgsched.store.reads.policies import if_seen
 from pgsched.store.reads.viewing import unfiltered, viewer_of
 
 

@@ -6,7 +6,8 @@ from sqlalchemy import Text, cast, select, union_all
 
 from pgsched.store import tables
 from pgsched.store.connection import Connection
-from pgsched.store.reads import Query, scalar
+from pgsched.store.reads import scalar
+from pgsched.store.reads.expressions import Query
 from pgsched.store.reads.viewing import compiled, unfiltered
 from pgsched.store.records import TABLES
 

@@ -9,8 +9,8 @@ from sqlalchemy import Text, cast, false, func, literal, select, union_all
 
 from pgsched.store import tables, views
 from pgsched.store.connection import Connection
-from pgsched.store.reads import Query, Row, fetch, scalar
-from pgsched.store.reads.expressions import Expression, between, contains, errors_of, fenced, page
+from pgsched.store.reads import Row, fetch, scalar
+from pgsched.store.reads.expressions import Expression, Query, between, contains, errors_of, fenced, page
 from pgsched.store.reads.pods import Eviction, with_pod_priorities
 
 

@@ -10,6 +10,7 @@ from sqlalchemy import (
     ColumnElement,
     Double,
     FromClause,
+    Select,
     Subquery,
     Text,
     and_,
@@ -26,12 +27,10 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB, JSONPATH
 
 from pgsched.model.queue_specs import ANONYMOUS
-from pgsched.model.viewers import Viewer
 from pgsched.store import tables
-from pgsched.store.reads import Query
-from pgsched.store.reads.policies import is_seen
 
 Expression = ColumnElement[Any]
+Query = Select[*tuple[Any, ...]]
 
 
 def listing(names: Iterable[str]) -> Expression:
@@ -41,13 +40,6 @@ def listing(names: Iterable[str]) -> Expression:
 def among(column: Expression, names: Iterable[str]) -> Expression:
     """Unlike IN, it takes one parameter however many names there are."""
     return column == any_(listing(names))
-
-
-def if_seen(
-    viewer: Viewer, namespace: Expression, began: Expression, name: Expression, otherwise: Any = ""
-) -> Expression:
-    """For an unfiltered read: a name, unless it is of a thing that the viewer may not know of."""
-    return name if viewer.sees_all else case((is_seen(viewer, namespace, began), name), else_=otherwise)
 
 
 def below(column: Expression, queue: str) -> Expression:

@@ -4,12 +4,13 @@ from functools import partial
 
 from sqlalchemy import BigInteger, Double, Integer, Text, case, cast, false, func, literal, select, true, union
 
-from pgsched.model.decisions import AppRow, QueueRow
+from pgsched.model.decisions import AppRow
 from pgsched.model.resources import Resources
 from pgsched.store import tables
 from pgsched.store.connection import Connection
 from pgsched.store.reads import Row, bodies, fetch, scalar
-from pgsched.store.reads.expressions import Expression, below, entries, if_seen, is_waiting, page, priority_of, time_of
+from pgsched.store.reads.expressions import Expression, below, entries, is_waiting, page, priority_of, time_of
+from pgsched.store.reads.policies import if_seen
 from pgsched.store.reads.viewing import unfiltered, viewer_of
 
 ANY_USER = "*"
@@ -98,11 +99,6 @@ def used_in_queue(connection: Connection, queue: str, resource: str, user: str =
     if user:
         query = query.where(body.has_key("user") if user == ANY_USER else body["user"].astext == user)
     return int(scalar(connection, query) or 0)
-
-
-def queue(connection: Connection, path: str) -> QueueRow | None:
-    query = select(tables.queues.c.body).where(tables.queues.c.key == path)
-    return next(iter(bodies(connection, QueueRow, query)), None)
 
 
 class Counted(Row, frozen=True):

@@ -7,8 +7,9 @@ from pgsched.model.resources import Resources
 from pgsched.model.waits import Wait
 from pgsched.store import tables
 from pgsched.store.connection import Connection
-from pgsched.store.reads import Query, Row, bodies, fetch
+from pgsched.store.reads import Row, bodies, fetch
 from pgsched.store.reads.expressions import (
+    Query,
     among,
     has_placeholder,
     is_held,

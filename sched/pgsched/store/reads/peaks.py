@@ -6,8 +6,8 @@ from sqlalchemy import Double, Integer, Table, cast, func, select, union_all
 
 from pgsched.store import tables
 from pgsched.store.connection import Connection
-from pgsched.store.reads import Query, rows, scalar, usage
-from pgsched.store.reads.expressions import page
+from pgsched.store.reads import rows, scalar, usage
+from pgsched.store.reads.expressions import Query, page
 from pgsched.store.reads.viewing import unfiltered, viewer_of
 
 DEPTH = 100_000

@@ -9,8 +9,8 @@ from pgsched.model.resources import Resources
 from pgsched.model.waits import Wait
 from pgsched.store import tables, views
 from pgsched.store.connection import Connection
-from pgsched.store.reads import Query, Row, fetch, scalar
-from pgsched.store.reads.expressions import Expression, priority_of, requests_of, text_of, time_of
+from pgsched.store.reads import Row, fetch, scalar
+from pgsched.store.reads.expressions import Expression, Query, priority_of, requests_of, text_of, time_of
 
 MOST_NAMESAKES = 20
 

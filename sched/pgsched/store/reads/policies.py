@@ -1,17 +1,14 @@
 """What a tenant may see of each table. A table, or a kind of object, that is not named here is closed to them."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
 from sqlalchemy import (
-    ColumnElement,
     Double,
     FromClause,
-    Select,
     Table,
-    Text,
     and_,
     any_,
     case,
@@ -23,13 +20,11 @@ from sqlalchemy import (
     select,
     true,
 )
-from sqlalchemy.dialects.postgresql import ARRAY, JSONB
+from sqlalchemy.dialects.postgresql import JSONB
 
 from pgsched.model.viewers import Viewer
 from pgsched.store import tables, views
-
-Expression = ColumnElement[Any]
-Query = Select[*tuple[Any, ...]]
+from pgsched.store.reads.expressions import Expression, Query, among, listing, time_of
 
 _OF_THE_CLUSTER = {
     *(tables.nodes, tables.node_history, views.nodes, views.node_changes),
@@ -74,11 +69,18 @@ _HOUR = timedelta(hours=1)
 
 def is_seen(viewer: Viewer, namespace: Expression, began: Expression) -> Expression:
     """Whether a tenant sees a thing in this namespace that began at this time."""
-    return _among(namespace, viewer.namespaces or ()) & (began >= _created(viewer, namespace))
+    return among(namespace, viewer.namespaces or ()) & (began >= _created(viewer, namespace))
+
+
+def if_seen(
+    viewer: Viewer, namespace: Expression, began: Expression, name: Expression, otherwise: Any = ""
+) -> Expression:
+    """For an unfiltered read: a name, unless it is of a thing that the viewer may not know of."""
+    return name if viewer.sees_all else case((is_seen(viewer, namespace, began), name), else_=otherwise)
 
 
 def is_seen_live(viewer: Viewer, namespace: Expression, body: Expression, began: str = "created_at") -> Expression:
-    return is_seen(viewer, namespace, func.to_timestamp(cast(body[began], Double)))
+    return is_seen(viewer, namespace, time_of(body, began))
 
 
 def visible(viewer: Viewer, table: Table) -> Query:
@@ -95,20 +97,12 @@ def visible(viewer: Viewer, table: Table) -> Query:
 
 def visible_usage(viewer: Viewer, since: Expression, until: Expression) -> Query:
     """In place of audit.usage_between. It takes one more call for each namespace that was created in that time."""
-    name = func.unnest(_listing(viewer.namespaces or ())).column_valued()
+    name = func.unnest(listing(viewer.namespaces or ())).column_valued()
     each = select(name.label("name"), func.greatest(since, _created(viewer, name)).label("since")).subquery().c
     alike = select(each.since, func.array_agg(each.name).label("names")).where(each.since < until).group_by(each.since)
     part = alike.subquery()
     use = func.audit.usage_between(part.c.since, until).table_valued(*tables.usage.c.keys()).lateral()
     return select(use).join_from(part, use, use.c.namespace == any_(part.c.names))
-
-
-def _listing(names: Iterable[str]) -> Expression:
-    return literal(sorted(names), ARRAY(Text))
-
-
-def _among(column: Expression, names: Iterable[str]) -> Expression:
-    return column == any_(_listing(names))
 
 
 def _created(viewer: Viewer, namespace: Expression) -> Expression:
@@ -148,7 +142,7 @@ def _usage(viewer: Viewer, row: FromClause) -> Query:
     is_shared = exists().where(*in_that_hour, past.decided_at < created).correlate(row)
     is_kept = func.coalesce(select(func.min(oldest.at)).scalar_subquery() < use.hour + _HOUR, False)
     is_own = case((use.hour >= created, true()), (use.hour + _HOUR > created, is_kept & ~is_shared))
-    return select(row).where(_among(use.namespace, viewer.namespaces or ()), is_own)
+    return select(row).where(among(use.namespace, viewer.namespaces or ()), is_own)
 
 
 def _preemptions(viewer: Viewer, row: FromClause) -> Query:
@@ -167,24 +161,24 @@ def _preemptions(viewer: Viewer, row: FromClause) -> Query:
 
 def _queues(viewer: Viewer, row: FromClause) -> Query:
     field = func.jsonb_each(row.c.body["spec"]).table_valued("key", "value")
-    spec = select(func.jsonb_object_agg(field.c.key, field.c.value)).where(_among(field.c.key, _OF_A_QUEUE))
+    spec = select(func.jsonb_object_agg(field.c.key, field.c.value)).where(among(field.c.key, _OF_A_QUEUE))
     body = func.jsonb_build_object("key", row.c.key, "spec", spec.correlate(row).scalar_subquery())
-    return select(row.c.key, body.label("body")).where(_among(row.c.key, viewer.queues))
+    return select(row.c.key, body.label("body")).where(among(row.c.key, viewer.queues))
 
 
 def _objects(viewer: Viewer, row: FromClause) -> Query:
     kind, key, pod = row.c.kind, row.c.key, tables.pods.alias().c
     # Those without a time of their own go soon after their namespace.
-    began = func.coalesce(func.to_timestamp(cast(row.c.body["created_at"], Double)), func.now())
+    began = func.coalesce(time_of(row.c.body, "created_at"), func.now())
     of_own_pod = exists().where(pod.key == key, is_seen_live(viewer, pod.body["namespace"].astext, pod.body))
     # What an administrator typed may name anyone's work.
-    body = case((kind == "Drain", row.c.body.op("-", return_type=JSONB)(_listing(("by", "reason")))), else_=row.c.body)
+    body = case((kind == "Drain", row.c.body.op("-", return_type=JSONB)(listing(("by", "reason")))), else_=row.c.body)
     return select(kind, key, body.label("body")).where(
         or_(
-            _among(kind, _KINDS_OF_THE_CLUSTER),
-            and_(_among(kind, _KINDS_BY_NAMESPACE), is_seen(viewer, func.split_part(key, "/", 1), began)),
-            and_(kind == "Spending", _among(key, viewer.queues)),
-            and_(_among(kind, ("ExtraRequests", "DerivedRole")), of_own_pod.correlate(row)),
+            among(kind, _KINDS_OF_THE_CLUSTER),
+            and_(among(kind, _KINDS_BY_NAMESPACE), is_seen(viewer, func.split_part(key, "/", 1), began)),
+            and_(kind == "Spending", among(key, viewer.queues)),
+            and_(among(kind, ("ExtraRequests", "DerivedRole")), of_own_pod.correlate(row)),
         )
     )
 

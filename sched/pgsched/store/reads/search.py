@@ -6,8 +6,8 @@ from sqlalchemy.dialects.postgresql import JSONB, JSONPATH
 from pgsched.model.owners import Owner
 from pgsched.store import tables
 from pgsched.store.connection import Connection
-from pgsched.store.reads import Query, Row, fetch
-from pgsched.store.reads.expressions import Expression, contains
+from pgsched.store.reads import Row, fetch
+from pgsched.store.reads.expressions import Expression, Query, contains
 
 DEPTH = 50_000
 """How many rows of each history are looked through."""

@@ -26,8 +26,9 @@ from pgsched.model.viewers import OTHER_TENANTS, Viewer
 from pgsched.model.waits import NO_PLACEHOLDER, Code
 from pgsched.store import tables, views
 from pgsched.store.connection import Connection
-from pgsched.store.reads import Query, rows, scalar
-from pgsched.store.reads.expressions import Expression, entries, fenced, if_seen
+from pgsched.store.reads import rows, scalar
+from pgsched.store.reads.expressions import Expression, Query, entries, fenced
+from pgsched.store.reads.policies import if_seen
 from pgsched.store.reads.viewing import unfiltered, viewer_of
 
 HOUR = timedelta(hours=1)

@@ -20,6 +20,7 @@ from pgsched.model.viewers import SEES_ALL, Viewer
 from pgsched.model.waits import Wait
 from pgsched.store.connection import Connection
 from pgsched.store.reads import policies
+from pgsched.store.reads.expressions import Query
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -107,7 +108,7 @@ class _ForTenant(PGCompiler_psycopg):
             raise LookupError(f"nothing says what a tenant may see of audit.{func.name}")
         return self._in_its_place(policies.visible_usage(self._viewer, *func.clauses))
 
-    def _in_its_place(self, query: policies.Query) -> str:
+    def _in_its_place(self, query: Query) -> str:
         self._is_in_policy = True
         try:
             return f"({self.process(query, asfrom=True, **_OPTIONS)})"
