@@ -40,11 +40,10 @@ class Member(Row, frozen=True):
     wait_seen_at: float | None
 
 
-class Tenant(Row, frozen=True):
+class AppUse(Row, frozen=True):
     """What an app holds, and in whose name."""
 
     key: str
-
     app: str
     queue: str
     user: str
@@ -93,7 +92,7 @@ def app_rows(connection: Connection, keys: list[str]) -> dict[str, AppRow]:
     return {row.key: row for row in bodies(connection, AppRow, select(app.body).where(among(app.key, keys)))}
 
 
-def tenants(connection: Connection) -> list[Tenant]:
+def app_uses(connection: Connection) -> list[AppUse]:
     """One row for each size of pod that an app has with room."""
     app, held = tables.apps.c, tables.allocations.c
     key = (held.namespace + "/" + held.body["app"].astext).label("key")
@@ -109,4 +108,4 @@ def tenants(connection: Connection) -> list[Tenant]:
         batch.c.requests,
         batch.c.pods,
     )
-    return fetch(connection, Tenant, query.where(batch.c.key == app.key).order_by(app.key))
+    return fetch(connection, AppUse, query.where(batch.c.key == app.key).order_by(app.key))

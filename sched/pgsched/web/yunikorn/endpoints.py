@@ -199,7 +199,7 @@ def _path(visit: Visit) -> str:
 def _queue(visit: Visit) -> Json:
     path = _path(visit)
     use = next(use for use in queues.tree(visit.connection).walk() if use.path == (path or "root"))
-    running = quotas.running_apps(unfiltered(members.tenants)(visit.connection))
+    running = quotas.running_apps(unfiltered(members.app_uses)(visit.connection))
     return quotas.queue(use, running, subtree=not path or "subtree" in visit.request.query_params)
 
 
@@ -246,7 +246,7 @@ def _application(visit: Visit) -> Json:
 def _holders(group: Callable[..., dict[str, Json]], visit: Visit, what: str = "") -> Json | list[Json]:
     # Only the limits on the users and groups of the viewer's own apps are shown.
     specs = {spec.path: spec for spec in unfiltered(cluster.queue_specs)(visit.connection)}
-    found = group(members.tenants(visit.connection), specs)
+    found = group(members.app_uses(visit.connection), specs)
     if not what:
         return _page(visit, list(found.values()))
     if (name := visit.text("name")) not in found:

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from pgsched.explain.queues import QueueUse
 from pgsched.model.queue_specs import ANONYMOUS, EVERYONE, ROOT, QueueSpec, lineage, parent_of
 from pgsched.model.resources import Resources, add, less
-from pgsched.store.reads.members import Tenant
+from pgsched.store.reads.members import AppUse
 from pgsched.web.yunikorn.forms import PARTITION, Json, amounts, percents, present
 
 
-def running_apps(tenants: list[Tenant]) -> Counter[str]:
+def running_apps(app_uses: list[AppUse]) -> Counter[str]:
     """By queue, with those below it."""
-    return Counter(path for queue, *_ in {(each.queue, each.key) for each in tenants} for path in lineage(queue))
+    return Counter(path for queue, *_ in {(each.queue, each.key) for each in app_uses} for path in lineage(queue))
 
 
 def queue(use: QueueUse, running: Mapping[str, int], subtree: bool, top: bool = True) -> Json:
@@ -55,10 +55,10 @@ def queue(use: QueueUse, running: Mapping[str, int], subtree: bool, top: bool = 
     )
 
 
-def users(tenants: list[Tenant], specs: Mapping[str, QueueSpec]) -> dict[str, Json]:
+def users(app_uses: list[AppUse], specs: Mapping[str, QueueSpec]) -> dict[str, Json]:
     by_user = defaultdict(list)
-    for tenant in tenants:
-        by_user[tenant.user or ANONYMOUS].append(tenant)
+    for app_use in app_uses:
+        by_user[app_use.user or ANONYMOUS].append(app_use)
     return {
         name: present(
             userName=name,
@@ -69,12 +69,12 @@ def users(tenants: list[Tenant], specs: Mapping[str, QueueSpec]) -> dict[str, Js
     }
 
 
-def groups(tenants: list[Tenant], specs: Mapping[str, QueueSpec]) -> dict[str, Json]:
+def groups(app_uses: list[AppUse], specs: Mapping[str, QueueSpec]) -> dict[str, Json]:
     """As in YuniKorn, only a group that has a limit is tracked."""
     by_group = defaultdict(list)
-    for tenant in tenants:
-        if group := _group_of(tenant, specs):
-            by_group[group].append(tenant)
+    for app_use in app_uses:
+        if group := _group_of(app_use, specs):
+            by_group[group].append(app_use)
     return {
         name: present(
             groupName=name,
@@ -85,20 +85,20 @@ def groups(tenants: list[Tenant], specs: Mapping[str, QueueSpec]) -> dict[str, J
     }
 
 
-def _group_of(tenant: Tenant, specs: Mapping[str, QueueSpec]) -> str:
+def _group_of(app_use: AppUse, specs: Mapping[str, QueueSpec]) -> str:
     """The first of its user's groups that has a limit, from its own queue upwards."""
-    limits = (limit for path in lineage(tenant.queue) if path in specs for limit in specs[path].limits)
-    named = (name for limit in limits for name in limit.groups if name in (*tenant.groups, EVERYONE))
-    return next(named, "") if tenant.groups else ""
+    limits = (limit for path in lineage(app_use.queue) if path in specs for limit in specs[path].limits)
+    named = (name for limit in limits for name in limit.groups if name in (*app_use.groups, EVERYONE))
+    return next(named, "") if app_use.groups else ""
 
 
-def _usage(tenants: list[Tenant], specs: Mapping[str, QueueSpec], holders: str, name: str) -> Json:
+def _usage(app_uses: list[AppUse], specs: Mapping[str, QueueSpec], holders: str, name: str) -> Json:
     held: defaultdict[str, Resources] = defaultdict(dict)
     apps, children = defaultdict(set), defaultdict(set)
-    for tenant in tenants:
-        for path in lineage(tenant.queue):
-            add(held[path], tenant.requests, tenant.pods)
-            apps[path].add(tenant.app)
+    for app_use in app_uses:
+        for path in lineage(app_use.queue):
+            add(held[path], app_use.requests, app_use.pods)
+            apps[path].add(app_use.app)
             children[parent_of(path)].add(path)
     names = {name, EVERYONE} if holders == "users" else {name}
 

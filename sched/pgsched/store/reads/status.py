@@ -1,4 +1,4 @@
-"""What commands ask of the database: how the scheduler is doing, and for an app to be killed."""
+"""Who leads, and how much there is to do."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -6,11 +6,9 @@ from typing import Any
 
 from sqlalchemy import Column, func, select
 
-from pgsched.model.config import ACTIVE, DEFAULT_CONFIG, Config
-from pgsched.store import records, schema, tables
+from pgsched.store import schema, tables
 from pgsched.store.connection import Connection
-from pgsched.store.reads import leaders, rows, scalar
-from pgsched.store.reads.apps import tally as apps_by_status
+from pgsched.store.reads import apps, cluster, leaders, rows, scalar
 
 
 @dataclass(frozen=True)
@@ -59,16 +57,13 @@ def _leader(connection: Connection) -> Leader | None:
     )
 
 
-def read_status(connection: Connection) -> Status:
+def read(connection: Connection) -> Status:
     """Call it in a snapshot."""
 
     def tally(column: Column[Any]) -> dict[str, int]:
         return dict(rows(connection, select(column, func.count()).group_by(column).order_by(func.count().desc())))
 
-    leader = _leader(connection)
-    stored = {row.key: row for chunk in records.read(connection, kinds=[Config]) for row in chunk}
-    config = stored.get(ACTIVE, DEFAULT_CONFIG)
-    assert isinstance(config, Config)
+    leader, config = _leader(connection), cluster.config(connection)
     return Status(
         leader=leader,
         standbys=leaders.replicas(connection) - bool(leader and leader.active),
@@ -78,7 +73,7 @@ def read_status(connection: Connection) -> Status:
         config_sources={name: source.origin for name, source in config.sources.items() if source.origin},
         held=leaders.holds(connection),
         nodes=scalar(connection, select(func.count()).select_from(tables.nodes)),
-        apps=apps_by_status(connection),
+        apps=apps.tally(connection),
         pods=tally(tables.tasks.c.state),
         effects=tally(tables.outbox.c.kind),
     )
