@@ -9,6 +9,7 @@ from pgsched.api.call import Call, Context, Permission, Refused
 from pgsched.api.controls import LONGEST_REASON, Submitted, submit
 from pgsched.explain import drains, nodes
 from pgsched.explain.drains import DrainStatus
+from pgsched.explain.words import moment
 from pgsched.integrations.kubernetes import selectors
 from pgsched.model.constraints import Selector
 from pgsched.model.drains import selector_key
@@ -41,9 +42,9 @@ class DrainNodes(Call[Submitted], frozen=True):
     def answer(self, context: Context) -> Submitted:
         key, selector = _target(self.node, self.selector)
         if self.at < context.now.timestamp() - _CLOCK_SKEW_S:
-            raise Refused(f"{drains.at(self.at)} has passed: to begin at once, use --at now")
+            raise Refused(f"{moment(self.at)} has passed: to begin at once, use --at now")
         if self.until is not None and self.until <= self.at:
-            raise Refused(f"it would end ({drains.at(self.until)}) before it begins ({drains.at(self.at)})")
+            raise Refused(f"it would end ({moment(self.until)}) before it begins ({moment(self.at)})")
         if self.node:
             nodes.uses(context.connection, self.node)
         return _submit(context, "drain", key, self.reason, at=self.at, until=self.until, selector=selector)

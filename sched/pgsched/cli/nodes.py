@@ -8,7 +8,7 @@ import typer
 from pgsched.cli import completion, reading
 from pgsched.cli.output import Format, Output, gauge, records, table
 from pgsched.cli.source import Source, with_source
-from pgsched.explain.words import count, in_order, moment, rough_amounts
+from pgsched.explain.words import count, in_order, moment, rough_amounts, taint
 from pgsched.model.resources import PODS
 
 
@@ -35,9 +35,7 @@ def nodes(
         for node, pods in each.nodes.items()
     }
     drain_cells = {node: f"{moment(at)}, {count(pods, 'pod')} still running" for node, (at, pods) in drained.items()}
-    taints = [
-        [f"{each.key}={each.value}:{each.effect}".replace("=:", ":") for each in use.node.taints] for use in found
-    ]
+    taints = [list(map(taint, use.node.taints)) for use in found]
     if not output.is_for_people:
         rows = (
             (

@@ -1,7 +1,5 @@
 """What commands have done to an app, by whom and why."""
 
-from datetime import UTC, datetime
-
 from pgsched.explain.explanation import Explanation
 from pgsched.explain.words import moment
 from pgsched.model.controls import Controls, Order
@@ -36,7 +34,7 @@ def beside(said: str, controls: Controls | None) -> str:
 
 def tell(told: Explanation, app: AppRow | None) -> None:
     for what, order in _orders(app.controls if app else None):
-        when, role = moment(datetime.fromtimestamp(order.at, UTC)), ", as an administrator," * order.is_admin
+        when, role = moment(order.at), ", as an administrator," * order.is_admin
         told.add("Controls", f"{what}{role} at {when}{_because(order)}")
     if app and (ignored := app.ignored_queue):
         told.add("Its queue", f"It asks for {ignored.name}, and stays in {app.queue}: {ignored.why}.")

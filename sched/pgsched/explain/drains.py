@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from pgsched.explain.words import count, moment, span
@@ -52,12 +51,8 @@ def statuses(connection: Connection, viewer: Viewer, node: str = "") -> list[Dra
     return found
 
 
-def at(seconds: float) -> str:
-    return moment(datetime.fromtimestamp(seconds, UTC))
-
-
 def period(drain: Drain) -> str:
-    return f"from {at(drain.at)} until {at(drain.until) if drain.until else 'it is cancelled'}"
+    return f"from {moment(drain.at)} until {moment(drain.until) if drain.until else 'it is cancelled'}"
 
 
 def in_the_way(connection: Connection, waits: list[Wait]) -> Iterator[str]:

@@ -1,7 +1,5 @@
 """What a Job or another owner has to do with an app, and why one has no pods."""
 
-from datetime import UTC, datetime
-
 from pgsched.explain.explanation import Explanation
 from pgsched.explain.words import count, listed, moment
 from pgsched.model.owners import DEPLOYMENT, JOB, STATEFUL_SET, Owner, OwnersDenied
@@ -14,7 +12,7 @@ _SHOWN = 4
 
 def tell(owner: Owner) -> Explanation:
     """For one that has had no app."""
-    created = moment(datetime.fromtimestamp(owner.created_at, UTC))
+    created = moment(owner.created_at)
     summary = f"{owner.kind} {owner.namespace}/{owner.name} has no pods on record. It was created at {created}."
     status = owner.outcome or ("suspended" if owner.suspended else "idle")
     told = Explanation("owner", owner.namespace, owner.name, owner.uid, owner.ref.id, status, summary)

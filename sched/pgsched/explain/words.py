@@ -1,10 +1,11 @@
 """Times, amounts and lists, as people read them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 
 from pgsched.explain.zones import local
 from pgsched.model.resources import CPU, MEMORY, PODS, is_bytes, is_extended, written
+from pgsched.model.taints import Taint
 from pgsched.model.viewers import OTHER_TENANTS
 
 _UNITS_S = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
@@ -15,7 +16,9 @@ def printable(text: object) -> str:
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in str(text))
 
 
-def moment(at: datetime) -> str:
+def moment(at: datetime | float) -> str:
+    if not isinstance(at, datetime):
+        at = datetime.fromtimestamp(at, UTC)
     return f"{local(at):%Y-%m-%d %H:%M:%S %Z}"
 
 
@@ -58,6 +61,11 @@ def listed_if_seen(names: Sequence[str], most: int, noun: str = "pod") -> str:
         return listed(seen[:most], len(seen))
     more = [f"{len(seen) - most:,} more"] * (len(seen) > most)
     return listed((*seen[:most], *more, of_others(len(names) - len(seen), noun)))
+
+
+def taint(its: Taint) -> str:
+    """As kubectl writes one."""
+    return f"{its.key}{f'={its.value}' * bool(its.value)}:{its.effect}"
 
 
 def rough(resource: str, amount: float) -> str:

@@ -84,6 +84,7 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "moment": words.moment,
         "amounts": words.rough_amounts,
+        "taint": words.taint,
         "total": total_of,
         "in_order": words.in_order,
         "sentence": sentence,

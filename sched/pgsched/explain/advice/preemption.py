@@ -1,7 +1,6 @@
 """Why preemption did not start an app. A safeguard is blamed only if the app would start without it."""
 
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
 from functools import partial
 
 from msgspec.structs import replace
@@ -65,7 +64,7 @@ def _young(trials: Trials, victims: list[Task]) -> str:
     """Empty if no minRunTime spares any of them."""
     if not (ends := [until for task in victims if (until := spared_until(trials.model, task)) > trials.now]):
         return ""
-    first, last = (moment(datetime.fromtimestamp(each, UTC)) for each in (min(ends), max(ends)))
+    first, last = (moment(each) for each in (min(ends), max(ends)))
     when = f"at {last}" if first == last else f"between {first} and {last}"
     return f"Pods in its way are within their queue's minRunTime, which ends {when}"
 

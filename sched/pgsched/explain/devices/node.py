@@ -8,6 +8,7 @@ from pgsched.engine.allocators.devices.matcher import Matcher
 from pgsched.engine.allocators.devices.pools import PoolDevice
 from pgsched.engine.allocators.vgpu.cards import uses_of
 from pgsched.explain.devices import state, words
+from pgsched.explain.words import taint
 from pgsched.model.cluster import Model
 from pgsched.model.device_claims import AllocatedDevice
 from pgsched.model.nodes import Node
@@ -47,7 +48,7 @@ def _devices(connection: Connection, model: Model, node: str) -> Iterator[Device
     for entry, flaw in found:
         device, claims = entry.device, [each.claim for each in holders.get(entry.id, ())]
         attributes = {name.rpartition("/")[2]: str(its.value) for name, its in device.attributes}
-        hindrances = [*map(words.taint, entry.taints), *[f"its pool is {flaw}"] * bool(flaw)]
+        hindrances = [*map(taint, entry.taints), *[f"its pool is {flaw}"] * bool(flaw)]
         hindrances += [f"pgsched cannot evaluate {device.unsupported}"] * bool(device.unsupported)
         hindrances += ["its counters are spent"] * (not claims and not flaw and _is_crowded_out(matcher, entry))
         yield DeviceUse(

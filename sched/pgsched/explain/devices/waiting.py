@@ -12,7 +12,7 @@ from pgsched.engine.allocators.devices.report import AlternativeReport, Report, 
 from pgsched.engine.placement.filters.node_traits import admits
 from pgsched.explain.devices import state, words
 from pgsched.explain.explanation import Explanation, Section
-from pgsched.explain.words import count, listed, listed_if_seen, of_others
+from pgsched.explain.words import count, listed, listed_if_seen, of_others, taint
 from pgsched.model.cluster import Model
 from pgsched.model.devices import DeviceSlice
 from pgsched.model.pods import Pod
@@ -84,7 +84,7 @@ class _Teller:
         if unusable:
             yield f"{len(unusable):,} cannot be used: {listed(sorted(set(map(_flaw, unusable.values()))))}."
         if tainted:
-            taints = sorted(set(map(words.taint, tainted.values())))
+            taints = sorted(set(map(taint, tainted.values())))
             yield f"{_are(len(tainted))} tainted {listed(taints[:_SHOWN], len(taints))}."
         if taken:
             yield f"{_are(len(taken))} held by {self._names(taken)}."

@@ -5,7 +5,6 @@ from itertools import groupby
 
 from pgsched.explain.words import listed
 from pgsched.model.resources import CPU, MEMORY, is_bytes, written
-from pgsched.model.taints import Taint
 from pgsched.store.reads.pods import HeldDevice
 
 
@@ -14,10 +13,6 @@ def quantity(name: str, thousandths: int) -> str:
     if thousandths % 1000:
         return written(CPU, thousandths)
     return written(MEMORY if is_bytes(name) else "", thousandths // 1000)
-
-
-def taint(its: Taint) -> str:
-    return f"{its.key}{f'={its.value}' * bool(its.value)}:{its.effect}"
 
 
 def held(devices: list[HeldDevice]) -> Iterator[str]:
