@@ -1,6 +1,6 @@
 """Asks the leader to hold, release, put first, move or kill an app, and finds out what came of it."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 
@@ -13,7 +13,7 @@ from pgsched.model.requests import Request
 from pgsched.store import commands, leadership
 from pgsched.store.reads import controls, leaders
 
-LONGEST_REASON = 500
+_LONGEST_REASON = 500
 
 
 class Submitted(msgspec.Struct):
@@ -65,7 +65,7 @@ class Kill(_Control, frozen=True):
     needs = Permission.CONTROL
 
     def answer(self, context: Context) -> Submitted:
-        namespace, request = self.namespace, _request(context, "kill", self)
+        namespace, request = self.namespace, new_request(context, "kill", self.reason, self.namespace)
         named = targets.find(context, namespace, self.name, self.kind)
         if named.is_pod and sum(controls.members(context.connection, namespace, named.id).values()) > 1:
             raise Refused(
@@ -94,17 +94,18 @@ class Outcome(Call[controls.Outcome], frozen=True):
         return found
 
 
-def _request(context: Context, command: str, call: _Control, **more: str) -> Request:
+def new_request(context: Context, command: str, reason: str, namespace: str = "", **arguments: Any) -> Request:
+    """It has no target yet. Raises Refused."""
     if leadership.led_by_shadow(context.connection):
-        raise Refused(f"pgsched only watches this cluster (--shadow), so it {command}s nothing")
-    if len(call.reason) > LONGEST_REASON:
-        raise Refused(f"--reason may have at most {LONGEST_REASON} characters")
-    who, reason = context.viewer.name, " ".join(call.reason.split())
-    return Request("", command, "", call.namespace, "", more, who, context.is_administrator, reason)
+        raise Refused(f"pgsched only watches this cluster (--shadow), so it {command.removeprefix('cancel-')}s nothing")
+    if len(reason) > _LONGEST_REASON:
+        raise Refused(f"--reason may have at most {_LONGEST_REASON} characters")
+    who, reason = context.viewer.name, " ".join(reason.split())
+    return Request("", command, "", namespace, "", arguments, who, context.is_administrator, reason)
 
 
 def _for_one_app(context: Context, command: str, call: _Control, **more: str) -> Submitted:
-    request = _request(context, command, call, **more)
+    request = new_request(context, command, call.reason, call.namespace, **more)
     named = targets.find(context, call.namespace, call.name, call.kind)
     if command == "release" and (held := [row for row in named.apps if row.controls and row.controls.wait]):
         rows = held

@@ -1,20 +1,18 @@
 """Sets, lists and cancels the times at which nodes are to be empty."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 
 from pgsched.api import LONGEST_TEXT
 from pgsched.api.call import Call, Context, Permission, Refused
-from pgsched.api.controls import LONGEST_REASON, Submitted, submit
+from pgsched.api.controls import Submitted, new_request, submit
 from pgsched.explain import drains, nodes
 from pgsched.explain.drains import DrainStatus
 from pgsched.explain.words import moment
 from pgsched.integrations.kubernetes import selectors
 from pgsched.model.constraints import Selector
 from pgsched.model.drains import selector_key
-from pgsched.model.requests import Request
-from pgsched.store import leadership
 
 _CLOCK_SKEW_S = 300
 _LONGEST_SELECTOR = 512
@@ -75,11 +73,7 @@ def _target(node: str, selector: str) -> tuple[str, Selector | None]:
         raise Refused(f"--selector: {error}") from None
 
 
-def _submit(context: Context, command: str, key: str, reason: str, **arguments: object) -> Submitted:
-    if leadership.led_by_shadow(context.connection):
-        raise Refused("pgsched only watches this cluster (--shadow), so it drains nothing: use kubectl")
-    if len(reason) > LONGEST_REASON:
-        raise Refused(f"--reason may have at most {LONGEST_REASON} characters")
+def _submit(context: Context, command: str, key: str, reason: str, **arguments: Any) -> Submitted:
     given = {name: value for name, value in arguments.items() if value}
-    who, reason = context.viewer.name, " ".join(reason.split())
-    return submit(context, [Request("", command, key, "", "", given, who, context.is_administrator, reason)], "")
+    request = new_request(context, command, reason, **given)
+    return submit(context, [msgspec.structs.replace(request, target=key)], "")
