@@ -192,12 +192,12 @@ def test_no_route_names_another_tenant_and_the_administrator_sees_them_all(clust
 
     def get(token, address):
         headers = {"Authorization": f"Bearer {token}"}
-        answer = urllib3.request("GET", site.url + address, headers=headers, retries=False)
+        answer = urllib3.request("GET", site.url + address, headers=headers, retries=False, timeout=60)
         return answer.status, answer.data.decode()
 
     def call(token, name, arguments):
         headers, url = {"Authorization": f"Bearer {token}"}, site.url + wire.PATH + name
-        answer = urllib3.request("POST", url, json={"arguments": arguments}, headers=headers, retries=False)
+        answer = urllib3.request("POST", url, json={"arguments": arguments}, headers=headers, retries=False, timeout=60)
         return answer.status, answer.data.decode()
 
     assert call(administrator, "DrainNodes", {"node": "b", "at": 2e9, "reason": "canary-reason"})[0] == 200
