@@ -1,5 +1,6 @@
 """What pods are billed for, through resizes and an outage."""
 
+import contextlib
 import time
 
 import pytest
@@ -8,6 +9,7 @@ from pgsched.sandbox import objects as k
 from pgsched.sandbox import pod_status
 from pgsched.sandbox.client import STRATEGIC_MERGE
 from support import eventually
+from support.relay import Relay
 
 SIZES = """SELECT (requests -> 'cpu')::int AS cpu, date_part('epoch', started_at) AS began,
                date_part('epoch', ended_at) AS ended, estimated
@@ -81,3 +83,15 @@ def test_sizes_and_ends_are_the_clusters_through_an_outage(cluster, scheduler, s
         history = pgsched("history", "--kind=resized,released").stdout
         assert (history.count("(estimated"), history.count("Resized")) == (4, 2)
     assert sql("SELECT key FROM sched.objects WHERE kind = 'LateNews'") == []
+
+
+def test_a_watch_on_a_silent_link_does_not_count_as_seeing_the_pods(cluster, control_plane, scheduler, sql, tmp_path):
+    with contextlib.closing(Relay(control_plane.port)) as link:
+        kubeconfig = tmp_path / "relayed"
+        kubeconfig.write_text(cluster.kubeconfig.read_text().replace(f":{control_plane.port}", f":{link.port}"))
+        scheduler(kubeconfig=kubeconfig).wait_ready()
+        eventually(lambda: sql(SEEN_AT)[0][0])
+        with link.stalled():
+            stalled_at = time.time()
+            eventually(lambda: sql("SELECT renewed_at > to_timestamp(%s) FROM sched.lease", [stalled_at + 3])[0][0])
+            assert sql(SEEN_AT)[0][0] <= stalled_at

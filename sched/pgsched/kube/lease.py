@@ -100,6 +100,8 @@ class Leases:
         self._has_rival = False
         """Another server's leader has renewed a Lease during this term, so this server is not its replacement."""
         self._held_until = 0.0
+        self.renewed_at = 0.0
+        """By the wall clock: when the last renewal that succeeded began."""
         self._renewed = asyncio.Event()
         self._reason = "the scheduler names have not been claimed yet"
 
@@ -143,7 +145,7 @@ class Leases:
 
     async def _renew(self) -> str:
         """Why not, if not."""
-        started = time.monotonic()
+        started, started_at = time.monotonic(), time.time()
         leases = await self._observer.read()
         if objections := [text for name, lease in leases.items() if (text := self._objection(name, lease))]:
             self._held_until = 0
@@ -154,6 +156,7 @@ class Leases:
             await self._write(name, lease)
         # A third is left for requests that are on their way when the Leases lapse.
         self._held_until = started + self._duration_s * 2 / 3
+        self.renewed_at = started_at
         self._renewed.set()
         return ""
 

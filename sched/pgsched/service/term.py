@@ -43,6 +43,8 @@ _DRAIN_S = 0.2
 _FAILING_LIST_S = 5
 _GAP_S = 3
 """If pods were last known longer ago than this, news of them is not taken to be of the present."""
+_SILENCE_S = 6
+"""The same, if the API server last answered longer ago than this. It is asked to renew the Leases every 3 s."""
 
 
 class Term:
@@ -82,6 +84,8 @@ class Term:
         self._revision = 0
         self._pods_seen_at: float | None = None
         """The last moment at which the stored pods were known to be the cluster's."""
+        self._watched_at: float | None = None
+        """The last at which their watch was open and read. That alone proves nothing, since a link can go silent."""
 
     async def run(self) -> None:
         """Until cancelled, or until it raises. The database session must hold the lock."""
@@ -89,7 +93,7 @@ class Term:
         shared = to_json(replace(options.installation, instance=""))
         won = await database.lock.call(database.candidate.take_over, self._vitals.instance, options.version, shared)
         log.info("leading", epoch=won.epoch, cause=won.cause)
-        self._pods_seen_at = won.pods_seen_at
+        self._pods_seen_at = self._watched_at = won.pods_seen_at
         self._vitals.epoch, self._vitals.unsent = won.epoch, self._sender.pending
         scope = hashlib.sha256(f"{options.version} {shared}".encode()).hexdigest()[:16]
         try:
@@ -176,16 +180,17 @@ class Term:
         self._behind = [each for each in self._behind if self._is_awaited(each)]
         decide, now = not self._behind, time.time()
         is_current = decide and self._mirror.is_current("pods")
+        answered_at = now if "pods" in self._inbox.facts.versions else self._leases.renewed_at
         if self._inbox or (decide and self._due_at is not None and self._due_at <= now):
             inbox, self._inbox = self._inbox, Inbox()
             self._inbox_taken.set()
-            if not decide or now - (self._pods_seen_at or now) > _GAP_S:
+            if not decide or now - (self._watched_at or now) > _GAP_S or now - (self._pods_seen_at or now) > _SILENCE_S:
                 inbox.facts.unwatched_since = self._pods_seen_at
             self._back_pressure.cycle_began()
             self._act_on(await self._supervised(inbox))
             self._back_pressure.cycle_ended()
         if is_current:
-            self._pods_seen_at = now
+            self._watched_at, self._pods_seen_at = now, max(answered_at, self._pods_seen_at or 0)
         self._wake_when_due()
 
     def _is_awaited(self, collection: Watched) -> bool:
