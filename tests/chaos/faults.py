@@ -8,18 +8,24 @@ import time
 import psycopg
 
 from chaos.history import History
-from chaos.ledger import PLACEHOLDERS, POD_GROUP, REFUSED, TEMPLATE, Job
+from chaos.ledger import Job
+from chaos.workload import CLAIMING_GANG, EVICTING_GANG, GANG, PLACEHOLDER_GANG, REFUSED_GANG
 
 FAULTS = {}
 """By name: the fault, and how many times it comes in a round."""
 
 _DROP = "DROP SCHEMA sched, audit CASCADE"
 _CLAIM_EFFECTS = ("ReserveClaim", "ReleaseClaim")
-_JOBS_BY_EFFECT = {
-    "CreatePlaceholder": (PLACEHOLDERS, ""),
-    "DeletePod": (PLACEHOLDERS, ""),
-    "ReserveClaim": (POD_GROUP, TEMPLATE),
-    "ReleaseClaim": (POD_GROUP, REFUSED),
+_JOB_THAT_LEADS_TO = {
+    Job.is_half_bound: GANG,
+    Job.is_half_reserved: CLAIMING_GANG,
+    Job.is_half_evicted: EVICTING_GANG,
+    "Bind": None,
+    "Evict": EVICTING_GANG,
+    "CreatePlaceholder": PLACEHOLDER_GANG,
+    "DeletePod": PLACEHOLDER_GANG,
+    "ReserveClaim": CLAIMING_GANG,
+    "ReleaseClaim": REFUSED_GANG,
 }
 
 
@@ -50,7 +56,7 @@ def _refusing(*relays):
 def _mid_gang(rig, leader, state=Job.is_half_bound):
     """A slow link spreads a gang's writes out, so that the block runs between two of them."""
     leader.api.jitter_s = 0.15
-    with rig.workload.favouring(POD_GROUP, TEMPLATE if state is Job.is_half_reserved else ""):
+    with rig.workload.ordering(_JOB_THAT_LEADS_TO[state]):
         gang = rig.wait_for_job(state)
     yield
     leader.api.jitter_s = 0
@@ -64,7 +70,7 @@ def _drop_at_commit(rig, effect, *, lands):
     links = [member.database for member in rig.members if not member.database.refusing]
     for link in links:
         link.cut_at_commit(f'"{effect}"'.encode(), lands=lands)
-    with rig.workload.favouring(*_JOBS_BY_EFFECT.get(effect, ())):
+    with rig.workload.ordering(_JOB_THAT_LEADS_TO[effect]):
         hit = rig.wait(lambda: next((link for link in links if link.has_cut.is_set()), None), f"no {effect} is decided")
     for link in links:
         link.disarm()

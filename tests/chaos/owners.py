@@ -11,12 +11,14 @@ from chaos.workload import CPUS_BY_NODE, TICK_S, insist, succeed
 from pgsched.sandbox import objects as k
 
 JOB, GANG_JOB, DEPLOYMENT, STATEFUL_SET = "job", "gang-job", "deployment", "gang-set"
-OTHER_DEPLOYMENT, DAEMON_SET = "other-deployment", "daemon-set"
-_LANES = [[GANG_JOB], [JOB, STATEFUL_SET, DEPLOYMENT], [OTHER_DEPLOYMENT, DAEMON_SET, OTHER_DEPLOYMENT]]
+OTHER_DEPLOYMENT, SERVICE, DAEMON_SET = "other-deployment", "service", "daemon-set"
+_LANES = [[GANG_JOB], [JOB, STATEFUL_SET, DEPLOYMENT], [OTHER_DEPLOYMENT, DAEMON_SET, OTHER_DEPLOYMENT], [SERVICE]]
 """Each has one owner at work at a time, and takes its kinds in turn."""
 _BACKOFF_S = 10
 """After which a Job replaces the first failed pod of an index. It doubles each time."""
 _RUN_S = 1, 3
+_SERVICE_S = 20, 40
+"""Longer than any fault, so that no race can excuse a pod that pgsched puts in its room."""
 _GANG = {"pgsched.io/gang": "true"}
 
 
@@ -32,7 +34,7 @@ class OwnedJob(Job):
 
     @property
     def is_foreign(self):
-        return self.kind in (OTHER_DEPLOYMENT, DAEMON_SET)
+        return self.kind in (OTHER_DEPLOYMENT, SERVICE, DAEMON_SET)
 
     @property
     def completions(self):
@@ -135,7 +137,7 @@ class Owners:
         change = random.choice(["scaled", "rolled"]) if manifest["kind"] == "Deployment" else None
         with self._lock:
             self._ledger.jobs[job.name] = job
-        self._runs.append(_Run(job, manifest, random.uniform(*_RUN_S), change))
+        self._runs.append(_Run(job, manifest, random.uniform(*_SERVICE_S if kind == SERVICE else _RUN_S), change))
         insist(self._stopping, self._client.create, manifest, done=409)
         return job
 

@@ -193,7 +193,7 @@ class Rig:
         self.check_commands_and_budget()
         self._run_check()
         for member in self.members:
-            if "Traceback" in member.process.log:
+            if any(sign in member.process.log for sign in ("Traceback", "a row that cannot be read")):
                 raise Violation(f"{member.name} has logged an internal error")
         self.workload.draining = self.owners.draining = administrator.resting = False
         self.wait(lambda: not self.workload.is_at_rest, "the workload has not resumed")

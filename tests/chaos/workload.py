@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import json
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
 import urllib3
@@ -16,11 +16,19 @@ from pgsched.sandbox import pod_status, volcano
 from pgsched.sandbox.client import STRATEGIC_MERGE, ApiError, ignoring
 
 CPUS_BY_NODE = {f"node-{index}": 5 for index in range(4)}
-_DEMAND = sum(CPUS_BY_NODE.values())
+_DEMAND = 1.2 * sum(CPUS_BY_NODE.values())
 """The pods that controllers make come on top."""
 _URGENT = 20
 """One job of this priority at a time comes on top of the demand, so that it usually has to evict."""
-_RUN_S_BY_PRIORITY = {0: (2, 5), 10: (1, 3), _URGENT: (0.2, 0.6)}
+_FIRST_IN_LINE = 15
+"""This priority evicts nobody."""
+_RUN_S_BY_PRIORITY = {0: (2, 5), 10: (1, 3), _FIRST_IN_LINE: (0.2, 0.6), _URGENT: (0.2, 0.6)}
+GANG = Job("", POD_GROUP, 4, 1, _URGENT)
+EVICTING_GANG = Job("", POD_GROUP, 3, 3, _URGENT)
+PLACEHOLDER_GANG = Job("", PLACEHOLDERS, 2, 1, _URGENT)
+CLAIMING_GANG = Job("", POD_GROUP, 3, 1, _URGENT, TEMPLATE)
+REFUSED_GANG = Job("", POD_GROUP, 2, 1, _FIRST_IN_LINE, REFUSED)
+"""What a fault can order."""
 _IMPATIENT = 0.08
 """The share of jobs that are deleted soon after their creation, whatever has become of them."""
 _WITH_CLAIMS = 0.4
@@ -29,7 +37,7 @@ _YUNIKORN = "yunikorn.apache.org/"
 TICK_S = 0.05
 
 
-@dataclass
+@dataclass(eq=False)
 class _Run:
     job: Job
     run_s: float
@@ -51,10 +59,12 @@ class Workload:
         self.draining = False
         """No job arrives, and jobs end only while another waits."""
         self.is_at_rest = False
-        self._wanted = None
+        self._ordered = self._delivered = None
         volcano.install_crds(client)
         client.create(*(k.node(name, cpu) for name, cpu in CPUS_BY_NODE.items()))
-        client.create(*(k.priority_class(f"p{value}", value) for value in _RUN_S_BY_PRIORITY))
+        for value in _RUN_S_BY_PRIORITY:
+            policy = "Never" if value == _FIRST_IN_LINE else "PreemptLowerPriority"
+            client.create(k.priority_class(f"p{value}", value, preemptionPolicy=policy))
         client.create(*devices.setting(CPUS_BY_NODE))
 
     def run(self, stopping):
@@ -80,11 +90,11 @@ class Workload:
                 self._top_up()
 
     @contextlib.contextmanager
-    def favouring(self, kind=None, claim=""):
-        """Every new job is of this sort meanwhile, so that a fault which needs one does not wait for chance."""
-        self._wanted = kind and (kind, claim)
+    def ordering(self, job):
+        """Meanwhile copies of it come one after another, so that a fault which needs one does not wait for chance."""
+        self._ordered, self._delivered = job, None
         yield
-        self._wanted = None
+        self._ordered = None
 
     def _is_settled(self):
         are_whole = all(run.job.is_whole and not (run.job.evicted or run.job.is_broken) for run in self._runs)
@@ -92,10 +102,12 @@ class Workload:
 
     def _top_up(self):
         ordinary = [run.job for run in self._runs if run.job.priority != _URGENT]
-        if sum(job.size * job.cpu for job in ordinary) < _DEMAND:
-            self._submit(self._ordinary, self._ordinary.choice([0, 0, 0, 10]))
+        if (ordered := self._ordered) and self._delivered not in self._runs:
+            self._delivered = self._submit(self._urgent, ordered)
+        elif sum(job.size * job.cpu for job in ordinary) < _DEMAND:
+            self._submit(self._ordinary, _draw(self._ordinary, self._ordinary.choice([0, 0, 0, 10])))
         elif len(ordinary) == len(self._runs):
-            self._submit(self._urgent, _URGENT)
+            self._submit(self._urgent, _draw(self._urgent, _URGENT))
 
     def _has_let_go(self, job):
         """A gang that keeps anything after its rollback stays refused, so the leak lasts until it is looked for."""
@@ -112,12 +124,9 @@ class Workload:
             run.ends_at = now + run.run_s
         return run.ends_at is not None and (run.ends_at <= now or (self.draining and job.is_whole))
 
-    def _submit(self, random, priority):
-        kind, claim = self._wanted or (random.choices([PLAIN, POD_GROUP, PLACEHOLDERS], [6, 3, 1.5])[0], "")
-        size, cpu = (1, random.randint(1, 3)) if kind == PLAIN else random.choice([(2, 2), (3, 1), (3, 2), (4, 1)])
-        job = Job(f"{kind}-{next(self._numbers)}", kind, size, cpu, priority)
-        if claim or (kind != PLACEHOLDERS and random.random() < _WITH_CLAIMS):
-            _give_claims(job, random, claim)
+    def _submit(self, random, like):
+        kind, size, priority = like.kind, like.size, like.priority
+        job = replace(like, name=f"{kind}-{next(self._numbers)}", pods=[])
         ends_at = time.monotonic() + random.uniform(0, 0.5) if random.random() < _IMPATIENT else None
         run = _Run(job, random.uniform(*_RUN_S_BY_PRIORITY[priority]), random.random() < 0.5, ends_at)
         run.is_refused = job.claim == REFUSED
@@ -130,6 +139,7 @@ class Workload:
             self._insist(self._client.create, k.pod_group(job.name, size, priorityClassName=f"p{priority}"), done=409)
         # As with Spark, the first pod of a placeholder gang creates the others once it runs.
         self._create_pods(run, 1 if kind == PLACEHOLDERS else size)
+        return run
 
     def _create_pods(self, run, count):
         while run.created < count:
@@ -174,14 +184,22 @@ def succeed(client, name):
             return
 
 
-def _give_claims(job, random, wanted):
+def _draw(random, priority):
+    kind = random.choices([PLAIN, POD_GROUP, PLACEHOLDERS], [6, 3, 1.5])[0]
+    size, cpu = (1, random.randint(1, 3)) if kind == PLAIN else random.choice([(2, 2), (3, 1), (3, 2), (4, 1)])
+    job = Job("", kind, size, cpu, priority)
+    if kind != PLACEHOLDERS and random.random() < _WITH_CLAIMS:
+        _give_claims(job, random)
+    return job
+
+
+def _give_claims(job, random):
     """It takes little CPU, so that what it waits and evicts for is devices."""
     if job.kind == PLAIN:
-        choices = [TEMPLATE, STANDING]
+        job.claim = random.choice([TEMPLATE, STANDING])
     else:
         # Evictions for a gang that is then refused would look needless.
-        choices = [TEMPLATE, SHARED] if job.priority else [TEMPLATE, SHARED, REFUSED, REFUSED]
-    job.claim = wanted if wanted in choices else random.choice(choices)
+        job.claim = random.choice([TEMPLATE, SHARED] if job.priority else [TEMPLATE, SHARED, REFUSED, REFUSED])
     job.cpu, job.devices = 1, 1 if job.claim == STANDING or job.size > 3 else random.randint(1, devices.PER_NODE)
 
 

@@ -53,4 +53,23 @@ def bill_outages():
     occupancy._ended_at = lambda *_: (None, False)
 
 
-BUGS = {bug.__name__.replace("_", "-"): bug for bug in (no_fence, bind_early, lose_outbox, bill_outages)}
+def spend_outages():
+    """The bills are right, but a budget counts a pod until the leader hears of its end."""
+    from pgsched.engine.limits import budgets
+
+    _rewrite(budgets, "ended_spans", ("each.ended_at or now", "now"))
+
+
+def ignore_neighbours():
+    """Other schedulers' pods take no room."""
+    from pgsched.service.ingest import Facts
+
+    _rewrite(
+        Facts,
+        "add",
+        ("in batch.changes.puts:", "in (p for p in batch.changes.puts if type(p) is not Pod or p.member):"),
+    )
+
+
+_ALL = no_fence, bind_early, lose_outbox, bill_outages, spend_outages, ignore_neighbours
+BUGS = {bug.__name__.replace("_", "-"): bug for bug in _ALL}
