@@ -339,6 +339,13 @@ def test_members_that_repel_each_other_get_a_node_each():
     assert reserved(world.wait_for(61)) == ["n0", "n1"]
 
 
+def test_members_that_only_repel_another_namespaces_pods_may_share_a_node():
+    apart = Constraints(apart=(PodTerm("kubernetes.io/hostname", (Requirement("a", "Exists"),), ("other",)),))
+    waiting = gang("big", 2, 0, gpus=2, labels={"a": ""}, constraints=apart)
+    world = World(node("n0", gpus=4), running("b0", "n0", run_time_s=200), *waiting)
+    assert reserved(world.wait_for(61)) == ["n0"]
+
+
 def test_a_group_that_is_not_admitted_gets_room_before_it_has_pods():
     world = World(node("n0", gpus=8), *pods("s", 8, 0, gpus=1)).settle()
     world.put(group("big", 8, min_resources=amounts(gpus=8)))

@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgsched.engine.framework.session import Session
-from pgsched.engine.placement.filters.scopes import covers
 from pgsched.engine.placement.peers import Peers, pod_terms
 from pgsched.engine.placement.topology import spans_of, topology_requests
-from pgsched.engine.placement.vacancy import LIFTED_BY_MEMBERS, free_amounts, slots_in
+from pgsched.engine.placement.vacancy import LIFTED_BY_MEMBERS, exclusive_domains, free_amounts, slots_in
 from pgsched.engine.plugin import Ruling
 from pgsched.model.constraints import NODE_NAME
 from pgsched.model.nodes import Mask, Scores
@@ -69,11 +68,9 @@ class Lookahead:
 
     def _kept_apart(self, peers: Peers, slots: Scores) -> int:
         """Peers that repel each other, or use a host port, can have only one slot in each domain."""
-        task, constraints = peers.next, peers.constraints
-        keys = [term.topology_key for term in constraints.apart if covers(self._session.model, term, task.pod)]
         count = slots.sum()
-        for key in (*keys, NODE_NAME) if constraints.ports else keys:
-            by_domain = np.bincount(self._nodes.domains(key)[0], slots)
+        for domain in exclusive_domains(self._session.model, peers.next):
+            by_domain = np.bincount(domain, slots)
             count = min(count, by_domain[0] + np.count_nonzero(by_domain[1:]))
         return int(count)
 

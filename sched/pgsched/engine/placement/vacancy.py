@@ -9,6 +9,8 @@ import numpy as np
 
 from pgsched.engine.framework.session import Session
 from pgsched.engine.placement.filters.scopes import covers
+from pgsched.model.cluster import Model
+from pgsched.model.constraints import NODE_NAME
 from pgsched.model.nodes import Nodes, Rows, Scores
 from pgsched.model.resources import Resources, add
 from pgsched.model.shapes import Shape
@@ -35,6 +37,15 @@ def slots_in(free: Mapping[str, Scores], requests: Resources) -> Scores:
     times = np.minimum.reduce([free[name] / float(amount) for name, amount in requests.items()])
     slots: Scores = np.floor(times + 1e-9).clip(0)
     return slots
+
+
+def exclusive_domains(model: Model, task: Task) -> list[Rows]:
+    """Each node's domain, at each level where a domain holds only one such pod: by anti-affinity, or a host port."""
+    constraints = task.shape.constraints
+    keys = [term.topology_key for term in constraints.apart if covers(model, term, task.pod)]
+    if constraints.ports:
+        keys.append(NODE_NAME)
+    return [model.nodes.domains(key)[0] for key in keys]
 
 
 class Kind(NamedTuple):
@@ -112,11 +123,9 @@ def vacancies(
 
 
 def _most_per_node(session: Session, task: Task, evicting: Sequence[bool]) -> list[Scores]:
-    nodes, constraints = session.model.nodes, task.shape.constraints
-    most = np.where(session.fit.allowed(task.shape), 1.0 if constraints.ports else np.inf, 0.0)
-    for term in constraints.apart:
-        if covers(session.model, term, task.pod):
-            most[(nodes.domains(term.topology_key)[0] > 0) & (most > 0)] = 1
+    most = np.where(session.fit.allowed(task.shape), np.inf, 0.0)
+    for domain in exclusive_domains(session.model, task):
+        most[(domain > 0) & (most > 0)] = 1
     found = [most.copy() for _ in evicting]
     for ruling in session.hooks.predicate(task):
         for its, evicts in zip(found, evicting, strict=True):

@@ -14,10 +14,9 @@ from pgsched.engine.framework.allocator import Footprint
 from pgsched.engine.framework.session import Session
 from pgsched.engine.placement.filters.proportional import kept_for_devices
 from pgsched.engine.placement.topology import spans_of
-from pgsched.engine.placement.vacancy import LIFTED_BY_MEMBERS
+from pgsched.engine.placement.vacancy import LIFTED_BY_MEMBERS, exclusive_domains
 from pgsched.engine.reservation.needs import Need, Part, hosts
 from pgsched.engine.reservation.run_times import samples, started_at
-from pgsched.model.constraints import matches
 from pgsched.model.network import Network
 from pgsched.model.nodes import Mask, Rows
 from pgsched.model.reservations import Straggler
@@ -197,11 +196,7 @@ class Draining:
         return times
 
     def _apart(self, part: Part) -> list[Rows]:
-        """The domains that can hold only one of a part's pods."""
-        constraints, task = part.shape.constraints, part.task
-        keys = [term.topology_key for term in constraints.apart if task and matches(term.selector, task.pod.labels)]
-        domains = [self.nodes.domains(key)[0] for key in keys]
-        return [*domains, self.nodes.name_ranks()] if constraints.ports else domains
+        return exclusive_domains(self.model, part.task) if part.task else []
 
 
 def requests_of(members: Members) -> Resources:
