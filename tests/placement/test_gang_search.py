@@ -6,7 +6,10 @@ from engine.world import START, World, group, members, node, nodes, pod
 from pgsched.engine.framework.budget import ACTION_STEPS, SEARCH_STEPS
 from pgsched.engine.placement import progress
 from pgsched.model.constraints import Constraints, HostPort
+from pgsched.model.decisions import Allocation
 from pgsched.model.reservations import Reservation
+from pgsched.model.vgpu import Card, CardNeeds, CardRequest
+from pgsched.model.volumes import EBS_DRIVER, AttachLimits
 from pgsched.model.waits import Code
 from placement.rules import HOST, RACK, having, term
 
@@ -32,6 +35,35 @@ def test_mixed_sizes_fill_their_nodes_exactly(gpus, pauses, monkeypatch):
     monkeypatch.setattr(progress, "SEARCH_STEPS", 3 if pauses else SEARCH_STEPS)
     world = World(*nodes("n", sum(gpus) // 8, cpu=64, gpus=8), *sized(*gpus)).settle()
     assert len(world.placements()) == len(gpus)
+
+
+def with_cards(name, *sizes_mib):
+    return node(name, cards=tuple(Card(f"{name}-{i}", 10, size) for i, size in enumerate(sizes_mib)))
+
+
+def share(memory_mib):
+    return Constraints(cards=CardNeeds((CardRequest(memory_mib=memory_mib),)))
+
+
+@pytest.mark.parametrize(
+    ("cluster", "of_large", "of_small"),
+    [
+        ([with_cards("a", 12, 8), with_cards("b", 10, 10)], share(7), [share(6)] * 3),
+        (
+            [node("a"), node("b"), AttachLimits("a", {EBS_DRIVER: 3}), AttachLimits("b", {EBS_DRIVER: 2})],
+            Constraints(),
+            [Constraints(disks=((f"ebs/{i}", False),)) for i in range(3)],
+        ),
+    ],
+    ids=["cards", "attach slots"],
+)
+def test_nodes_with_equal_amounts_are_each_tried_if_they_differ_in_their(cluster, of_large, of_small):
+    small = [members("g", 1, first=i, constraints=each)[0] for i, each in enumerate(of_small, 1)]
+    world = World(*cluster, group("g", 4), *members("g", 1, cpu=4, constraints=of_large), *small).settle()
+    assert {uid: each.node for uid, each in world.model.all(Allocation).items()} == {
+        "g-0": "b",
+        **{each.key: "a" for each in small},
+    }
 
 
 @pytest.mark.parametrize("racks", [2, 300])

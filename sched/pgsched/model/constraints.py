@@ -126,7 +126,7 @@ class Constraints(Value, frozen=True, cache_hash=True):
     @property
     def needs_particular_parts(self) -> bool:
         """Whether two nodes with the same amounts free may differ for it."""
-        return bool(self.exclusive_cpus or self.device_needs)
+        return bool(self.exclusive_cpus or self.device_needs or self.cards or self.disks)
 
     @property
     def has_preferences(self) -> bool:
