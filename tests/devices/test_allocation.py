@@ -24,6 +24,7 @@ from devices.builders import (
 from devices.cluster import GPUS, DeviceWorld, claiming, gpu_node, sharing
 from engine.world import GPU, World, gang, node, pod, pods, queue
 from pgsched.engine.allocators.devices.holdings import Holdings
+from pgsched.model.constraints import Requirement
 from pgsched.model.decisions import Allocation, AppRow, TaskRow
 from pgsched.model.device_claims import DeviceClaim, ReleaseClaim, ReserveClaim
 from pgsched.model.devices import IMPLICIT_PREFIX, Capacity, DeviceClass, DeviceSlice, DevicesUnknown
@@ -235,6 +236,27 @@ def test_devices_that_every_node_reaches_count_once():
     assert len(world.placements()) == world.model.nodes.total[GPUS] == 2
     world.change(Node, "n0", ready=False)
     assert world.settle().model.nodes.total[GPUS] == 2
+
+
+def test_a_nodes_change_recounts_the_others_only_if_it_shared_devices_with_them(monkeypatch):
+    pool = device_slice("", [gpu(0), gpu(1)], pool="fabric", reach=((Requirement("fabric", "Exists"),),))
+    world = DeviceWorld(*(node(name, labels={"fabric": ""}) for name in "ab"), pool, *gpu_node("c", 1)).settle()
+    counted, update = set(), world.session.update
+    monkeypatch.setattr(world.session, "update", lambda kind, key, new: counted.add(key) or update(kind, key, new))
+    world.change(Node, "c", cordoned=True)
+    assert world.settle().model.nodes.total[GPUS] == 3 and counted == {"c"}
+    world.change(Node, "a", labels={})
+    assert world.settle().model.nodes.total[GPUS] == 3 and counted == {"a", "b", "c"}
+
+
+def test_a_capacity_counts_as_a_resource_while_any_device_gives_it_out_in_shares():
+    cards = [device_slice(name, [gpu(0, shareable=True)]) for name in "ab"]
+    world = DeviceWorld(node("a"), node("b"), *cards, *gpu_node("c", 1)).settle()
+    totals = []
+    for card in cards:
+        world.drop(DeviceSlice, card.key)
+        totals.append(world.settle().model.nodes.total.get(f"memory.{GPUS}"))
+    assert totals == [160 * GI, None]
 
 
 def test_another_schedulers_devices_are_taken_even_before_its_pod_is_bound():

@@ -1,5 +1,6 @@
 """Works out each node's `ExtraAllocatable` from the devices that it reaches."""
 
+from collections import Counter
 from typing import Any
 
 from pgsched.engine.allocators.devices.charges import Charges, dimension_of
@@ -20,6 +21,10 @@ class DeviceNodes(Index):
         super().__init__(model)
         self._matcher, self._charges = model.index(Matcher), model.index(Charges)
         self._supplies: dict[str, dict[str, Supply]] = {}
+        self._sharing: set[str] = set()
+        """The nodes that reach a device which others may reach too."""
+        self._shareable = Counter[tuple[str, str]]()
+        """By class and dimension: how many nodes give it out in shares."""
         self._stale: set[str] = set()
         self._classes_changed = True
 
@@ -37,15 +42,16 @@ class DeviceNodes(Index):
         if not (stale or renamed):
             return False
         self._stale, self._classes_changed = set(), False
+        was_sharing = not self._sharing.isdisjoint(stale)
         for name in stale:
-            self._supplies.pop(name, None)
-            if name in nodes and (supplies := self._matcher.supply(model.nodes.row_of[name])):
-                self._supplies[name] = supplies
-        dimensions, sharing = self._survey()
+            self._follow_supplies(name)
+        if was_sharing or not self._sharing.isdisjoint(stale):  # Another node may be the first to count a device now.
+            stale |= self._sharing
+        dimensions = self._dimensions()
         if dimensions != self._charges.dimensions:
             self._charges.dimensions, renamed = dimensions, True
         seen: dict[str, set[DeviceId]] = {}
-        for name in sorted(stale | sharing | (self._supplies.keys() if renamed else set())):
+        for name in sorted(stale | (self._supplies.keys() if renamed else set())):
             session.update(ExtraAllocatable, name, self._extra(name, seen))
         if renamed:
             self._alias(session)
@@ -55,18 +61,21 @@ class DeviceNodes(Index):
                 model.signal(topic)
         return renamed
 
-    def _survey(self) -> tuple[dict[str, frozenset[str]], set[str]]:
-        """The dimensions that are given out in shares, and the nodes that reach a device which others do too."""
+    def _follow_supplies(self, name: str) -> None:
+        self._shareable -= _shareable_dimensions(self._supplies.pop(name, {}))
+        self._sharing.discard(name)
+        if name in self.model.all(Node) and (supplies := self._matcher.supply(self.model.nodes.row_of[name])):
+            self._supplies[name] = supplies
+            self._shareable += _shareable_dimensions(supplies)
+            if any(supply.shared for supply in supplies.values()):
+                self._sharing.add(name)
+
+    def _dimensions(self) -> dict[str, frozenset[str]]:
+        """By class: those that are given out in shares."""
         dimensions: dict[str, frozenset[str]] = {}
-        sharing = set()
-        for name, supplies in self._supplies.items():
-            for device_class, supply in supplies.items():
-                if supply.shareable:
-                    known = dimensions.get(device_class, frozenset())
-                    dimensions[device_class] = known.union(map(dimension_of, supply.shareable))
-                if supply.shared:
-                    sharing.add(name)
-        return dimensions, sharing
+        for device_class, dimension in self._shareable:
+            dimensions[device_class] = dimensions.get(device_class, frozenset()) | {dimension}
+        return dimensions
 
     def _extra(self, name: str, seen: dict[str, set[DeviceId]]) -> ExtraAllocatable | None:
         """`seen` has the devices of each class that earlier nodes have added to the cluster's size."""
@@ -98,3 +107,8 @@ class DeviceNodes(Index):
             session.update(ResourceAlias, alias, ResourceAlias(alias, aliases[alias]) if alias in aliases else None)
             for group in self.model.groups_naming(alias):
                 session.touch(group.key)
+
+
+def _shareable_dimensions(supplies: dict[str, Supply]) -> Counter[tuple[str, str]]:
+    """One for each class and dimension."""
+    return Counter({(name, dimension_of(each)) for name, supply in supplies.items() for each in supply.shareable})
