@@ -1,6 +1,6 @@
 """Where a pod may run and would like to run. All of it is hashable, so that equal needs share a shape."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Literal
 
 from pgsched.model.device_requests import DeviceNeeds
@@ -56,6 +56,11 @@ def only_node(terms: tuple[Selector, ...] | None) -> str:
 
     names = {named(term) for term in terms or ()}
     return names.pop() if len(names) == 1 else ""
+
+
+def matches_any(terms: tuple[Selector, ...] | None, label: Callable[[str], str | None]) -> bool:
+    """For one node, given its `label`. None means any node."""
+    return terms is None or any(all(each.accepts(label(each.key)) for each in term) for term in terms)
 
 
 def matches(selector: Selector, labels: Mapping[str, str]) -> bool:

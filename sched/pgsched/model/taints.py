@@ -4,6 +4,9 @@ import re
 
 from pgsched.model.records import Value
 
+REPELLING_EFFECTS = ("NoSchedule", "NoExecute")
+"""A taint with one of these keeps out whatever does not tolerate it."""
+
 
 class Taint(Value, frozen=True):
     key: str
@@ -28,6 +31,10 @@ class Toleration(Value, frozen=True):
         if found is None or bound is None:
             return False
         return found > bound if self.operator == "Gt" else found < bound
+
+
+def is_tolerated(taint: Taint, tolerations: tuple[Toleration, ...]) -> bool:
+    return any(each.tolerates(taint) for each in tolerations)
 
 
 def _int64(text: str) -> int | None:

@@ -127,6 +127,11 @@ class Wait(Value, frozen=True):
         return self.detail.partition(" (")[0]
 
     @property
+    def asks_too_much(self) -> bool:
+        """Whether it would exceed a limit even if nothing else counted against that."""
+        return any(each.asked > each.limit for each in self.shortages)
+
+    @property
     def gist(self) -> object:
         """What stays the same when only the figures move."""
         short = () if self.causes else tuple(shortage.resource for shortage in self.shortages)

@@ -5,7 +5,7 @@ Local volumes bring a selector for every node, so the cost of one follows the no
 
 import numpy as np
 
-from pgsched.model.constraints import Requirement, Selector
+from pgsched.model.constraints import Requirement, Selector, matches_any
 from pgsched.model.nodes import Mask, Nodes, Rows
 from pgsched.model.volumes import ZONE_LABELS, Reach
 
@@ -53,7 +53,7 @@ def _matching(nodes: Nodes, term: Selector) -> list[int]:
     ]
     candidates = min(listed, key=len) if listed else range(nodes.size)
     found = ((row, nodes.facts[row]) for row in candidates)
-    return [row for row, node in found if node and all(each.accepts(node.label(each.key)) for each in term)]
+    return [row for row, node in found if node and matches_any((term,), node.label)]
 
 
 def _rows_by_value(nodes: Nodes, key: str) -> dict[str, list[int]]:

@@ -296,7 +296,7 @@ class DryRun(Statement):
     def _free_quota(self, task: Task, wait: Wait) -> bool:
         """Take the cheapest victim, on any node, that brings the app nearer to being within a limit."""
         candidates, queue = self.candidates, self.session.model.queues.get(wait.subject)
-        if any(shortage.asked > shortage.limit for shortage in wait.shortages):
+        if wait.asks_too_much:
             return False
         short = tuple(shortage.resource for shortage in wait.shortages)
         for victim in self._for_quota.setdefault((wait.code, wait.subject, short), candidates.cheapest_first()):

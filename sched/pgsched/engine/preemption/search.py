@@ -121,7 +121,7 @@ class _Search:
         if not (all(task.member.may_preempt for task in tasks) and self.rule.entitled(preemptor)):
             return False
         limit = self.session.hooks.allocatable(preemptor.app, preemptor.requests)
-        return not (limit and any(shortage.asked > shortage.limit for shortage in limit.shortages))
+        return not (limit and limit.asks_too_much)
 
     def _serve_each(self, attempt: Attempt, kind: Hashable) -> None:
         session = self.session

@@ -138,7 +138,7 @@ class Draining:
         size = 1 if self._apart(part) else min(max(kept.total() for kept in room.values()), part.size)
         kept = Counter({part.shape: size})
         found = sorted(
-            (in_s if row in own or not own else with_switching_cost(in_s), self.nodes.names[row], row)
+            (counted_wait_s(in_s, row, own), self.nodes.names[row], row)
             for row in rows
             if mask[row] and row not in room and self.most(row, {}, part.shape, size) == size
             for in_s, _ in islice(self.steps(row, {}, kept), 1)
@@ -182,7 +182,7 @@ class Draining:
         """How soon each place for one of a part's pods will be free, and its row."""
         wanted = 1 if self._apart(part) else part.size
         return [
-            (in_s if row in own or not own else with_switching_cost(in_s), row)
+            (counted_wait_s(in_s, row, own), row)
             for row in rows
             for in_s in self._times(row, kept.get(row, {}), part, wanted)
         ]
@@ -209,6 +209,11 @@ def requests_of(members: Members) -> Resources:
 def with_switching_cost(in_s: float) -> float:
     """What a wait counts as on a node that would take the place of one that has begun to drain."""
     return 1.5 * in_s + 1
+
+
+def counted_wait_s(in_s: float, row: int, own: Collection[int]) -> float:
+    """`own` has the rows that the reservation is draining already."""
+    return with_switching_cost(in_s) if own and row not in own else in_s
 
 
 def allowed_nodes(session: Session, need: Need, now_too: bool) -> list[Mask]:

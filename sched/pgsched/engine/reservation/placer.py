@@ -13,7 +13,7 @@ from pgsched.engine.framework.statement import Statement
 from pgsched.engine.placement.peers import peers_of
 from pgsched.engine.placement.search import GangSearch
 from pgsched.engine.plugin import Confinement, Ruling
-from pgsched.engine.reservation.draining import Draining, Filled, Room, allowed_nodes, rows_of, with_switching_cost
+from pgsched.engine.reservation.draining import Draining, Filled, Room, allowed_nodes, counted_wait_s, rows_of
 from pgsched.engine.reservation.needs import Need, could_fit, gang_needs, need_for
 from pgsched.model.decisions import Choice
 from pgsched.model.nodes import Mask, Scores
@@ -126,4 +126,4 @@ class _SoonestPlacer(Statement):
         if not self._draining.most(row, self._members.get(row, {}), shape, 1):
             return inf
         in_s, _ = next(self._draining.steps(row, {}, {shape: 1}), (inf, []))
-        return in_s if row in self._own or not self._own else with_switching_cost(in_s)
+        return counted_wait_s(in_s, row, self._own)

@@ -42,7 +42,7 @@ def reserved_quota(
     """It waits for the pods, of these or of all, that will free enough of each limit soonest. None if none would."""
     wait = draining.session.hooks.allocatable(need.app, total_of((need.requests, senior)))
     limits = (wait, *wait.also) if wait else ()
-    if any(each.code not in _LIMITS or any(s.asked > s.limit for s in each.shortages) for each in limits):
+    if any(each.code not in _LIMITS or each.asks_too_much for each in limits):
         return None
     blockers: dict[Task, Departure] = {}
     short: Resources = {}

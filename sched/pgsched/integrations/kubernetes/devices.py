@@ -36,11 +36,10 @@ from pgsched.model.devices import (
 )
 from pgsched.model.records import Record
 from pgsched.model.resources import INT64_MAX
-from pgsched.model.taints import Taint
+from pgsched.model.taints import REPELLING_EFFECTS, Taint
 from pgsched.model.volumes import Reach
 
 _RULE_VERSIONS = ("v1", "v1beta2", "v1alpha3")
-_REPELLING = ("NoSchedule", "NoExecute")
 _ATTRIBUTE_KINDS = ("int", "bool", "string", "version")
 
 
@@ -191,7 +190,7 @@ def _device(raw: bytes, per_device: bool) -> Device:
         tuple(filter(None, capacity.values())),
         device.allow_multiple_allocations,
         _counters(device.consumes_counters),
-        tuple(Taint(each.key, each.effect, each.value) for each in device.taints if each.effect in _REPELLING),
+        tuple(Taint(each.key, each.effect, each.value) for each in device.taints if each.effect in REPELLING_EFFECTS),
         device.node_name,
         device.reach if per_device else None,
         device.binds_to_node,
@@ -267,7 +266,7 @@ class _Rule(wire.Object):
 def decode_rule(version: str, raw: bytes) -> Decoded:
     rule = wire.decode(raw, _Rule)
     key, selector, taint = f"{version}/{rule.metadata.name}", rule.spec.device_selector, rule.spec.taint
-    if selector is None or taint.effect not in _REPELLING:
+    if selector is None or taint.effect not in REPELLING_EFFECTS:
         return key, None
     return key, DeviceTaintRule(
         key,

@@ -3,21 +3,20 @@
 from collections.abc import Iterator
 from functools import partial
 
-import numpy as np
-
 from pgsched.engine.allocators.devices.layout import Layout, lay_out
 from pgsched.engine.allocators.devices.pool_view import PoolView
 from pgsched.engine.allocators.devices.pools import Pool, PoolId
 from pgsched.engine.allocators.devices.selectors import Selectors
+from pgsched.engine.allocators.reach import rows_within
 from pgsched.model.cluster import Model
+from pgsched.model.constraints import matches_any
 from pgsched.model.devices import Device, DeviceClass, DeviceSlice, DeviceTaintRule
 from pgsched.model.multimap import Multimap
 from pgsched.model.nodes import Node
-from pgsched.model.taints import Taint
+from pgsched.model.taints import REPELLING_EFFECTS, Taint
 from pgsched.model.volumes import Reach
 
 _KEPT_LAYOUTS = 1024
-_KEEPING_AWAY = ("NoSchedule", "NoExecute")
 
 _ViewKey = tuple[str, tuple[Reach, ...]]
 """The node, if the pool has devices that are local to it, and the pool's selectors that match it."""
@@ -84,7 +83,7 @@ class Inventory:
     def _follow_node(self, name: str) -> Iterator[str]:
         node, old, new = self._model.all(Node).get(name), self._by_node[name], {}
         for pool_id, pool in (self._local[name] | self._remote).items() if node else ():
-            reaches = tuple(reach for reach in pool.remote if node and _reaches(node, reach))
+            reaches = tuple(reach for reach in pool.remote if node and matches_any(reach, node.label))
             if reaches or name in pool.local:
                 new[pool_id] = name if name in pool.local else "", reaches
         if old == new:
@@ -118,8 +117,8 @@ class Inventory:
             self._local.add(name, pool_id, pool)
         for reach in pool.remote:
             self._remote[pool_id] = pool
-            for name in self._within(reach):
-                reached.setdefault(name, []).append(reach)
+            for row in rows_within(self._model.nodes, reach).tolist():
+                reached.setdefault(self._model.nodes.names[row], []).append(reach)
         for name, reaches in reached.items():
             self._attach(name, pool, (name if name in pool.local else "", tuple(reaches)))
         return list(reached)
@@ -133,11 +132,6 @@ class Inventory:
             self._views.add(pool.id, key, PoolView(pool, devices, self._layouts.setdefault(layout, layout), counters))
         self._views[pool.id][key].nodes.add(name)
         self._by_node.add(name, pool.id, key)
-
-    def _within(self, reach: Reach) -> set[str]:
-        nodes = self._model.nodes
-        terms = ((),) if reach is None else reach
-        return {nodes.names[row] for term in terms for row in np.flatnonzero(nodes.matching(term))}
 
     def _taints(self, rules: list[DeviceTaintRule], driver: str, device: Device) -> tuple[Taint, ...]:
         return tuple(rule.taint for rule in rules if self._selects(rule, driver, device))
@@ -156,8 +150,4 @@ class Inventory:
 
 
 def _covers(rule: DeviceTaintRule, pool: PoolId) -> bool:
-    return rule.taint.effect in _KEEPING_AWAY and rule.driver in ("", pool[0]) and rule.pool in ("", pool[1])
-
-
-def _reaches(node: Node, reach: Reach) -> bool:
-    return reach is None or any(all(each.accepts(node.label(each.key)) for each in term) for term in reach)
+    return rule.taint.effect in REPELLING_EFFECTS and rule.driver in ("", pool[0]) and rule.pool in ("", pool[1])

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from pgsched.model.devices import Device, DeviceSlice
-from pgsched.model.taints import Taint, Toleration
+from pgsched.model.taints import Taint, Toleration, is_tolerated
 from pgsched.model.volumes import Reach
 
 PoolId = tuple[str, str]
@@ -33,7 +33,7 @@ class PoolDevice(NamedTuple):
         return self.driver, self.pool, self.device.name
 
     def untolerated(self, tolerations: tuple[Toleration, ...]) -> Taint | None:
-        return next((taint for taint in self.taints if not any(each.tolerates(taint) for each in tolerations)), None)
+        return next((taint for taint in self.taints if not is_tolerated(taint, tolerations)), None)
 
 
 class Pool:

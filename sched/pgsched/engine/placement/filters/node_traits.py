@@ -5,12 +5,11 @@ from collections import defaultdict
 import numpy as np
 
 from pgsched.engine.plugin import Ruling
-from pgsched.model.constraints import Constraints, Selector
+from pgsched.model.constraints import Constraints, Selector, matches_any
 from pgsched.model.nodes import Mask, Node, Nodes, Scores
-from pgsched.model.taints import Taint, Toleration
+from pgsched.model.taints import REPELLING_EFFECTS, Taint, Toleration, is_tolerated
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
-_FILTERING = ("NoSchedule", "NoExecute")
 _NAMED_TAINTS = 8
 """An autoscaler gives each node a taint value of its own. A message could not name them all."""
 
@@ -28,10 +27,9 @@ def rulings(nodes: Nodes, constraints: Constraints) -> list[Ruling]:
 def admits(node: Node, constraints: Constraints) -> bool:
     """Whether one node's cordon, taints and labels let a pod in."""
     taints = (*node.taints, _CORDON) if node.cordoned else node.taints
-    if any(taint.effect in _FILTERING and not _tolerated(taint, constraints.tolerations) for taint in taints):
+    if any(taint.effect in REPELLING_EFFECTS and not is_tolerated(taint, constraints.tolerations) for taint in taints):
         return False
-    terms = constraints.node_terms
-    return terms is None or any(all(each.accepts(node.label(each.key)) for each in term) for term in terms)
+    return matches_any(constraints.node_terms, node.label)
 
 
 def selected(nodes: Nodes, terms: tuple[Selector, ...]) -> Mask:
@@ -51,7 +49,7 @@ def tainted(nodes: Nodes, tolerations: Tolerations) -> list[Ruling]:
         by_subject: defaultdict[str, list[int]] = defaultdict(list)
         for taints, rows in _by_taints(nodes).items():
             for taint in taints:
-                if taint.effect in _FILTERING and not _tolerated(taint, tolerations):
+                if taint.effect in REPELLING_EFFECTS and not is_tolerated(taint, tolerations):
                     by_subject[f"{taint.key}: {taint.value}"] += rows
                     break
         commonest = sorted(by_subject.items(), key=lambda item: (-len(item[1]), item[0]))
@@ -68,7 +66,7 @@ def discouragement(nodes: Nodes, tolerations: Tolerations) -> Scores | None:
     def count() -> Scores | None:
         counts = np.zeros(nodes.size)
         for taints, rows in _by_taints(nodes).items():
-            counts[rows] = sum(t.effect == "PreferNoSchedule" and not _tolerated(t, tolerations) for t in taints)
+            counts[rows] = sum(t.effect == "PreferNoSchedule" and not is_tolerated(t, tolerations) for t in taints)
         return counts / counts.max() if counts.any() else None
 
     return nodes.cached(("discouragement", tolerations), count)
@@ -99,7 +97,7 @@ def _cordoned(nodes: Nodes, tolerations: Tolerations) -> list[Ruling]:
         return [Ruling("cordoned", _mask(nodes, rows))] if rows else []
 
     cordoned = nodes.cached("cordoned", rule)
-    return [] if cordoned and _tolerated(_CORDON, tolerations) else cordoned
+    return [] if cordoned and is_tolerated(_CORDON, tolerations) else cordoned
 
 
 def _by_taints(nodes: Nodes) -> dict[tuple[Taint, ...], list[int]]:
@@ -111,10 +109,6 @@ def _by_taints(nodes: Nodes) -> dict[tuple[Taint, ...], list[int]]:
         return rows
 
     return nodes.cached("by taints", group)
-
-
-def _tolerated(taint: Taint, tolerations: Tolerations) -> bool:
-    return any(toleration.tolerates(taint) for toleration in tolerations)
 
 
 def _mask(nodes: Nodes, rows: list[int]) -> Mask:

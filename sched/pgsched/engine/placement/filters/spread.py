@@ -10,11 +10,9 @@ from pgsched.engine.placement.filters import node_traits
 from pgsched.engine.placement.filters.selector_counts import SelectorCounts
 from pgsched.engine.plugin import Ruling
 from pgsched.model.cluster import Model
-from pgsched.model.constraints import Constraints, PodTerm, Spread, matches
+from pgsched.model.constraints import HOSTNAME, Constraints, PodTerm, Spread, matches
 from pgsched.model.nodes import Mask, Nodes, Rows, Scores
 from pgsched.model.pods import Pod
-
-_HOSTNAME = "kubernetes.io/hostname"
 
 
 class _Scope(NamedTuple):
@@ -57,7 +55,7 @@ def evenness(model: Model, pod: Pod, feasible: Mask) -> Scores | None:
     crowding = np.zeros(nodes.size)
     for spread, terms, among, _ in soft:
         count, key = model.index(SelectorCounts).count(terms, terminating=False), spread.topology_key
-        if key == _HOSTNAME:
+        if key == HOSTNAME:
             peers, choices = count.by_row(nodes), np.count_nonzero(rated)
         else:
             peers = count.around(nodes, key, among)
