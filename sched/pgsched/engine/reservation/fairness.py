@@ -11,7 +11,7 @@ from pgsched.model.resources import PODS, Resources, less, total_of
 
 
 def judge(model: Model, reserved: ReservedRoom, more: Resources, earned: bool) -> tuple[bool, tuple[str, ...]]:
-    """Whether a hold has earned its room against other queues, and the queues that it must yield to.
+    """Whether a reservation has earned its room against other queues, and the queues that it must yield to.
 
     Shares by weight move with every pod. To yield whenever they did would undo hours of draining in a moment.
     """

@@ -63,7 +63,7 @@ class ReservedRoom:
         )
 
     def opened_in(self, new: "ReservedRoom | None") -> list[int]:
-        """The rows from which the hold that takes its place keeps less."""
+        """The rows from which the reservation that takes its place keeps less."""
         if new is None or (new.start_by or 0) > (self.start_by or 0) or new.ceilings.keys() != self.ceilings.keys():
             return list(self.room)
         if new is self:

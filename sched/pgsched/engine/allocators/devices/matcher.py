@@ -169,8 +169,7 @@ class Matcher(Index):
             for request in spec.requests
             for each in request.alternatives
         )
-        flawed = tuple((*view.pool.id, view.pool.flaw) for view in views if view.pool.flaw)
-        return Report(table.not_now[row], table.never[row] is not None, alternatives, flawed)
+        return Report(table.not_now[row], table.never[row] is not None, alternatives)
 
     def devices_on(self, row: int) -> list[tuple[PoolDevice, str]]:
         """All that the node reaches, by driver and pool, each with its pool's flaw: `incomplete`, `invalid` or none."""

@@ -52,23 +52,20 @@ class DeviceQuota:
 
     def narrowed(self, task: Task, specs: Specs) -> Specs:
         """Without the alternatives that a limit forbids, so that a later one gets its chance."""
-        charges = self._session.model.index(Charges)
-        if not any(map(charges.varies, specs)):
+        if all(len(request.alternatives) == 1 for spec in specs for request in spec.requests):
             return specs
+        charges = self._session.model.index(Charges)
         least = total_of(map(charges.least, specs))
 
         def narrow(request: DeviceRequest) -> DeviceRequest:
             if len(request.alternatives) == 1:
                 return request
             others = less(least, charges.least(ClaimSpec((request,))))
-            ways = (each for each in request.alternatives)
+            ways = request.alternatives
             allowed = tuple(each for each in ways if not self.limit(task, total_of((others, charges.least_of(each)))))
-            return replace(request, alternatives=allowed or request.alternatives)
+            return replace(request, alternatives=allowed or ways)
 
-        return tuple(
-            replace(spec, requests=tuple(map(narrow, spec.requests))) if charges.varies(spec) else spec
-            for spec in specs
-        )
+        return tuple(replace(spec, requests=tuple(map(narrow, spec.requests))) for spec in specs)
 
     def rulings(self, task: Task, ask: Ask, claims: int) -> Iterator[Ruling]:
         """The first `claims` of its specs are not for extended resources, which its requests count."""

@@ -56,8 +56,6 @@ class Report(NamedTuple):
     impossible: bool
     """It could not even if nothing were taken."""
     alternatives: tuple[AlternativeReport, ...]
-    flawed_pools: tuple[tuple[str, str, str], ...]
-    """Driver, pool, and `incomplete` or `invalid`."""
 
 
 class Reporter:

@@ -15,7 +15,7 @@ _EVERY_POD: Tag = ("@", "")
 
 
 class Labelled(Protocol):
-    """A pod, or its stand."""
+    """A pod, or its `NodeUsage`."""
 
     @property
     def namespace(self) -> str: ...
