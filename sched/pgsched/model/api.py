@@ -39,7 +39,7 @@ class Watched:
     fallback: "Watched | None" = None
     """The same collection in another version of its API, which is read if the server lacks this one."""
     is_needed: Callable[[Model], bool] | None = None
-    """If it says no of all else that is known, scheduling begins while the first list is still arriving."""
+    """Set if scheduling may begin before the first list is in: when this says no, or when that list keeps failing."""
 
 
 @dataclass(slots=True)

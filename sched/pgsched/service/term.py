@@ -15,12 +15,13 @@ from pgsched.kube.errors import KubeError
 from pgsched.kube.lease import LeaseObserver, Leases
 from pgsched.kube.mirror import Mirror
 from pgsched.kube.sender import Sender
-from pgsched.model.api import Done, Refused, Watched
+from pgsched.model.api import Done, Refused
 from pgsched.model.catalog import Catalog
 from pgsched.model.effects import Effect, Urgency
 from pgsched.model.vitals import Vitals
 from pgsched.service import check
 from pgsched.service.back_pressure import BackPressure
+from pgsched.service.catch_up import CatchUp
 from pgsched.service.cycle import Committed, Cycles, Inbox
 from pgsched.service.database_session import DatabaseSession
 from pgsched.service.ingest import is_urgent
@@ -40,7 +41,6 @@ _INBOX_ROWS = 5000
 _LONGEST_WRITE_S, _LONGEST_DECISION_S = 30, 120
 _HOUSEKEEPING_S, _FIRST_HOUSEKEEPING_S = 600, 60
 _DRAIN_S = 0.2
-_FAILING_LIST_S = 5
 _GAP_S = 3
 """If pods were last known longer ago than this, news of them is not taken to be of the present."""
 _SILENCE_S = 6
@@ -75,9 +75,7 @@ class Term:
             self._timers.every(options.check_interval_s, self._check)
         self._inbox = Inbox()
         self._inbox_taken = asyncio.Event()
-        self._behind = self._watched
-        """Until the first decision: the collections whose first list or catch-up is not stored yet."""
-        self._patient_until = 0.0
+        self._catch_up = CatchUp(self._watched)
         self.has_decided = False
         self._due_at: float | None = 0.0
         self._back_pressure = BackPressure(self._sender.backlogs)
@@ -111,7 +109,7 @@ class Term:
         essential = [each for each in self._watched if not (self.has_decided and each.is_needed)]
         problems = [self._leases.reason, *dict.fromkeys(troubled.get(each.name, "") for each in essential)]
         if not self.has_decided and not any(problems):
-            names = sorted(each.name for each in self._behind)
+            names = sorted(each.name for each in self._catch_up.behind)
             return [f"catching up with the cluster's {', '.join(names) or 'state'}"]
         return [problem for problem in problems if problem]
 
@@ -140,7 +138,6 @@ class Term:
         await self._leases.wait()
         checkpoints = await database.feed.call(writer.checkpoints, database.feed.connection, won.vouched, scope)
         self._mirror = Mirror(self._client, self._watched, checkpoints)
-        self._patient_until = time.monotonic() + _FAILING_LIST_S
         self._writer = writer.Writer(database.feed.connection, database.follower, database.holder, won.epoch)
         self._cycles = Cycles(self._writer, database.follower.model, installation, self._catalog, self._watched, scope)
         await until_one_ends(self._timers.run(), self._mirror.run(), self._ingest(), self._while_in_charge())
@@ -177,9 +174,10 @@ class Term:
         if (pause_s := self._back_pressure.pause_s()) > 0:
             self._cycle.wake(pause_s)
             return
-        self._behind = [each for each in self._behind if self._is_awaited(each)]
-        decide, now = not self._behind, time.time()
-        is_current = decide and self._mirror.is_current("pods")
+        if not self.has_decided:
+            self._catch_up.update(self._inbox.facts.caught_up, self._mirror.problems(), time.monotonic())
+        decide, now = not self._catch_up.behind, time.time()
+        is_current = self._mirror.is_current("pods")
         answered_at = now if "pods" in self._inbox.facts.versions else self._leases.renewed_at
         if self._inbox or (decide and self._due_at is not None and self._due_at <= now):
             inbox, self._inbox = self._inbox, Inbox()
@@ -189,20 +187,9 @@ class Term:
             self._back_pressure.cycle_began()
             self._act_on(await self._supervised(inbox))
             self._back_pressure.cycle_ended()
-        if is_current:
+        if is_current and self.has_decided:
             self._watched_at, self._pods_seen_at = now, max(answered_at, self._pods_seen_at or 0)
         self._wake_when_due()
-
-    def _is_awaited(self, collection: Watched) -> bool:
-        """An operator's list fails while its conversion webhook is down. Only that operator's pods need wait."""
-        if (
-            collection.is_needed
-            and time.monotonic() > self._patient_until
-            and collection.name in self._mirror.problems()
-        ):
-            log.warning("scheduling without a collection, until it can be listed", collection=collection.name)
-            return False
-        return collection.name not in self._inbox.facts.caught_up
 
     def _wake_when_due(self) -> None:
         if self.has_decided and self._due_at is not None and (wait_s := self._due_at - time.time()) < _TICK_S:
@@ -210,7 +197,7 @@ class Term:
 
     async def _supervised(self, inbox: Inbox) -> Committed:
         """The heartbeat goes on during a long cycle, so a stuck one has to be noticed here."""
-        running, writing_s = self._database.feed.start(self._cycles.run, inbox, self._behind), 0
+        running, writing_s = self._database.feed.start(self._cycles.run, inbox, self._catch_up.behind), 0
         try:
             for _ in range(_LONGEST_DECISION_S):
                 if (await asyncio.wait([running], timeout=1))[0]:
@@ -233,7 +220,7 @@ class Term:
         self._sender.submit(committed.inherited, inherited=True)
         self._sender.submit(plan.effects)
         if not self.has_decided:
-            self.has_decided, self._behind = True, []
+            self.has_decided, self._catch_up.behind = True, []
             self._housekeeping.wake(_FIRST_HOUSEKEEPING_S)
             doing = "only watching" if self._options.installation.shadow else "scheduling"
             log.info(doing, inherited_effects=len(committed.inherited))
@@ -256,14 +243,17 @@ class Term:
     async def _check(self) -> None:
         if self.missing() or not self._cycles.stores_everything:
             return
-        options, database = self._options, self._database
+        options, database, troubled = self._options, self._database, self._mirror.problems().keys()
+        # One that cannot be listed would end the check, and one that cannot be watched is known to differ.
+        followed = [each for each in self._watched if each.name not in troubled]
         try:
             async with linked(options.database_url, database.backend_name, check.TIMEOUT_S) as link:
-                found = await check.differences(self._client, self._watched, link, min(options.check_interval_s, 15))
+                found = await check.differences(self._client, followed, link, min(options.check_interval_s, 15))
         except (psycopg.Error, Silent, KubeError) as error:
             log.warning("the self-check failed", reason=describe(error))
             return
-        if found and not self.missing() and self._cycles.stores_everything:
+        is_undisturbed = not self.missing() and self._mirror.problems().keys() <= troubled
+        if found and is_undisturbed and self._cycles.stores_everything:
             log.error("the self-check found differences", count=len(found), first=" ".join(found[0]))
             await database.feed.start(self._writer.start_afresh, time.time(), found)
             raise Deposed("it is repairing what the self-check found, by reading everything afresh")
