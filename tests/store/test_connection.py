@@ -20,6 +20,12 @@ def test_a_read_only_database_is_named_as_such(database_url):
         examine(f"{database_url}?options=-cdefault_transaction_read_only%3Don")
 
 
+def test_a_file_with_the_url_may_have_been_saved_on_windows(database_url, tmp_path):
+    (file := tmp_path / "url").write_text(f"{database_url}\r\n", "utf-8-sig")
+    with connect(f"file:{file}") as connection:
+        assert f"/{connection.info.dbname}" == urlsplit(database_url).path
+
+
 def test_a_server_that_is_too_old_is_refused_before_a_migration_can_fail_on_it(database_url, sql, monkeypatch):
     [(major,)] = sql("SELECT current_setting('server_version_num')::int / 10000")
     monkeypatch.setattr("pgsched.store.connection._OLDEST_SERVER", major + 1)

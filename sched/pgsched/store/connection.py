@@ -46,7 +46,7 @@ def _resolve(url: str) -> str:
         return url
     path = Path(url.removeprefix(_FILE))
     try:
-        text = path.read_text(errors="replace").strip()
+        text = path.read_text("utf-8-sig", "replace").strip()
     except OSError as error:
         raise UnreadableUrl(f"cannot read the database URL from {path}: {error.strerror}") from None
     if not text:
