@@ -97,7 +97,7 @@ class Writer:
                 opened = Transaction(self._connection, model, self._partitions, stamp, self.unstored, skip_refused)
                 yield opened
                 self._log(opened)
-                self._connection.commit()
+                self._connection.execute("COMMIT", prepare=False)  # `commit()` would add a round trip.
         except BaseException:
             with suppress(psycopg.Error):
                 self._connection.rollback()
