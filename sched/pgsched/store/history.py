@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import msgspec
@@ -148,12 +148,9 @@ def _transitions(entry: Transitions, cycle_id: int, _: str) -> Row:
     return "task", (entry.uid, entry.namespace, entry.name, entry.app, *steps)
 
 
-def _wait(entry: WaitEnd, *_: object) -> Row:
-    return "wait", msgspec.structs.astuple(entry)
-
-
-def _app_wait(entry: AppWaitEnd, *_: object) -> Row:
-    return "app_wait", msgspec.structs.astuple(entry)
+def _as_it_is(table: str, entry: msgspec.Struct, *_: object) -> Row:
+    """For an entry whose fields are in the order of its table's columns."""
+    return table, msgspec.structs.astuple(entry)
 
 
 def _arrival(entry: Arrival, *_: object) -> Row:
@@ -166,10 +163,6 @@ def _arrival(entry: Arrival, *_: object) -> Row:
 
 def _preemption(entry: Preemption, cycle_id: int, config_version: str) -> Row:
     return "preemption", (*msgspec.structs.astuple(entry), cycle_id, config_version)
-
-
-def _reprieve(entry: Reprieve, *_: object) -> Row:
-    return "reprieve", msgspec.structs.astuple(entry)
 
 
 def _app_end(entry: AppEnd, *_: object) -> Row:
@@ -198,11 +191,11 @@ _ROWS: dict[type, Callable[[Any, int, str], Row]] = {
     Release: _release,
     Resize: _resize,
     Transitions: _transitions,
-    WaitEnd: _wait,
-    AppWaitEnd: _app_wait,
+    WaitEnd: partial(_as_it_is, "wait"),
+    AppWaitEnd: partial(_as_it_is, "app_wait"),
     Arrival: _arrival,
     Preemption: _preemption,
-    Reprieve: _reprieve,
+    Reprieve: partial(_as_it_is, "reprieve"),
     AppEnd: _app_end,
     Command: _command,
     NodeChange: _node_change,
