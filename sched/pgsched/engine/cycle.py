@@ -5,7 +5,6 @@ from itertools import islice
 
 from pgsched.engine import requests
 from pgsched.engine.framework import waits
-from pgsched.engine.framework.journal import Savepoint
 from pgsched.engine.framework.owners import Lookups
 from pgsched.engine.framework.registry import Registry
 from pgsched.engine.framework.session import FAILURE_RETRY_S, Session
@@ -94,11 +93,11 @@ class Engine:
             for key in list(islice(dirty, budget)):
                 changed = dirty.pop(key)
                 budget -= len(changed) or 1
+                mark = session.mark()
                 try:
-                    with Savepoint(session) as savepoint:
-                        apps.advance(session, key, changed.values())
-                        savepoint.commit()
+                    apps.advance(session, key, changed.values())
                 except Exception as error:
+                    session.roll_back(mark)
                     self._stall(key, changed, error)
                 if budget <= 0:
                     return not dirty
@@ -159,8 +158,8 @@ class Engine:
             session.guard(settle_holds, session, app)
         for attempt in list(session.attempts.values()):
             app = attempt.app
-            held_back = attempt.wait or attempt.cursors or attempt.again or app.row.wait or app not in queue
-            if app.exists and (attempt.wait or (app.pending and held_back)):
+            held_back = app.pending and (attempt.cursors or attempt.again or app.row.wait or app not in queue)
+            if app.exists and (attempt.wait or held_back):
                 session.guard(queue.conclude, attempt)
             session.pending.trim(app)
         queue.unschedulable.close(queue.__contains__)

@@ -87,6 +87,8 @@ class Task:
         "app",
         "assumed_gone",
         "exists",
+        "is_live",
+        "member",
         "node_usage",
         "pod",
         "queue_usage",
@@ -95,6 +97,8 @@ class Task:
         "uid",
     )
     pod: Pod
+    member: Member
+    """Its pod's. Another scheduler's task has none."""
     shape: Shape
     app: App
     """Set for every task that has a charge."""
@@ -102,6 +106,8 @@ class Task:
     def __init__(self, uid: str) -> None:
         self.uid = uid
         self.exists = False
+        self.is_live = False
+        """Whether it is pgsched's, and has neither ended nor gone."""
         self.row: TaskRow | None = None
         self.allocation: Allocation | None = None
         self.node_usage: NodeUsage | None = None
@@ -113,11 +119,6 @@ class Task:
         return f"<Task {self.pod.namespace}/{self.pod.name}>" if self.exists else f"<Task {self.uid}>"
 
     @property
-    def member(self) -> Member:
-        assert self.pod.member, "another scheduler's pod"
-        return self.pod.member
-
-    @property
     def status(self) -> Status | None:
         return self.queue_usage.status if self.queue_usage else None
 
@@ -125,11 +126,6 @@ class Task:
     def priority(self) -> int:
         """Its group's priority if it has a group, else its pod's."""
         return self.queue_usage.priority if self.queue_usage else self.pod.priority
-
-    @property
-    def is_live(self) -> bool:
-        """Whether it is pgsched's, and has neither ended nor gone."""
-        return self.exists and self.pod.member is not None and self.pod.phase not in ENDED_PHASES
 
     @property
     def run_time_s(self) -> float | None:

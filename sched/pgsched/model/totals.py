@@ -54,7 +54,7 @@ class Totals:
         self.held: dict[str, Task] = {}
         """Tasks whose allocation waits to bind."""
         self.signals: dict[Topic, None] = {}
-        """Topics raised since the last look. A savepoint puts a buffer of its own here."""
+        """Topics raised since the last look. They are only added to, so that an undo can take off the last."""
         self._records: defaultdict[type[Record], dict[str, Any]] = defaultdict(dict)
         self._shapes = Shapes()
         self._departed_bytes = 0
@@ -92,7 +92,10 @@ class Totals:
             force_setattr(pod, "requests", task.shape.requests)
             force_setattr(pod, "constraints", task.shape.constraints)
             task.pod = pod
+            if pod.member:
+                task.member = pod.member
         task.exists = pod is not None
+        task.is_live = pod is not None and pod.member is not None and pod.phase not in ENDED_PHASES
         self._refresh(task)
 
     def with_extras(self, pod: Pod) -> Pod:

@@ -24,5 +24,5 @@ def run(session: Session) -> None:
             session.component(SchedulingQueue).unschedulable.passed(attempt.app, followers=TURNS)
         attempt.again |= cursor.head is not None
 
-    for app in in_order(session, waiting):
+    for app in in_order(session, waiting) if waiting else ():
         session.serve(app, fill)

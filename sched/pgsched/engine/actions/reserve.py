@@ -17,7 +17,6 @@ from pgsched.engine.reservation.needs import Need, could_fit, is_gang, is_large,
 from pgsched.engine.reservation.reserved_room import ReservedRoom
 from pgsched.model.apps import App
 from pgsched.model.drains import Drain
-from pgsched.model.history import Release
 from pgsched.model.queues import Queue
 from pgsched.model.reservations import Straggler
 from pgsched.model.resources import dominant_share, total_of
@@ -53,7 +52,7 @@ def _reserve(session: Session, plugin: Reservations) -> None:
             due = now if session.serve(app, _is_overdue) else app.row.created_at + plugin.after_s
             if (due := max(due, now, manager.looked_at + _PAUSE_S)) < manager.look_at and _could_starve(session, app):
                 manager.look_at = due
-    if manager.infeasible and any(type(entry) is Release for entry in session.logged()):
+    if manager.infeasible and session.releases():
         manager.look_at = min(manager.look_at, *manager.infeasible.values())
     if manager.look_at <= now:
         manager.look_at, manager.looked_at = inf, now

@@ -83,7 +83,11 @@ class Hooks:
         return self.overused(queue), *keys, queue.spec.created_at, queue.path
 
     def job_key(self, app: App) -> SortKey:
-        return -app.row.top, *[key(app) for key in self.all["job_order"]], app.row.created_at, app.key
+        row = app.row
+        keys = [-row.top]
+        for key in self.all["job_order"]:
+            keys.append(key(app))
+        return *keys, row.created_at, app.key
 
     def task_key(self, task: Task) -> SortKey:
         pod, member = task.pod, task.member
@@ -111,12 +115,16 @@ class Hooks:
         return ordered
 
     def job_acceptable(self, row: AppRow, queue: Queue) -> Wait | None:
-        wait: Wait | None = self._first("job_acceptable", row, queue)
-        return wait
+        for call in self.all["job_acceptable"]:
+            if (wait := call(row, queue)) is not None:
+                return cast(Wait, wait)
+        return None
 
     def job_valid(self, app: App) -> Wait | None:
-        wait: Wait | None = self._first("job_valid", app)
-        return wait
+        for call in self.all["job_valid"]:
+            if (wait := call(app)) is not None:
+                return cast(Wait, wait)
+        return None
 
     def job_enqueueable(self, app: App) -> Wait | None:
         """None admits the group."""
@@ -146,8 +154,10 @@ class Hooks:
         return all(call(preemptor) for call in self.all["preemptive"])
 
     def allocatable(self, app: App, requests: Resources) -> Wait | None:
-        wait: Wait | None = self._first("allocatable", app, requests)
-        return wait
+        for call in self.all["allocatable"]:
+            if (wait := call(app, requests)) is not None:
+                return cast(Wait, wait)
+        return None
 
     def job_unready(self, app: App) -> Wait | None:
         for tier in self.tiers["job_ready"]:

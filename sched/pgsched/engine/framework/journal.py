@@ -9,11 +9,14 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from pgsched.model.cluster import Model
+from pgsched.model.cluster import Model, Topic
 from pgsched.model.effects import Effect
-from pgsched.model.history import Entry, Transitions
+from pgsched.model.history import Entry, Release, Transitions
 from pgsched.model.plan import Plan
 from pgsched.model.records import Record, RecordId
+
+Mark = tuple[int, int, int, dict[Topic, None], int]
+"""How many writes, effects and entries there were, then the model's signals and how many."""
 
 
 @dataclass(slots=True)
@@ -100,6 +103,12 @@ class Journal:
         """This cycle's history so far."""
         return self._history
 
+    def releases(self) -> list[Release]:
+        """The allocations that this cycle has ended so far."""
+        if Release not in map(type, self._history):
+            return []
+        return [entry for entry in self._history if type(entry) is Release]
+
     def written(self, but: Container[type[Record]] = (), since: int = 0) -> list[RecordId]:
         """The rows that this cycle has written, or those after an earlier `writes`."""
         return [(kind, key) for kind, key, _ in self._writes[since:] if kind not in but]
@@ -107,6 +116,26 @@ class Journal:
     @property
     def writes(self) -> int:
         return len(self._writes)
+
+    def mark(self) -> Mark:
+        signals = self.model.signals
+        return len(self._writes), len(self._replaced), len(self._history), signals, len(signals)
+
+    def roll_back(self, mark: Mark) -> None:
+        """Undo all that came after the mark. Its signals go too, so that what never happened wakes nobody."""
+        model, (writes, effects, history, signals, signalled) = self.model, mark
+        while len(self._writes) > writes and model.failure is None:
+            model.write(*self._writes.pop())
+        while len(self._replaced) > effects:
+            key, existed, old = self._replaced.pop()
+            if existed:
+                self._effects[key] = old
+            else:
+                del self._effects[key]
+        del self._history[history:]
+        while len(signals) > signalled:
+            signals.popitem()
+        model.signals = signals
 
     def take(self) -> Written:
         """End the cycle. Nothing of it can be undone after this."""
@@ -123,17 +152,12 @@ class Journal:
 
 
 class Savepoint:
-    """All that is written in its `with` block is rolled back, unless it is committed. Savepoints nest.
+    """All that is written in its `with` block is rolled back, unless it is committed. Savepoints nest."""
 
-    Signals are kept back until then, so that what never happened wakes nobody.
-    """
-
-    __slots__ = ("_committed", "_journal", "_lengths", "_signals")
+    __slots__ = ("_committed", "_journal", "_mark")
 
     def __init__(self, journal: Journal) -> None:
-        self._journal, self._committed = journal, False
-        self._lengths = len(journal._writes), len(journal._replaced), len(journal._history)
-        self._signals, journal.model.signals = journal.model.signals, {}
+        self._journal, self._mark, self._committed = journal, journal.mark(), False
 
     def __enter__(self) -> Self:
         return self
@@ -142,21 +166,5 @@ class Savepoint:
         self._committed = True
 
     def __exit__(self, error: object, *_: object) -> None:
-        model = self._journal.model
-        if self._committed and error is None:
-            self._signals |= model.signals
-        elif model.failure is None:
-            self._roll_back()
-        model.signals = self._signals
-
-    def _roll_back(self) -> None:
-        journal, (writes, effects, history) = self._journal, self._lengths
-        while len(journal._writes) > writes:
-            journal.model.write(*journal._writes.pop())
-        while len(journal._replaced) > effects:
-            key, existed, old = journal._replaced.pop()
-            if existed:
-                journal._effects[key] = old
-            else:
-                del journal._effects[key]
-        del journal._history[history:]
+        if error is not None or not self._committed:
+            self._journal.roll_back(self._mark)

@@ -49,7 +49,10 @@ class Limits:
         self._limits = limits
 
     def caps(self, app: App) -> list[Cap]:
-        return [cap for limit in self._limits for cap in limit.caps(app)] if app.queue else []
+        caps: list[Cap] = []
+        for limit in self._limits if app.queue else ():
+            caps += limit.caps(app)
+        return caps
 
     def refusal(self, app: App, requests: Resources) -> Wait | None:
         """Every cap that keeps an app from having this much more. Without requests: from starting at all."""

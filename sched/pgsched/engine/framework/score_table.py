@@ -14,7 +14,6 @@ from pgsched.engine.framework.budget import Budget
 from pgsched.engine.framework.hooks import Hooks
 from pgsched.engine.plugin import Ruling
 from pgsched.model.nodes import Amounts, Mask, Nodes, NodeView, Rows, Scores
-from pgsched.model.resources import Resources
 from pgsched.model.shapes import Shape
 from pgsched.model.whole_view import whole_view
 
@@ -82,18 +81,19 @@ class ScoreTable:
         elif behind > _MOST_FOLLOWED:
             self._ahead, self._streak = {}, 0
             self._rescore(log[seen:])
-        elif stale := self._follow(log[seen:], nodes.landed[seen:]):
+        elif stale := self._follow(seen):
             self._rescore(stale)
             # A run may go on for many times as long as it has lasted.
             if self._streak and self.count and (ahead := max(expected, 16 * (self._streak - 1))) > 1:
                 self._score_ahead(ahead, deeper=stale[-1] in self._ahead)
         self._log, self._seen, self.miss = log, len(log), None
 
-    def _follow(self, rows: list[int], landed: list[Resources | None]) -> list[int]:
+    def _follow(self, since: int) -> list[int]:
         """Follow the changes that were scored ahead, and return the rows of the others."""
-        stale = []
-        for row, requests in zip(rows, landed, strict=True):
-            if requests == self.shape.requests:
+        stale, log, landed, requests = [], self.nodes.touched, self.nodes.landed, self.shape.requests
+        for at in range(since, len(log)):
+            row = log[at]
+            if landed[at] is requests or landed[at] == requests:
                 self._streak += 1
             else:
                 self._streak = 0

@@ -10,7 +10,7 @@ from pgsched.engine.framework.attempts import Attempt, Condition, Retry
 from pgsched.engine.framework.budget import Budget
 from pgsched.engine.framework.fit import Fit
 from pgsched.engine.framework.hooks import Hooks
-from pgsched.engine.framework.journal import Journal, Savepoint
+from pgsched.engine.framework.journal import Journal
 from pgsched.engine.framework.limits import Limits
 from pgsched.engine.framework.pending_tasks import PendingTasks
 from pgsched.engine.framework.registry import Registry
@@ -163,11 +163,11 @@ class Session(Journal):
         """Take one step for an app. If a plugin raises, the step is undone, and that app alone waits."""
         attempt, retries, spent = self.attempt(app), self._retries, self.budget.spent
         retries.clear()
+        mark = self.mark()
         try:
-            with Savepoint(self) as savepoint:
-                result = step(self, attempt)
-                savepoint.commit()
+            result = step(self, attempt)
         except Exception as error:
+            self.roll_back(mark)
             self.stall(app, error)
             return None
         for retry in retries:
@@ -178,11 +178,11 @@ class Session(Journal):
 
     def guard(self, step: Callable[..., object], *arguments: object) -> bool:
         """Take a step that is no one app's. If a plugin raises, the step is undone and the cycle goes on."""
+        mark = self.mark()
         try:
-            with Savepoint(self) as savepoint:
-                step(*arguments)
-                savepoint.commit()
+            step(*arguments)
         except Exception as error:
+            self.roll_back(mark)
             self.blame(error)
             return False
         return True

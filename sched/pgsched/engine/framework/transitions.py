@@ -51,6 +51,9 @@ def _waits_without_pods(app: App, row: AppRow) -> bool:
 
 def _put_app(session: Session, row: AppRow) -> None:
     app = session.model.apps[row.key]
+    if not (row.wait or row.wait_since is not None or (app.exists and app.row.wait_since is not None)):
+        session.put(row)
+        return
     old, waits = app.row if app.exists else None, _waits_without_pods(app, row)
     since = old.wait_since if old else None
     if old and old.wait and since is not None and not (waits and row.wait and row.wait.gist == old.wait.gist):

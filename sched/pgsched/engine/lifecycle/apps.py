@@ -129,7 +129,8 @@ def advance(session: Session, key: str, changed: Collection[Task], tell_plugins:
     replacements.follow(session, app, lost)
     if app.row.wait and app.queue and app.row.admitted_at is not None and not app.pending:
         update_app(session, app, wait=None)
-    follow_wait(session, app)
+    if app.row.wait or app.row.wait_since is not None:
+        follow_wait(session, app)
     if not (live or app.live):
         _retire_if_over(session, app)
     session.wake(app)
@@ -289,7 +290,8 @@ def _seek_queue(session: Session, app: App, row: AppRow, first: bool = False) ->
         was_admitted = app.group and app.group.admitted
         admitted_at = session.now if recovering or was_admitted or not row.needs_group else None
         row = replace(row, queue=answer, wait=None, admitted_at=admitted_at)
-        step_app(session, replace(row, passed_over=passed_over(session, row)), *events)
+        why = passed_over(session, row)
+        step_app(session, row if why == row.passed_over else replace(row, passed_over=why), *events)
     elif (
         answer.code is Code.QUEUE_REFUSED
         and session.model.rules(row.dialect).fail_refused

@@ -39,9 +39,8 @@ def describe(model: Model, app: App) -> AppRow:
             priority = group_priority(model, group, first.pod.priority)
             row = replace(row, user=first.member.user, user_groups=first.member.user_groups, priority=priority)
         return row
-    return described_by(
-        model, app, next(live_tasks(app)) if len(app.tasks) == 1 else min(live_tasks(app), key=seniority)
-    )
+    first = next(iter(app.tasks.values())) if len(app.tasks) == 1 else min(live_tasks(app), key=seniority)
+    return described_by(model, app, first)
 
 
 def described_by(model: Model, app: App, first: Task) -> AppRow:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -21,6 +22,7 @@ from pgsched.model.tasks import Task
 _MOST_OWNERS = 32
 """An app that is never idle can see any number. The latest are kept."""
 _NO_ENDS = Ends()
+_owners_of = attrgetter("pod.owners")
 
 
 def end_tasks(session: Session, app: App | None, ended: Sequence[Task]) -> None:
@@ -68,6 +70,8 @@ def _pods_outcome(pod: Pod | None, release: Release | None) -> Outcome:
 def count_members(session: Session, app: App, live: Sequence[Task]) -> None:
     """For live tasks that have changed. Ask before the new ones get their rows."""
     row = app.row
+    if not (row.ends or row.jobs or row.gang_owner or any(map(_owners_of, live))):
+        return
     owners, jobs, ends = dict.fromkeys(row.owners), dict(row.jobs), row.ends
     for task in live:
         pod = task.pod
@@ -128,10 +132,10 @@ def is_unfinished(session: Session, row: AppRow) -> bool:
 
 def note_verdict(session: Session, app: App) -> None:
     """That of the outermost owner that has one is the app's, whatever those of its Jobs are."""
-    row, owners = app.row, session.model.all(Owner)
+    row = app.row
     if not row.gang_owner or row.gang_owner.ref.kind == JOB:
         return
-    refs = (*reversed(row.owners), row.gang_owner.ref)
+    owners, refs = session.model.all(Owner), (*reversed(row.owners), row.gang_owner.ref)
     if judges := [each for ref in refs if (each := owners.get(f"{row.namespace}/{ref.id}")) and each.completes]:
         for each in judges:
             session.revisit_on((Owner, each.key), app)

@@ -30,9 +30,11 @@ def declarer(task: Task) -> GangOwner | None:
 
 def follow(session: Session, app: App, changed: Sequence[Task]) -> None:
     """For an app with a row, and those of its live tasks that have changed."""
-    row = app.row
-    named = (declarer(task) for task in reversed(changed) if task.pod.gone_by is None)
-    if (wanted := next(filter(None, named), row.gang_owner)) is None:
+    row, wanted = app.row, app.row.gang_owner
+    for task in changed:
+        if task.member.owner and task.pod.gone_by is None:
+            wanted = declarer(task) or wanted
+    if wanted is None:
         return
     key = wanted.key(row.namespace)
     session.revisit_on((Owner, key), app)

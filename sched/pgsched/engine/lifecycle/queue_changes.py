@@ -8,7 +8,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from pgsched.engine.framework.allocations import release
-from pgsched.engine.framework.journal import Savepoint
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.transitions import move_task, update_app
 from pgsched.engine.lifecycle.controls import staying
@@ -28,12 +27,12 @@ _REFUSALS = {Code.QUEUE_MISSING: "there is no such queue", Code.QUEUE_CLOSED: "t
 
 
 def queue_for(session: Session, row: AppRow) -> str | Wait:
-    # To make a queue and remove it again would count as a change, and wake this very app in every cycle.
-    with Savepoint(session) as savepoint:
-        answer = row.wait or assign_queue(session, row, recovering=False)
-        if isinstance(answer, str) and (refusal := session.hooks.job_acceptable(row, session.model.queues[answer])):
-            return refusal
-        savepoint.commit()
+    mark = session.mark()
+    answer = row.wait or assign_queue(session, row, recovering=False)
+    if isinstance(answer, str) and (refusal := session.hooks.job_acceptable(row, session.model.queues[answer])):
+        # To make a queue and remove it again would count as a change, and wake this very app in every cycle.
+        session.roll_back(mark)
+        return refusal
     return answer
 
 
@@ -68,7 +67,7 @@ def follow(session: Session, app: App, changed: Sequence[Task]) -> None:
     if row.state not in APP_ACTIVE:
         return
     earlier = app.tasks.get(before.pod_uid) if before else None
-    task = next((each for each in ((earlier, *changed) if earlier else changed) if _names_another(app, each)), None)
+    task = _first_to_name_another(app, (earlier, *changed) if earlier else changed)
     ignored = None
     if app.group and app.group.queue != row.asked_queue:  # It would have been described again if it could move.
         ignored = IgnoredQueue(app.group.queue or DEFAULT_QUEUE, _obstacle(app))
@@ -82,12 +81,19 @@ def follow(session: Session, app: App, changed: Sequence[Task]) -> None:
             session.emit(Notice(task.pod.ref, "QueueNotChanged", note, warning=True))
 
 
-def _names_another(app: App, task: Task) -> bool:
+def _first_to_name_another(app: App, tasks: Sequence[Task]) -> Task | None:
+    asked, label = app.row.asked_queue, app.row.labelled_queue
+    for task in tasks:
+        differs = task.is_live and (task.member.queue != asked or task.member.labelled_queue != label)
+        if differs and _is_a_change(app.row, task):
+            return task
+    return None
+
+
+def _is_a_change(row: AppRow, task: Task) -> bool:
     """To name none is a change only for the pod that named the app's: an executor need not repeat its driver's."""
-    row, member = app.row, task.pod.member if task.exists else None
-    if member is None or (member.queue, member.labelled_queue) == (row.asked_queue, row.labelled_queue):
-        return False
-    if member.synthetic or member.set_aside or task.pod.node or task.pod.ended or task.pod.gone_by is not None:
+    member = task.member
+    if member.synthetic or member.set_aside or task.pod.node or task.pod.gone_by is not None:
         return False
     if (name := _named(task)) not in NO_CHOICE:
         is_known = name in (row.asked_queue, row.labelled_queue)

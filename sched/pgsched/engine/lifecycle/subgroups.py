@@ -34,9 +34,7 @@ class _Roles(Index):
 def follow(session: Session, app: App, changed: Iterable[Task], lost: Collection[LostMember]) -> None:
     model, group = session.model, app.group
     policies = group.subgroup_policies if group else ()
-    owners_gang = _owners_gang(model, app)
-    is_asked = any(task.member.slices or task.member.set_group for task in changed)
-    if not (app.derived or policies or is_asked or (owners_gang and owners_gang.whole_replicas)):
+    if not (app.derived or policies or _is_asked(model, app, changed)):
         return
     declared = app.owner_gang or (group.gang if group else NO_GANG)
     old_roles, kept = dict(model.index(_Roles).by_app[app.key]), model.all(Replacement).get(app.key)
@@ -57,6 +55,13 @@ def follow(session: Session, app: App, changed: Iterable[Task], lost: Collection
     for uid, role in roles.items():
         if role != old_roles.get(uid):
             session.put(DerivedRole(uid, app.key, role))
+
+
+def _is_asked(model: Model, app: App, changed: Iterable[Task]) -> bool:
+    for task in changed:
+        if task.member.slices or task.member.set_group:
+            return True
+    return bool(app.owner_gang and (gang := _owners_gang(model, app)) and gang.whole_replicas)
 
 
 def _owners_gang(model: Model, app: App) -> Gang | None:

@@ -15,7 +15,6 @@ from pgsched.engine.queue.scheduling_queue import SchedulingQueue
 from pgsched.engine.reservation.estimates import outlooks
 from pgsched.model.drains import Drain
 from pgsched.model.estimates import Outlook
-from pgsched.model.history import Release
 from pgsched.model.reservations import Reservation
 from pgsched.model.resources import PODS
 
@@ -39,11 +38,10 @@ class Estimates(Plugin):
 
     def close(self) -> None:
         session, model, now = self.session, self.model, self.session.now
-        ended = any(type(entry) is Release for entry in session.logged())
         rows = model.all(Outlook)
         watching = self._due_at == inf and (rows or self._any_waits())
         # An app that is tried again to no effect is no news.
-        if watching and (ended or session.plan.placed or self._gist() != self._state):
+        if watching and (session.plan.placed or session.releases() or self._gist() != self._state):
             self._due_at = max(now + _DELAY_S, self._made_at + max(_PAUSE_S, len(model.tasks) / _PODS_PER_S))
         if self._due_at <= now and not session.component(SchedulingQueue).is_busy:
             if isinstance(memory := session.hooks.plugins.get("run-times"), RunTimeMemory):

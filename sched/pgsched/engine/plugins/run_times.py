@@ -9,7 +9,6 @@ from pgsched.engine.framework.session import Session
 from pgsched.engine.plugin import Plugin
 from pgsched.engine.reservation.run_times import sort_of
 from pgsched.model.estimates import RunTimes
-from pgsched.model.history import Release
 
 _SAMPLES, _MOST_SORTS = 32, 5000
 _ENDED_BY_ITSELF = frozenset({"succeeded", "failed", "deleted"})
@@ -26,8 +25,8 @@ class RunTimeMemory(Plugin):
 
     def close(self) -> None:
         now = self.session.now
-        for entry in self.session.logged():
-            if type(entry) is not Release or entry.reason not in _ENDED_BY_ITSELF or entry.estimated:
+        for entry in self.session.releases():
+            if entry.reason not in _ENDED_BY_ITSELF or entry.estimated:
                 continue
             if (ended := entry.allocation).bound_at is not None:
                 sort = sort_of(ended.namespace, ended.user, ended.app, ended.requests)

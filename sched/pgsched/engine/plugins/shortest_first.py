@@ -45,6 +45,8 @@ class ShortestFirst(Plugin):
         # Apps that run keep the order of their ages, since victims are taken in the reverse of it.
         if app.allocated or not self.model.rules(app.row.dialect).by_run_time:
             return LONGEST_DELAY_S
+        if len(app.pending) == 1:
+            return self._task_delay_s(next(iter(app.pending.values())))
         if app not in self._delays:
             kinds = {(task.shape, task.run_time_s, task.member.deadline_s): task for task in app.pending.values()}
             declared = app.group.run_time_s if app.group else None

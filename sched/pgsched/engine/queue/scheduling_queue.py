@@ -44,8 +44,9 @@ class SchedulingQueue:
 
     def remove(self, app: App) -> None:
         self.session.woken.pop(app, None)
-        for place in (self.unschedulable, self.unadmitted, self.active):
-            place.remove(app)
+        self.unschedulable.remove(app)
+        self.unadmitted.remove(app)
+        self.active.remove(app)
 
     def pop(self, among: ActiveQueue) -> App | None:
         if self.session.woken:

@@ -66,9 +66,9 @@ def is_misplaced(model: Model, app: App) -> bool:
     if queue is None:
         return False
     spec, namespace = queue.spec, app.row.namespace
-    is_removed = any(each.spec.in_settings and each.spec.draining for each in queue.lineage)
-    if is_removed or (spec.in_settings and spec.is_parent):
-        return True
+    for each in queue.lineage:
+        if each.spec.in_settings and (each.spec.draining or (each is queue and spec.is_parent)):
+            return True
     if app.row.is_moved:
         return False
     judge = refusal if spec.in_settings and not spec.dynamic else forbidden

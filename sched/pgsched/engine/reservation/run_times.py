@@ -26,14 +26,16 @@ class ExpectedRun(NamedTuple):
     is_learnt: bool
 
 
+_UNKNOWN = ExpectedRun(inf, True)
+
+
 def expected_run(model: Model, task: Task) -> ExpectedRun:
     """What it says or, if it has at most a deadline, the longest that pods like it ran, if they ran about as long."""
     declared = task.run_time_s
     if declared and declared != task.member.deadline_s:
         return ExpectedRun(declared, False)
     past = samples(model, task)
-    is_regular = past and max(past) <= _WIDEST_SPREAD * min(past)
-    return ExpectedRun(max(past) if is_regular else inf, True)
+    return ExpectedRun(max(past), True) if past and max(past) <= _WIDEST_SPREAD * min(past) else _UNKNOWN
 
 
 def delay_s(run_s: float) -> float:

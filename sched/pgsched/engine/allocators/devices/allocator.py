@@ -44,7 +44,7 @@ _LONGEST_POD_NAME = 200
 
 def _is_in_use(model: Model) -> bool:
     """A cluster without devices builds none of the indexes."""
-    return any(model.all(kind) for kind in _KINDS)
+    return any(map(model.all, _KINDS))
 
 
 def observe(session: Session) -> None:

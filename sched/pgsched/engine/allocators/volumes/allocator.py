@@ -12,7 +12,6 @@ from pgsched.model.apps import App
 from pgsched.model.cluster import ROOM
 from pgsched.model.decisions import Promise
 from pgsched.model.effects import Refusal
-from pgsched.model.history import Release
 from pgsched.model.nodes import Mask, Scores
 from pgsched.model.tasks import Status, Task
 from pgsched.model.volumes import ClaimVolume, SelectNode, Volume
@@ -67,8 +66,8 @@ class Volumes(Allocator):
         holds.forget_setbacks(self.session)
 
     def close(self) -> None:
-        for ended in [entry.allocation for entry in self.session.logged() if type(entry) is Release]:
-            holds.withdraw_writes(self.session, ended)
+        for ended in self.session.releases():
+            holds.withdraw_writes(self.session, ended.allocation)
 
     def _rulings(self, task: Task) -> Iterator[Ruling]:
         """In kube-scheduler's order, so that a node counts under the same cause."""
