@@ -94,8 +94,6 @@ class Nodes:
         """Present, and within `--node-selector`."""
         self.total: Resources = {}
         """The cluster's size: what the usable and ready nodes offer."""
-        self.total_used: Resources = {}
-        """How much of that is taken. A pod that names its node can ask for any amount, and takes only that node."""
         self.version = 0
         """Moves when a node is added, changed or removed, but not when pods come and go."""
         self.touched: list[int] = []
@@ -104,9 +102,26 @@ class Nodes:
         """For each of those: the requests of the pod that came, or None if one went."""
         self.unlabelled: Callable[[str], list[str | None] | None] = lambda _: None
         """Set by the `Network`: each row's domain at a level that is no label."""
+        self._total_used: Resources = {}
+        self._counted: dict[int, Resources] = {}
+        """Each row's part of that."""
+        self._uncounted: dict[int, None] = {}
+        """The rows whose part may have changed."""
         self._free_rows: list[int] = []
         self._cache: dict[Hashable, Any] = {}
         self._domains: dict[str, tuple[Rows, list[str | None]]] = {}
+
+    @property
+    def total_used(self) -> Resources:
+        """How much of `total` is taken. A pod that names its node can ask for any amount, and takes only that node."""
+        for row in self._uncounted:
+            add(self._total_used, self._counted.pop(row, {}), -1)
+            if (node := self.facts[row]) and node.ready and node.selected:
+                offered, used = node.allocatable, self.exact_used[row]
+                part = self._counted[row] = {name: min(amount, offered.get(name, 0)) for name, amount in used.items()}
+                add(self._total_used, part)
+        self._uncounted.clear()
+        return self._total_used
 
     def row(self, name: str) -> int:
         row = self.row_of.get(name)
@@ -131,22 +146,15 @@ class Nodes:
         self.free_if_unused(row)
 
     def occupy(self, row: int, task: Task, requests: Resources, sign: int) -> None:
-        exact, used, node, total_used = self.exact_used[row], self.used, self.facts[row], self.total_used
-        offered = node.allocatable if node and node.ready and node.selected else {}
+        exact, used = self.exact_used[row], self.used
         for resource, amount in requests.items():
-            before = exact.get(resource, 0)
-            if total := before + amount * sign:
+            if total := exact.get(resource, 0) + amount * sign:
                 exact[resource] = total
             else:
                 exact.pop(resource, None)
             if resource in used:
                 used[resource].base[row] = total if total < INT64_MAX else INT64_MAX  # type: ignore[index]
-            if most := offered.get(resource):
-                taken = total - before if before <= most >= total else min(total, most) - min(before, most)
-                if in_all := total_used.get(resource, 0) + taken:
-                    total_used[resource] = in_all
-                else:
-                    total_used.pop(resource, None)
+        self._uncounted[row] = None
         if len(self.touched) > 65536:
             self.touched, self.landed = [], []
         self.touched.append(row)
@@ -229,8 +237,7 @@ class Nodes:
         if node and node.ready and node.selected:
             add(self.total, node.allocatable, sign)
             add(self.total, node.counted_elsewhere, -sign)
-            used = self.exact_used[row]
-            add(self.total_used, {name: min(used.get(name, 0), most) for name, most in node.allocatable.items()}, sign)
+        self._uncounted[row] = None
 
     def outdate(self) -> None:
         """Have all that was worked out from the nodes forgotten."""

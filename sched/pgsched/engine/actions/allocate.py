@@ -1,14 +1,19 @@
 """Gives free room to the most deserving app, one task or one gang at a time."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 from pgsched.engine.framework.attempts import QUEUE_LIMITS, Attempt
 from pgsched.engine.framework.budget import ACTION_STEPS, TURNS
 from pgsched.engine.framework.gangs import is_unready
 from pgsched.engine.framework.obstacles import app_obstacle
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.transitions import update_app
+from pgsched.engine.placement.runs import place_run
 from pgsched.engine.placement.single import new_cursor, place_next, place_one
 from pgsched.engine.placement.subgroups import place_minimum, place_surplus
 from pgsched.engine.queue.scheduling_queue import SchedulingQueue
+from pgsched.model.apps import App
 
 
 def run(session: Session) -> None:
@@ -17,16 +22,25 @@ def run(session: Session) -> None:
 
 
 def _take_turns(session: Session, queue: SchedulingQueue) -> None:
+    most_placed = session.plan.placed + TURNS
+    turns = _turns(session, queue, most_placed)
+    app = next(turns, None)
+    while app:
+        after_run = None
+        if len(app.pending) and session.serve(app, _turn):
+            queue.served(app)
+            if queue.active and not session.hooks.has_external:
+                after_run = place_run(session, islice(turns, max(most_placed - session.plan.placed, 0)), queue.served)
+        app = after_run or next(turns, None)
+
+
+def _turns(session: Session, queue: SchedulingQueue, most_placed: int) -> Iterator[App]:
     plan, budget = session.plan, session.budget
-    most_placed, most_spent = plan.placed + TURNS, budget.spent + ACTION_STEPS
+    most_spent = budget.spent + ACTION_STEPS
     for _ in range(TURNS):
         if plan.placed >= most_placed or budget.spent >= most_spent or (app := queue.pop(queue.active)) is None:
             return
-        if len(app.pending) and session.serve(app, _turn):
-            queue.unschedulable.passed(app)
-            attempt = session.attempts[app.key]
-            if app.pending and (attempt.cursor is None or attempt.cursor.head):
-                queue.active.add(app)
+        yield app
 
 
 def _turn(session: Session, attempt: Attempt) -> bool:

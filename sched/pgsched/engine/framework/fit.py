@@ -10,7 +10,7 @@ from pgsched.engine.framework.attempts import Miss
 from pgsched.engine.framework.budget import Budget
 from pgsched.engine.framework.diagnosis import diagnose
 from pgsched.engine.framework.hooks import Hooks
-from pgsched.engine.framework.score_table import WORST, ScoreTable, tie_breaks
+from pgsched.engine.framework.score_table import BY_SCORE, WORST, ScoreTable, tie_breaks
 from pgsched.engine.plugin import Confinement, Ruling
 from pgsched.model.decisions import Choice
 from pgsched.model.nodes import Amounts, Mask, Nodes, Scores
@@ -55,9 +55,12 @@ class Fit:
     def choose(self, task: Task, within: Confinement | None = None, pack: bool = False) -> tuple[int, Choice] | Miss:
         """With `pack`, the tightest node that holds it, whatever the scores."""
         table, hooks = self._table(task.shape), self._hooks
-        table.catch_up(expected=len(task.app.pending))
-        scores, feasible, count = table.scores, table.feasible, table.count
+        expected, refusals = len(task.app.pending), task.row.refusals if task.row else 0
         self._budget.spent += 1
+        if not (within or pack or refusals) and hooks.filter.leaves_to_scores(task) and (found := table.best(expected)):
+            return found
+        table.catch_up(expected)
+        scores, feasible, count = table.scores, table.feasible, table.count
         if not count:
             table.miss = table.miss or diagnose(table)
             return table.miss
@@ -76,12 +79,11 @@ class Fit:
             scores = np.where(feasible, np.fmax(sum(more, scores), WORST), -inf)
         elif rulings:
             scores = np.where(feasible, scores, -inf)
-        best = table.best() if scores is table.scores else int(scores.argmax())
-        row, by = hooks.best_node(task, scores) or (best, "score")
+        row, by = hooks.best_node(task, scores) or (int(scores.argmax()), BY_SCORE)
         if pack:
             row = int(np.where(feasible, self._room_for(task.shape), inf).argmin())
-        elif task.row and task.row.refusals:  # The fault may lie with the node, so each try goes further down the list.
-            row = int(np.argsort(-scores, kind="stable")[task.row.refusals % count])
+        elif refusals:  # The fault may lie with the node, so each try goes further down the list.
+            row = int(np.argsort(-scores, kind="stable")[refusals % count])
         return row, Choice(by, round(scores.item(row), 3), count)
 
     def slots(self, shape: Shape) -> Amounts:

@@ -1,5 +1,7 @@
 """What holds an app or a task back, whatever room there is."""
 
+from collections.abc import Hashable
+
 from pgsched.engine.framework.attempts import Miss
 from pgsched.engine.framework.owners import owner_wait
 from pgsched.engine.framework.session import Session
@@ -30,6 +32,17 @@ def app_obstacle(session: Session, app: App) -> Wait | None:
         if pod_set.topology and (wait := _missing_tier(session, pod_set.topology)):
             return wait
     return session.hooks.job_valid(app)
+
+
+def obstacle_key(app: App) -> Hashable:
+    """Equal for apps of which the built-in plugins' `app_obstacle` says the same, but for limits on their number."""
+    row = app.row
+    if app.group or app.derived or row.needs_group or row.controls or row.gang or row.owner_gang:
+        return app
+    return (
+        row.queue, row.dialect, row.namespace, row.user, row.user_groups, row.asked_queue, row.labelled_queue,
+        row.admitted_at is None, row.started_at is None,
+    )  # fmt: skip
 
 
 def _missing_group(session: Session, app_id: str) -> Wait:

@@ -16,6 +16,7 @@ from pgsched.model.waits import Wait
 BatchKey = tuple[Shape, str, int]
 """Shape, role and priority."""
 Order = Callable[[Task], SortKey]
+"""Its keys are tuples that end in the task's UID."""
 
 _WORTH_KEEPING = 8
 _traits = attrgetter("labels", "claims", "member", "grace_s")
@@ -45,7 +46,7 @@ class _Ranked:
             if len(heap) > 2 * len(tasks):
                 heap.clear()
                 self._unsorted = dict(tasks)
-            for entry in [(*order(task), uid) for uid, task in self._unsorted.items()]:
+            for entry in [order(task) for task in self._unsorted.values()]:
                 heapq.heappush(heap, entry)
             self._unsorted = {}
         while (first := tasks.get(heap[0][-1])) is None:

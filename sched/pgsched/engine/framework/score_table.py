@@ -1,7 +1,8 @@
 """One shape's score on every node. All are judged at once, and after that only those that changed.
 
 Calls into NumPy cost more than their arithmetic. So during a run of equal pods the best rows are scored ahead, as they
-will be with one, two and more of them, and each placement takes the next of those scores.
+will be with one, two and more of them, and each placement takes the next of those scores. If nothing but
+scores decides, the nodes of the whole run are chosen from them in one go.
 """
 
 from heapq import heapify, heapreplace
@@ -13,16 +14,19 @@ from pgsched.engine.framework.attempts import Miss
 from pgsched.engine.framework.budget import Budget
 from pgsched.engine.framework.hooks import Hooks
 from pgsched.engine.plugin import Ruling
+from pgsched.model.decisions import Choice
 from pgsched.model.nodes import Amounts, Mask, Nodes, NodeView, Rows, Scores
 from pgsched.model.shapes import Shape
 from pgsched.model.whole_view import whole_view
 
 WORST = -1e300
 """What a plugin's NaN or minus infinity becomes, so that no score can rule a node in or out."""
+BY_SCORE = "score"
 _TIE_BREAK = 1e-9
 _SCORES_AHEAD, _MOST_DEPTH = 512, 16
 _MOST_FOLLOWED = 32
 """Scoring more changed rows than this anew costs less than following each."""
+_SHORTEST_RUN = 8
 
 
 def tie_breaks(nodes: Nodes) -> Scores:
@@ -57,15 +61,52 @@ class ScoreTable:
         self._depth = 2
         self._ahead: dict[int, list[float]] = {}
         """The scores that the best rows will have as more of this shape land on them, last first."""
-        self._best_rows: list[tuple[float, int]] = []
-        """A heap of those rows by their negated scores, for as long as only its top is chosen."""
-        self._best_of_rest = -inf
+        self._chosen: list[tuple[int, Choice]] = []
+        """The nodes for the rest of a run, last first."""
+        self._run_log: list[int] | None = None
+        self._run_start = self._run_end = -1
+        """The part of the nodes' `touched`, which is `_run_log`, that is the run's once its latest pod has landed."""
+        self._run_row = -1
+        """Where that pod is to land."""
+        self._ran_dry = False
+        """The last nodes to be chosen were few because one node took all the pods that it was scored for."""
 
-    def best(self) -> int:
-        """The first row with the highest score."""
-        if (best_rows := self._best_rows) and -best_rows[0][0] > self._best_of_rest:
-            return best_rows[0][1]
-        return int(self.scores.argmax())
+    def best(self, expected: int) -> tuple[int, Choice] | None:
+        """The first row with the highest score, for a pod that will land there. None if no row has room."""
+        nodes, log = self.nodes, self.nodes.touched
+        goes_on = log is self._run_log and len(log) == self._run_end and log[-1] == self._run_row
+        if not (goes_on and nodes.landed[-1] is self.shape.requests):
+            self._chosen, self._run_log, self._run_start = [], log, len(log)
+        if not self._chosen:
+            self._chosen = self._choose_ahead(len(log) - self._run_start, expected)
+            if not self._chosen:
+                return None
+        found = self._chosen.pop()
+        self._run_end, self._run_row = len(log) + 1, found[0]
+        return found
+
+    def _choose_ahead(self, lasted: int, expected: int) -> list[tuple[int, Choice]]:
+        """For a run that has lasted for so many pods. It ends where a row that was not scored ahead could be best."""
+        self.catch_up(expected)
+        chosen: list[tuple[int, Choice]] = []
+        count, most = self.count, min(4 * lasted, _SCORES_AHEAD)
+        if count and lasted >= _SHORTEST_RUN:
+            rows, best_of_rest = self._score_ahead(most, deeper=self._ran_dry)
+            coming = {row: reversed(scores) for row, scores in self._ahead.items()}
+            heapify(heap := list(zip((-self.scores[rows]).tolist(), coming, strict=True)))
+            self._ran_dry = False
+            while len(chosen) < most and (best := -heap[0][0]) > best_of_rest:
+                row = heap[0][1]
+                chosen.append((row, Choice(BY_SCORE, round(best, 3), count)))
+                if (score := next(coming[row], None)) is None:
+                    self._ran_dry = True
+                    break
+                count -= score == -inf
+                heapreplace(heap, (-score, row))
+        if count and not chosen:
+            row = int(self.scores.argmax())
+            return [(row, Choice(BY_SCORE, round(self.scores.item(row), 3), count))]
+        return chosen[::-1]
 
     def catch_up(self, expected: int = 0) -> None:
         """`expected` more of this shape are known to be coming."""
@@ -77,7 +118,7 @@ class ScoreTable:
         if behind > nodes.size // 8 + 1:
             self.scores, self.feasible = self._score_all()
             self.count = int(np.count_nonzero(self.feasible))
-            self._ahead, self._best_rows, self._streak = {}, [], 0
+            self._ahead, self._streak = {}, 0
         elif behind > _MOST_FOLLOWED:
             self._ahead, self._streak = {}, 0
             self._rescore(log[seen:])
@@ -105,29 +146,27 @@ class ScoreTable:
             if score == -inf and self.feasible[row]:
                 self.feasible[row] = False
                 self.count -= 1
-            if self._best_rows and self._best_rows[0][1] == row:
-                heapreplace(self._best_rows, (-score, row))
-            else:
-                self._best_rows = []
         return stale
 
     def _rescore(self, stale: list[int]) -> None:
         rows = np.array(stale, np.intp)
         self.scores[rows], self.feasible[rows] = self._score(rows)
-        self.count, self._best_rows = int(np.count_nonzero(self.feasible)), []
+        self.count = int(np.count_nonzero(self.feasible))
 
-    def _score_ahead(self, ahead: int, deeper: bool) -> None:
-        """Scoring 500 rows costs little more than one. Pods that pack need few rows far ahead, and others many."""
+    def _score_ahead(self, ahead: int, deeper: bool) -> tuple[Rows, float]:
+        """Returns the rows, and the best score of the others.
+
+        Scoring 500 rows costs little more than one. Pods that pack need few rows far ahead, and others many.
+        """
         scores = self.scores
         self._depth = min(2 * self._depth, _MOST_DEPTH) if deeper else max(self._depth // 2, 1)
         depth = min(self._depth, ahead)
         rest = len(scores) - min(_SCORES_AHEAD // depth, ahead, self.count, len(scores) - 1)
         order = np.argpartition(scores, rest - 1)
-        self._best_of_rest, best = scores.item(order[rest - 1]), order[rest:]
+        best = order[rest:]
         coming, _ = self._score(best.repeat(depth), np.tile(np.arange(depth, 0, -1), len(best)))
         self._ahead = dict(zip(best.tolist(), coming.reshape(-1, depth).tolist(), strict=True))
-        self._best_rows = list(zip((-scores[best]).tolist(), self._ahead, strict=True))
-        heapify(self._best_rows)
+        return best, scores.item(order[rest - 1])
 
     def has_room(self, rows: Rows | slice, landed: Amounts | None = None) -> Mask:
         """Whether each is allowed and has room, once so many more of the shape have `landed` on it."""

@@ -1,7 +1,9 @@
 """What if we placed these, and evicted those? Allocation, preemption and every other trial go through a Statement."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -13,6 +15,7 @@ from pgsched.engine.framework.obstacles import task_obstacle
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.transitions import step_task, update_app
 from pgsched.engine.plugin import Confinement
+from pgsched.model.apps import App
 from pgsched.model.decisions import Allocation, AssumedGone, Choice
 from pgsched.model.effects import Bind, ReportWait, effect_key
 from pgsched.model.states import TaskEvent
@@ -22,7 +25,7 @@ _ALLOCATE = TaskEvent.ALLOCATE
 
 
 class Statement(Savepoint):
-    """For one app's tasks. Unless it is committed, the end of its `with` block leaves no trace of it."""
+    """Unless it is committed, the end of its `with` block leaves no trace of it."""
 
     __slots__ = ("gone", "placed", "session")
 
@@ -94,8 +97,9 @@ class Statement(Savepoint):
         """Make the placements final. None binds while the gang's minimum rests on one that is held."""
         for task in list(self.gone) if self.gone else ():
             self.restore(task)
-        if self.placed:
-            self._bind_or_hold()
+        for app, tasks in groupby(self.placed, attrgetter("app")):
+            self._bind_or_hold(app, tasks)
+        self.session.plan.placed += len(self.placed)
         super().commit()
 
     @contextmanager
@@ -107,10 +111,10 @@ class Statement(Savepoint):
         model.signals = signals
         self.session.budget.spent += 0.5
 
-    def _bind_or_hold(self) -> None:
-        session, app = self.session, self.placed[0].app
+    def _bind_or_hold(self, app: App, tasks: Iterable[Task]) -> None:
+        session = self.session
         gang_waits = app.counts[HELD] and app.lacks(*app.counting)
-        for task in self.placed:
+        for task in tasks:
             allocation = task.allocation
             assert allocation and task.row
             if task.row.wait:
@@ -128,4 +132,3 @@ class Statement(Savepoint):
         if app.row.started_at is None or app.row.wait:
             update_app(session, app, started_at=app.row.started_at or session.now, wait=None)
         session.changed_apps[app.key] = app
-        session.plan.placed += len(self.placed)

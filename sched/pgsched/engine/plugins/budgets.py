@@ -16,7 +16,7 @@ class Budgets(Plugin):
         return self.allocatable(app, app.group.min_resources if app.group else {}) or Vote.ABSTAIN
 
     def allocatable(self, app: App, requests: Resources) -> Wait | None:
-        if not (rows := spent_for(self.model, app, requests)):
+        if not (self.model.all(Spending) and (rows := spent_for(self.model, app, requests))):
             return None
         # One that finds no idle room may evict and reserve again when the budget is renewed.
         self.session.retry_on(*((SPENT, row.key) for row in rows if row.runs_idle))

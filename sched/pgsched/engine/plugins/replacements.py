@@ -108,7 +108,7 @@ class Replacements(Plugin):
 
     def allocatable(self, app: App, requests: Resources) -> Wait | None:
         """Broken gangs do not keep quota from each other, or two could each wait for the other's."""
-        if not self._awaited() or awaits_replacement(self.session, app):
+        if not (self._rows and self._awaited()) or awaits_replacement(self.session, app):
             return None
         if (first := next(iter(app.pending.values()), None)) and first.pod.daemon:
             return None

@@ -31,7 +31,9 @@ class Topology(Plugin):
 
     def bears_on(self, task: Task) -> bool:
         app, member = task.app, task.member
-        return bool(app.group or app.minimum or member.role or member.topology or level_costs(self.model))
+        # Tasks that are alike have one group, but other gangs may differ.
+        may_ask = topology_requests(task) if app.group else app.minimum or member.role or member.topology
+        return bool(may_ask or level_costs(self.model))
 
     def predicate(self, task: Task) -> Iterable[Ruling]:
         for request, span in spans_of(self.model, topology_requests(task)).items():

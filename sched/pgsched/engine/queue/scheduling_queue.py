@@ -53,6 +53,12 @@ class SchedulingQueue:
             self.sort_in()
         return among.pop()
 
+    def served(self, app: App) -> None:
+        """Its turn has placed something. It gets another if it has tasks left to try."""
+        self.unschedulable.passed(app)
+        if app.pending and ((cursor := self.session.attempts[app.key].cursor) is None or cursor.head):
+            self.active.add(app)
+
     def conclude(self, attempt: Attempt) -> None:
         """Say why an app still waits, and put it to sleep."""
         waits.report(self.session, attempt)
