@@ -102,6 +102,7 @@ def test_rows_history_and_effects_equal_those_of_single_turns(policy, seed, monk
 
     turns, serve = [], Session.serve
     monkeypatch.setattr(Session, "serve", counted)
+    monkeypatch.setattr(allocate, "SUCCESSES_BEFORE_A_RUN", 1 + seed % 2)
     in_runs, own_turns = life(policy, seed), len(turns)
     turns.clear()
     monkeypatch.setattr(allocate, "place_run", lambda *_: None)

@@ -15,6 +15,9 @@ from pgsched.engine.placement.subgroups import place_minimum, place_surplus
 from pgsched.engine.queue.scheduling_queue import SchedulingQueue
 from pgsched.model.apps import App
 
+SUCCESSES_BEFORE_A_RUN = 8
+"""The turn that ends a run is tried twice, so a cluster with little room is better off without runs."""
+
 
 def run(session: Session) -> None:
     with session.hooks.filter.allowed():
@@ -22,16 +25,18 @@ def run(session: Session) -> None:
 
 
 def _take_turns(session: Session, queue: SchedulingQueue) -> None:
-    most_placed = session.plan.placed + TURNS
+    most_placed, successes = session.plan.placed + TURNS, 0
     turns = _turns(session, queue, most_placed)
     app = next(turns, None)
     while app:
-        after_run = None
-        if len(app.pending) and session.serve(app, _turn):
+        successes = successes + 1 if len(app.pending) and session.serve(app, _turn) else 0
+        if successes:
             queue.served(app)
-            if queue.active and not session.hooks.has_external:
-                after_run = place_run(session, islice(turns, max(most_placed - session.plan.placed, 0)), queue.served)
-        app = after_run or next(turns, None)
+        app = None
+        if successes == SUCCESSES_BEFORE_A_RUN and not session.hooks.has_external:
+            app = place_run(session, islice(turns, max(most_placed - session.plan.placed, 0)), queue.served)
+            successes = 0
+        app = app or next(turns, None)
 
 
 def _turns(session: Session, queue: SchedulingQueue, most_placed: int) -> Iterator[App]:

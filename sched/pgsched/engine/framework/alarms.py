@@ -43,6 +43,8 @@ class Alarms(Generic[Key]):
 
     def ringing(self, now: float, topics: Iterable[Topic]) -> list[Key]:
         """The keys whose time has come, which it then no longer has, and those that listen to these topics."""
+        if not (self._heap or self._listeners):
+            return []
         keys: dict[Key, None] = {}
         while (when := self.next_time()) is not None and when <= now:
             key = heapq.heappop(self._heap)[2]
