@@ -26,11 +26,11 @@ from devices.builders import (
     wanting_mig,
 )
 from devices.matching import Matching, node
-from pgsched.engine.allocators.devices.answers import MOST_STEPS
+from pgsched.engine.allocators.devices.answers import MOST_STEPS, Taking
 from pgsched.engine.allocators.devices.ledger import DEVICES_FREED
-from pgsched.engine.allocators.devices.matcher import Supply, Taking
 from pgsched.engine.allocators.devices.report import Spent
 from pgsched.engine.allocators.devices.search import Search
+from pgsched.engine.allocators.devices.supply import Supply
 from pgsched.model.constraints import NODE_NAME, Requirement
 from pgsched.model.device_requests import DeviceConstraint
 from pgsched.model.devices import PCIE_ROOT, Capacity, DeviceClass, DeviceTaintRule

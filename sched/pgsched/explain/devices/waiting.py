@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pgsched.engine.allocators.devices.causes import CONSTRAINT
 from pgsched.engine.allocators.devices.holdings import Holdings
 from pgsched.engine.allocators.devices.matcher import Matcher
-from pgsched.engine.allocators.devices.needs import asks, settled
+from pgsched.engine.allocators.devices.needs import asks, unsettled
 from pgsched.engine.allocators.devices.pools import INCOMPLETE, INVALID, DeviceId
 from pgsched.engine.allocators.devices.report import AlternativeReport, Report, Spent
 from pgsched.engine.placement.filters.node_traits import admits
@@ -28,7 +28,7 @@ def reports(model: Model, pod: Pod) -> tuple[list[str], list[Report]]:
     needs, nodes = pod.constraints.device_needs, model.nodes
     if needs is None:
         return [], []
-    claims = [need for need in needs.claims if not settled(model, need)]
+    claims = unsettled(model, needs)
     return [need.name for need in claims], [
         model.index(Matcher).report(ask.specs, row)
         for ask in asks(model, tuple(need.spec for need in claims), needs.extended)

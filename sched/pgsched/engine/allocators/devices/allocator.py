@@ -12,10 +12,19 @@ from pgsched.engine.allocators.devices.charges import Charges
 from pgsched.engine.allocators.devices.footprints import footprint
 from pgsched.engine.allocators.devices.holdings import Holdings, promised
 from pgsched.engine.allocators.devices.ledger import DEVICES_FREED
-from pgsched.engine.allocators.devices.matcher import OFFERS, Matcher, Specs
-from pgsched.engine.allocators.devices.needs import Ask, asks, extended_on, extended_spec, kubelet_offers, settled
+from pgsched.engine.allocators.devices.matcher import OFFERS, Matcher
+from pgsched.engine.allocators.devices.needs import (
+    Ask,
+    asks,
+    extended_on,
+    extended_spec,
+    kubelet_offers,
+    settled,
+    unsettled,
+)
 from pgsched.engine.allocators.devices.nodes import DeviceNodes
 from pgsched.engine.allocators.devices.pods import ClaimingPods
+from pgsched.engine.allocators.devices.problem import Specs
 from pgsched.engine.allocators.devices.quota import DeviceQuota
 from pgsched.engine.allocators.devices.writes import ClaimWrites
 from pgsched.engine.allocators.reach import within
@@ -109,7 +118,7 @@ class Devices(Allocator):
     def occupied(self, shape: Shape) -> Mask | None:
         if (needs := shape.constraints.device_needs) is None:
             return None
-        specs = tuple(need.spec for need in needs.claims if not settled(self.model, need))
+        specs = tuple(need.spec for need in unsettled(self.model, needs))
         occupied = np.zeros(self.model.nodes.size, np.bool_)
         for ask in asks(self.model, specs, needs.extended):
             for ruling in self.model.index(Matcher).unavailable(ask.specs):
@@ -180,8 +189,8 @@ class Devices(Allocator):
             self.model.index(ClaimWrites).free_strays(self.session)
 
     def _open_specs(self, task: Task, needs: DeviceNeeds) -> Specs:
-        """Of the claims whose devices are yet to be chosen."""
-        return self._quota.narrowed(task, tuple(need.spec for need in needs.claims if not settled(self.model, need)))
+        """Those of the unsettled claims, as the limits allow them now."""
+        return self._quota.narrowed(task, tuple(need.spec for need in unsettled(self.model, needs)))
 
     def _selector_failure(self, shape: Shape, ask: Ask) -> str:
         """As in kube-scheduler, the devices of a node that another filter excludes are not looked at."""

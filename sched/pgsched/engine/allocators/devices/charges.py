@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from pgsched.engine.allocators.devices.matcher import Supply, Taking
+from pgsched.engine.allocators.devices.answers import Taking
+from pgsched.engine.allocators.devices.supply import Supply
 from pgsched.model.cluster import Index, Model
 from pgsched.model.device_claims import Allocated
 from pgsched.model.device_requests import Alternative, ClaimSpec, Quantities

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from pgsched.engine.allocators.devices.answers import Answer, Taking, Takings
+from pgsched.engine.allocators.devices.answers import Answer, Takings
 from pgsched.engine.allocators.devices.causes import Refusal
 from pgsched.engine.allocators.devices.column import Column
 from pgsched.engine.allocators.devices.extent import Extent
@@ -22,8 +22,6 @@ from pgsched.model.device_claims import Allocated, AllocatedDevice
 from pgsched.model.devices import DeviceClass, DeviceSlice, DeviceTaintRule
 from pgsched.model.nodes import Mask, Node, Scores
 from pgsched.model.resources import PODS
-
-__all__ = ["OFFERS", "Matcher", "Solution", "Specs", "Supply", "Taking", "Takings"]
 
 OFFERS = (DeviceSlice, DeviceClass, DeviceTaintRule)
 """The topics that may lift an obstacle, or make a node possible."""

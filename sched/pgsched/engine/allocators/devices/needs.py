@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pgsched.engine.allocators.devices.holdings import Holdings
-from pgsched.engine.allocators.devices.matcher import Specs
+from pgsched.engine.allocators.devices.problem import Specs
 from pgsched.model.cluster import Model
 from pgsched.model.device_claims import ClaimPromise, DeviceClaim
-from pgsched.model.device_requests import Alternative, ClaimNeed, ClaimSpec, DeviceRequest, ExtendedNeed
+from pgsched.model.device_requests import Alternative, ClaimNeed, ClaimSpec, DeviceNeeds, DeviceRequest, ExtendedNeed
 from pgsched.model.nodes import Amounts, Mask, Node
 from pgsched.model.resources import INT64_MAX
 from pgsched.model.tasks import Task
@@ -58,6 +58,11 @@ def _by_what_is_missing(model: Model, extended: tuple[ExtendedNeed, ...]) -> lis
         split = product(groups, (((), offered), ((need,), ~offered)))
         groups = [(missing + more, both) for (missing, nodes), (more, mask) in split if (both := nodes & mask).any()]
     return [(extended_spec(missing), nodes) for missing, nodes in groups]
+
+
+def unsettled(model: Model, needs: DeviceNeeds) -> list[ClaimNeed]:
+    """The claims whose devices are yet to be chosen."""
+    return [need for need in needs.claims if not settled(model, need)]
 
 
 def settled(model: Model, need: ClaimNeed) -> ClaimPromise | None:

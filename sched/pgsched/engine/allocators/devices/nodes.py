@@ -4,8 +4,9 @@ from collections import Counter
 from typing import Any
 
 from pgsched.engine.allocators.devices.charges import Charges, dimension_of
-from pgsched.engine.allocators.devices.matcher import Matcher, Supply
+from pgsched.engine.allocators.devices.matcher import Matcher
 from pgsched.engine.allocators.devices.pools import DeviceId
+from pgsched.engine.allocators.devices.supply import Supply
 from pgsched.engine.framework.session import Session
 from pgsched.model.cluster import Index, Model
 from pgsched.model.devices import CLASS_PREFIX, IMPLICIT_PREFIX, DeviceClass

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from pgsched.engine.allocators.devices.charges import Charges
-from pgsched.engine.allocators.devices.matcher import Matcher, Specs
+from pgsched.engine.allocators.devices.matcher import Matcher
 from pgsched.engine.allocators.devices.needs import Ask
+from pgsched.engine.allocators.devices.problem import Specs
 from pgsched.engine.framework.attempts import limit_topics
 from pgsched.engine.framework.session import Session
 from pgsched.engine.plugin import Ruling
