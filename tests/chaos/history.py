@@ -21,6 +21,7 @@ _QUERIES = {
     "unsuccessful": "SELECT app, outcome FROM audit.apps WHERE outcome IN ('failed', 'cancelled')",
     "repairs": "SELECT kind, name, difference FROM audit.repairs",
 }
+_OWN_ENDS = "succeeded", "failed"
 
 
 @dataclass
@@ -66,7 +67,7 @@ def differences(ledger, kept, lost):
             objections = [_objection(pod, ledger.pods.get(row.preemptor_uid)) for row in preemptions[uid]]
             if all(objections):
                 yield f"the eviction of {pod.name} was needless: {'; '.join(objections) or 'history has no reason'}"
-            elif all(row.reprieve for row in preemptions[uid]):
+            elif all(row.reprieve for row in preemptions[uid]) and not pod.ended_before_eviction:
                 yield f"pod {pod.name} was evicted, but history says that it was reprieved"
     for row in kept.preemptions:
         if not row.reprieve and (victim := ledger.pods.get(row.victim_uid)) and not victim.is_over:
@@ -112,7 +113,9 @@ def _false_placements(ledger, placements, forgotten_victims):
             yield f"history has a placement of {row.pod}, which is kube-scheduler's"
         elif times[row.pod_uid] > 1:
             yield f"history says that {row.pod} was bound {times[row.pod_uid]} times"
-        elif pod.evicted_at is not None and row.release_reason != "evicted" and row.pod_uid not in forgotten_victims:
+        elif pod.evicted_at is None or row.pod_uid in forgotten_victims:
+            continue
+        elif row.release_reason != "evicted" and not (pod.ended_before_eviction and row.release_reason in _OWN_ENDS):
             yield f"pod {row.pod} was evicted, but history says {row.release_reason}"
 
 
@@ -126,7 +129,8 @@ def _objection(victim, gainer):
         is_withdrawn = gainer.job.ended_at is not None or (gainer.job.is_owned and gainer.is_leaving)
         return "" if is_withdrawn else f"{gainer.name} is not bound"
     # The rest of a gang may still be going when the gainer binds, and so may a job that its owner is removing.
-    began_at = min(pod.evicted_at for pod in victim.job.evicted_with(victim))
+    victims = victim.job.evicted_with(victim)
+    began_at = min(pod.over_at if pod.ended_before_eviction else pod.evicted_at for pod in victims)
     if gainer.bound_at < began_at <= (victim.job.ended_at or began_at):
         return f"{gainer.name} was already bound"
     job = gainer.job

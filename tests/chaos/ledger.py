@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import datetime
 from math import inf
 from typing import NamedTuple
 
@@ -44,6 +45,7 @@ class Pod:
     """Both schedulers chose its room at once, and it came later. So the kubelet fails it."""
     has_succeeded: bool = False
     evicted_at: int | None = None
+    over_at: int | None = None
     is_leaving: bool = False
     is_over: bool = False
     """It has ended or gone, and so takes no room."""
@@ -55,6 +57,11 @@ class Pod:
     @property
     def is_running(self):
         return bool(self.node) and not self.is_over
+
+    @property
+    def ended_before_eviction(self):
+        """It ended by itself while its eviction was on the way."""
+        return self.over_at is not None and self.over_at < self.evicted_at
 
 
 @dataclass(eq=False)
@@ -216,7 +223,9 @@ class Ledger:
         pod.has_succeeded = status["phase"] == "Succeeded"
         pod.is_over = gone or status["phase"] in ("Succeeded", "Failed")
         if pod.is_over and not pod.ended:
-            pod.ended = self._moment()
+            # A busy kubelet reports an end late.
+            seen = self._moment()
+            pod.over_at, pod.ended = self.step, Moment(min([seen.earliest, *_finished_at(status)]), seen.latest)
         if gone:
             del self._present[uid]
 
@@ -270,6 +279,12 @@ class Ledger:
             job.is_broken = room(without=rivals) >= job.lacking
             if not job.is_broken:
                 self.violations.append(f"gang {job.name} is partial: it lacks {job.lacking}, with room for {room()}")
+
+
+def _finished_at(status):
+    for container in status.get("containerStatuses", []):
+        if stamp := container["state"].get("terminated", {}).get("finishedAt"):
+            yield datetime.fromisoformat(stamp).timestamp()
 
 
 def _may_be_deleted(pod):

@@ -13,23 +13,23 @@ Placement = namedtuple("Placement", "pod pod_uid node chosen_by bound_at release
 Preemption = namedtuple("Preemption", "victim_pod victim_uid preemptor_uid reprieve")
 
 
-def pod(name, node="", evicted=False):
+def pod(name, node="", evicted=False, ended=False):
     conditions = [{"type": "DisruptionTarget"}] if evicted else []
     return {
         "metadata": {"name": name, "uid": name, "resourceVersion": "1", "labels": {JOB_LABEL: name.rstrip("12")}},
         "spec": {"nodeName": node},
-        "status": {"phase": "Running" if node else "Pending", "conditions": conditions},
+        "status": {"phase": "Succeeded" if ended else "Running" if node else "Pending", "conditions": conditions},
     }
 
 
 def told(story):
-    """On two nodes that take one pod each: `p` arrives, `p@n` is bound, `-p` is deleted, and `!p` is evicted."""
+    """On two nodes that take one pod each: `p` arrives, `p@n` is bound, `.p` ends, `-p` is deleted, `!p` is evicted."""
     ledger = Ledger({"a": 1, "b": 1})
     jobs = Job("low", PLAIN), Job("peer", PLAIN), Job("high", PLAIN, priority=1), Job("gang", POD_GROUP, size=2)
     ledger.jobs.update((job.name, job) for job in (*jobs, Job("top", PLAIN, priority=2)))
     for word in story.split():
-        name, _, node = word.lstrip("-!").partition("@")
-        ledger.see("DELETED" if word[0] in "-!" else "MODIFIED", pod(name, node, evicted=word[0] == "!"))
+        name, _, node = word.lstrip("-!.").partition("@")
+        ledger.see("DELETED" if word[0] in "-!" else "MODIFIED", pod(name, node, word[0] == "!", word[0] == "."))
     return ledger
 
 
@@ -60,6 +60,8 @@ EVICTED = placed("low", "a", "evicted")
         ("low@a high !low high@a", [EVICTED, placed("high", "a")], "high", None),
         ("low@a high top !low top@a high@b", [EVICTED, placed("top", "a"), placed("high", "b")], "high", None),
         ("gang1 gang2 gang1@a gang2@b", [placed("gang1", "a"), placed("gang2", "b")], None, None),
+        ("low@a high .low high@a !low", [EVICTED, placed("high", "a")], "high", None),
+        ("low@a high@b .low !low", [EVICTED, placed("high", "b")], "high", "already bound"),
         ("low", [], None, "never bound"),
         ("gang2 gang1@a", [placed("gang1", "a")], None, "stays partial"),
         ("gang1@a gang2@b !gang1", [], None, "stays partial"),
