@@ -211,3 +211,10 @@ def test_a_plan_that_starts_from_a_gang_outside_the_shortlist_is_not_varied():
     dearer = EvictionPlan(False, plan.cost._replace(reluctance=1), Premise(0, (dear,)), (dear, cheap))
     hopeless = EvictionPlan(True, EvictionCost(), Premise(0), ())
     assert refine(shortlisted, [plan, dearer], lambda premise: hopeless, float("inf")) is plan
+
+
+def test_the_room_of_another_schedulers_terminating_pods_is_waited_for():
+    leaving = [pod(f"other{i}", 2, node="n0", foreign=True, gone_by=START + 30) for i in range(2)]
+    world = World(*nodes("n", 2), *leaving, pod("low", 4, node="n1"), pod("urgent", 4, priority=10)).settle()
+    world.reap()
+    assert world.settle().placements() == {"low": "n1", "urgent": "n0"}

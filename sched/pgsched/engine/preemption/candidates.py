@@ -146,7 +146,8 @@ class VictimCandidates:
         """Whether these victims free different amounts, or some are of a broken gang, in idle room or at risk."""
         if self._at_risk and len({self._at_risk.get(task) for task in tasks}) > 1:
             return True
-        if len({task.shape for task in tasks}) > 1 or not self._broken.isdisjoint(task.app for task in tasks):
+        apps = (task.app for task in tasks if task.queue_usage)  # Another scheduler's leaving pod has none.
+        if len({task.shape for task in tasks}) > 1 or not self._broken.isdisjoint(apps):
             return True
         return bool(self.idle) and 0 < len(self.idle.intersection(tasks)) < len(tasks)
 
