@@ -4,8 +4,9 @@ import pytest
 from msgspec.structs import replace
 
 from engine.world import START, World, amounts, node, pod
+from pgsched.model.effects import Evict
 from pgsched.model.estimates import Overrun, RunTimes
-from pgsched.model.history import Release, Resize
+from pgsched.model.history import Release, Reprieve, Resize
 from pgsched.model.pods import LateNews, Pod
 from pgsched.service.ingest import Facts
 
@@ -114,3 +115,23 @@ def test_after_a_restore_only_the_pods_that_ran_since_the_dump_are_news():
         world.put(*Facts({(Pod, each.key): each for each in ended}, unwatched_since=SEEN).changes(world.model).puts)
         world.settle()
     assert [(each.allocation.pod, each.ended_at) for each in world.entries(Release)] == [("new", SEEN + 6)]
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        ({}, "succeeded"),
+        ({"deleted_at": NOW, "gone_by": NOW}, "succeeded"),
+        ({"deleted_at": START + 1, "gone_by": START + 31}, "evicted"),
+    ],
+    ids=["never reached", "deleted after its end", "stopped by the eviction"],
+)
+def test_a_victim_that_ends_before_its_eviction_was_not_evicted(fields, reason):
+    world = World(node("n"), pod("victim", 4)).settle()
+    world.put(pod("urgent", 4, priority=10))
+    [eviction] = [effect for effect in world.cycle().effects if type(effect) is Evict]
+    world.now = NOW
+    world.change(Pod, "victim", ended_at=START + 2, **DONE, **fields)
+    plan = world.cycle()
+    assert [each.reason for each in world.entries(Release)] == [reason]
+    assert len(world.entries(Reprieve)) == (eviction.key in plan.withdrawn) == (reason == "succeeded")

@@ -100,6 +100,13 @@ def test_an_eviction_whose_outcome_was_lost_is_announced_though_the_pod_has_gone
     eventually(lambda: events(cluster, "gone"), equals=[("Preempted", "Preempted by a/b")])
 
 
+def test_a_pod_that_has_ended_is_not_evicted(outbox, cluster):
+    (ended,) = created(cluster, k.pod("ended"))
+    cluster.patch("Pod", "ended", {"status": {"phase": "Succeeded"}}, status=True)
+    outbox.succeeds(Evict(ended, soon(), "Preempted by a/b"))
+    assert cluster.phase("ended") == "Succeeded"
+
+
 def test_only_an_unbound_pod_is_failed(outbox, cluster):
     for pod in created(cluster, k.pod("waiting"), k.pod("bound", nodeName="n")):
         outbox.succeeds(FailPod(pod, soon(), "no such queue", "ApplicationRejected"))

@@ -7,9 +7,11 @@ from msgspec.structs import replace
 from pgsched.engine.framework.allocations import EFFECT_LIFE_S, LEAVING_SLACK_S
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.transitions import move_task
+from pgsched.model.decisions import Allocation
 from pgsched.model.effects import Evict, effect_key
 from pgsched.model.history import Preemption, Reprieve
 from pgsched.model.pods import Pod
+from pgsched.model.records import Ref
 from pgsched.model.states import TaskEvent
 from pgsched.model.tasks import Task
 
@@ -43,13 +45,18 @@ def evict(session: Session, victim: Task, rule: str, gainer: Task | None = None,
     session.plan.evicted += 1
 
 
+def call_off(session: Session, allocation: Allocation, pod: Ref, answer: str) -> Allocation:
+    """Returns the victim's allocation without the eviction. The caller stores it."""
+    session.withdraw(effect_key(Evict, pod))
+    session.log(Reprieve(pod.uid, allocation.evicted_at or session.now, answer))
+    return replace(allocation, evicted_at=None, evicted_for="")
+
+
 def reprieve(session: Session, victim: Task, answer: str) -> None:
     """It is left alone for a while, so that the next search looks elsewhere."""
     allocation, row = victim.allocation, victim.row
     assert allocation and row
-    session.withdraw(effect_key(Evict, victim.pod.ref))
-    session.log(Reprieve(victim.uid, allocation.evicted_at or session.now, answer))
-    session.put(replace(allocation, evicted_at=None, evicted_for=""))
+    session.put(call_off(session, allocation, victim.pod.ref, answer))
     pause = min(_FIRST_PAUSE_S * 2 ** min(row.refusals, 16), _LONGEST_PAUSE_S)
     move_task(session, victim, TaskEvent.REPRIEVE, refusals=row.refusals + 1, retry_at=session.now + pause)
     session.model.signal((Pod, victim.uid))

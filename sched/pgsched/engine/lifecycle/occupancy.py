@@ -5,6 +5,7 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from pgsched.engine.framework.allocations import release
+from pgsched.engine.framework.eviction import call_off
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.transitions import app_id
 from pgsched.engine.queue_tree.assignment import assign_queue
@@ -40,6 +41,8 @@ def end(session: Session, task: Task, reason: str = "") -> None:
     ended_at, estimated = _ended_at(session, held, pod, news)
     if pod and (at := _resized_at(session, pod, news)) and at < (ended_at or session.now):
         held = _resized(session, held, pod, at) if held.requests != pod.requests else held
+    if held.evicted_at and pod and pod.ended and not pod.deleted_before_end:
+        held = call_off(session, held, pod.ref, "it ended before the eviction reached it")
     if held is not task.allocation:
         session.put(held)
     release(session, task, "evicted" if held.evicted_at else reason or _outcome(pod), ended_at, estimated)

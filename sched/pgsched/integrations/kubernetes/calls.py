@@ -10,6 +10,7 @@ from pgsched.integrations.kubernetes.answers import call, judged, path, timestam
 from pgsched.integrations.registry import gate_lifter, installed
 from pgsched.model.api import DONE, STRATEGIC_PATCH, Call, Done, Outcome, Refused, Request, Response, Retry
 from pgsched.model.effects import Bind, DeletePod, Destructive, Evict, FailPod, Notice, ReportWait
+from pgsched.model.pods import ENDED_PHASES
 from pgsched.model.records import Ref
 from pgsched.model.waits import Code
 
@@ -74,6 +75,8 @@ def _evict(effect: Evict, installation: Installation) -> Call:
     if isinstance(pod, Refused | Retry):
         return pod
     if isinstance(pod, wire.Pod) and not pod.metadata.deletion_timestamp:
+        if pod.status.phase in ENDED_PHASES:  # It holds no room, and to delete it would lose its logs.
+            return DONE
         eviction = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
@@ -143,7 +146,7 @@ def _report_wait(effect: ReportWait, installation: Installation) -> Call:
 
 
 def _waits(pod: wire.Pod) -> bool:
-    return not pod.spec.node_name and pod.status.phase not in ("Succeeded", "Failed")
+    return not pod.spec.node_name and pod.status.phase not in ENDED_PHASES
 
 
 def _status_patch(target: Ref, version: str, status: dict[str, Any]) -> Request:
