@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: demo test cluster-test recovery-test chaos lint bench install
+.PHONY: demo test cluster-test recovery-test chaos fault-simulation lint bench install
 
 demo: install
 	$(BIN)/pgsched demo
@@ -24,6 +24,9 @@ recovery-test: install
 
 chaos: install
 	PYTHONPATH=tests $(BIN)/python -m chaos $(ARGS)
+
+fault-simulation: install
+	PYTHONPATH=tests $(BIN)/python -m faults $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
