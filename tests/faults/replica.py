@@ -59,12 +59,12 @@ class _Leases:
 
     def __init__(self, network, *_):
         self._network, self.held, self.reason = network, False, ""
+        self.renewed_at = 0.0
 
     async def run(self):
-        renewed_at = -_API_PATIENCE_S
         while True:
-            renewed_at = renewed_at if self._network.is_down else time.monotonic()
-            self.held = time.monotonic() - renewed_at < _API_PATIENCE_S
+            self.renewed_at = self.renewed_at if self._network.is_down else time.time()
+            self.held = time.time() - self.renewed_at < _API_PATIENCE_S
             await asyncio.sleep(2)
 
     async def wait(self):
