@@ -4,11 +4,13 @@ import io
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from pgsched.simulator import BadInput, scenarios
 from pgsched.simulator.comparison import compare
 from pgsched.simulator.node_list import NODES, read_node_list
 from pgsched.simulator.table import GPU, JOBS, read_table
+from pgsched.simulator.workload import GPU_MODEL, Workload
 
 PHILLY = """timestamp,duration,num_gpus,gpu_time,cluster
 2017-10-09 07:00:00,60.0,12,720.0,6214e9
@@ -38,7 +40,7 @@ SACCT_COLUMNS = (
 
 
 def read(text, columns="", *kinds):
-    rooms = [node.allocatable for kind in kinds for node in scenarios.nodes_of(kind, 0)]
+    rooms = [room for kind in kinds for room in Workload(0, nodes=scenarios.nodes_of(kind, 0)).rooms()]
     return read_table(io.StringIO(text), JOBS.mapping([columns] if columns else []), rooms)
 
 
@@ -67,7 +69,7 @@ def test_the_philly_file_is_refused_with_its_headers_and_the_option(pgsched):
 
 
 def test_alibaba_has_units_end_times_models_and_a_node_list():
-    workload = read(ALIBABA, ALIBABA_COLUMNS)
+    workload = read(ALIBABA, ALIBABA_COLUMNS, "cpu=8,gpu=1,gpu_model=T4")
     assert pods(workload) == [
         (0, 100, {"cpu": 1500, "memory": 1 << 30, GPU: 1, "pods": 1}),
         (20, 30, {"cpu": 500, GPU: 1, "pods": 1}),
@@ -109,6 +111,35 @@ def test_totals_are_divided_among_the_fewest_pods_that_fit(cells, kinds, shares)
     assert [each.pod.requests[GPU] for each in workload.submissions] == shares
 
 
+def test_ids_with_a_point_are_steps_only_of_a_job_that_is_listed():
+    assert len(read("job_id,submit,duration\n12.0,0,1\n12.1,0,1\n13,0,1\n13.0,0,1\n").submissions) == 3
+
+
+def test_sacct_may_count_gpus_only_by_type_and_give_a_cancelled_job_a_start():
+    rows = "JobID|Submit|Start|End|AllocTRES\n1|0|0|60|gres/gpu:t4=1,gres/gpu:a100=2\n2|0|30|30|\n"
+    workload = read(rows + "3|0|0|0|gres/gpu:t4=2,gres/gpu=2\n", "total_gpu=AllocTRES")
+    assert pods(workload) == [(0, 60, {GPU: 3, "pods": 1}), (0, 0, {GPU: 2, "pods": 1})]
+    assert workload.notes[0].startswith("Skipped 1 row, first row 3: the job has no run time and no amounts")
+
+
+@pytest.mark.parametrize(
+    ("models", "shares", "notes"),
+    [
+        (["Tesla-T4", "Tesla-T4", "A100"], [2, 2], []),
+        (["", "", ""], [4], ["The jobs' gpu_model was left out, since the nodes have none."]),
+    ],
+)
+def test_a_job_is_divided_for_the_nodes_of_its_model_in_any_letter_case(models, shares, notes):
+    nodes = [*scenarios.nodes_of("count=2,gpu=2", 0), *scenarios.nodes_of("gpu=8", 2)]
+    cluster = Workload(0)
+    for node, model in zip(nodes, models, strict=True):
+        cluster.nodes.append(replace(node, labels={GPU_MODEL: model} if model else {}))
+    table = read_table(io.StringIO("submit,duration,total_gpu,gpu_model\n0,60,4,Tesla-T4\n"), {}, cluster.rooms())
+    workload = scenarios.on_cluster(table, cluster)
+    assert ([each.pod.requests[GPU] for each in workload.submissions], workload.notes) == (shares, notes)
+    assert compare(workload, {"base": workload}, 0, lambda *_: None).results[0].waits.unstarted == 0
+
+
 def test_a_unit_is_for_the_numbers_that_have_none():
     workload = read(
         "at,Run (min),duration\n1767225600000,1.5,x\n1767225660000,2h,x\n", "submit=AT:ms,duration=run (min):m"
@@ -122,6 +153,8 @@ def test_a_unit_is_for_the_numbers_that_have_none():
         (ALIBABA, "", "It has name, cpu_milli, memory_mib, "),
         (PHILLY, "submit=time", "has no column time. It has timestamp, "),
         (PHILLY, "submit=timestamp", "unknown column 'num_gpus': read it with --columns 'gpu=num_gpus'"),
+        ("submit,duration,AllocCPUS\n0,1,8\n", "", "unknown column 'AllocCPUS': read it with --columns 'cpu="),
+        ("submit,duration\n1767225600000,1\n", "", "if it counts from 1970, map it as HEADER:ms"),
         (PHILLY, "submitted=timestamp", "is not COLUMN=HEADER"),
         (PHILLY, "submit=a,submit=b", "submit is given twice"),
         (PHILLY, "memory=a:h", "'h' is no unit of memory"),

@@ -14,9 +14,10 @@ from pgsched.simulator.node_list import read_node_list
 from pgsched.simulator.report import page
 from pgsched.simulator.swf import read_swf
 from pgsched.simulator.table import JOBS, read_table
+from pgsched.simulator.workload import Workload
 
 NODES = scenarios.nodes_of("count=2,cpu=4,memory=8Gi,gpu=2", 0)
-ROOMS = [node.allocatable for node in NODES]
+ROOMS = Workload(0, nodes=NODES).rooms()
 ODD = [
     *("", "-1", "0", "0.5", "1,5", "1.200", "1e9", "1e99", "1e-9", "nan", "inf", "9" * 30, ".", "1..2", "\u0663", "\0"),
     *("3Gi", "9Ei", "500m", "2d", "1:30:00", "2026-01-31 14:30", "9999-12-31", "1767225600", "None", "root.", "a.b"),

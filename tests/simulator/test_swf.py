@@ -7,6 +7,7 @@ import pytest
 
 from pgsched.simulator import BadInput
 from pgsched.simulator.swf import is_swf, read_swf
+from pgsched.simulator.workload import Room
 
 EXAMPLE = Path(__file__).parents[2] / "examples/simulate/jobs.swf"
 HEADER = "; MaxNodes: 4 (3 1)\n; MaxProcs: 32\n"
@@ -33,7 +34,7 @@ def test_a_job_of_many_processors_is_a_gang_on_the_headers_machine():
 
 def test_memory_is_for_each_processor_and_counts_if_the_nodes_have_any():
     records = record(allocated=4, kb=1024, used_kb=1), record(2, allocated=2, used_kb=512)
-    workload = read(*records, rooms=[{"cpu": 8000, "memory": 1 << 30, "pods": 110}])
+    workload = read(*records, rooms=[Room({"cpu": 8000, "memory": 1 << 30, "pods": 110})])
     assert [each.pod.requests["memory"] for each in workload.submissions] == [4 << 20, 1 << 20]
     assert not workload.nodes and "memory was left out" in read(*records).notes[0]
 
@@ -62,6 +63,7 @@ def test_skipped_jobs_are_counted_by_reason():
     ("text", "message"),
     [
         (record(), "the header has no MaxProcs: give --node"),
+        ("; MaxNodes: 2\n; MaxProcs: 1,024\n" + record(), "row 2, MaxProcs: write '1,024' as up to ten digits"),
         ("; MaxProcs: 163840\n" + record(), "the header has 163,840 nodes"),
         (HEADER + "1 0 0 5 1\n", "row 3 has 5 fields"),
         (HEADER + record(run="nan"), "row 3, field 4: 'nan' is not a number"),

@@ -98,6 +98,8 @@ def moment(cell: Cell) -> tuple[float, bool]:
     """Seconds, and whether they count from 1970 rather than from the start. Ten digits of them do."""
     if (found := _in_unit(cell)) is not None:
         return (found, True) if 1e9 <= found < 1e10 else (duration(cell), False)
+    if re.fullmatch(r"[0-9]{13}|[0-9]{16}", cell.text):
+        raise ValueError(f"{cell.text!r} has no unit: if it counts from 1970, map it as HEADER:ms or HEADER:us")
     return (_date(cell.text), True) if _DATE.match(cell.text) else (duration(cell), False)
 
 

@@ -149,7 +149,7 @@ class Sheet:
             column = layout.column(header)
             if header.lower() in mapped or (column in self.places and column not in self._mapping):
                 raise BadInput(f"row {self._row}: more than one column gives {column or header}")
-            words = re.findall("[a-z]+", header.lower())
+            words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", header).lower())
             close = [word for word in words if word in layout.names]
             for name in close or get_close_matches("".join(words), layout.names, 1, 0.8):
                 if (meant := layout.names[name].removeprefix(TOTAL)) not in layout.essential:

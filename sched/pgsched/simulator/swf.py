@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TextIO
 
 from pgsched.model.nodes import Node
-from pgsched.model.resources import CPU, INT64_MAX, MEMORY, PODS, Resources
+from pgsched.model.resources import CPU, INT64_MAX, MEMORY, PODS
 from pgsched.simulator import BadInput, cells
 from pgsched.simulator.node_list import POD_SLOTS, equal_nodes
 from pgsched.simulator.trace import UNDATED_START, Skipped, TraceJob, workload_of
-from pgsched.simulator.workload import MOST_NODES, MOST_PODS, Workload
+from pgsched.simulator.workload import MOST_NODES, MOST_PODS, Room, Workload
 
 _FIRST_RECORD = re.compile(r"^[ \t]*([^;\s].{0,500})", re.MULTILINE)
 _NUMBER = re.compile(r"[+-]?[0-9]{1,15}(\.[0-9]*)?([eE][+-]?[0-9]{1,2})?")
-_HEADER = re.compile(r";\s*(MaxNodes|MaxProcs|UnixStartTime)\s*:\s*([0-9]{1,10})(?![0-9,.])", re.IGNORECASE)
+_HEADER = re.compile(r";\s*(MaxNodes|MaxProcs|UnixStartTime)\s*:\s*([0-9]+(?:[,.][0-9]+)*)", re.IGNORECASE)
 _PARTIAL = (2, 3, 4)
 """The statuses of one stretch of a job that was suspended: to be continued, the last, and the last of a failed job."""
 _CANCELLED = 5
@@ -54,12 +54,12 @@ def is_swf(text: str) -> bool:
     return len(fields) == 5 and all(map(_NUMBER.fullmatch, fields))
 
 
-def read_swf(file: TextIO, rooms: Sequence[Resources] = ()) -> Workload:
+def read_swf(file: TextIO, rooms: Sequence[Room] = ()) -> Workload:
     """Without `rooms`, it runs on the machine that its header describes."""
     header: dict[str, int] = {}
     records = _whole_jobs(list(_records(file, header)))
     nodes = [] if rooms else _machine(header)
-    rooms = rooms or [node.allocatable for node in nodes]
+    rooms = rooms or [Room(node.allocatable) for node in nodes]
     start, jobs, skipped = header.get("unixstarttime") or UNDATED_START, list[TraceJob](), Skipped()
     for row, record in records:
         if flaw := _flaw(record):
@@ -67,7 +67,7 @@ def read_swf(file: TextIO, rooms: Sequence[Resources] = ()) -> Workload:
         else:
             jobs.append(_job(row, record, start))
     notes = []
-    if any(MEMORY in job.total for job in jobs) and not any(MEMORY in room for room in rooms):
+    if any(MEMORY in job.total for job in jobs) and not any(MEMORY in room.amounts for room in rooms):
         notes.append("The jobs' memory was left out, since the nodes have none: give it with --node.")
         for job in jobs:
             job.total.pop(MEMORY, None)
@@ -82,6 +82,8 @@ def _records(file: TextIO, header: dict[str, int]) -> Iterator[tuple[int, _Recor
     records = 0
     for row, line in enumerate(file, 1):
         if found := _HEADER.match(line.lstrip()):
+            if not found[2].isdigit() or len(found[2]) > 10:
+                raise BadInput(f"row {row}, {found[1]}: write {found[2][:40]!r} as up to ten digits, with no separator")
             header.setdefault(found[1].lower(), int(found[2]))
         if not (fields := line.partition(";")[0].split()):
             continue

@@ -1,7 +1,7 @@
 """Makes pods and gangs of the jobs in a trace, whatever its format."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -13,7 +13,7 @@ from pgsched.model.objects import PriorityClass
 from pgsched.model.pods import Member, Pod
 from pgsched.model.resources import CPU, MEMORY, PODS, Resources, total_of
 from pgsched.simulator import BadInput
-from pgsched.simulator.workload import GPU_MODEL, MOST_PODS, Submission, Workload
+from pgsched.simulator.workload import GPU_MODEL, MOST_PODS, Room, Submission, Workload
 
 UNDATED_START = 946_684_800.0
 """The engine takes a time of zero for none, so times that count from the start count from here."""
@@ -57,24 +57,33 @@ class Skipped:
         ]
 
 
-def workload_of(jobs: Sequence[TraceJob], skipped: Skipped, rooms: Iterable[Resources]) -> Workload:
-    """`rooms` has what each node can give to the jobs."""
+def workload_of(jobs: Sequence[TraceJob], skipped: Skipped, rooms: Sequence[Room]) -> Workload:
     if not jobs:
         raise BadInput(" ".join(["there is no job to simulate.", *skipped.notes()]).removesuffix("."))
-    kinds = Counter(map(_frozen, rooms))
-    fewest = cache(lambda each, total: _fewest_pods(each, total, kinds))
+    notes = [*skipped.notes(), *_match_models(jobs, rooms)]
+    kinds = cache(lambda models: Counter(_frozen(amounts) for amounts, model in rooms if not models or model in models))
+    fewest = cache(lambda each, total, models: _fewest_pods(each, total, kinds(models)))
     sizes, pods = [], 0
     for job in jobs:
-        sizes.append(job.pods or (fewest(_frozen(job.each), _frozen(job.total)) if job.total else 1))
+        sizes.append(job.pods or (fewest(_frozen(job.each), _frozen(job.total), job.gpu_models) if job.total else 1))
         if (job.min_pods or 1) > sizes[-1]:
             raise BadInput(f"row {job.row}, min_pods: it is more than the job's pods")
         if (pods := pods + sizes[-1]) > MOST_PODS:
             raise BadInput(f"row {job.row}: the workload has more than {MOST_PODS:,} pods")
-    workload, shares = Workload(min(job.at for job in jobs), notes=skipped.notes()), cache(_shares)
+    workload, shares = Workload(min(job.at for job in jobs), notes=notes), cache(_shares)
     for number, (job, size) in enumerate(zip(jobs, sizes, strict=True)):
         _add(workload, f"{number:07}-{job.name}", job, shares(_frozen(job.each), _frozen(job.total), size))
     workload.setting += [PriorityClass(str(value), value) for value in sorted({job.priority for job in jobs})]
     return workload
+
+
+def _match_models(jobs: Sequence[TraceJob], rooms: Sequence[Room]) -> list[str]:
+    """Spells each job's models as the nodes' labels do, which in a dump have capitals. Returns notes."""
+    labels, asking = {room.gpu_model for room in rooms} - {""}, [job for job in jobs if job.gpu_models]
+    spelt = cache(lambda models: tuple(sorted({*models, *(label for label in labels if label.lower() in models)})))
+    for job in asking:
+        job.gpu_models = spelt(job.gpu_models) if labels else ()
+    return ["The jobs' gpu_model was left out, since the nodes have none."] if asking and not labels else []
 
 
 def _frozen(amounts: Resources) -> _Amounts:

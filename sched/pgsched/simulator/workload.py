@@ -52,6 +52,13 @@ def without_claims(pod: Pod, requests: Resources) -> Pod:
     return structs.replace(pod, requests=requests, constraints=constraints, resource_claims=(), extended_claim="")
 
 
+class Room(NamedTuple):
+    """What a node can give to the jobs of a trace."""
+
+    amounts: Resources
+    gpu_model: str = ""
+
+
 class NodeEvent(NamedTuple):
     at: float
     name: str
@@ -92,13 +99,13 @@ class Workload:
         extra = self.extra_allocatable.get(node.key)
         return extra.added_to(node) if extra else node
 
-    def rooms(self) -> list[Resources]:
+    def rooms(self) -> list[Room]:
         """What other schedulers' pods leave of each node."""
         rooms = {node.key: self.with_devices(node).allocatable for node in self.nodes}
         for each in self.setting:
             if isinstance(each, Pod) and not each.member and not each.ended and each.node in rooms:
                 rooms[each.node] = less(rooms[each.node], self.requests(each))
-        return list(rooms.values())
+        return [Room(rooms[node.key], node.labels.get(GPU_MODEL, "")) for node in self.nodes]
 
     def reconfigured(self, change: Callable[[Config], Config]) -> "Workload":
         later = [(at, change(config)) for at, config in self.later_configs]
