@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: demo test cluster-test recovery-test chaos fault-simulation lint bench install
+.PHONY: demo test postgres-test cluster-test recovery-test chaos fault-simulation lint bench install
 
 demo: install
 	$(BIN)/pgsched demo
@@ -13,6 +13,12 @@ demo: install
 # workers keep two cores busy.
 test: install
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# On the oldest version that pgsched supports: migrations, writes, and tests that between them run every query.
+SQL_TESTS := tests/store tests/tenants/test_privacy.py \
+	$(patsubst %,tests/explain/test_%.py,api causes commands questions record search troubles why)
+postgres-test:
+	PGSCHED_POSTGRES_VERSION=14 $(MAKE) test ARGS="$(SQL_TESTS) $(ARGS)"
 
 # Needs root. It runs a real kubelet, apart from the machine: see docs/cluster-test.md.
 cluster-test: install
