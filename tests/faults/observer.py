@@ -27,6 +27,8 @@ class Life:
     bound_by: str = ""
     bound_version: int = 0
     queue: str = ""
+    claim: str = ""
+    devices: frozenset = frozenset()
     is_unforeseen: bool = False
     """It was bound by a call that was on its way when the database lost the decision."""
     deleted_by: str = ""
@@ -181,12 +183,15 @@ class Observer:
         self._trace.counts["bindings of pods with devices"] += 1
         claim = next((self._api.get("resourceclaims", key_of(pod)[0], name) for name in claims_of(pod)), None) or {}
         users = [each["uid"] for each in claim.get("status", {}).get("reservedFor", ())]
-        if life.uid in users and [pool for pool, _ in devices_of(claim)] == [life.node] * life.job.devices:
+        life.claim, life.devices = claim and uid_of(claim), devices_of(claim)
+        others = [it for it in self.lives.values() if it.holds_room and it.claim != life.claim]
+        rivals = [it for it in others if it.devices & life.devices]
+        if life.uid in users and not rivals and [pool for pool, _ in life.devices] == [life.node] * life.job.devices:
             return
-        if life.is_unforeseen:
+        if life.is_unforeseen or (rivals and all(it.is_unforeseen for it in rivals)):
             self._trace.excuses["a pod lacks its devices, by a binding in flight when commits were lost"] += 1
         else:
-            self._trace.fail("devices", f"{life.uid} is bound without its devices", life.job.name)
+            self._trace.fail("devices", f"{life.uid} is bound without devices of its own", life.job.name)
 
     def _claim_changed(self, old, new):
         self._trace.counts["allocations of claims"] += bool(devices_of(new))
@@ -197,9 +202,16 @@ class Observer:
             if other is not new and devices_of(other) & devices_of(new):
                 if any(("ReserveClaim", uid_of(each), "") in self.lost for each in (new, other)):
                     self._trace.excuses["a device is in two claims, by a write in flight when commits were lost"] += 1
+                elif any(self._was_taken_back(each) for each in (new, other)):
+                    self._trace.excuses["a device is in two claims, by a late write that was taken back"] += 1
                 else:
                     names = [name_of(each).partition("-")[0] for each in (new, other)]
                     self._trace.fail("devices", f"{name_of(new)} and {name_of(other)} have the same device", *names)
+
+    def _was_taken_back(self, claim):
+        users = [each["uid"] for each in claim["status"]["reservedFor"]]
+        is_unused = not any(self.lives[uid].node for uid in users)
+        return is_unused and ("ReleaseClaim", uid_of(claim), "") in self._decisions
 
     def _check_controls(self, life, before, state):
         """A command in the binding's own commit may have come after it."""
