@@ -135,3 +135,19 @@ def test_a_victim_that_ends_before_its_eviction_was_not_evicted(fields, reason):
     plan = world.cycle()
     assert [each.reason for each in world.entries(Release)] == [reason]
     assert len(world.entries(Reprieve)) == (eviction.key in plan.withdrawn) == (reason == "succeeded")
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+@pytest.mark.parametrize("follows_decision", [False, True])
+def test_a_pod_that_comes_and_ends_between_two_cycles_is_billed_unless_a_first_list_shows_it(
+    follows_decision, is_deleted
+):
+    world, brief = World(node("n")), pod("brief", node="n", started_at=START, ended_at=START + 5, **DONE)
+    facts = Facts({(Pod, "brief"): None if is_deleted else brief}, follows_decision=follows_decision)
+    facts.deleted = {"brief": brief} if is_deleted else {}
+    world.now = NOW
+    for _ in range(2):
+        world.put(*facts.changes(world.model).puts)
+        world.settle()
+        facts.deleted = {}
+    assert [each.ended_at for each in world.entries(Release)] == [START + 5] * follows_decision

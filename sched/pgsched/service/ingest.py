@@ -29,6 +29,8 @@ class Facts:
     """By UID: the pods that are being deleted, as the watch first showed them."""
     unwatched_since: float | None = None
     """Set if they may have happened at any time since then, rather than just now."""
+    follows_decision: bool = False
+    """The first lists are stored, so a pod without a row is a new one, even if it has ended already."""
 
     def __bool__(self) -> bool:
         return bool(self.versions)
@@ -74,7 +76,7 @@ class Facts:
     def _late_news(self, model: Model, uid: str, record: Record | None) -> LateNews | None:
         """Only where the record would be wrong without it: of most pods, the row says all."""
         since = self.unwatched_since
-        if record is not None and since is None and uid not in self.terminating:
+        if isinstance(record, Pod) and since is None and not (record.ended or uid in self.terminating):
             return None
         old, last = model.all(Pod).get(uid), record or self.deleted.get(uid)
         has_task = uid in model.all(TaskRow)
@@ -90,9 +92,12 @@ class Facts:
         if last.ended and (first := old if old and old.gone_by else self.terminating.get(uid)):
             last = replace(last, deleted_at=first.deleted_at, gone_by=first.gone_by)
         if has_task:
-            is_news = since is not None or last.ended or not (old and old.node)
+            is_plain_end = record is not None and uid not in self.terminating
+            is_news = since is not None or (not is_plain_end and (last.ended or not (old and old.node)))
+        elif since is None:
+            is_news = self.follows_decision and old is None
         else:
-            is_news = since is not None and (last.started_at or 0) + 1 > since
+            is_news = (last.started_at or 0) + 1 > since
         return LateNews(uid, since, last) if is_news else None
 
 

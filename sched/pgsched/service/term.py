@@ -182,6 +182,7 @@ class Term:
         if self._inbox or (decide and self._due_at is not None and self._due_at <= now):
             inbox, self._inbox = self._inbox, Inbox()
             self._inbox_taken.set()
+            inbox.facts.follows_decision = self.has_decided
             if not decide or now - (self._watched_at or now) > _GAP_S or now - (self._pods_seen_at or now) > _SILENCE_S:
                 inbox.facts.unwatched_since = self._pods_seen_at
             self._back_pressure.cycle_began()
