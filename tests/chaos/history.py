@@ -129,8 +129,8 @@ def _objection(victim, gainer):
         is_withdrawn = gainer.job.ended_at is not None or (gainer.job.is_owned and gainer.is_leaving)
         return "" if is_withdrawn else f"{gainer.name} is not bound"
     # The rest of a gang may still be going when the gainer binds, and so may a job that its owner is removing.
-    victims = victim.job.evicted_with(victim)
-    began_at = min(pod.over_at if pod.ended_before_eviction else pod.evicted_at for pod in victims)
+    steps = ((pod.disrupted_at, pod.evicted_at, pod.over_at) for pod in victim.job.evicted_with(victim))
+    began_at = min(step for its in steps for step in its if step)
     if gainer.bound_at < began_at <= (victim.job.ended_at or began_at):
         return f"{gainer.name} was already bound"
     job = gainer.job

@@ -44,6 +44,8 @@ class Pod:
     is_rejected: bool = False
     """Both schedulers chose its room at once, and it came later. So the kubelet fails it."""
     has_succeeded: bool = False
+    disrupted_at: int | None = None
+    """The API server marks a pod before it deletes it, so a link that is cut can part the two by seconds."""
     evicted_at: int | None = None
     over_at: int | None = None
     is_leaving: bool = False
@@ -206,9 +208,11 @@ class Ledger:
             self.bindings += not pod.job.is_foreign
             for other in self.present():
                 other.job.overtaken |= pod.job.is_foreign and not other.node
+        is_disrupted = any(condition["type"] == "DisruptionTarget" for condition in status.get("conditions", []))
+        pod.disrupted_at = (pod.disrupted_at or self.step) if is_disrupted else None
         if not pod.is_leaving and (gone or "deletionTimestamp" in metadata):
             pod.is_leaving = True
-            if any(condition["type"] == "DisruptionTarget" for condition in status.get("conditions", [])):
+            if is_disrupted:
                 pod.evicted_at = self.step
             elif not _may_be_deleted(pod):
                 self.violations.append(f"pod {name} is lost: it was deleted, neither by its owner nor by eviction")

@@ -84,6 +84,17 @@ def test_what_is_wrong_at_rest(story, placements, gainer, complaint):
     assert complaint in found if complaint else not found
 
 
+def test_an_eviction_begins_when_the_api_server_marks_the_pod():
+    ledger = told("low@a high")
+    for change, found in [("MODIFIED", pod("low", "a", True)), ("MODIFIED", pod("high", "b"))]:
+        ledger.see(change, found)
+    ledger.see("DELETED", pod("low", "a", True))
+    history = History({EVICTED, placed("high", "b")}, {Preemption("low", "low", "high", None)})
+    assert list(differences(ledger, history, History())) == [
+        "the eviction of low was needless: high did not use the room"
+    ]
+
+
 def test_a_pod_that_goes_while_the_watch_is_broken_must_be_accounted_for():
     ledger = told("low@a")
     ledger.see_all([pod("peer", "a")], 2)
