@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from engine.world import START, World, amounts, node, pod
 from pgsched.model.effects import Evict
-from pgsched.model.estimates import Overrun, RunTimes
+from pgsched.model.estimates import OverrunPenalty, RunTimes
 from pgsched.model.history import Release, Reprieve, Resize
 from pgsched.model.pods import LateNews, Pod
 from pgsched.service.ingest import Facts
@@ -102,7 +102,7 @@ def test_an_end_that_is_reported_after_an_outage_is_no_overrun():
     world.restart()
     world.wait_for(20)
     world.change(Pod, "p", ended_at=START + 50, **DONE)
-    assert not world.wait_for(600).model.all(Overrun)
+    assert not world.wait_for(600).model.all(OverrunPenalty)
 
 
 def test_after_a_restore_only_the_pods_that_ran_since_the_dump_are_news():

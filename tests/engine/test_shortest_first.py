@@ -5,7 +5,7 @@ from engine.world import RULES, START, World, config, gang, group, node, pod
 from pgsched.integrations.plugins import catalog
 from pgsched.integrations.volcano import config as volcano
 from pgsched.integrations.yunikorn import config as yunikorn
-from pgsched.model.estimates import Overrun
+from pgsched.model.estimates import OverrunPenalty
 from pgsched.model.objects import PriorityClass
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -132,7 +132,7 @@ def test_among_those_who_share_a_user_lying_gains_nothing_and_a_deadline_still_c
 def test_a_slight_overrun_costs_little_and_a_penalty_fades():
     world = World(node("n", gpus=1))
     run(world, "punctual", HOUR + 59, HOUR, user="punctual")
-    assert not world.model.all(Overrun)
+    assert not world.model.all(OverrunPenalty)
     run(world, "lie", DAY, MINUTE, user="reformed")
     world.now += 42 * DAY
     run(world, "late", HOUR + 300, HOUR, user="late")
@@ -141,7 +141,7 @@ def test_a_slight_overrun_costs_little_and_a_penalty_fades():
         job(world, f"next-{user}", seconds, user=user)
     assert starts(world)[-1] == "next-punctual"
     world.now += 71 * DAY
-    assert not world.settle().model.all(Overrun)
+    assert not world.settle().model.all(OverrunPenalty)
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ class RunTimes(Record, frozen=True):
     updated_at: float
 
 
-class Overrun(Record, frozen=True):
+class OverrunPenalty(Record, frozen=True):
     """What it costs a user that pods ran longer than they were taken to. By namespace, user and basis."""
 
     penalty_s: float

@@ -13,7 +13,7 @@ from pgsched.engine.reservation.run_times import (
 )
 from pgsched.model.cluster import Index, Model
 from pgsched.model.decisions import AppRow
-from pgsched.model.estimates import Overrun
+from pgsched.model.estimates import OverrunPenalty
 from pgsched.model.tasks import PLACED, QueueUsage, Task
 
 _HALF_LIFE_S = 7 * 24 * 3600
@@ -48,7 +48,7 @@ class Overruns:
 
     def __init__(self, session: Session) -> None:
         self.session, self.model = session, session.model
-        self._rows, self._placed = self.model.all(Overrun), self.model.index(PlacedPods)
+        self._rows, self._placed = self.model.all(OverrunPenalty), self.model.index(PlacedPods)
         self._sweep_at = 0.0
 
     def penalised(self, row: AppRow, delay: float, is_learnt: bool = False) -> float:
@@ -71,14 +71,14 @@ class Overruns:
             row, age = task.app.row, now - started_at(task, now)
             penalty = 2 * (delay_s(age) - delay_s(expected.seconds))
             if penalty > _LEAST_RISE * self._penalty_s(key := _key(row, expected.is_learnt), now):
-                self.session.put(Overrun(key, penalty, now))
+                self.session.put(OverrunPenalty(key, penalty, now))
                 risen.add((row.namespace, row.user))
             if age < LONG_RUN_S:
                 placed.alarms.at(uid, now + age * (_GROWTH - 1))
         if self._sweep_at <= now:
             self._sweep_at = now + _SWEEP_S
             for key in [key for key, each in self._rows.items() if each.at + _KEPT_S <= now]:
-                self.session.drop(Overrun, key)
+                self.session.drop(OverrunPenalty, key)
         return risen
 
     def watch(self) -> None:
