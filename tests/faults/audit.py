@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 
-from faults.ledger import billed
+from faults.ledger import billed, pods_version
 from pgsched.model.budgets import Spending
 from pgsched.model.history import Command, Preemption, Release, Reprieve
 
@@ -11,8 +11,9 @@ _TOLERANCE_S = 3.5
 
 
 class Audit:
-    def __init__(self, state, observer, trace):
-        self._state, self._observer, self._trace = state, observer, trace
+    def __init__(self, states, observer, trace):
+        state = states[-1]
+        self._states, self._state, self._observer, self._trace = states, state, observer, trace
         self._bills = defaultdict(list)
         for at, entry in state.entries(Release):
             if entry.allocation.bound_at is not None:
@@ -34,12 +35,20 @@ class Audit:
     def _went_unseen(self, life):
         return any(life.gone_version in gap for gap in self._observer.gaps)
 
+    def _was_hidden_from_its_leader(self, life):
+        """Its leader's watch had not shown it, though the heartbeat said that the pods were known."""
+        unaware = [state for state in self._states if pods_version(state) < life.bound_version]
+        misled = [state for state in unaware if (state.pods_seen_at or 0) > life.bound_at]
+        return bool(misled) and misled[0].epoch < unaware[-1].epoch
+
     def _check_bill(self, life):
         bills = self._bills[life.uid]
         if life.node and not bills and self._went_unseen(life):
             self._trace.excuses["a pod has no bill, as it came and went before a list"] += 1
         elif life.node and not bills and life.ended_at < self._observer.new_until:
             self._trace.excuses["a pod has no bill, as it ended before the database's first heartbeat"] += 1
+        elif life.node and not bills and self._was_hidden_from_its_leader(life):
+            self._trace.excuses["a pod has no bill, as a lagging watch hid its whole life until a failover"] += 1
         elif len(bills) != bool(life.node):
             self._fail(life, f"has {len(bills)} bills, and was bound to {life.node or 'no node'}")
         elif bills:

@@ -101,7 +101,7 @@ class Episode:
         await self._storm(faults)
         await self._standstill()
         await self._finish()
-        Audit(self._database.state, self._observer, self._trace).run()
+        Audit(self._database.states, self._observer, self._trace).run()
 
     async def _storm(self, faults):
         pause_s, commands_per_fault = self._random.choice([0.12, 0.2, 0.35]), self._random.choice([0.05, 0.25])
