@@ -219,7 +219,10 @@ class Observer:
         if any(orders(before, target) != orders(state, target) for target in (job.app, life.node)):
             return
         holds = [request.command for request in orders(state, job.app) if request.command in ("hold", "release")]
-        has_started = any(other.node and other is not life for other in self._of(job))
+        others = [other for other in self._of(job) if other is not life]
+        earlier = filter(None, (before.rows.get((Allocation, other.uid)) for other in others))
+        # A gang has started once a binding of it is committed, even if that has yet to land.
+        has_started = any(other.node for other in others) or any(held.held_until is None for held in earlier)
         if holds[-1:] == ["hold"] and not has_started:
             self._trace.fail("controls", f"{life.uid} starts while it is held", job.name)
         for drain in orders(state, life.node)[-1:]:
