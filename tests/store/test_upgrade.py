@@ -20,7 +20,9 @@ from msgspec.structs import replace
 
 from benchmarks.offline import OfflineLeader
 from pgsched.explain import lookup
+from pgsched.integrations.yunikorn.records import Overrun
 from pgsched.model.effects import Bind, Destructive, Evict
+from pgsched.model.estimates import OverrunPenalty
 from pgsched.model.pods import Pod
 from pgsched.model.records import Changes
 from pgsched.model.waits import Code
@@ -201,3 +203,14 @@ def test_kills_that_were_waiting_become_requests(released, database_url, sql):
         ("kill", "team", "a/b", "requests", "ann", "pending"),
         ("kill", "team", "job:c", "objects", "ann", "pending"),
     }
+
+
+@pytest.mark.parametrize("version", ["0003"])
+def test_penalties_are_parted_from_queues_over_their_maximum(released, database_url, sql):
+    sql("""INSERT INTO sched.objects (kind, key, body) VALUES
+           ('Overrun', 'user', '{"key": "user", "penalty_s": 60, "at": 1}'),
+           ('Overrun', 'root.a', '{"key": "root.a", "since": 1}')""")
+    schema.migrate(database_url)
+    model = feed.load(released)
+    assert list(model.all(OverrunPenalty)) == ["user"]
+    assert list(model.all(Overrun)) == ["root.a"]

@@ -9,7 +9,7 @@ import psycopg
 from pgsched.store import Unusable
 from pgsched.store.connection import MIGRATION_LOCK, Connection, connect, one
 
-HEAD = "0009"
+HEAD = "0010"
 AUDIT_ROLE = "pgsched_audit"
 
 _PACKAGE = Path(__file__).parent.parent
