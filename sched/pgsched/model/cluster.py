@@ -15,8 +15,8 @@ from pgsched.model.owners import Owner
 from pgsched.model.pods import Pod
 from pgsched.model.records import Changes, Record, RecordId
 from pgsched.model.subgroups import DerivedGang, DerivedRole
-from pgsched.model.tasks import NodeUsage, QueueUsage, Status, Task
-from pgsched.model.totals import ANY_ROOM, PRIORITY, QUOTA, ROOM, Topic, Totals
+from pgsched.model.tasks import Status
+from pgsched.model.totals import ANY_ROOM, PRIORITY, QUOTA, ROOM, TaskListener, Topic, Totals
 
 __all__ = ["ANY_ROOM", "PRIORITY", "QUOTA", "ROOM", "Index", "Model", "Topic"]
 
@@ -24,7 +24,7 @@ R = TypeVar("R", bound=Record)
 Kept = TypeVar("Kept", bound="Index")
 
 
-class Index:
+class Index(TaskListener):
     """Derived state that the model keeps up to date for whoever asks for it. It is first told all that there is."""
 
     kinds: ClassVar[tuple[type[Record], ...]] = ()
@@ -37,15 +37,6 @@ class Index:
 
     def record_changed(self, old: Any, new: Any) -> None:
         """A row was added (`old` is None), changed, or deleted (`new` is None)."""
-
-    def stand_changed(self, task: Task, usage: NodeUsage, sign: int) -> None:
-        """A task began (1) or ceased (-1) to stand on a node. Read `usage`: the task may have moved on."""
-
-    def charge_changed(self, task: Task, usage: QueueUsage, sign: int) -> None:
-        """A task began (1) or ceased (-1) to count so for its app. Read `usage`: the task may have moved on."""
-
-    def drop_caches(self) -> None:
-        """Large pods have gone. Forget what may have been kept only for them."""
 
 
 class Model(Totals):

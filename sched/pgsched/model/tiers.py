@@ -6,16 +6,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from math import inf
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from pgsched.model.constraints import Labels, Selector, matches
 from pgsched.model.levels import MOST_LEVELS, HyperNode, tier_level, tier_of
+from pgsched.model.nodes import Node
 from pgsched.model.patterns import PatternError, Patterns
-
-if TYPE_CHECKING:
-    from pgsched.model.nodes import Node
 
 
 class Tiers:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import force_setattr, replace
 
@@ -16,16 +16,13 @@ from pgsched.model.groups import Group
 from pgsched.model.nodes import Node, Nodes
 from pgsched.model.owners import Owner
 from pgsched.model.pods import ENDED_PHASES, Member, Pod
-from pgsched.model.queue_specs import ROOT, QueueSpec
+from pgsched.model.queue_specs import ROOT, QueueSpec, parent_of
 from pgsched.model.queues import Queue
 from pgsched.model.records import Record
 from pgsched.model.resources import total_of
 from pgsched.model.shapes import Shapes
 from pgsched.model.subgroups import DerivedGang, DerivedRole
 from pgsched.model.tasks import DISCOUNTED, HAS_ROOM, IDLE, STANDING, SUCCEEDED, NodeUsage, QueueUsage, Status, Task
-
-if TYPE_CHECKING:
-    from pgsched.model.cluster import Index
 
 Topic = Hashable
 """Something that waiting apps can be woken by. A changed row signals its class and its `(class, key)`."""
@@ -40,6 +37,19 @@ PRIORITY = "priority"
 """`(PRIORITY, path, priority)` is signalled when a task gets room in a queue."""
 
 _LARGE_SHAPE_BYTES, _MOST_DEPARTED_BYTES = 4096, 2**20
+
+
+class TaskListener:
+    """The part of an `Index` that follows tasks."""
+
+    def stand_changed(self, task: Task, usage: NodeUsage, sign: int) -> None:
+        """A task began (1) or ceased (-1) to stand on a node. Read `usage`: the task may have moved on."""
+
+    def charge_changed(self, task: Task, usage: QueueUsage, sign: int) -> None:
+        """A task began (1) or ceased (-1) to count so for its app. Read `usage`: the task may have moved on."""
+
+    def drop_caches(self) -> None:
+        """Large pods have gone. Forget what may have been kept only for them."""
 
 
 class Totals:
@@ -58,9 +68,9 @@ class Totals:
         self._records: defaultdict[type[Record], dict[str, Any]] = defaultdict(dict)
         self._shapes = Shapes()
         self._departed_bytes = 0
-        self._indexes: dict[type[Index], Any] = {}
-        self._by_stand: list[Index] = []
-        self._by_status: list[list[Index]] = [[] for _ in Status]
+        self._indexes: dict[type[TaskListener], Any] = {}
+        self._by_stand: list[TaskListener] = []
+        self._by_status: list[list[TaskListener]] = [[] for _ in Status]
 
     def signal(self, topic: Topic) -> None:
         self.signals[topic] = None
@@ -74,7 +84,7 @@ class Totals:
     def _queue(self, path: str) -> Queue:
         queue = self.queues.get(path)
         if queue is None:
-            parent = self._queue(path.rpartition(".")[0] or ROOT)
+            parent = self._queue(parent_of(path) or ROOT)
             queue = self.queues[path] = parent.children[path] = Queue(path, parent)
         return queue
 
