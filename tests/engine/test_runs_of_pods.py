@@ -12,7 +12,8 @@ from pgsched.engine.actions import allocate
 from pgsched.engine.framework.hook_filter import HookFilter
 from pgsched.engine.framework.session import Session
 from pgsched.model.config import DEFAULT_TIERS, PluginConfig
-from pgsched.model.constraints import Constraints, PodTerm, Requirement
+from pgsched.model.constraints import Constraints, HostPort, PodTerm, Requirement, Spread
+from pgsched.model.drains import Drain
 from pgsched.model.queue_specs import Budget, QueueSettings
 from yunikorn import builders as y
 
@@ -81,6 +82,27 @@ def yunikorn_policy(rng, fleet):
     return y.Site(*fleet, queues=", ".join(map(spec, TEAMS))), job
 
 
+def many_features(rng, fleet):
+    """Pods whose nodes follow from scores alone, among others, on enough nodes for scores to be kept up row by row."""
+    zones = [node(f"g{i}", 4, gpus=rng.choice([0, 2]), slots=3, labels={"zone": f"z{i % 3}"}) for i in range(40)]
+    kind = (Requirement("kind", "In", ("loner",)),)
+    needs = [
+        Constraints(ports=(HostPort(80),)),
+        Constraints(spreads=(Spread("zone", kind, "default"),)),
+        Constraints(preferred_pods=((50, PodTerm("zone", kind, ("default",))),)),
+        Constraints(apart=(PodTerm("zone", kind, ("default",)),)),
+    ]
+
+    def job(name, at):
+        fields = {"created_at": at, "gpus": rng.choice([0, 0, 1]), "labels": rng.choice([{}, {"kind": "loner"}])}
+        found = pods(f"{name}-", rng.choice([12, 30]), rng.choice([0.5, 1]), app=rng.choice([None, name]), **fields)
+        odd = rng.randrange(len(found))
+        found[odd] = replace(found[odd], constraints=rng.choice(needs))
+        return [*found, Drain(f"g{rng.randrange(40)}", at + 20, at + 40)] if name == "y0" else found
+
+    return Cluster(*fleet, *zones, config=config()), job
+
+
 def life(policy, seed):
     """All that the engine did in three waves of jobs, of which the later ones meet a full cluster."""
     rng = random.Random(seed)
@@ -94,7 +116,7 @@ def life(policy, seed):
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
-@pytest.mark.parametrize("policy", [own_policy, volcano_policy, yunikorn_policy])
+@pytest.mark.parametrize("policy", [own_policy, volcano_policy, yunikorn_policy, many_features])
 def test_rows_history_and_effects_equal_those_of_single_turns(policy, seed, monkeypatch):
     def counted(session, app, step):
         turns.append(app)
