@@ -97,6 +97,7 @@ _CHECKS: dict[str, _Check] = {
     **dict.fromkeys(("job_enqueueable", "job_pipelined", "gives_way"), _vote),
     **dict.fromkeys(("fixed_predicate", "predicate"), _rulings),
     **dict.fromkeys(("node_order", "batch_node_order", "node_map", "node_reduce"), _scores),
+    # Not `_tasks` itself, which would also be given the None by which these abstain.
     **dict.fromkeys(("preemptable", "reclaimable"), lambda tasks, size: _tasks(tasks, size)),
     "victim_tasks": _tasks,
     "gang_domains": _domains,

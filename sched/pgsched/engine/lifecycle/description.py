@@ -7,9 +7,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from pgsched.engine.framework.transitions import app_id
-from pgsched.engine.lifecycle import (
-    owner_gangs,
-)
+from pgsched.engine.lifecycle import owner_gangs
 from pgsched.engine.queue_tree.labels import is_owner_unseen, labelled_queue
 from pgsched.model.apps import App
 from pgsched.model.cluster import Model

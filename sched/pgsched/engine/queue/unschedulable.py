@@ -133,9 +133,8 @@ class Unschedulable:
                 freed.add(topic[1])
             elif topic[0] is Node and topic[1] in row_of:
                 freed.add(row_of[topic[1]])
-            elif (
-                topic[0] == PRIORITY
-            ):  # It may be placed in room that was too small, and later be all that is in the way.
+            elif topic[0] == PRIORITY:
+                # It may be placed in room that was too small, and later be all that is in the way.
                 polls.add(Reason.NEW_VICTIMS, (each for each in self._by_queue[topic[1]] if each.priority > topic[2]))
         if freed:
             self._offer(freed)

@@ -140,7 +140,7 @@ class Bookings(Index):
 def _is_its_turn_next(wait: Wait) -> bool:
     """Whether a group waits only for its last pods, or for the very quota that it has booked."""
     if wait.code is Code.QUEUE_MAXIMUM:
-        return not wait.also and all(shortage.asked <= shortage.limit for shortage in wait.shortages)
+        return not (wait.also or wait.asks_too_much)
     return wait.code is Code.GANG_INCOMPLETE
 
 
