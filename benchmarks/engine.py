@@ -1,13 +1,11 @@
-"""The engine alone, without a database or an API server. Prints a JSON line for each workload.
+"""The engine alone, without a database or an API server.
 
 Times are processor seconds, from the rows' arrival until the engine has nothing left to do. `first_s` of them pass
 before the first plan with a binding, and `rows` counts what the plans would have the database write.
 `bare_per_s` is a peer that does nothing but pick the emptiest node with NumPy.
 """
 
-import argparse
 import gc
-import json
 import random
 import resource
 import statistics
@@ -268,10 +266,3 @@ WORKLOADS: dict[str, Callable[[], Figures]] = {
         trickle, crowded_trickle, takeover, large,
     )
 }  # fmt: skip
-
-if __name__ == "__main__":
-    listing = "\n".join(f"  {name}: {each.__doc__}" for name, each in WORKLOADS.items())
-    parser = argparse.ArgumentParser(description=__doc__, epilog=listing, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("workloads", nargs="*", choices=[*WORKLOADS, []], metavar="WORKLOAD")
-    for name in parser.parse_args().workloads or WORKLOADS:
-        print(json.dumps({"workload": name, **WORKLOADS[name]()}), flush=True)

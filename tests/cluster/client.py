@@ -13,7 +13,7 @@ class Cluster(Client):
     def __init__(self, token):
         super().__init__(control_plane.URL, token, control_plane.AUTHORITY)
         with machine_network():
-            tools = [programs.fetch("kubernetes-client=1.34"), programs.fetch("kubernetes-helm")]
+            tools = [programs.fetch(*programs.KUBECTL), programs.fetch("kubernetes-helm")]
         self.environment = {
             "PATH": os.pathsep.join([*map(str, tools), os.defpath]),
             "KUBECONFIG": str(control_plane.KUBECONFIG),

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from pgsched.sandbox import objects as k
-from pgsched.sandbox import programs, stack
+from pgsched.sandbox import programs
 from pgsched.sandbox.client import Client
 from pgsched.sandbox.keys import Keys
 from pgsched.sandbox.process import Child
@@ -23,7 +23,7 @@ def scratch(tmp_path):
     """The commands' temporary folder. Downloads happen here, outside the tests' time limit."""
     programs.fetch(*programs.POSTGRESQL)
     programs.fetch(*programs.KUBERNETES)
-    programs.fetch(*stack.KUBECTL)
+    programs.fetch(*programs.KUBECTL)
     (tmp_path / "scratch").mkdir()
     return tmp_path / "scratch"
 

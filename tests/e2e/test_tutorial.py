@@ -11,7 +11,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from pgsched.sandbox import programs, stack
+from pgsched.sandbox import programs
 from pgsched.sandbox.process import Child, free_port
 from support import eventually
 from support.terminal import Terminal
@@ -68,7 +68,7 @@ def check_bill(terminal, command, database_url):
 @pytest.fixture
 def checkout(tmp_path):
     """As `make install` leaves it. Downloads happen here, outside the test's time limit."""
-    for packages in (programs.POSTGRESQL, programs.KUBERNETES, stack.KUBECTL):
+    for packages in (programs.POSTGRESQL, programs.KUBERNETES, programs.KUBECTL):
         programs.fetch(*packages)
     (tmp_path / ".venv").symlink_to(sys.prefix)
     (tmp_path / "examples").symlink_to(ROOT / "examples")

@@ -14,6 +14,7 @@ from pgsched.sandbox import SandboxError
 # The major version is fixed because the embedded database's files outlive the cache.
 POSTGRESQL = (f"postgresql={os.environ.get('PGSCHED_POSTGRES_VERSION') or 18}",)
 KUBERNETES = ("kubernetes-server=1.34", "etcd")
+KUBECTL = ("kubernetes-client=1.34",)
 
 
 def cache_folder() -> Path:

@@ -16,8 +16,6 @@ from pgsched.sandbox.postgres import Postgres
 from pgsched.sandbox.process import Child
 from pgsched.sandbox.replica import Replica
 
-KUBECTL = ("kubernetes-client=1.34",)
-
 
 @dataclass(frozen=True)
 class Sandbox:
@@ -45,7 +43,7 @@ class Sandbox:
     def link_clients(self) -> Path:
         """Return a folder for PATH with kubectl, psql and pgsched alone, so that it hides none of the user's Python."""
         scripts, folder = Path(sysconfig.get_path("scripts")), self.folder / "bin"
-        kubectl = programs.fetch(*KUBECTL) / "kubectl"
+        kubectl = programs.fetch(*programs.KUBECTL) / "kubectl"
         folder.mkdir()
         for program in (kubectl, self.postgres.bin / "psql", scripts / "pgsched", scripts / "kubectl-pgsched"):
             (folder / program.name).symlink_to(program)
