@@ -43,6 +43,12 @@ class State:
     def all(self, kind):
         return [row for (its_kind, _), row in self.rows.items() if its_kind is kind]
 
+    @property
+    def is_busy(self):
+        """Whether a binding, an eviction or a write to a claim has been decided, and has yet to take its course."""
+        is_unsent = any(effect.urgency <= Urgency.ACTION for effect in self.outbox.values())
+        return is_unsent or any(held.bound_at is None or held.evicted_at for held in self.all(Allocation))
+
     def entries(self, kind):
         return [(at, entry) for at, entry in self.history if type(entry) is kind]
 

@@ -52,8 +52,11 @@ class Injector:
             self._network.armed = [*self._network.armed, (kind, self._random.choice(_WRITES))][-_MOST_ARMED:]
         elif kind in COMMIT_FAULTS:
             self._database.armed = [kind]
-        elif what := self._at_once[kind]():
-            self._trace.fault(kind, what)
+        else:
+            is_busy = self._database.state.is_busy
+            if what := self._at_once[kind]():
+                self._trace.fault(kind, what)
+                self._trace.counts["faults that met nothing under way"] += not is_busy
 
     def disarm(self):
         self._network.armed, self._database.armed = [], []
