@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from engine.world import START, World, amounts, node, pod
 from pgsched.model.effects import Evict
 from pgsched.model.estimates import OverrunPenalty, RunTimes
-from pgsched.model.history import Release, Reprieve, Resize
+from pgsched.model.history import Preemption, Release, Reprieve, Resize
 from pgsched.model.pods import LateNews, Pod
 from pgsched.service.ingest import Facts
 
@@ -151,3 +151,37 @@ def test_a_pod_that_comes_and_ends_between_two_cycles_is_billed_unless_a_first_l
         world.settle()
         facts.deleted = {}
     assert [each.ended_at for each in world.entries(Release)] == [START + 5] * follows_decision
+
+
+@pytest.mark.parametrize("has_ended", [False, True])
+@pytest.mark.parametrize(
+    ("is_marked", "after_s", "was_refused", "is_ours"),
+    [(True, 20, False, True), (False, 20, False, False), (True, 70, False, False), (True, 20, True, False)],
+    ids=["it lands", "a user deletes the pod", "a drain evicts it much later", "a drain evicts it after a refusal"],
+)
+def test_an_eviction_that_was_called_off_is_on_record_if_it_lands(is_marked, after_s, was_refused, is_ours, has_ended):
+    world = World(node("n"), pod("victim", 4)).settle()
+    world.handlers[Evict] = world.refuse if was_refused else lambda effect: None
+    world.put(pod("urgent", 4, priority=10))
+    world.settle().remove("urgent")
+    assert len(world.wait_for(after_s).entries(Reprieve)) == 1
+    ended = {"ended_at": world.now + 1, "phase": "Failed"} if has_ended else {}
+    world.change(Pod, "victim", evicted=is_marked, deleted_at=world.now, gone_by=world.now + 30, **ended)
+    world.restart()
+    world.settle().remove("victim")
+    assert [each.reason for each in world.settle().entries(Release) if each.allocation.pod == "victim"] == [
+        "evicted" if is_ours else "deleted"
+    ]
+    assert [each.rule for each in world.entries(Preemption)] == ["preempt"] * (1 + is_ours)
+
+
+def test_a_late_eviction_is_on_record_if_the_pod_goes_at_once():
+    world = World(node("n"), pod("victim", 4)).settle()
+    world.handlers[Evict] = lambda effect: None
+    world.put(pod("urgent", 4, priority=10))
+    world.settle().remove("urgent")
+    now = world.wait_for(5).now
+    last = replace(world.get(Pod, "victim"), evicted=True, deleted_at=now, gone_by=now)
+    world.put(*Facts({(Pod, "victim"): None}, deleted={"victim": last}).changes(world.model).puts)
+    world.remove("victim")
+    assert world.settle().entries(Release)[-1].reason == "evicted"

@@ -131,6 +131,21 @@ class TestHeldRoom:
         world.restart()
         assert not world.settle().evicted()
 
+    @pytest.mark.parametrize("change", ["it is deleted", "it binds elsewhere", "another takes its place", "none"])
+    def test_evictions_that_hang_are_called_off_once_nobody_waits_for_their_room(self, world, change):
+        world.handlers[Evict] = lambda effect: None
+        world.settle()
+        if change == "another takes its place":
+            world.put(
+                node("n1"), running("c", 1, "n1"), running("d", 3, "n1", priority=99), pod("next", 4, priority=10)
+            )
+        if change == "it binds elsewhere":
+            world.change(Pod, "urgent", node="elsewhere")
+        elif change != "none":
+            world.remove("urgent")
+        spared = [each.victim_uid for each in world.wait_for(2).entries(Reprieve)]
+        assert spared == (["a", "b"] if change.startswith("it ") else [])
+
 
 class TestGangs:
     def settle(self, *records, **options):

@@ -147,6 +147,7 @@ class Engine:
             if name == "allocate":  # No configuration turns this off, and it comes before any other eviction.
                 preempt(session, ForBudget(session))
         self._conclude()
+        reconcile.call_off_needless(session)
         session.component(Lookups).close()
         for call in session.hooks.all["close"]:
             session.guard(call)

@@ -199,6 +199,10 @@ class Allocation(Record, frozen=True):
     evicted_at: float | None = None
     resized_at: float | None = None
     """When its requests, app or queue last changed. What it was until then is in history."""
+    evicted_by: str = ""
+    """The rule of its last eviction."""
+    in_doubt_until: float | None = None
+    """Until when an eviction that was called off may land all the same."""
 
     @property
     def sized_at(self) -> float | None:

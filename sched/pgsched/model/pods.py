@@ -154,6 +154,8 @@ class Pod(Record, frozen=True):
     """Once it is bound: what it says that its scheduler gave it."""
     handover_turn: int | None = None
     """The `turn` of its `Handover`, until the device plugin has taken it."""
+    evicted: bool = False
+    """The Eviction API has marked it."""
 
     @property
     def ended(self) -> bool:

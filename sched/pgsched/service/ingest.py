@@ -93,7 +93,7 @@ class Facts:
             last = replace(last, deleted_at=first.deleted_at, gone_by=first.gone_by)
         if has_task:
             is_plain_end = record is not None and uid not in self.terminating
-            is_news = since is not None or (not is_plain_end and (last.ended or not (old and old.node)))
+            is_news = since is not None or (not is_plain_end and (last.ended or last.evicted or not (old and old.node)))
         elif since is None:
             is_news = self.follows_decision and old is None
         else:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from msgspec.structs import replace
 
 from pgsched.engine.framework.allocations import EFFECT_LIFE_S, LEAVING_SLACK_S
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.transitions import move_task
+from pgsched.model.cluster import Index, Model
 from pgsched.model.decisions import Allocation
 from pgsched.model.effects import Evict, effect_key
 from pgsched.model.history import Preemption, Reprieve
@@ -16,13 +19,27 @@ from pgsched.model.states import TaskEvent
 from pgsched.model.tasks import Task
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 5, 300
+_DOUBT_S = 60
+"""How long the API server may go on with a request."""
+
+
+class Evictions(Index):
+    kinds = (Allocation,)
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.victims: set[str] = set()
+        """The UIDs of those that still have their room."""
+
+    def record_changed(self, old: Any, new: Any) -> None:
+        (self.victims.add if new and new.evicted_at is not None else self.victims.discard)((new or old).key)
 
 
 def evict(session: Session, victim: Task, rule: str, gainer: Task | None = None, whole_gang: bool = False) -> None:
     """For a bound task. It keeps its room until its pod has gone."""
     allocation, pod, app, now = victim.allocation, victim.pod, victim.app.row, session.now
     assert allocation
-    session.put(replace(allocation, evicted_at=now, evicted_for=gainer.app.key if gainer else ""))
+    session.put(replace(allocation, evicted_at=now, evicted_by=rule, evicted_for=gainer.app.key if gainer else ""))
     move_task(session, victim, TaskEvent.EVICT)
     entry = Preemption(
         rule, allocation.node, victim.uid, pod.namespace, pod.name, app.id, app.queue, victim.priority, pod.requests,
@@ -52,10 +69,23 @@ def call_off(session: Session, allocation: Allocation, pod: Ref, answer: str) ->
     return replace(allocation, evicted_at=None, evicted_for="")
 
 
-def reprieve(session: Session, victim: Task, answer: str) -> None:
+def confirm(session: Session, victim: Task, held: Allocation, pod: Pod) -> Allocation:
+    """For a pod with the Eviction API's mark: one that was called off may have landed. The caller stores the result."""
+    if held.evicted_at or not pod.deleted_before_end:
+        return held
+    if held.in_doubt_until is None or held.in_doubt_until < (pod.deleted_at or session.now):
+        return held
+    who = pod.key, pod.namespace, pod.name, held.app, held.queue, victim.priority if victim.exists else pod.priority
+    session.log(Preemption(held.evicted_by, held.node, *who, pod.requests))
+    return replace(held, evicted_at=session.now, in_doubt_until=None)
+
+
+def reprieve(session: Session, victim: Task, answer: str, was_refused: bool = False) -> None:
     """It is left alone for a while, so that the next search looks elsewhere."""
     allocation, row = victim.allocation, victim.row
     assert allocation and row
+    if allocation.evicted_by and not was_refused:
+        allocation = replace(allocation, in_doubt_until=session.now + _DOUBT_S)
     session.put(call_off(session, allocation, victim.pod.ref, answer))
     pause = min(_FIRST_PAUSE_S * 2 ** min(row.refusals, 16), _LONGEST_PAUSE_S)
     move_task(session, victim, TaskEvent.REPRIEVE, refusals=row.refusals + 1, retry_at=session.now + pause)

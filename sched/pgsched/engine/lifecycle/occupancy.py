@@ -5,7 +5,7 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from pgsched.engine.framework.allocations import release
-from pgsched.engine.framework.eviction import call_off
+from pgsched.engine.framework.eviction import call_off, confirm
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.transitions import app_id
 from pgsched.engine.queue_tree.assignment import assign_queue
@@ -26,6 +26,8 @@ def follow(session: Session, task: Task) -> None:
     if held.requests != pod.requests or held.app != app.id or held.queue != app.queue:
         at = _resized_at(session, pod, news) or session.now
         held = replace(_resized(session, held, pod, at), app=app.id, queue=app.queue)
+    if pod.evicted:
+        held = confirm(session, task, held, pod)
     if held is not task.allocation:
         session.put(held)
 
@@ -43,6 +45,8 @@ def end(session: Session, task: Task, reason: str = "") -> None:
         held = _resized(session, held, pod, at) if held.requests != pod.requests else held
     if held.evicted_at and pod and pod.ended and not pod.deleted_before_end:
         held = call_off(session, held, pod.ref, "it ended before the eviction reached it")
+    elif pod and pod.evicted:
+        held = confirm(session, task, held, pod)
     if held is not task.allocation:
         session.put(held)
     release(session, task, "evicted" if held.evicted_at else reason or _outcome(pod), ended_at, estimated)

@@ -5,10 +5,11 @@ from collections import Counter
 from msgspec.structs import replace
 
 from pgsched.engine.framework.allocations import release
-from pgsched.engine.framework.eviction import reprieve
+from pgsched.engine.framework.eviction import Evictions, reprieve
 from pgsched.engine.framework.session import Session
 from pgsched.engine.lifecycle import killed_owners, occupancy, tasks
 from pgsched.model.apps import App
+from pgsched.model.cluster import Model
 from pgsched.model.decisions import Allocation, AppRow, TaskRow
 from pgsched.model.effects import Bind, DeletePod, Evict, FailPod, Refusal, StopOwner
 from pgsched.model.groups import Group
@@ -16,6 +17,9 @@ from pgsched.model.objects import PriorityClass
 from pgsched.model.pods import LateNews, Pod
 from pgsched.model.states import TaskState
 from pgsched.model.tasks import Status, Task
+
+_PROMPT_EVICTION_S = 1
+"""A younger one has most likely landed, or is about to."""
 
 
 def take_in(session: Session) -> None:
@@ -56,7 +60,6 @@ def take_over(session: Session) -> None:
     """Committed bindings are finished rather than decided again, unless the database is older than the cluster."""
     model = session.model
     nodes = model.nodes
-    needless: dict[App, list[Task]] = {}
     for task in list(model.tasks.values()):
         _touch(session, task)
         allocation, usage = task.allocation, task.node_usage
@@ -72,16 +75,36 @@ def take_over(session: Session) -> None:
             # The API server would bind a pod whose claim has been freed since, and it could never start.
             if lacks_room or (allocation.promise and allocation.promise.claims and session.hooks.bind_ready(task)):
                 release(session, task, "superseded")
-        elif task.row.state is TaskState.EVICTING and task.pod.gone_by is None and allocation.evicted_for:
-            gainer = model.apps.get(allocation.evicted_for)
-            if not (gainer and gainer.count(Status.HELD)):
-                needless.setdefault(task.app, []).append(task)
+    call_off_needless(session, after_s=0)
+
+
+def call_off_needless(session: Session, after_s: float = _PROMPT_EVICTION_S) -> None:
+    """The evictions that have not shown after so long, and whose room nobody waits for any more."""
+    model, needless = session.model, dict[App, list[Task]]()
+    victims = (model.tasks[uid] for uid in model.index(Evictions).victims)
+    for task in sorted((task for task in victims if _is_needless(model, task)), key=lambda task: task.uid):
+        assert task.allocation and task.allocation.evicted_at
+        if after_s and (due_at := task.allocation.evicted_at + after_s) > session.now:
+            session.wake_at(due_at)
+        else:
+            needless.setdefault(task.app, []).append(task)
     for app, evicting in needless.items():
         # What is left of a gang that has already lost members would only take room.
         partial = app.sets.partial(app.by_role(*app.counting) + Counter(task.member.role for task in evicting))
         victims = [task for task in evicting if app.sets.subgroup_of.get(task.member.role) not in partial]
         for task in victims if app.count(*app.counting) + len(victims) >= app.minimum else ():
             reprieve(session, task, "its room is no longer needed")
+
+
+def _is_needless(model: Model, victim: Task) -> bool:
+    allocation, usage = victim.allocation, victim.node_usage
+    if not (allocation and allocation.evicted_for and usage and victim.pod.gone_by is None):
+        return False
+    gainer = model.apps.get(allocation.evicted_for)
+    if not (victim.row and victim.row.state is TaskState.EVICTING) or (gainer and gainer.count(Status.HELD)):
+        return False
+    held = (task.allocation for task in model.nodes.tasks[usage.row].values() if task.status is Status.HELD)
+    return not any(each and victim.uid in each.after for each in held)
 
 
 def _touch(session: Session, task: Task) -> None:
@@ -100,7 +123,7 @@ def _refused(session: Session, refusal: Refusal) -> None:
             tasks.binding_refused(session, task, refusal)
     elif refusal.effect == Evict.__name__:
         if task and task.row and task.row.state is TaskState.EVICTING and task.node_usage and task.pod.gone_by is None:
-            reprieve(session, task, refusal.answer)
+            reprieve(session, task, refusal.answer, was_refused=True)
     elif refusal.effect == StopOwner.__name__:
         killed_owners.refused(session, refusal)
     elif refusal.effect not in (DeletePod.__name__, FailPod.__name__):  # These are made again when they expire.

@@ -6,29 +6,25 @@ It always runs. The Eviction API enforces budgets anyway, and a refusal half-way
 from itertools import chain
 from typing import Any
 
+from pgsched.engine.framework.eviction import Evictions
 from pgsched.engine.plugin import Plugin, PreemptionRequest
 from pgsched.model.cluster import Index, Model
 from pgsched.model.constraints import matches
-from pgsched.model.decisions import Allocation
 from pgsched.model.objects import DisruptionBudget
 from pgsched.model.pods import Pod
 from pgsched.model.tasks import Task
 
 
 class Disruptions(Index):
-    kinds = (DisruptionBudget, Allocation)
+    kinds = (DisruptionBudget,)
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self.budgets: dict[str, dict[str, DisruptionBudget]] = {}
         """By namespace."""
-        self.evicted: set[str] = set()
 
     def record_changed(self, old: Any, new: Any) -> None:
-        record = new or old
-        if isinstance(record, Allocation):
-            (self.evicted.add if new and new.evicted_at is not None else self.evicted.discard)(record.key)
-        elif new:
+        if new:
             self.budgets.setdefault(new.namespace, {})[new.key] = new
         else:
             del self.budgets[old.namespace][old.key]
@@ -55,18 +51,16 @@ class Budgets(Plugin):
         index, pod = self.model.index(Disruptions), victim.pod
         budgets = [budget for budget in index.budgets.get(pod.namespace, {}).values() if _selects(budget, pod)]
         # The Eviction API refuses a pod that several budgets select.
-        if len(budgets) > 1 or any(
-            _spends(budget, pod) and self._is_spent(budget, preemptor, index) for budget in budgets
-        ):
+        if len(budgets) > 1 or any(_spends(budget, pod) and self._is_spent(budget, preemptor) for budget in budgets):
             self.session.retry_on(*((DisruptionBudget, budget.key) for budget in budgets))
             return True
         return False
 
-    def _is_spent(self, budget: DisruptionBudget, preemptor: PreemptionRequest, index: Disruptions) -> bool:
+    def _is_spent(self, budget: DisruptionBudget, preemptor: PreemptionRequest) -> bool:
         if budget.allowed <= 0:
             return True
         pods = self.model.all(Pod)
-        going = (pods[uid] for uid in chain(preemptor.victims, index.evicted) if uid in pods)
+        going = (pods[uid] for uid in chain(preemptor.victims, self.model.index(Evictions).victims) if uid in pods)
         return sum(_spends(budget, pod) for pod in going) >= budget.allowed
 
 

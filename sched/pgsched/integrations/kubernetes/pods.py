@@ -55,11 +55,12 @@ def decode_pod(
         amounts, needs = {PODS: 1}, rules.constraints
         member = member and replace(member, invalid=f"resources.requests: {error}")
 
-    ready, preempted, started_at = False, False, None
+    ready, preempted, evicted, started_at = False, False, False, None
     for condition in pod.status.conditions:
         if condition.status == "True":
             ready |= condition.type == "Ready"
             preempted |= condition.reason == "PreemptionByScheduler"
+            evicted |= condition.reason == "EvictionByEvictionAPI"
             if condition.type == "PodScheduled" and condition.last_transition_time:
                 started_at = condition.last_transition_time.timestamp()
     references, controller = meta.owner_references, meta.controller
@@ -91,6 +92,7 @@ def decode_pod(
         version=version if ours and not spec.node_name and not ended else "",
         nominated_node=nominated_node,
         preempted=preempted,
+        evicted=evicted,
         controller=shortened(controller.uid, UID_LENGTH) if controller and member else "",
         owners=owners(controller, meta.labels) if controller and member else (),
         daemon_set=controller.name if controller and controller.kind == "DaemonSet" else "",
