@@ -28,15 +28,15 @@ class Administrator:
         random = self._random
         queue = {"namespaces": [name], "weight": random.randint(1, 3)}
         choices = {
-            "max": {"cpu": random.randint(6, 10)},
-            "guaranteed": {"cpu": random.randint(2, 4)},
+            "max": {"cpu": random.randint(12, 20)},
+            "guaranteed": {"cpu": random.randint(4, 8)},
             "minRunTime": f"{random.randint(2, 10)}s",
             "budget": self._draw_budget(),
         }
         return queue | {key: value for key, value in choices.items() if random.random() < 0.4}
 
     def _draw_budget(self):
-        resources = {"cpu": f"{self._random.randint(20, 300)}s"}
+        resources = {"cpu": f"{self._random.randint(50, 900)}s"}
         return {"per": "day", "resources": resources, "whenSpent": self._random.choice(["wait", "idle"])}
 
     def _data(self):

@@ -192,6 +192,9 @@ class ApiServer:
     def _deletion(self, plural, found, options, by):
         if options["preconditions"]["uid"] != uid_of(found):
             return status(409, "the UID in the precondition does not match")
+        if by == "eviction" and not is_leaving(found):
+            mark = {"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI"}
+            self.patch(plural, found, {"status": {"conditions": [mark]}}, by)
         self.delete(plural, found, by)
         return status(200)
 

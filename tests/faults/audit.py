@@ -19,7 +19,8 @@ class Audit:
             if entry.allocation.bound_at is not None:
                 self._bills[entry.allocation.key].append((entry.ended_at or at, entry))
         self._evictions = Counter(entry.victim_uid for _, entry in state.entries(Preemption))
-        self._evictions.subtract(entry.victim_uid for _, entry in state.entries(Reprieve))
+        self._reprieves = Counter(entry.victim_uid for _, entry in state.entries(Reprieve))
+        self._evictions.subtract(self._reprieves)
 
     def run(self):
         for life in self._observer.lives.values():
@@ -35,6 +36,9 @@ class Audit:
     def _went_unseen(self, life):
         return any(life.gone_version in gap for gap in self._observer.gaps)
 
+    def _ran_unseen(self, life):
+        return any(life.bound_version in gap and life.gone_version in gap for gap in self._observer.gaps)
+
     def _was_hidden_from_its_leader(self, life):
         """Its leader's watch had not shown it, though the heartbeat said that the pods were known."""
         unaware = [state for state in self._states if pods_version(state) < life.bound_version]
@@ -43,7 +47,7 @@ class Audit:
 
     def _check_bill(self, life):
         bills = self._bills[life.uid]
-        if life.node and not bills and self._went_unseen(life):
+        if life.node and not bills and self._ran_unseen(life):
             self._trace.excuses["a pod has no bill, as it came and went before a list"] += 1
         elif life.node and not bills and life.ended_at < self._observer.new_until:
             self._trace.excuses["a pod has no bill, as it ended before the database's first heartbeat"] += 1
@@ -83,8 +87,8 @@ class Audit:
         reason = next((entry.reason for _, entry in self._bills[life.uid]), None)
         if was_evicted and not recorded and ("Evict", life.uid, "") in self._observer.lost:
             self._trace.excuses["an eviction is not on record, as its commit was lost"] += 1
-        elif was_evicted and not recorded and life.reprieved_version < life.deleted_version:
-            self._trace.excuses["an eviction has a reprieve, given before a watch showed that it had landed"] += 1
+        elif was_evicted and not recorded and self._reprieves[life.uid] and self._went_unseen(life):
+            self._trace.excuses["an eviction has a reprieve, as it landed late and a list no longer had the pod"] += 1
         elif was_evicted and (recorded != 1 or reason not in ("evicted", None)):
             self._fail(life, f"was evicted, but has {recorded} evictions on record and ended as {reason}")
         elif (

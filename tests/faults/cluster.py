@@ -34,11 +34,11 @@ class Cluster:
     def __init__(self, api, trace, random):
         self._api, self._trace, self._random = api, trace, random
         self.sizes = {
-            f"node-{i}": Counter({"cpu": random.choice([4, 4, 6]), k.GPU: random.choice([0, 2])})
+            f"node-{i}": Counter({"cpu": random.choice([8, 8, 12]), k.GPU: random.choice([0, 2])})
             for i in range(random.randint(3, 4))
         }
         self.sizes["node-0"][k.GPU] = 2
-        self.devices = dict.fromkeys(list(self.sizes)[-2:], 2)
+        self.devices = dict.fromkeys(list(self.sizes)[-2:], 4)
         self.lost = set()
         self._numbers = itertools.count(1)
         api.listeners.append(self._changed)

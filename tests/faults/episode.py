@@ -108,7 +108,7 @@ class Episode:
         await asyncio.sleep(2)
         while self._trace.faults.total() < faults:
             await asyncio.sleep(self._random.expovariate(1 / pause_s))
-            self._injector.inflict()
+            await self._injector.inflict()
             if self._random.random() < commands_per_fault:
                 self._administrator.act()
         self._injector.disarm()

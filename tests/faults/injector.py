@@ -1,5 +1,6 @@
 """Chooses faults and inflicts them. One that waits for a call or a commit is counted when it strikes."""
 
+import asyncio
 import time
 
 from faults.api_server import has_ended, is_leaving, name_of, node_of
@@ -8,14 +9,19 @@ from faults.database import COMMIT_FAULTS
 from faults.network import CALL_FAULTS
 from faults.workload import POD
 
-_WRITES = ("/binding", "/binding", "/binding", "/eviction", "/resourceclaims", "")
+_WRITES = ("/binding", "/binding", "/eviction", "/eviction", "/resourceclaims", "/resourceclaims", "")
 _WATCHES = ("pods", "pods", "pods", "resourceclaims", "resourceclaims", "nodes", "podgroups", "jobs", "resourceslices")
 _MOST_ARMED = 6
+_LOOKS = 10
+"""A fault waits a little for something to be under way."""
 _ENDING_A_TERM = (
     "crash", "crash-before-call", "crash-after-call", "call-outlives-leader", "outage", "leader-cut-off",
     "database-restart", "database-loses-commits", *COMMIT_FAULTS,
 )  # fmt: skip
-_RARER = {"outage": 0.2, "leader-cut-off": 0.4, "api-server-down": 0.1, "node-loss": 0.2, "stale-watch": 0.4}
+_RARER = {
+    "outage": 0.1, "leader-cut-off": 0.3, "api-server-down": 0.03, "node-loss": 0.08, "stale-watch": 0.2,
+    "relist": 0.3, "pod-loss": 0.3, "rival-pod": 0.5,
+}  # fmt: skip
 """What lasts is rarer, or little would ever be scheduled."""
 
 
@@ -42,18 +48,21 @@ class Injector:
         self._kinds = [*CALL_FAULTS, *COMMIT_FAULTS, *self._at_once]
         weights = {kind: random.choice([0, 1, 3]) * _RARER.get(kind, 1) for kind in self._kinds}
         # A new leader starts afresh, which would hide what goes wrong in a long term's memory.
-        turnover = random.choice([0.03, 0.15, 0.5])
+        turnover = random.choice([0.03, 0.1, 0.3])
         weights |= {kind: weights[kind] * turnover for kind in _ENDING_A_TERM} | {"broken-watch": 0.3}
         self._weights = list(weights.values())
 
-    def inflict(self):
+    async def inflict(self):
         [kind] = self._random.choices(self._kinds, self._weights)
         if kind in CALL_FAULTS:
             self._network.armed = [*self._network.armed, (kind, self._random.choice(_WRITES))][-_MOST_ARMED:]
         elif kind in COMMIT_FAULTS:
             self._database.armed = [kind]
         else:
-            is_busy = self._database.state.is_busy
+            for _ in range(_LOOKS):
+                if is_busy := self._database.state.is_busy:
+                    break
+                await asyncio.sleep(0.1)
             if what := self._at_once[kind]():
                 self._trace.fault(kind, what)
                 self._trace.counts["faults that met nothing under way"] += not is_busy

@@ -10,8 +10,11 @@ from faults.cluster import claims_of, requests_of
 from faults.ledger import billed, orders, pods_version, queue_of, settings
 from faults.workload import Job, is_placeholder
 from pgsched.model.decisions import Allocation
+from pgsched.model.device_claims import ReleaseClaim
 from pgsched.model.effects import Bind, Evict
 from pgsched.model.history import Reprieve
+
+_SETTLING_S = 10
 
 
 @dataclass(eq=False)
@@ -32,9 +35,6 @@ class Life:
     is_unforeseen: bool = False
     """It was bound by a call that was on its way when the database lost the decision."""
     deleted_by: str = ""
-    deleted_version: int = 0
-    reprieved_version: float = inf
-    """Up to which version pgsched knew the pods when it last called off this one's eviction."""
     ended_at: float | None = None
     end_has_time: bool = False
     end_shown_at: float = 0
@@ -61,6 +61,8 @@ class Observer:
         self.lives = {}
         self._decisions = {}
         """By an effect's kind, target and node: the database before and after its latest commit."""
+        self._first_releases = {}
+        """By claim: the database when a write to it was first taken back."""
         self.lost = set()
         """The same keys, of the effects whose commits were lost."""
         self.gaps = []
@@ -74,7 +76,7 @@ class Observer:
 
     def committed(self, before, state, entries):
         for life in (self.lives[entry.victim_uid] for entry in entries if type(entry) is Reprieve):
-            life.reprieved_version = pods_version(state)
+            self._trace.counts["evictions that were refused or called off"] += 1
             self._broken[life.job] = "an eviction was refused or called off", inf
         if state.pods_seen_at is None:
             self.new_until = time.time()
@@ -84,14 +86,18 @@ class Observer:
         for effect in state.effects:
             self._decisions[_key(effect)] = before, state
             self.lost.discard(_key(effect))
+            if type(effect) is ReleaseClaim:
+                self._first_releases.setdefault(effect.target.uid, state)
 
     def lost_commits(self, states):
         for effect in (effect for state in states for effect in state.effects):
             self.lost.add(_key(effect))
             if isinstance(effect, Bind | Evict):
+                self._trace.counts["bindings and evictions whose commit was lost"] += 1
                 self._broken[self.lives[effect.target.uid].job] = "the database lost the decision", inf
 
     def listed(self):
+        self._trace.counts["lists of pods"] += 1
         self.gaps.append(range(pods_version(self._database.state) + 1, self._api.version + 1))
 
     def _changed(self, plural, old, new, by):
@@ -113,7 +119,7 @@ class Observer:
             if by == PGSCHED:
                 self._bound(life, pod)
         if (not new or is_leaving(new)) and was_alive:
-            life.deleted_by, life.deleted_version = by, self._api.version
+            life.deleted_by = by
             self._deleted(life)
         if (not new or has_ended(new)) and life.ended_at is None:
             life.ended_at, life.phase = now, pod["status"]["phase"]
@@ -211,7 +217,9 @@ class Observer:
     def _was_taken_back(self, claim):
         users = [each["uid"] for each in claim["status"]["reservedFor"]]
         is_unused = not any(self.lives[uid].node for uid in users)
-        return is_unused and ("ReleaseClaim", uid_of(claim), "") in self._decisions
+        if not (is_unused and (released := self._first_releases.get(uid_of(claim)))):
+            return False
+        return time.time() > released.at + _SETTLING_S or released.epoch != self._database.state.epoch
 
     def _check_controls(self, life, before, state):
         """A command in the binding's own commit may have come after it."""

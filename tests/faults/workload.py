@@ -57,9 +57,9 @@ class Workload:
         self.jobs, self.live = {}, []
         self.arrives = self.progresses = True
         self._numbers = itertools.count(1)
-        self._demand = random.uniform(0.9, 1.5) * sum(size["cpu"] for size in cluster.sizes.values())
-        self._weights = [random.choice([1, 3]), random.choice([1, 3]), random.choice([1, 3]), random.choice([0, 1])]
-        self._with_devices = random.choice([0, 0.3, 0.6])
+        self._demand = random.uniform(1.1, 1.5) * sum(size["cpu"] for size in cluster.sizes.values())
+        self._weights = [random.choice([1, 2]), random.choice([1, 3]), random.choice([1, 3]), random.choice([0, 1])]
+        self._with_devices = random.choice([0.1, 0.3, 0.6])
         api.listeners.append(self._changed)
         for name in NAMESPACES:
             api.create(k.namespace(name), "admin")
@@ -87,8 +87,12 @@ class Workload:
             self._control(job, passed_s)
         while self.arrives and sum(job.size * job.cpu for job in self.live) < self._demand:
             self._submit(self._draw(self._random.choice(PRIORITIES[:2])))
-        if self.arrives and self._random.random() < 0.15 and all(it.priority < PRIORITIES[-1] for it in self.live):
-            self._submit(self._draw(PRIORITIES[-1]))
+        running = [job for job in self.live if job.priority < PRIORITIES[-1] and any(map(node_of, job.pods.values()))]
+        if self.arrives and running and sum(job.priority == PRIORITIES[-1] for job in self.live) < 2:
+            urgent = self._draw(PRIORITIES[-1])
+            # Priority preempts only within a queue.
+            urgent.namespace, urgent.left_s = self._random.choice(running).namespace, self._random.uniform(0, 1)
+            self._submit(urgent)
         later(pause_s := self._random.uniform(0.1, 1.5), self._tick, pause_s)
 
     def _draw(self, priority):
@@ -96,9 +100,9 @@ class Workload:
         random = self._random
         kind = random.choices([POD, JOB, POD_GROUP, PLACEHOLDERS], self._weights)[0]
         name, namespace = f"{kind}{next(self._numbers)}", random.choice(NAMESPACES)
-        job = Job(name, namespace, kind, priority, random.uniform(1, 12), random.choice([1, 2, 5]))
+        job = Job(name, namespace, kind, priority, random.uniform(1, 10), random.choice([1, 1, 3]))
         job.size, job.cpu = (
-            (1, random.randint(1, 4)) if kind == POD else random.choice([(2, 2), (3, 1), (3, 2), (4, 1)])
+            (1, random.randint(1, 4)) if kind == POD else random.choice([(2, 2), (3, 2), (4, 1), (6, 1), (8, 1)])
         )
         job.minimum = job.size if kind == PLACEHOLDERS else random.choice([job.size, job.size, max(job.size - 1, 1)])
         if kind != PLACEHOLDERS and random.random() < self._with_devices:
@@ -107,7 +111,7 @@ class Workload:
         elif kind != PLACEHOLDERS and job.size <= 2 and random.random() < 0.3:
             job.gpus = 1
         job.declared_s = random.choice([None, None, 15])
-        job.remake_s, job.reuses_names = random.choice([0, 1, 10]), random.random() < 0.3
+        job.remake_s, job.reuses_names = random.choice([0, 0, 1, 10]), random.random() < 0.3
         return job
 
     def _submit(self, job):
