@@ -4,7 +4,9 @@ import json
 import time
 
 from faults.workload import NAMESPACES
+from pgsched.engine.lifecycle.killed_owners import UNMANAGED
 from pgsched.model.decisions import AppRow
+from pgsched.model.history import Command
 from pgsched.model.pods import Pod
 from pgsched.model.requests import Request
 from pgsched.sandbox import objects as k
@@ -63,6 +65,14 @@ class Administrator:
     def release_all(self):
         for job in self._held:
             self._command("release", job, {})
+
+    def delete_what_outlived_a_kill(self):
+        """As the command's answer advises."""
+        answers = [entry for _, entry in self._database.state.entries(Command)]
+        targets = {entry.request.target for entry in answers if UNMANAGED in entry.result.detail}
+        for job in [job for job in self._workload.live if job.app in targets]:
+            self._trace.excuses["a Job outlives a kill that came before it was seen"] += 1
+            self._workload.end(job, "deleted")
 
     def raise_budgets(self):
         for queue in self.queues.values():

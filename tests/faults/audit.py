@@ -100,6 +100,8 @@ class Audit:
             self._fail(life, f"{life.phase.lower()} by itself, but ended as {reason}")
         elif not life.deleted_by and recorded and not self._went_unseen(life):
             self._fail(life, "was never evicted, but its eviction is on record")
+        elif recorded and not was_evicted:
+            self._trace.excuses["an eviction is on record, and its victim was deleted or went unseen first"] += 1
 
     def _check_commands(self):
         recorded = [entry.request.key for _, entry in self._state.entries(Command)]

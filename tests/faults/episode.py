@@ -130,6 +130,7 @@ class Episode:
     async def _finish(self):
         self._trace.note("episode", "lets every job finish")
         self._administrator.release_all()
+        self._administrator.delete_what_outlived_a_kill()
         self._administrator.raise_budgets()
         self._workload.progresses = True
         if not await _until(lambda: not self._workload.live):

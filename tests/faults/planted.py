@@ -71,7 +71,7 @@ def _leave_out_commands(session, request, result):
 
 BUGS = {
     "overlook-other-pods": Bug("overfull", 32, [(Buffer, "put", _overlook_other_pods)], 50),
-    "allocate-a-device-twice": Bug("devices", 59, [(ClaimWrites, "_may_write", lambda *_: True)], 30),
+    "allocate-a-device-twice": Bug("devices", 60, [(ClaimWrites, "_may_write", lambda *_: True)], 30),
     "send-one-binding": Bug("partial gang", 14, [(Sender, "submit", _send_one_binding)], 3),
     "evict-anyone": Bug(
         "endless evictions",
@@ -81,7 +81,7 @@ BUGS = {
     "never-wake": Bug("starvation", 1, [(Unschedulable, "ring", lambda queue, _: _ring(queue, ()))]),
     "never-settle-events": Bug("leftovers", 1, [(Term, "_settled", _never_settle_events)]),
     "ignore-holds": Bug("controls", 14, [(controls, "change", _nothing)], 60),
-    "ignore-budgets": Bug("budget", 11, [(budgets.Accounts, "_judge", _nothing)], 60),
+    "ignore-budgets": Bug("budget", 13, [(budgets.Accounts, "_judge", _nothing)], 60),
     "bill-outages": Bug("record", 3, [(occupancy, "_ended_at", lambda *_: (None, False))], 30),
     "unrecorded-evictions": Bug("record", 2, [(Session, "log", _leave_out_evictions)], 30),
     "unrecorded-commands": Bug("record", 1, [(requests, "conclude", _leave_out_commands)], 30),

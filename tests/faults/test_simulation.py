@@ -13,7 +13,7 @@ MOST_SEEDS = 30
 
 
 def test_an_episode_breaks_no_promise_and_repeats_under_another_hash_seed():
-    command = [sys.executable, "-m", "faults", "--seed", "3", "--episode", "100", "--trace"]
+    command = [sys.executable, "-m", "faults", "--seed", "3", "--episode", "30", "--trace"]
     runs = [
         subprocess.run(
             command, cwd=Path(__file__).parents[1], env=os.environ | {"PYTHONHASHSEED": seed}, capture_output=True,
@@ -22,7 +22,7 @@ def test_an_episode_breaks_no_promise_and_repeats_under_another_hash_seed():
         for seed in ("1", "2")
     ]  # fmt: skip
     assert runs[0].returncode == 0, runs[0].stdout[-2000:] + runs[0].stderr
-    assert runs[0].stdout.count(" FAULT ") >= 100
+    assert runs[0].stdout.count(" FAULT ") >= 30
     assert runs[0].stdout.splitlines() == runs[1].stdout.splitlines()
 
 

@@ -72,7 +72,7 @@ class Workload:
 
     def _changed(self, plural, old, new, by):
         if plural == "jobs" and by == PGSCHED:
-            later(0.1, self._end, self.jobs[name_of(old)], "killed")
+            later(0.1, self.end, self.jobs[name_of(old)], "killed")
         if plural != "pods" or not (job := self.job_of(new or old)) or is_placeholder(new or old):
             return
         if new:
@@ -80,7 +80,7 @@ class Workload:
         else:
             del job.pods[uid_of(old)]
         if by == PGSCHED and (not new or is_leaving(new)) and job.kind != JOB:
-            later(0.1, self._end, job, "killed")
+            later(0.1, self.end, job, "killed")
 
     def _tick(self, passed_s):
         for job in list(self.live):
@@ -139,7 +139,7 @@ class Workload:
         for index in range(1 if job.kind == PLACEHOLDERS and not running else job.size):
             is_lost = job.slots.get(index) and job.slots[index] not in staying
             if is_lost and job.kind in (POD, PLACEHOLDERS):
-                self._end(job, "gave up")
+                self.end(job, "gave up")
                 return
             if is_lost or index not in job.slots:
                 job.slots[index] = None
@@ -148,7 +148,7 @@ class Workload:
         if len(running) >= job.minimum and self._cluster.lost.isdisjoint(map(node_of, running)) and self.progresses:
             job.left_s -= passed_s
             if job.left_s <= 0:
-                self._end(job, "succeeded", running)
+                self.end(job, "succeeded", running)
 
     def _make_pod(self, job, index):
         if job.outcome:
@@ -163,7 +163,7 @@ class Workload:
         pod = merged(_manifest(job, name), owned_by(job.objects["jobs"]) if job.kind == JOB else {})
         job.slots[index] = uid_of(self._api.create(pod, "controller"))
 
-    def _end(self, job, outcome, finishing=()):
+    def end(self, job, outcome, finishing=()):
         if job.outcome:
             return
         job.outcome = outcome
