@@ -80,7 +80,7 @@ BUGS = {
     ),
     "never-wake": Bug("starvation", 1, [(Unschedulable, "ring", lambda queue, _: _ring(queue, ()))]),
     "never-settle-events": Bug("leftovers", 1, [(Term, "_settled", _never_settle_events)]),
-    "ignore-holds": Bug("controls", 14, [(controls, "change", _nothing)], 60),
+    "ignore-holds": Bug("controls", 17, [(controls, "change", _nothing)], 40),
     "ignore-budgets": Bug("budget", 13, [(budgets.Accounts, "_judge", _nothing)], 60),
     "bill-outages": Bug("record", 3, [(occupancy, "_ended_at", lambda *_: (None, False))], 30),
     "unrecorded-evictions": Bug("record", 2, [(Session, "log", _leave_out_evictions)], 30),

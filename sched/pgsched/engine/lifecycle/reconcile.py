@@ -81,8 +81,8 @@ def take_over(session: Session) -> None:
 def call_off_needless(session: Session, after_s: float = _PROMPT_EVICTION_S) -> None:
     """The evictions that have not shown after so long, and whose room nobody waits for any more."""
     model, needless = session.model, dict[App, list[Task]]()
-    victims = (model.tasks[uid] for uid in model.index(Evictions).victims)
-    for task in sorted((task for task in victims if _is_needless(model, task)), key=lambda task: task.uid):
+    evicted = (model.tasks[uid] for uid in model.index(Evictions).victims)
+    for task in sorted((task for task in evicted if _is_needless(model, task)), key=lambda task: task.uid):
         assert task.allocation and task.allocation.evicted_at
         if after_s and (due_at := task.allocation.evicted_at + after_s) > session.now:
             session.wake_at(due_at)
