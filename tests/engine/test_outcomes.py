@@ -91,6 +91,17 @@ def test_a_job_that_goes_without_a_verdict_is_judged_by_its_last_pod(steps, outc
     assert outcomes(world) == [outcome]
 
 
+@pytest.mark.parametrize(("phase", "outcome"), [("Succeeded", "unknown"), ("Failed", "cancelled")])
+def test_an_evicted_pod_that_stops_cleanly_may_have_completed_a_job_that_went_without_a_verdict(phase, outcome):
+    world = World(node("n", cpu=1), job(), jobs_pod("p")).settle()
+    world.graceful = True
+    world.put(pod("urgent", priority=10))
+    assert world.settle().evicted() == ["p"]
+    world.change(Pod, "p", phase=phase, deleted_at=world.now)
+    world.drop(Owner, JOB)
+    assert outcomes(world) == [outcome]
+
+
 def test_a_job_that_is_made_again_is_another_app():
     world = World(node("n"), job(), jobs_pod("p")).settle()
     world.remove("p")

@@ -59,6 +59,9 @@ def _is_placeholder(task: Task) -> bool:
 
 
 def _pods_outcome(pod: Pod | None, release: Release | None) -> Outcome:
+    is_jobs = pod and pod.owners and pod.owners[0].kind == JOB
+    if pod and is_jobs and release and release.reason == "evicted" and (pod.phase == "Succeeded" or release.estimated):
+        return "unknown"  # By stopping cleanly it may have completed its Job, which can go before its verdict is seen.
     if pod and pod.deleted_before_end:
         return "cancelled"
     if pod and pod.ended:
