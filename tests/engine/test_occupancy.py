@@ -123,8 +123,9 @@ def test_after_a_restore_only_the_pods_that_ran_since_the_dump_are_news():
         ({}, "succeeded"),
         ({"deleted_at": NOW, "gone_by": NOW}, "succeeded"),
         ({"deleted_at": START + 1, "gone_by": START + 31}, "evicted"),
+        ({"deleted_at": START + 2, "gone_by": START + 2, "evicted": True}, "evicted"),
     ],
-    ids=["never reached", "deleted after its end", "stopped by the eviction"],
+    ids=["never reached", "deleted after its end", "stopped by the eviction", "stopped within its second"],
 )
 def test_a_victim_that_ends_before_its_eviction_was_not_evicted(fields, reason):
     world = World(node("n"), pod("victim", 4)).settle()

@@ -168,7 +168,8 @@ class Pod(Record, frozen=True):
             return self.gone_by is not None
         asked_at = self.deleted_at or self.gone_by
         if self.ended_at is None or self.ended_at == asked_at:
-            return asked_at < self.gone_by  # The API server gives no grace period to a pod that has ended.
+            # The API server gives no grace period to a pod that has ended, but the kubelet's deletion erases it too.
+            return asked_at < self.gone_by or self.evicted
         return asked_at < self.ended_at
 
     @property
