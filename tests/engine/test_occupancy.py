@@ -123,16 +123,17 @@ def test_after_a_restore_only_the_pods_that_ran_since_the_dump_are_news():
         ({}, "succeeded"),
         ({"deleted_at": NOW, "gone_by": NOW}, "succeeded"),
         ({"deleted_at": START + 1, "gone_by": START + 31}, "evicted"),
-        ({"deleted_at": START + 2, "gone_by": START + 2, "evicted": True}, "evicted"),
+        ({"deleted_at": START + 2, "gone_by": START + 2, "evicted": True, "phase": "Failed"}, "evicted"),
+        ({"deleted_at": START + 2, "gone_by": START + 2, "evicted": True}, "succeeded"),
     ],
-    ids=["never reached", "deleted after its end", "stopped by the eviction", "stopped within its second"],
+    ids=["never reached", "deleted after its end", "stopped by it", "stopped within its second", "marked too late"],
 )
 def test_a_victim_that_ends_before_its_eviction_was_not_evicted(fields, reason):
     world = World(node("n"), pod("victim", 4)).settle()
     world.put(pod("urgent", 4, priority=10))
     [eviction] = [effect for effect in world.cycle().effects if type(effect) is Evict]
     world.now = NOW
-    world.change(Pod, "victim", ended_at=START + 2, **DONE, **fields)
+    world.change(Pod, "victim", ended_at=START + 2, **(DONE | fields))
     plan = world.cycle()
     assert [each.reason for each in world.entries(Release)] == [reason]
     assert len(world.entries(Reprieve)) == (eviction.key in plan.withdrawn) == (reason == "succeeded")

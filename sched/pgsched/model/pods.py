@@ -169,7 +169,8 @@ class Pod(Record, frozen=True):
         asked_at = self.deleted_at or self.gone_by
         if self.ended_at is None or self.ended_at == asked_at:
             # The API server gives no grace period to a pod that has ended, but the kubelet's deletion erases it too.
-            return asked_at < self.gone_by or self.evicted
+            # The Eviction API also marks a pod that has only just succeeded.
+            return asked_at < self.gone_by or (self.evicted and self.phase == "Failed")
         return asked_at < self.ended_at
 
     @property
