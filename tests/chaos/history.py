@@ -83,7 +83,9 @@ def _unfinished(ledger):
         if pod.is_placeholder and (job.is_whole or job.ended_at is not None):
             yield f"placeholder {pod.name} is left over"
         elif job.is_owned and job.ended_at is not None:
-            yield f"pod {pod.name} has outlived its owner"
+            # A Job controller that loses the API server can leave its finalizer on a pod that has stopped.
+            if not (pod.is_over and pod.is_leaving):
+                yield f"pod {pod.name} has outlived its owner"
         elif job.is_owned and job.is_half_evicted():
             yield f"gang {job.name} stays partial: {pod.name} was not evicted with the others"
         elif job.kind == POD_GROUP and (job.is_half_bound() or job.evicted):
