@@ -102,6 +102,21 @@ def test_an_evicted_pod_that_stops_cleanly_may_have_completed_a_job_that_went_wi
     assert outcomes(world) == [outcome]
 
 
+@pytest.mark.parametrize("is_first_end_seen", [True, False])
+def test_a_retry_that_came_and_went_unwatched_counts(is_first_end_seen):
+    world = World(node("n"), job(), jobs_pod("p")).settle()
+    world.now += 1
+    world.change(Pod, "p", phase="Failed", ended_at=world.now, deleted_at=world.now, gone_by=world.now + 30)
+    if is_first_end_seen:
+        world.settle()
+    world.now += 100
+    retry = replace(jobs_pod("q"), node="n", phase="Succeeded", started_at=START + 10, ended_at=START + 20)
+    world.put(LateNews("q", START + 5, retry))
+    world.drop(Owner, JOB)
+    (end,) = world.settle().entries(AppEnd)
+    assert (end.outcome, end.app.ends.at) == ("succeeded", START + 20)
+
+
 def test_a_job_that_is_made_again_is_another_app():
     world = World(node("n"), job(), jobs_pod("p")).settle()
     world.remove("p")

@@ -52,11 +52,11 @@ def end(session: Session, task: Task, reason: str = "") -> None:
     release(session, task, "evicted" if held.evicted_at else reason or _outcome(pod), ended_at, estimated)
 
 
-def record_missed(session: Session, news: LateNews) -> None:
+def record_missed(session: Session, news: LateNews) -> Release | None:
     """For a pod that came, ran and ended without a task: the database has lost it, or another scheduler placed it."""
     pod = news.last
     if not (pod and pod.member):
-        return
+        return None
     app = session.model.all(AppRow).get(pod.app)
     if app is None:
         member = pod.member
@@ -67,7 +67,8 @@ def record_missed(session: Session, news: LateNews) -> None:
         app = replace(app, queue=assign_queue(session, app, recovering=True))
     held = _adopted(session, pod, app)
     session.log(Arrival(pod))
-    session.log(Release(held, _outcome(pod), *_ended_at(session, held, pod, news)))
+    session.log(entry := Release(held, _outcome(pod), *_ended_at(session, held, pod, news)))
+    return entry
 
 
 def _take_news(session: Session, uid: str) -> LateNews | None:

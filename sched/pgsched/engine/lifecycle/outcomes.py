@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from pgsched.engine.framework.owners import known
 from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.transitions import update_app
-from pgsched.engine.lifecycle import tasks
+from pgsched.engine.lifecycle import occupancy, tasks
 from pgsched.model.apps import App
 from pgsched.model.decisions import AppRow
 from pgsched.model.history import Release
@@ -39,13 +39,36 @@ def end_tasks(session: Session, app: App | None, ended: Sequence[Task]) -> None:
     times = {uid: each.ended_at or session.now for uid, each in ran.items()}
     ends = app.row.ends or _NO_ENDS
     for task in sorted(its_own, key=lambda task: times.get(task.uid, session.now)):
-        if at := times.get(task.uid):
-            ends = replace(ends, at=max(at, ends.at or at))
-        if not ((pod := _pod(task)) and pod.owner_pods):  # An executor's end is for its driver to judge.
-            outcome = _pods_outcome(lasts.get(task.uid) or pod, ran.get(task.uid))
-            succeeded, failures = ends.any_succeeded or outcome == "succeeded", ends.failures + (outcome == "failed")
-            ends = Ends(ends.at, outcome, succeeded, failures)
+        ends = _with_end(ends, lasts.get(task.uid) or _pod(task), ran.get(task.uid), session.now)
     update_app(session, app, ends=ends)
+
+
+def end_missed(session: Session, news: LateNews) -> None:
+    """A pod that came, ran and ended without a task counts towards its app's outcome like any other."""
+    pod, release = news.last, occupancy.record_missed(session, news)
+    app = session.model.apps.get(pod.app) if pod else None
+    if (
+        not (pod and pod.member and release and app and app.exists)
+        or pod.member.synthetic
+        or _is_of_namesake(app.row, pod)
+    ):
+        return
+    ends = app.row.ends or _NO_ENDS
+    ends = replace(ends, failures=max(ends.failures - 1, 0))  # It may be a retry.
+    update_app(session, app, ends=_with_end(ends, pod, release, session.now))
+    session.touch(app.key)
+
+
+def _with_end(ends: Ends, pod: Pod | None, release: Release | None, now: float) -> Ends:
+    """`release` is that of a pod that ran. After an outage, ends are not seen in their order."""
+    at = release.ended_at or now if release else None
+    is_last = at is None or ends.at is None or at >= ends.at
+    ends = replace(ends, at=at) if at and is_last else ends
+    if pod and pod.owner_pods:  # An executor's end is for its driver to judge.
+        return ends
+    outcome = _pods_outcome(pod, release)
+    succeeded, failures = ends.any_succeeded or outcome == "succeeded", ends.failures + (outcome == "failed")
+    return Ends(ends.at, outcome if is_last or ends.last is None else ends.last, succeeded, failures)
 
 
 def _pod(task: Task) -> Pod | None:
@@ -108,7 +131,11 @@ def _known(session: Session, row: AppRow, jobs: dict[str, str]) -> list[Owner]:
 def is_namesakes(row: AppRow, task: Task) -> bool:
     """Whether its pod is that of another Job with the name of one that the app knows: an earlier one, or a later."""
     pod = _pod(task)
-    return bool(pod and pod.owners and row.jobs.get(pod.owners[0].name) not in (None, pod.controller))
+    return pod is not None and _is_of_namesake(row, pod)
+
+
+def _is_of_namesake(row: AppRow, pod: Pod) -> bool:
+    return bool(pod.owners and row.jobs.get(pod.owners[0].name) not in (None, pod.controller))
 
 
 def successors(session: Session, app: App, changed: Sequence[Task]) -> list[Task]:

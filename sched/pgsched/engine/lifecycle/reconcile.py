@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from pgsched.engine.framework.allocations import release
 from pgsched.engine.framework.eviction import Evictions, reprieve
 from pgsched.engine.framework.session import Session
-from pgsched.engine.lifecycle import killed_owners, occupancy, tasks
+from pgsched.engine.lifecycle import killed_owners, outcomes, tasks
 from pgsched.model.apps import App
 from pgsched.model.cluster import Model
 from pgsched.model.decisions import Allocation, AppRow, TaskRow
@@ -52,7 +52,7 @@ def take_in(session: Session) -> None:
         session.guard(_refused, session, refusal)
     for news in [each for each in model.all(LateNews).values() if each.key not in model.all(TaskRow)]:
         session.drop(LateNews, news.key)
-        session.guard(occupancy.record_missed, session, news)
+        session.guard(outcomes.end_missed, session, news)
     killed_owners.review(session)
 
 
