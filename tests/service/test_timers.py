@@ -54,3 +54,20 @@ def test_jobs_go_on_after_the_clock_jumps_and_their_errors_come_out(jump):
 
     with pytest.raises(ZeroDivisionError):
         uvloop.run(scenario())
+
+
+def test_stopping_just_as_a_job_is_woken_logs_no_error(caplog):
+    async def let_the_loop_turn():
+        for _ in range(10):
+            await asyncio.sleep(0)
+
+    async def scenario():
+        timers = Timers()
+        job, ticking = timers.every(3600, asyncio.Event().wait), asyncio.create_task(timers.run())
+        await let_the_loop_turn()
+        ticking.cancel()
+        job.wake()
+        await let_the_loop_turn()
+
+    uvloop.run(scenario())
+    assert not caplog.records

@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime, timedelta
 
+from apscheduler.executors.asyncio import AsyncIOExecutor
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from apscheduler.triggers.interval import IntervalTrigger
 
@@ -15,6 +16,14 @@ class _FromNow(IntervalTrigger):  # type: ignore[misc]
 
     def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> datetime:
         return now + timedelta(seconds=self.interval_length)
+
+
+class _Executor(AsyncIOExecutor):  # type: ignore[misc]
+    """The stock one logs a traceback for a run that its own shutdown cancels before it has begun."""
+
+    def _run_job_error(self, job_id: str, exc: BaseException, traceback: object = None) -> None:
+        if not isinstance(exc, asyncio.CancelledError):
+            super()._run_job_error(job_id, exc, traceback)
 
 
 class Job:
@@ -73,7 +82,7 @@ class Job:
 
 class Timers:
     def __init__(self) -> None:
-        self.scheduler = AsyncIOScheduler(timezone=UTC)
+        self.scheduler = AsyncIOScheduler(executors={"default": _Executor()}, timezone=UTC)
         self._jobs: list[Job] = []
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
