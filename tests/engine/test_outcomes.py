@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from engine.world import RULES, START, World, config, gang, group, members, node, pod, pods, queue
 from pgsched.model.config import Rules
 from pgsched.model.groups import Group
-from pgsched.model.history import AppEnd
+from pgsched.model.history import AppEnd, Release
 from pgsched.model.owners import Owner, OwnerRef
 from pgsched.model.pods import LateNews, Pod
 from support.requests import request
@@ -102,11 +102,12 @@ def test_an_evicted_pod_that_stops_cleanly_may_have_completed_a_job_that_went_wi
     assert outcomes(world) == [outcome]
 
 
+@pytest.mark.parametrize("deletion", [{}, {"deleted_at": START + 1, "gone_by": START + 31}], ids=["failed", "stopped"])
 @pytest.mark.parametrize("is_first_end_seen", [True, False])
-def test_a_retry_that_came_and_went_unwatched_counts(is_first_end_seen):
+def test_a_retry_that_came_and_went_unwatched_counts(is_first_end_seen, deletion):
     world = World(node("n"), job(), jobs_pod("p")).settle()
     world.now += 1
-    world.change(Pod, "p", phase="Failed", ended_at=world.now, deleted_at=world.now, gone_by=world.now + 30)
+    world.change(Pod, "p", phase="Failed", ended_at=world.now, **deletion)
     if is_first_end_seen:
         world.settle()
     world.now += 100
@@ -115,6 +116,7 @@ def test_a_retry_that_came_and_went_unwatched_counts(is_first_end_seen):
     world.drop(Owner, JOB)
     (end,) = world.settle().entries(AppEnd)
     assert (end.outcome, end.app.ends.at) == ("succeeded", START + 20)
+    assert [each.allocation.pod for each in world.entries(Release)] == ["p", "q"] and not world.model.all(LateNews)
 
 
 def test_a_job_that_is_made_again_is_another_app():

@@ -80,6 +80,8 @@ def advance(session: Session, key: str, changed: Collection[Task], tell_plugins:
     session.app_alarms.cancel(key)
     if app is None:
         return
+    if app.exists and session.component(outcomes.MissedPods).by_app:
+        outcomes.end_missed(session, app)
     session.changed_apps[key] = app
     if not (live or app.live):
         subgroups.follow(session, app, live, lost)

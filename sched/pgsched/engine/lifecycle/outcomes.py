@@ -43,20 +43,23 @@ def end_tasks(session: Session, app: App | None, ended: Sequence[Task]) -> None:
     update_app(session, app, ends=ends)
 
 
-def end_missed(session: Session, news: LateNews) -> None:
-    """A pod that came, ran and ended without a task counts towards its app's outcome like any other."""
-    pod, release = news.last, occupancy.record_missed(session, news)
-    app = session.model.apps.get(pod.app) if pod else None
-    if (
-        not (pod and pod.member and release and app and app.exists)
-        or pod.member.synthetic
-        or _is_of_namesake(app.row, pod)
-    ):
-        return
-    ends = app.row.ends or _NO_ENDS
-    ends = replace(ends, failures=max(ends.failures - 1, 0))  # It may be a retry.
-    update_app(session, app, ends=_with_end(ends, pod, release, session.now))
-    session.touch(app.key)
+class MissedPods:
+    """Those that came, ran and ended without a task, and whose app has a row."""
+
+    def __init__(self, session: Session) -> None:
+        self.by_app: dict[str, list[LateNews]] = {}
+
+
+def end_missed(session: Session, app: App) -> None:
+    """They count after the app's own tasks have ended, since they may be the retries of those."""
+    missed = session.component(MissedPods).by_app.pop(app.key, ())
+    for news in sorted(missed, key=lambda each: each.last.created_at if each.last else 0):
+        session.update(LateNews, news.key, None)
+        pod, release = news.last, occupancy.record_missed(session, news)
+        if pod and pod.member and not (pod.member.synthetic or _is_of_namesake(app.row, pod)):
+            ends = app.row.ends or _NO_ENDS
+            ends = replace(ends, failures=max(ends.failures - 1, 0))
+            update_app(session, app, ends=_with_end(ends, pod, release, session.now))
 
 
 def _with_end(ends: Ends, pod: Pod | None, release: Release | None, now: float) -> Ends:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from pgsched.engine.framework.allocations import release
 from pgsched.engine.framework.eviction import Evictions, reprieve
 from pgsched.engine.framework.session import Session
-from pgsched.engine.lifecycle import killed_owners, outcomes, tasks
+from pgsched.engine.lifecycle import killed_owners, occupancy, outcomes, tasks
 from pgsched.model.apps import App
 from pgsched.model.cluster import Model
 from pgsched.model.decisions import Allocation, AppRow, TaskRow
@@ -50,9 +50,15 @@ def take_in(session: Session) -> None:
     for refusal in list(model.all(Refusal).values()):
         session.drop(Refusal, refusal.key)
         session.guard(_refused, session, refusal)
+    missed = session.component(outcomes.MissedPods).by_app
+    missed.clear()
     for news in [each for each in model.all(LateNews).values() if each.key not in model.all(TaskRow)]:
-        session.drop(LateNews, news.key)
-        session.guard(outcomes.end_missed, session, news)
+        if news.last and news.last.app in model.all(AppRow):
+            missed.setdefault(news.last.app, []).append(news)
+            session.touch(news.last.app)
+        else:
+            session.drop(LateNews, news.key)
+            session.guard(occupancy.record_missed, session, news)
     killed_owners.review(session)
 
 
