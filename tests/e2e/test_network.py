@@ -50,9 +50,11 @@ def test_a_gang_waits_for_its_tier_and_starts_under_one_switch(cluster, schedule
         *(k.node(name, 1) for name in ("e0", "e1", "e2", "f0", "f1", "f2")),
         *(hyper_node(each, 1, "Node", {"regexMatch": {"pattern": f"^{each}"}}) for each in "ef"),
         hyper_node("ef", 2, "HyperNode", *({"exactMatch": {"name": each}} for each in "ef")),
-        k.pod_group("v", 4, networkTopology={"highestTierAllowed": 2}, subGroupPolicy=[policy]),
         *(k.pod(f"v-{i}", group="v", labels={"part": str(i // 2)}) for i in range(6)),
     )
+    # Otherwise the two subgroups whose pods happen to be seen first would start.
+    eventually(lambda: all(cluster.condition(f"v-{i}") for i in range(6)))
+    cluster.create(k.pod_group("v", 4, networkTopology={"highestTierAllowed": 2}, subGroupPolicy=[policy]))
     eventually(lambda: str(cluster.list("Pod", "default")).count("Subgroup w/2"), equals=2)
     switches = ["e", "e", "f", "f"]
     eventually(lambda: [cluster.placements().get(f"v-{i}", "-")[0] for i in range(4)] in (switches, switches[::-1]))
