@@ -53,7 +53,7 @@ class _Job:
 
 
 class Scheduler:
-    def __init__(self, timezone):
+    def __init__(self, **_):
         self.running = {}
         self._has_started = self.has_ended = False
 
