@@ -15,13 +15,11 @@ from pgsched.kube.errors import explained
 from pgsched.kube.events import EventLimiter
 from pgsched.kube.fair_queue import FairQueue, Lane, LaneKey
 from pgsched.model.api import DONE, Call, Done, Outcome, Refused, Request, Response, Retry
-from pgsched.model.effects import Destructive, Effect, Notice, Urgency
+from pgsched.model.effects import DOUBT_S, Destructive, Effect, Notice, Urgency
 from pgsched.model.records import Ref
 
 log = structlog.get_logger()
 
-DOUBT_S = 60
-"""How long the API server may go on with a request whose answer was lost."""
 _WIDEST = {Urgency.BINDING: 96, Urgency.ACTION: 96, Urgency.STATUS: 24, Urgency.EVENT: 24}
 """Calls in flight for one namespace. The more writes reach etcd together, the less each costs it."""
 _MAX_FOLLOW_UPS = 300_000

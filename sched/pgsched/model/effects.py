@@ -8,6 +8,9 @@ from pgsched.model.records import Record, Ref, Value
 from pgsched.model.vgpu import Handover
 from pgsched.model.waits import Wait
 
+DOUBT_S = 60
+"""How long the API server may go on with a request whose answer was lost."""
+
 
 class Urgency(IntEnum):
     BINDING = 0

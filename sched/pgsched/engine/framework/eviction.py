@@ -11,7 +11,7 @@ from pgsched.engine.framework.session import Session
 from pgsched.engine.framework.transitions import move_task
 from pgsched.model.cluster import Index, Model
 from pgsched.model.decisions import Allocation
-from pgsched.model.effects import Evict, effect_key
+from pgsched.model.effects import DOUBT_S, Evict, effect_key
 from pgsched.model.history import Preemption, Reprieve
 from pgsched.model.pods import Pod
 from pgsched.model.records import Ref
@@ -19,8 +19,6 @@ from pgsched.model.states import TaskEvent
 from pgsched.model.tasks import Task
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 5, 300
-_DOUBT_S = 60
-"""How long the API server may go on with a request."""
 
 
 class Evictions(Index):
@@ -85,7 +83,7 @@ def reprieve(session: Session, victim: Task, answer: str, was_refused: bool = Fa
     allocation, row = victim.allocation, victim.row
     assert allocation and row
     if allocation.evicted_by and not was_refused:
-        allocation = replace(allocation, in_doubt_until=session.now + _DOUBT_S)
+        allocation = replace(allocation, in_doubt_until=session.now + DOUBT_S)
     session.put(call_off(session, allocation, victim.pod.ref, answer))
     pause = min(_FIRST_PAUSE_S * 2 ** min(row.refusals, 16), _LONGEST_PAUSE_S)
     move_task(session, victim, TaskEvent.REPRIEVE, refusals=row.refusals + 1, retry_at=session.now + pause)
