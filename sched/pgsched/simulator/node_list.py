@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TextIO
 
+from pgsched.model.constraints import HOSTNAME
 from pgsched.model.nodes import Node
 from pgsched.model.resources import PODS, Resources
 from pgsched.simulator import BadInput, cells
@@ -11,7 +12,6 @@ from pgsched.simulator.cells import RESOURCES, Cell
 from pgsched.simulator.columns import Layout, Sheet, Source
 from pgsched.simulator.workload import GPU_MODEL, MOST_NODES, Workload
 
-HOSTNAME = "kubernetes.io/hostname"
 POD_SLOTS = 110
 _NOT_RESOURCES = frozenset({"count", "gpu_model"})
 

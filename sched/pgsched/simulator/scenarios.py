@@ -14,6 +14,7 @@ from pgsched.integrations.volcano import config as volcano
 from pgsched.integrations.yaml_text import ConfigError, unknown
 from pgsched.integrations.yunikorn import config as yunikorn
 from pgsched.model.config import Config, PluginConfig
+from pgsched.model.constraints import HOSTNAME
 from pgsched.model.devices import DeviceClass
 from pgsched.model.groups import QueueObject
 from pgsched.model.levels import HyperNode
@@ -24,7 +25,7 @@ from pgsched.model.records import Record
 from pgsched.model.resources import PODS, is_extended
 from pgsched.model.tiers import Tiers
 from pgsched.simulator import BadInput, cells, slices
-from pgsched.simulator.node_list import HOSTNAME, equal_nodes
+from pgsched.simulator.node_list import equal_nodes
 from pgsched.simulator.workload import MOST_NODES, NodeEvent, Workload, without_claims
 
 _MAP_OF = {VOLCANO: volcano.CONFIG_MAP, YUNIKORN: yunikorn.CONFIG_MAPS[-1], SETTINGS: settings.CONFIG_MAP}

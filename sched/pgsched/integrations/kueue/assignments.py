@@ -7,11 +7,11 @@ selector. To choose again could only contradict it.
 from msgspec.structs import replace
 
 from pgsched.integrations.kubernetes import wire
+from pgsched.model.constraints import HOSTNAME
 
 _GATE = "kueue.x-k8s.io/topology"
 _WORKLOAD = "kueue.x-k8s.io/workload"
 _REQUEST = "kueue.x-k8s.io/podset-"
-_HOSTNAME = "kubernetes.io/hostname"
 
 
 def without_assigned_requests(pod: wire.Pod) -> wire.Pod:
@@ -28,6 +28,6 @@ def _is_assigned(pod: wire.Pod, requests: list[str]) -> bool:
     if any(gate.name == _GATE for gate in pod.spec.scheduling_gates):
         return True
     return _WORKLOAD in pod.metadata.annotations and any(
-        label == _HOSTNAME or any(label == text.strip() or f'"{label}"' in text for text in requests)
+        label == HOSTNAME or any(label == text.strip() or f'"{label}"' in text for text in requests)
         for label in pod.spec.node_selector or ()
     )
