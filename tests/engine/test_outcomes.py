@@ -7,8 +7,9 @@ from engine.world import RULES, START, World, config, gang, group, members, node
 from pgsched.model.config import Rules
 from pgsched.model.groups import Group
 from pgsched.model.history import AppEnd, Release
-from pgsched.model.owners import Owner, OwnerRef
+from pgsched.model.owners import LateVerdict, Owner, OwnerRef
 from pgsched.model.pods import LateNews, Pod
+from pgsched.service.ingest import Facts
 from support.requests import request
 
 JOB = "default/job:j"
@@ -89,6 +90,52 @@ def test_a_job_that_goes_without_a_verdict_is_judged_by_its_last_pod(steps, outc
     play(world, f"succeed p, {steps}")
     world.drop(Owner, JOB)
     assert outcomes(world) == [outcome]
+
+
+VERDICTS = {"succeeded": "succeed p, stop q", "failed": "stop p, succeed q"}
+"""With ends of pods that alone would say otherwise."""
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("verdict", VERDICTS)
+def test_a_jobs_verdict_outlasts_the_job(verdict, restarts):
+    world = World(node("n"), job(), jobs_pod("p"), jobs_pod("q")).settle()
+    world.change(Owner, JOB, outcome=verdict)
+    world.settle().drop(Owner, JOB)
+    if restarts:
+        world.settle().restart()
+    play(world, VERDICTS[verdict])
+    assert outcomes(world) == [verdict]
+
+
+@pytest.mark.parametrize("successor", [None, job("second")], ids=["gone", "made again"])
+@pytest.mark.parametrize("is_stored", [False, True], ids=["with the deletion", "before a list"])
+@pytest.mark.parametrize("verdict", VERDICTS)
+def test_a_verdict_counts_though_its_job_goes_before_any_cycle_has_seen_it(verdict, is_stored, successor):
+    world = World(node("n"), job(), jobs_pod("p"), jobs_pod("q")).settle()
+    facts = Facts({(Owner, JOB): successor})
+    if is_stored:
+        world.change(Owner, JOB, outcome=verdict)
+    else:
+        facts.deleted[JOB] = job(outcome=verdict)
+    changes = facts.changes(world.model)
+    world.put(*changes.puts)
+    world.drop(Owner, *(key for _, key in changes.drops))
+    world.restart()
+    play(world.settle(), VERDICTS[verdict])
+    assert outcomes(world) == [verdict] and not world.model.all(LateVerdict)
+
+
+def test_one_of_an_apps_jobs_can_fail_and_go_while_another_runs():
+    other = replace(job("other"), key="default/job:k", name="k")
+    its_pod = pod("q", app="job:j", owners=(other.ref,), controller="other")
+    world = World(node("n"), job(), other, jobs_pod("p"), its_pod).settle()
+    world.change(Owner, JOB, outcome="failed", reason="DeadlineExceeded")
+    play(world, "stop p")
+    world.drop(Owner, JOB)
+    play(world, "succeed q")
+    world.change(Owner, other.key, outcome="succeeded")
+    assert outcomes(world) == ["failed"]
 
 
 @pytest.mark.parametrize(("phase", "outcome"), [("Succeeded", "unknown"), ("Failed", "cancelled")])

@@ -8,7 +8,7 @@ from pgsched.engine.framework import waits
 from pgsched.engine.framework.owners import Lookups
 from pgsched.engine.framework.registry import Registry
 from pgsched.engine.framework.session import FAILURE_RETRY_S, Session
-from pgsched.engine.lifecycle import apps, reconcile
+from pgsched.engine.lifecycle import apps, outcomes, reconcile
 from pgsched.engine.lifecycle.holds import settle_holds
 from pgsched.engine.limits.budgets import Accounts
 from pgsched.engine.placement.progress import Searches
@@ -51,6 +51,7 @@ class Engine:
         self._take_in(config)
         rung = self._ring(0)
         if self._advance() and self._obey():
+            outcomes.forget_late_verdicts(session)
             rung = self._ring(rung)
             self._schedule()
         self._ring(rung)

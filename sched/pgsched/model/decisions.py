@@ -61,6 +61,8 @@ class AppRow(Record, frozen=True):
     """Those of its pods, and the controllers of its Jobs."""
     jobs: dict[str, str] = {}
     """The UID, by name, of each Job of its pods whose verdict is still to be taken."""
+    job_verdicts: dict[str, Ends] = {}
+    """By UID, for those of them that have given one. A Job may be deleted before its last pod ends."""
     ends: Ends | None = None
     controls: Controls | None = None
     ignored_queue: IgnoredQueue | None = None

@@ -115,6 +115,12 @@ class Owner(Record, frozen=True):
         return OwnerRef(self.kind, self.name)
 
 
+class LateVerdict(Record, frozen=True):
+    """By the key of an owner that was deleted with its verdict. The cycle whose apps have read this deletes it."""
+
+    last: Owner
+
+
 class OwnersDenied(Record, frozen=True):
     """By a kind of owner that pgsched may not list."""
 

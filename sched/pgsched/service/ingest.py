@@ -11,6 +11,7 @@ from pgsched.model.decisions import TaskRow
 from pgsched.model.extras import ExtraAllocatable
 from pgsched.model.history import Entry, NodeChange
 from pgsched.model.nodes import Node
+from pgsched.model.owners import LateVerdict, Owner
 from pgsched.model.pods import LateNews, Pod
 from pgsched.model.records import Changes, Record, RecordId
 
@@ -24,7 +25,7 @@ class Facts:
     versions: dict[str, str] = field(default_factory=dict)
     caught_up: set[str] = field(default_factory=set)
     deleted: dict[str, Record] = field(default_factory=dict)
-    """By UID: the pods that have gone, as the watch last showed them."""
+    """By key: the pods and owners that have gone, as the watch last showed them."""
     terminating: dict[str, Pod] = field(default_factory=dict)
     """By UID: the pods that are being deleted, as the watch first showed them."""
     unwatched_since: float | None = None
@@ -40,10 +41,10 @@ class Facts:
         for record in batch.changes.puts:
             self.rows[watched.kind, record.key] = record
         self.rows.update(dict.fromkeys(batch.changes.drops))
-        if watched.kind is Pod:
+        if watched.kind in (Pod, Owner):
             self.deleted |= batch.deleted
-            for uid, pod in batch.terminating.items():
-                self.terminating.setdefault(uid, pod)
+        for uid, pod in batch.terminating.items():
+            self.terminating.setdefault(uid, pod)
         if batch.listed is not None:
             self.listed[watched] = batch.listed
             self.rows.update(dict.fromkeys(_strays(watched, batch.listed, self._keys(watched.kind))))
@@ -66,12 +67,20 @@ class Facts:
         for (kind, key), record in rows.items():
             if kind is Pod and (news := self._late_news(model, key, record)):
                 changes.puts.append(news)
+            elif kind is Owner and (verdict := self._late_verdict(model, key, record)):
+                changes.puts.append(verdict)
             if record != model.all(kind).get(key):
                 if record is None:
                     changes.drops.append((kind, key))
                 else:
                     changes.puts.append(record)
         return changes
+
+    def _late_verdict(self, model: Model, key: str, record: Record | None) -> LateVerdict | None:
+        last = self.deleted.get(key) or model.all(Owner).get(key)
+        if not (isinstance(last, Owner) and last.outcome) or (isinstance(record, Owner) and record.uid == last.uid):
+            return None
+        return LateVerdict(key, last)
 
     def _late_news(self, model: Model, uid: str, record: Record | None) -> LateNews | None:
         """Only where the record would be wrong without it: of most pods, the row says all."""

@@ -20,7 +20,7 @@ from pgsched.model.extras import ExtraAllocatable, ExtraRequests
 from pgsched.model.groups import Group
 from pgsched.model.kinds import KINDS
 from pgsched.model.nodes import Node
-from pgsched.model.owners import Owner
+from pgsched.model.owners import LateVerdict, Owner
 from pgsched.model.pods import LateNews, Pod
 from pgsched.model.records import Changes, Record
 from pgsched.model.replacements import Replacement
@@ -45,6 +45,7 @@ _DECIDED = (
     ExtraRequests,
     Request,
     LateNews,
+    LateVerdict,
     Outlook,
     Replacement,
     Reservation,

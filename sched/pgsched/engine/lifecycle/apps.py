@@ -47,6 +47,7 @@ _PAST = (
     "started_at",
     "owners",
     "jobs",
+    "job_verdicts",
     "ends",
     "controls",
     "gang_owner",
@@ -99,12 +100,12 @@ def advance(session: Session, key: str, changed: Collection[Task], tell_plugins:
     if (app.row.owner_unseen or not app.allocated) and not app.row.is_moved:
         _follow_label(session, app, live)
     owner_gangs.follow(session, app, live)
-    outcomes.note_verdict(session, app)
     row, counts = app.row, app.counts
     if len(live) < len(app.tasks) and not (before and _bearing(before) == _bearing(row)):
         live = list(live_tasks(app))
     controls.follow_kills(session, app, live)
     outcomes.count_members(session, app, live)
+    outcomes.note_verdicts(session, app)
     for task in live:
         tasks.follow(session, task)
     if app.row.controls:

@@ -14,7 +14,7 @@ from pgsched.engine.lifecycle import occupancy, tasks
 from pgsched.model.apps import App
 from pgsched.model.decisions import AppRow
 from pgsched.model.history import Release
-from pgsched.model.owners import JOB, Ends, Outcome, Owner, OwnerRef
+from pgsched.model.owners import JOB, Ends, LateVerdict, Outcome, Owner, OwnerRef
 from pgsched.model.pods import LateNews, Pod
 from pgsched.model.states import AppState
 from pgsched.model.tasks import Task
@@ -87,7 +87,7 @@ def _is_placeholder(task: Task) -> bool:
 def _pods_outcome(pod: Pod | None, release: Release | None) -> Outcome:
     is_jobs = pod and pod.owners and pod.owners[0].kind == JOB
     if pod and is_jobs and release and release.reason == "evicted" and (pod.phase == "Succeeded" or release.estimated):
-        return "unknown"  # By stopping cleanly it may have completed its Job, which can go before its verdict is seen.
+        return "unknown"  # By stopping cleanly it may have completed its Job, which can go while nobody watches.
     if pod and pod.deleted_before_end:
         return "cancelled"
     if pod and pod.ended:
@@ -125,10 +125,16 @@ def count_members(session: Session, app: App, live: Sequence[Task]) -> None:
 
 
 def _known(session: Session, row: AppRow, jobs: dict[str, str]) -> list[Owner]:
-    """Those of these Jobs that are still there, if pgsched may read them."""
-    owners = session.model.all(Owner)
-    found = (owners.get(f"{row.namespace}/{OwnerRef(JOB, name).id}") for name in jobs)
-    return [job for job in found if job and job.uid == jobs[job.name]]
+    """Those of these Jobs that are still there or have only just gone, if pgsched may read them."""
+    found = (job for name in jobs for job in _named(session, row, OwnerRef(JOB, name)))
+    return [job for job in found if job.uid == jobs[job.name]]
+
+
+def _named(session: Session, row: AppRow, ref: OwnerRef) -> list[Owner]:
+    """The owner of this name, and then one that has only just gone with its verdict."""
+    key = f"{row.namespace}/{ref.id}"
+    owner, late = session.model.all(Owner).get(key), session.model.all(LateVerdict).get(key)
+    return [each for each in (owner, late and late.last) if each]
 
 
 def is_namesakes(row: AppRow, task: Task) -> bool:
@@ -163,18 +169,43 @@ def is_unfinished(session: Session, row: AppRow) -> bool:
     return owner is not None and owner.completes and owner.outcome is None
 
 
-def note_verdict(session: Session, app: App) -> None:
+def note_verdicts(session: Session, app: App) -> None:
+    """Copy them into its row, because its owners may be deleted before it ends."""
+    row = app.row
+    if row.jobs:
+        _note_jobs_verdicts(session, app)
+    if row.gang_owner and row.gang_owner.ref.kind != JOB:
+        _note_outer_verdict(session, app, row.gang_owner.ref)
+
+
+def _note_jobs_verdicts(session: Session, app: App) -> None:
+    row = app.row
+    verdicts = {uid: verdict for uid, verdict in row.job_verdicts.items() if uid in row.jobs.values()}
+    for job in _known(session, row, row.jobs):
+        if job.outcome:
+            verdicts[job.uid] = _verdict(job)
+        else:
+            session.revisit_on((Owner, job.key), app)
+    if verdicts != row.job_verdicts:
+        update_app(session, app, job_verdicts=verdicts)
+
+
+def _note_outer_verdict(session: Session, app: App, gang_owner: OwnerRef) -> None:
     """That of the outermost owner that has one is the app's, whatever those of its Jobs are."""
     row = app.row
-    if not row.gang_owner or row.gang_owner.ref.kind == JOB:
-        return
-    owners, refs = session.model.all(Owner), (*reversed(row.owners), row.gang_owner.ref)
-    if judges := [each for ref in refs if (each := owners.get(f"{row.namespace}/{ref.id}")) and each.completes]:
+    owners = (each for ref in (*reversed(row.owners), gang_owner) for each in _named(session, row, ref)[:1])
+    if judges := [each for each in owners if each.completes]:
         for each in judges:
             session.revisit_on((Owner, each.key), app)
         verdict = next((_verdict(each) for each in judges if each.outcome), None)
         if verdict != row.verdict:
             update_app(session, app, verdict=verdict)
+
+
+def forget_late_verdicts(session: Session) -> None:
+    """Once every app that changed has been advanced."""
+    for key in list(session.model.all(LateVerdict)):
+        session.drop(LateVerdict, key)
 
 
 def _verdict(owner: Owner) -> Ends:
@@ -187,26 +218,24 @@ def _failure(owner: Owner) -> str:
 
 def take_verdict(session: Session, app: App) -> None:
     """For an app without a live task. Its `jobs` are left only if one of them may make more pods."""
-    note_verdict(session, app)
+    note_verdicts(session, app)
     row = app.row
     ends = row.ends or _NO_ENDS
     if row.verdict:
-        update_app(session, app, jobs={}, ends=replace(row.verdict, at=ends.at))
+        update_app(session, app, jobs={}, job_verdicts={}, ends=replace(row.verdict, at=ends.at))
         return
     if not row.jobs or is_unfinished(session, row):
         return
-    jobs = _known(session, row, row.jobs)
-    if unfinished := [job for job in jobs if job.outcome is None]:
-        for job in unfinished:
-            session.revisit_on((Owner, job.key), app)
+    if any(job.outcome is None for job in _known(session, row, row.jobs)):
         return
-    if failed := next((job for job in jobs if job.outcome == "failed"), None):
-        ends = Ends(ends.at, "failed", failure=_failure(failed))
-    elif len(jobs) == len(row.jobs):
+    verdicts = [row.job_verdicts[uid] for uid in row.jobs.values() if uid in row.job_verdicts]
+    if failed := next((each for each in verdicts if each.last == "failed"), None):
+        ends = replace(failed, at=ends.at)
+    elif len(verdicts) == len(row.jobs):
         ends = Ends(ends.at, "succeeded")
     else:  # A Job that went without a verdict was not done if its last pod was stopped, whatever the others did.
         ends = Ends(ends.at, "failed" if ends.failures else ends.last)
-    update_app(session, app, jobs={}, ends=ends)
+    update_app(session, app, jobs={}, job_verdicts={}, ends=ends)
 
 
 def outcome_of(app: App) -> Outcome:
