@@ -16,6 +16,7 @@ parser.add_argument("--seed", type=int, default=1, help="fixes the order of the 
 parser.add_argument("--only", nargs="+", default=(), choices=FAULTS, metavar="FAULT", help="of: %(choices)s")
 parser.add_argument("--plant", choices=BUGS, help="give the replicas a bug, which the campaign should catch")
 parser.add_argument("--patience", type=float, default=120, help="seconds that a wait may take (default: %(default)s)")
+parser.add_argument("--keep-going", action="store_true", help="after a violation, look for more and fail at the end")
 options = parser.parse_args()
 if options.faults < 1:
     parser.error("--faults must be at least 1")
@@ -24,7 +25,9 @@ logs, began = Path(tempfile.mkdtemp(prefix="pgsched-chaos-")), time.monotonic()
 print(f"Seed {options.seed}. The logs are in {logs}.")
 names = campaign.deal(options.seed, options.faults, options.only)
 try:
-    exercised = campaign.run(names, options.seed, logs, bug=options.plant, patience_s=options.patience)
+    exercised = campaign.run(
+        names, options.seed, logs, bug=options.plant, patience_s=options.patience, keep_going=options.keep_going
+    )
 except Violation as violation:
     sys.exit(f"VIOLATION: {violation}")
 took_s = time.monotonic() - began

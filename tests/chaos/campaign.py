@@ -2,7 +2,6 @@
 
 import itertools
 import shutil
-import subprocess
 import time
 from collections import Counter
 from math import inf
@@ -25,14 +24,15 @@ def deal(seed, count, only=()):
     return list(itertools.islice(itertools.chain.from_iterable(rounds), count))
 
 
-def run(names, seed, logs, *, bug=None, patience_s=120):
-    """Returns what was exercised. Raises Violation at the first, and leaves a dump of the database in `logs`."""
-    with temporary_sandbox() as sandbox, Rig(sandbox, logs, seed, bug, patience_s) as rig:
+def run(names, seed, logs, *, bug=None, patience_s=120, keep_going=False):
+    """Returns what was exercised. Raises Violation if there was any, and leaves a dump of the database in `logs`."""
+    with temporary_sandbox() as sandbox, Rig(sandbox, logs, seed, bug, patience_s, keep_going) as rig:
         try:
             _inflict(rig, names)
+            if rig.violations:
+                raise Violation("\n".join(rig.violations))
         except Violation:
-            postgres = sandbox.postgres
-            subprocess.run([postgres.bin / "pg_dump", f"--file={logs / 'database.sql'}", postgres.url()], check=False)
+            rig.dump_database("database.sql")
             for log in sandbox.control_plane.folder.glob("kube-*.log"):
                 shutil.copy(log, logs)
             raise

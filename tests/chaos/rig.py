@@ -60,9 +60,12 @@ class Member:
 
 
 class Rig:
-    def __init__(self, sandbox, logs, seed, bug, patience_s):
+    def __init__(self, sandbox, logs, seed, bug, patience_s, keep_going):
         self.sandbox, self.postgres = sandbox, sandbox.postgres
         self._logs, self._bug, self._patience_s = logs, bug, patience_s
+        self._keep_going = keep_going
+        self.violations = []
+        """Those that the campaign has gone on after."""
         self.random = Random(f"{seed} choices")
         self.ledger = Ledger(CPUS_BY_NODE)
         orders = Orders(self.ledger)
@@ -121,13 +124,24 @@ class Rig:
             for child in self._neighbours:
                 if not child.running:
                     raise child.failure(f"exit status {child.wait()}")
-            if self.ledger.violations:
-                raise Violation(self.ledger.violations[0])
+            while self.ledger.violations:
+                self._report(self.ledger.violations.pop(0))
             if found := check():
                 return found
             if time.monotonic() > deadline:
                 raise Violation(f"after {self._patience_s:g} s, {failure() if callable(failure) else failure}")
             time.sleep(0.05)
+
+    def _report(self, *violations):
+        if not self._keep_going:
+            raise Violation("\n".join(violations))
+        if new := [each for each in violations if each not in self.violations]:
+            print(*(f"\nVIOLATION at {time.time():.3f}: {each}" for each in new), flush=True)
+            self.violations += new
+            self.dump_database(f"database-{len(self.violations)}.sql")
+
+    def dump_database(self, name):
+        subprocess.run([self.postgres.bin / "pg_dump", f"--file={self._logs / name}", self.postgres.url()], check=False)
 
     def pair(self):
         """The leader and the standby, once there is one of each."""
@@ -184,7 +198,10 @@ class Rig:
                 wrong = [*differences(self.ledger, history, self._lost), *false_bills(self.ledger, bills)]
             wrong += [f"{name} does not finish" for name in self.owners.unfinished]
             wrong += [f"the controls still wait for {administrator.awaited}"] * (not administrator.is_at_rest)
-            found[:] = itertools.islice(dict.fromkeys(wrong), 10)
+            found[:] = itertools.islice((each for each in dict.fromkeys(wrong) if each not in self.violations), 10)
+            if is_calm and found and time.monotonic() >= deadline:
+                self._report(*found)
+                found.clear()
             self.bills |= {bill.pod_uid: bill for bill in bills if bill.ended_at}
             return is_calm and not found
 
