@@ -43,11 +43,12 @@ lint: install
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
 
+# Where Python may not write bytecode, each process that a test starts would compile what has changed.
 install: $(INSTALLED)
+	@$(BIN)/python -m compileall -q sched migrations
 
 $(INSTALLED): pyproject.toml | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[sandbox]' --group dev
-	$(BIN)/python -m compileall -q sched migrations
 	touch $@
 
 # Debian's Python cannot put pip into a new environment unless python3-venv is installed. Its own pip can fill in.

@@ -1,5 +1,6 @@
 """Fixtures on one real PostgreSQL and one real control plane, each started when a test first needs it."""
 
+import gc
 import itertools
 import subprocess
 
@@ -10,6 +11,7 @@ from pgsched.sandbox import components, objects, volcano
 from pgsched.sandbox.control_plane import ControlPlane
 from pgsched.sandbox.postgres import Postgres
 from pgsched.sandbox.replica import PGSCHED, Replica, environment
+from pgsched.service import garbage
 from pgsched.store import schema
 from support.cluster import Cluster
 from support.webhook import Webhook
@@ -166,6 +168,12 @@ def pgsched(database_url):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "unmigrated: the test's scheduler starts on an empty database")
+    gc.disable()
+
+
+def pytest_collection_finish():
+    """Thousands of tests stay in memory, and the collector would go through them all again and again."""
+    garbage.collect_seldom()
 
 
 def pytest_collection_modifyitems(items):
