@@ -1,5 +1,7 @@
 import asyncio
+import gc
 import random
+import weakref
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -71,3 +73,22 @@ def test_stopping_just_as_a_job_is_woken_logs_no_error(caplog):
 
     uvloop.run(scenario())
     assert not caplog.records
+
+
+def test_an_alarm_does_not_keep_what_has_ended_in_memory():
+    async def scenario():
+        async def work():
+            pass
+
+        timers, worker = Timers(), weakref.ref(work)
+        ticking = asyncio.create_task(timers.run())
+        timers.every(3600, work).wake(60)
+        await asyncio.sleep(0)
+        ticking.cancel()
+        await asyncio.wait([ticking])
+        await asyncio.sleep(0)  # APScheduler shuts down in a callback.
+        del timers, work, ticking
+        gc.collect()
+        assert worker() is None
+
+    uvloop.run(scenario())

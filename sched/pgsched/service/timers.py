@@ -45,20 +45,22 @@ class Job:
 
     def wake(self, within_s: float = 0) -> None:
         loop = asyncio.get_running_loop()
+        if self._timers.stopped:
+            return
         if within_s > 0:
             if (at := loop.time() + within_s) < self._alarm_at:
-                self._cancel_alarm()
+                self.cancel_alarm()
                 self._alarm, self._alarm_at = loop.call_at(at, self.wake), at
         elif not self._woken:
             self._woken = True
-            if not (self._running or self._timers.stopped):
+            if not self._running:
                 self._job.modify(next_run_time=datetime.fromtimestamp(0, UTC))
 
     def wake_if_late(self) -> None:
         if not self._running and time.monotonic() - self._ran_at > self._interval_s + 1:
             self.wake()
 
-    def _cancel_alarm(self) -> None:
+    def cancel_alarm(self) -> None:
         if self._alarm:
             self._alarm.cancel()
             self._alarm, self._alarm_at = None, math.inf
@@ -70,7 +72,7 @@ class Job:
         try:
             while self._woken and not self._timers.stopped:
                 self._woken = False
-                self._cancel_alarm()
+                self.cancel_alarm()
                 await self._work()
         except asyncio.CancelledError:
             pass  # APScheduler would log its own shutdown as the job's failure.
@@ -109,4 +111,6 @@ class Timers:
             await self._failure
         finally:
             self._failure.cancel()
+            for job in self._jobs:
+                job.cancel_alarm()  # It would keep the job's owner in memory.
             self.scheduler.shutdown(wait=False)
