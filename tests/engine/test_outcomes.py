@@ -7,7 +7,7 @@ from engine.world import RULES, START, World, config, gang, group, members, node
 from pgsched.model.config import Rules
 from pgsched.model.groups import Group
 from pgsched.model.history import AppEnd, Release
-from pgsched.model.owners import LateVerdict, Owner, OwnerRef
+from pgsched.model.owners import GangOwner, LateVerdict, Owner, OwnerRef
 from pgsched.model.pods import LateNews, Pod
 from pgsched.service.ingest import Facts
 from support.requests import request
@@ -124,6 +124,59 @@ def test_a_verdict_counts_though_its_job_goes_before_any_cycle_has_seen_it(verdi
     world.restart()
     play(world.settle(), VERDICTS[verdict])
     assert outcomes(world) == [verdict] and not world.model.all(LateVerdict)
+
+
+def test_a_verdict_counts_though_its_job_was_never_stored():
+    world = World(node("n"), jobs_pod("p")).settle()
+    world.put(*Facts({(Owner, JOB): None}, deleted={JOB: job(outcome="failed")}).changes(world.model).puts)
+    play(world.settle(), "stop p")
+    assert outcomes(world) == ["failed"]
+
+
+def owner(kind, name, uid, **fields):
+    return Owner(f"default/{kind.lower()}:{name}", uid, "default", kind, name, START, **fields)
+
+
+def pod_of(name, controller, app="a", **fields):
+    return pod(name, app=app, owners=(controller.ref,), controller=controller.uid, **fields)
+
+
+def test_a_failed_job_is_not_forgotten_among_many():
+    first, *others = (owner("Job", f"j{i}", f"uid{i}") for i in range(40))
+    world = World(node("n", cpu=64), first, pod_of("j0", first), pod("keeper", app="a")).settle()
+    world.change(Owner, first.key, outcome="failed")
+    world.settle().put(*others, *(pod_of(each.name, each) for each in others))
+    world.settle().finish("keeper", "j0", *(each.name for each in others))
+    for each in others:
+        world.change(Owner, each.key, outcome="succeeded")
+    assert outcomes(world) == ["failed"]
+
+
+@pytest.mark.parametrize("successors_verdict", [None, "succeeded"])
+def test_an_operators_job_keeps_its_verdict_when_it_is_made_again(successors_verdict):
+    old = owner("PyTorchJob", "t", "old", completes=True)
+    world = World(node("n"), old, pod_of("p", old, member={"owner": GangOwner(old.ref, old.uid)})).settle()
+    world.change(Owner, old.key, outcome="failed")
+    world.settle().put(replace(old, uid="new", outcome=successors_verdict))
+    world.settle().remove("p")
+    assert outcomes(world) == ["failed"]
+
+
+def test_a_jobset_that_is_made_again_is_another_app_from_its_first_pod():
+    def job_set(uid):
+        outer = owner("JobSet", "s", uid, completes=True)
+        jobs = [owner("Job", name, f"{name}-{uid}", controller=outer.ref, parallelism=1) for name in "ab"]
+        return outer, *jobs, *(pod_of(job.uid, job, member={"owner": GangOwner(outer.ref, uid)}) for job in jobs)
+
+    world = World(node("n"), *job_set("old")).settle()
+    for name in ("a-old", "b-old"):
+        world.change(Pod, name, deleted_at=world.now, gone_by=world.now + 30)
+    for record in job_set("new"):
+        world.settle().put(record)
+    world.settle().remove("a-old", "b-old")
+    world.settle().finish("a-new", "b-new")
+    world.change(Owner, "default/jobset:s", outcome="succeeded")
+    assert outcomes(world) == ["cancelled", "succeeded"]
 
 
 def test_one_of_an_apps_jobs_can_fail_and_go_while_another_runs():

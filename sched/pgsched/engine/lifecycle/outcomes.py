@@ -14,7 +14,7 @@ from pgsched.engine.lifecycle import occupancy, tasks
 from pgsched.model.apps import App
 from pgsched.model.decisions import AppRow
 from pgsched.model.history import Release
-from pgsched.model.owners import JOB, Ends, LateVerdict, Outcome, Owner, OwnerRef
+from pgsched.model.owners import JOB, Ends, GangOwner, LateVerdict, Outcome, Owner, OwnerRef
 from pgsched.model.pods import LateNews, Pod
 from pgsched.model.states import AppState
 from pgsched.model.tasks import Task
@@ -118,10 +118,20 @@ def count_members(session: Session, app: App, live: Sequence[Task]) -> None:
     if row.gang_owner and (outer := known(session.model, row.namespace, row.gang_owner)) and outer.controller:
         owners[outer.controller] = None
     if jobs:
-        jobs = dict(list(jobs.items())[-_MOST_OWNERS:])
+        jobs = _worth_keeping(row, jobs) if len(jobs) > _MOST_OWNERS else jobs
         owners.update((job.controller, None) for job in _known(session, row, jobs) if job.controller)
     if (latest := tuple(owners)[-_MOST_OWNERS:]) != row.owners or jobs != row.jobs or ends is not row.ends:
         update_app(session, app, owners=latest, jobs=jobs, ends=ends)
+
+
+def _worth_keeping(row: AppRow, jobs: dict[str, str]) -> dict[str, str]:
+    """Those that have failed, then those that still may, and of each kind the latest."""
+
+    def weight(job: tuple[str, str]) -> tuple[bool, bool]:
+        outcome = row.job_verdicts.get(job[1], _NO_ENDS).last
+        return outcome == "failed", outcome is None
+
+    return dict(sorted(jobs.items(), key=weight)[-_MOST_OWNERS:])
 
 
 def _known(session: Session, row: AppRow, jobs: dict[str, str]) -> list[Owner]:
@@ -130,26 +140,38 @@ def _known(session: Session, row: AppRow, jobs: dict[str, str]) -> list[Owner]:
     return [job for job in found if job.uid == jobs[job.name]]
 
 
+def _key(row: AppRow, ref: OwnerRef) -> str:
+    return f"{row.namespace}/{ref.id}"
+
+
 def _named(session: Session, row: AppRow, ref: OwnerRef) -> list[Owner]:
     """The owner of this name, and then one that has only just gone with its verdict."""
-    key = f"{row.namespace}/{ref.id}"
+    key = _key(row, ref)
     owner, late = session.model.all(Owner).get(key), session.model.all(LateVerdict).get(key)
     return [each for each in (owner, late and late.last) if each]
 
 
 def is_namesakes(row: AppRow, task: Task) -> bool:
-    """Whether its pod is that of another Job with the name of one that the app knows: an earlier one, or a later."""
+    """Whether its pod is that of another owner with the name of one that the app knows: an earlier one, or a later."""
     pod = _pod(task)
     return pod is not None and _is_of_namesake(row, pod)
 
 
 def _is_of_namesake(row: AppRow, pod: Pod) -> bool:
-    return bool(pod.owners and row.jobs.get(pod.owners[0].name) not in (None, pod.controller))
+    is_other_job = bool(pod.owners and row.jobs.get(pod.owners[0].name) not in (None, pod.controller))
+    return is_other_job or _has_other_gang_owner(row, pod)
+
+
+def _has_other_gang_owner(row: AppRow, pod: Pod) -> bool:
+    own, its = row.gang_owner, pod.member.owner if pod.member else None
+    return bool(own and its and own.ref == its.ref and own.uid and its.uid not in ("", own.uid))
 
 
 def successors(session: Session, app: App, changed: Sequence[Task]) -> list[Task]:
-    """The first pods of a Job that was made again, if the app's only other live pods are those of its old self."""
+    """The first pods of an owner that was made again, if the app's only other live pods are those of its old self."""
     new = [task for task in changed if task.row is None and not task.pod.gone_by and is_namesakes(app.row, task)]
+    if any(_has_other_gang_owner(app.row, task.pod) for task in new):
+        return new
     if not new or is_unfinished(session, app.row):  # A JobSet that restarts makes its Jobs again.
         return []
     names = {task.pod.owners[0].name for task in new}
@@ -175,29 +197,30 @@ def note_verdicts(session: Session, app: App) -> None:
     if row.jobs:
         _note_jobs_verdicts(session, app)
     if row.gang_owner and row.gang_owner.ref.kind != JOB:
-        _note_outer_verdict(session, app, row.gang_owner.ref)
+        _note_outer_verdict(session, app, row.gang_owner)
 
 
 def _note_jobs_verdicts(session: Session, app: App) -> None:
     row = app.row
     verdicts = {uid: verdict for uid, verdict in row.job_verdicts.items() if uid in row.jobs.values()}
-    for job in _known(session, row, row.jobs):
-        if job.outcome:
-            verdicts[job.uid] = _verdict(job)
-        else:
-            session.revisit_on((Owner, job.key), app)
+    verdicts |= {job.uid: _verdict(job) for job in _known(session, row, row.jobs) if job.outcome}
+    for name, uid in row.jobs.items():
+        if uid not in verdicts:
+            session.revisit_on((Owner, _key(row, OwnerRef(JOB, name))), app)
     if verdicts != row.job_verdicts:
         update_app(session, app, job_verdicts=verdicts)
 
 
-def _note_outer_verdict(session: Session, app: App, gang_owner: OwnerRef) -> None:
+def _note_outer_verdict(session: Session, app: App, wanted: GangOwner) -> None:
     """That of the outermost owner that has one is the app's, whatever those of its Jobs are."""
     row = app.row
-    owners = (each for ref in (*reversed(row.owners), gang_owner) for each in _named(session, row, ref)[:1])
-    if judges := [each for each in owners if each.completes]:
+    above = [each for ref in reversed(row.owners) if ref != wanted.ref for each in _named(session, row, ref)[:1]]
+    own = [each for each in _named(session, row, wanted.ref) if wanted.uid in ("", each.uid)][:1]
+    if judges := [each for each in above + own if each.completes]:
         for each in judges:
             session.revisit_on((Owner, each.key), app)
-        verdict = next((_verdict(each) for each in judges if each.outcome), None)
+        # Once the gang's owner has gone, one above it that has no verdict may be a namesake.
+        verdict = next((_verdict(each) for each in judges if each.outcome), None if own else row.verdict)
         if verdict != row.verdict:
             update_app(session, app, verdict=verdict)
 

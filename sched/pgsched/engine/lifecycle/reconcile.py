@@ -14,6 +14,7 @@ from pgsched.model.decisions import Allocation, AppRow, TaskRow
 from pgsched.model.effects import Bind, DeletePod, Evict, FailPod, Refusal, StopOwner
 from pgsched.model.groups import Group
 from pgsched.model.objects import PriorityClass
+from pgsched.model.owners import LateVerdict, Owner
 from pgsched.model.pods import LateNews, Pod
 from pgsched.model.states import TaskState
 from pgsched.model.tasks import Status, Task
@@ -41,6 +42,8 @@ def take_in(session: Session) -> None:
             continue
         if kind is AppRow or kind is Group:
             session.touch(key)
+        elif kind is LateVerdict:
+            model.signal((Owner, key))
         else:
             model.signal(kind)
             model.signal((kind, key))
