@@ -18,7 +18,7 @@ from pgsched.kube.buffer import Buffer
 from pgsched.kube.errors import KubeError
 from pgsched.kube.informer import Informer
 from pgsched.kube.listing import list_records
-from pgsched.model.nesting import decode_any_depth
+from pgsched.model.lenient_json import decode_leniently
 
 NAMESPACES = next(each for each in watched(Installation()) if each.name == "namespaces")
 HEAD = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
@@ -126,7 +126,7 @@ def test_a_list_is_whole_or_an_error(unread, end, damage):
 )
 def test_a_text_changes_only_where_no_table_could_hold_it(text):
     meant = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    assert decode_any_depth(msgspec.json.decode, json.dumps(text).encode()) == meant
+    assert decode_leniently(msgspec.json.decode, json.dumps(text).encode()) == meant
     assert wire.decode(json.dumps(text), str) == meant.replace("\0", "\ufffd")
 
 

@@ -13,7 +13,7 @@ from pgsched.integrations.kubernetes import wire
 from pgsched.integrations.kubernetes.volumes import decode_claim
 from pgsched.integrations.volcano.groups import decode_group
 from pgsched.model.effects import Notice
-from pgsched.model.nesting import decode_any_depth
+from pgsched.model.lenient_json import decode_leniently
 from pgsched.model.waits import Code
 from pgsched.sandbox import objects as k
 from tenants import extremes
@@ -137,5 +137,5 @@ def test_groups_and_claims_name_their_limits():
 
 def test_what_lies_beside_deep_nesting_is_read():
     text = '{"before": "]}\\"{[", "deep": %s, "after": [1]}' % extremes.nested(20_000)  # noqa: UP031
-    found = decode_any_depth(msgspec.json.decode, text.encode())
+    found = decode_leniently(msgspec.json.decode, text.encode())
     assert (found["before"], found["after"]) == (']}"{[', [1])

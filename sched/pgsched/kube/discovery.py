@@ -7,7 +7,7 @@ import msgspec
 
 from pgsched.kube.client import Client
 from pgsched.model.api import Request, Watched
-from pgsched.model.nesting import decode_any_depth
+from pgsched.model.lenient_json import decode_leniently
 
 POLL_S = 2
 
@@ -44,7 +44,7 @@ class Discovery:
     async def _ask(self) -> set[str] | None:
         try:
             response = await self._client.request(Request("GET", "/apis"))
-            groups = decode_any_depth(msgspec.json.Decoder(_Groups).decode, response.body).groups
+            groups = decode_leniently(msgspec.json.Decoder(_Groups).decode, response.body).groups
         except ValueError:  # A refusal is no list of groups either.
             return None
         return {each.group_version for group in groups for each in group.versions}

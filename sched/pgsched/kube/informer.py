@@ -17,7 +17,7 @@ from pgsched.kube.errors import KubeError, explained
 from pgsched.kube.http import UNREAD_BYTES, Connection
 from pgsched.kube.listing import Absent, Denied, Expired, address, decoded, failure, metadata, page, pages
 from pgsched.model.api import Response, Watched
-from pgsched.model.nesting import decode_any_depth
+from pgsched.model.lenient_json import decode_leniently
 
 log = structlog.get_logger()
 
@@ -160,7 +160,7 @@ class Informer:
         unfinished = b""
         while chunk := await self._read(body):
             lines, _, unfinished = (unfinished + chunk).rpartition(b"\n")
-            if events := decode_any_depth(_decode_events, lines):
+            if events := decode_leniently(_decode_events, lines):
                 await self._apply(events)
             if self._present is not None and not _is_before(self._version, self._present):
                 self._catch_up()
@@ -203,7 +203,7 @@ class Informer:
             self._version = metadata(events[-1].object).resource_version
             self._buffer.advance(self._version, bookmark=events[-1].type == "BOOKMARK")
         if error is not None:
-            status = decode_any_depth(_decode_status, error).code
+            status = decode_leniently(_decode_status, error).code
             raise await failure(self._client, self._watched, "watch", Response(status, bytes(error)))
 
 

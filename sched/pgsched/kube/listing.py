@@ -12,7 +12,7 @@ from kubernetes.client import CustomObjectsApi
 from pgsched.kube.client import Client
 from pgsched.kube.errors import KubeError, explained
 from pgsched.model.api import Decoded, Request, Response, Watched
-from pgsched.model.nesting import decode_any_depth
+from pgsched.model.lenient_json import decode_leniently
 from pgsched.model.records import Record
 
 log = structlog.get_logger()
@@ -57,7 +57,7 @@ _decode_object = msgspec.json.Decoder(_Object).decode
 def metadata(raw: msgspec.Raw) -> Metadata:
     """Raises KubeError."""
     try:
-        return decode_any_depth(_decode_object, raw).metadata
+        return decode_leniently(_decode_object, raw).metadata
     except ValueError as error:
         raise KubeError(f"the server sent something that is no Kubernetes object: {error}", transient=True) from None
 
@@ -108,7 +108,7 @@ async def page(client: Client, watched: Watched, size: int, token: str = "") -> 
     if not response.ok:
         raise await failure(client, watched, "list", response)
     try:
-        return decode_any_depth(_decode_page, response.body)
+        return decode_leniently(_decode_page, response.body)
     except ValueError as error:
         raise KubeError(f"cannot list {watched.name}: the answer is not a list: {error}", transient=True) from None
 

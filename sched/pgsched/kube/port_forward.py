@@ -16,7 +16,7 @@ from pgsched.kube import blocking
 from pgsched.kube.credentials import Credentials
 from pgsched.kube.errors import KubeError, explained
 from pgsched.model.api import Request, Response
-from pgsched.model.nesting import decode_any_depth
+from pgsched.model.lenient_json import decode_leniently
 
 T = TypeVar("T")
 
@@ -156,7 +156,7 @@ class Forwarder:
         if response.status != 200:
             raise self._refusal(response, doing)
         with contextlib.suppress(ValueError):
-            return decode_any_depth(msgspec.json.Decoder(kind).decode, response.body)
+            return decode_leniently(msgspec.json.Decoder(kind).decode, response.body)
         raise KubeError(f"{self._server.url} is not a Kubernetes API server: check the kubeconfig's server")
 
     def _refusal(self, response: Response, doing: str) -> KubeError:

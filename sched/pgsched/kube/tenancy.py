@@ -9,7 +9,7 @@ from pgsched.kube.client import Client
 from pgsched.kube.errors import explained
 from pgsched.kube.library import GARBLED
 from pgsched.model.api import Request, Response
-from pgsched.model.nesting import decode_any_depth
+from pgsched.model.lenient_json import decode_leniently
 
 Bindings = dict[tuple[str, str], list[tuple[str, str]]]
 """For a ("User" or "Group", name): the namespace and the resourceVersion of each binding that names it."""
@@ -67,6 +67,6 @@ def _items(client: Client, answer: Response, action: str) -> list[_Item]:
     if answer.status != 200:
         raise explained(answer, client.server, action)
     try:
-        return decode_any_depth(msgspec.json.Decoder(_List).decode, answer.body).items or []
+        return decode_leniently(msgspec.json.Decoder(_List).decode, answer.body).items or []
     except ValueError:
         raise explained(GARBLED, client.server, action) from None

@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 import msgspec
 import urllib3
 
-from pgsched.model.nesting import decode_any_depth
+from pgsched.model.lenient_json import decode_leniently
 from pgsched.sandbox import SandboxError
 from pgsched.sandbox.objects import Json
 
@@ -65,7 +65,7 @@ class Client:
     def request(
         self, method: str, path: str, body: object = None, *, content_type: str = _JSON, accept: str = _JSON
     ) -> Any:
-        return decode_any_depth(msgspec.json.decode, self._send(method, path, body, content_type, accept).data)
+        return decode_leniently(msgspec.json.decode, self._send(method, path, body, content_type, accept).data)
 
     def is_ready(self) -> bool:
         with contextlib.suppress(ApiError, urllib3.exceptions.HTTPError):

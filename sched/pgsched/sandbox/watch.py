@@ -8,7 +8,7 @@ from typing import Self
 import msgspec
 import urllib3
 
-from pgsched.model.nesting import decode_any_depth
+from pgsched.model.lenient_json import decode_leniently
 from pgsched.sandbox.client import ApiError, Client
 from pgsched.sandbox.objects import Json
 
@@ -39,7 +39,7 @@ class BoundPodWatch:
             with contextlib.suppress(ApiError, urllib3.exceptions.HTTPError, msgspec.DecodeError):
                 self._stream = self._client.open_watch("Pod", "spec.nodeName!=", metadata_only=self._metadata_only)
                 for line in self._stream:
-                    event = decode_any_depth(msgspec.json.decode, line)
+                    event = decode_leniently(msgspec.json.decode, line)
                     if event["type"] != "ERROR":
                         self._handle(event["type"], event["object"])
             self._stopping.wait(0.1)

@@ -12,7 +12,7 @@ from pgsched.integrations.kubernetes.claim_allocation import Devices
 from pgsched.integrations.kubernetes.device_claims import EXTENDED, Claim, Consumer
 from pgsched.integrations.kubernetes.device_fields import API
 from pgsched.model.api import DONE, MERGE_PATCH, STRATEGIC_PATCH, Outcome, Request, Response
-from pgsched.model.nesting import decode_any_depth
+from pgsched.model.lenient_json import decode_leniently
 from pgsched.model.records import Ref
 
 T = TypeVar("T")
@@ -43,7 +43,7 @@ class _Marks(wire.Wire):
 
 def verbatim(raw: bytes | msgspec.Raw, kind: type[T]) -> T:
     """Unlike `wire.decode`, it keeps a NUL in what is to be written back."""
-    return decode_any_depth(msgspec.json.Decoder(kind).decode, raw)
+    return decode_leniently(msgspec.json.Decoder(kind).decode, raw)
 
 
 class LiveClaim:

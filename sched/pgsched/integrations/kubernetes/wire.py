@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from pgsched.model.nesting import decode_any_depth
+from pgsched.model.lenient_json import decode_leniently
 
 T = TypeVar("T")
 
@@ -249,7 +249,7 @@ def decode(text: bytes | str, kind: type[T]) -> T:
     raw = text.encode() if isinstance(text, str) else text
     if _NUL in raw:
         raw = _ESCAPE.sub(lambda found: rb"\ufffd" if found[0] == _NUL else found[0], raw)
-    decoded: T = decode_any_depth(_decoder(kind).decode, raw)  # type: ignore[arg-type]
+    decoded: T = decode_leniently(_decoder(kind).decode, raw)  # type: ignore[arg-type]
     return decoded
 
 

@@ -16,7 +16,7 @@ _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|([\[{])|([\]}])', re.DO
 _ESCAPE = re.compile(rb"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(\\u[dD][89a-fA-F][0-9a-fA-F]{2})")
 
 
-def decode_any_depth(decode: Callable[[bytes], T], text: bytes | msgspec.Raw) -> T:
+def decode_leniently(decode: Callable[[bytes], T], text: bytes | msgspec.Raw) -> T:
     """As in Go, a lone surrogate reads as U+FFFD. Raises ValueError."""
     try:
         return decode(text)
@@ -25,7 +25,7 @@ def decode_any_depth(decode: Callable[[bytes], T], text: bytes | msgspec.Raw) ->
     except msgspec.DecodeError:
         if (paired := _paired(bytes(text))) == bytes(text):
             raise
-        return decode_any_depth(decode, paired)
+        return decode_leniently(decode, paired)
 
 
 def _paired(text: bytes) -> bytes:
