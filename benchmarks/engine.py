@@ -30,6 +30,7 @@ from pgsched.model.pods import Member, Pod
 from pgsched.model.queue_specs import QueueSpec
 from pgsched.model.records import Changes, Record
 from pgsched.model.workload import SubgroupPolicy, Topology
+from pgsched.service import garbage
 
 CONFIG = Config(ACTIVE, rules={"plain": Rules(), "volcano": Rules(placement="object")})
 PLAIN, GROUPED = Member("plain"), Member("volcano", needs_group=True)
@@ -61,6 +62,8 @@ def queue(name: str) -> QueueObject:
 
 class Rig:
     def __init__(self, records: Iterable[Record]) -> None:
+        gc.collect()
+        garbage.collect_seldom()
         self.model = Model()
         self.engine = Engine(self.model, registry())
         self.now = 1.0
@@ -73,11 +76,8 @@ class Rig:
         return plan
 
     def run(self, records: Iterable[Record]) -> Figures:
-        """With the collector set as the service sets it."""
         changes, placed, evicted, rows, first_s = Changes.of(records), 0, 0, 0, 0.0
         gc.collect()
-        gc.freeze()
-        gc.set_threshold(50_000, 20, 100)
         started = time.process_time()
         self.model.apply(changes)
         while True:

@@ -22,6 +22,7 @@ _FEW = "--nodes 50 --pods 100"
 _RATE = {"Pods bound a second": "{pods_per_s:,.0f}", "With their events": "{pods_per_s_with_events:,.0f}"}
 _MEMORY = {"Peak memory": "{peak_mib:,.0f} MiB"}
 _COST = {
+    "Events that arrived": "{events:,.0f}",
     "Time to the first binding": "{first_binding_s:.1f} s",
     "Processor time: to the last binding, and event": "{cpu_s:.1f} s, {cpu_with_events_s:.1f} s",
     **_MEMORY,

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from benchmarks import ceiling, meter
-from benchmarks.harness import CEILING, NODE_CPUS, ZONES, Bench, fleet
+from benchmarks.harness import CEILING, NODE_CPUS, PGSCHED, ZONES, Bench, fleet
 from pgsched.sandbox import objects as k
 from pgsched.sandbox.process import wait_until
 
@@ -53,37 +53,58 @@ def constrained(bench: Bench, nodes: int, pods: int) -> Iterator[k.Json]:
 
 
 def drain(bench: Bench, nodes: int, pods: int) -> k.Json:
-    plane, is_ceiling = bench.sandbox.control_plane, bench.contender == CEILING
-    if is_ceiling:
-        bindings, events = ceiling.bindings(plane, nodes, pods), ceiling.events(plane, nodes, pods)
-    earlier_events, machine_before = bench.count_events(), meter.machine_s()
-    started, cost = time.monotonic(), {}
+    return _post_ready_made(bench, nodes, pods) if bench.contender == CEILING else _schedule(bench, pods)
 
-    def drained() -> bool:
-        return len(bench.bound_at) == pods
 
-    if is_ceiling:
-        ceiling.post(plane, bindings)
-        wait_until(drained, "every binding is seen")
-    else:
-        scheduler = bench.start_scheduler()
-        scheduler.wait_until(drained, "every pod is bound", _LIMIT_S)
-        cost = bench.cpu_s(scheduler)
-    cost |= {name: used_s - machine_before[name] for name, used_s in meter.machine_s().items()}
-    if is_ceiling:
-        ceiling.post(plane, events)
-    with_events_s = _last_event_at(bench, earlier_events + pods) - started
-    if not is_ceiling:
-        cost |= {"cpu_with_events_s": meter.cpu_s(scheduler.pid), **bench.memory_mib(scheduler)}
-    first_s, last_s = (pick(bench.bound_at.values()) - started for pick in (min, max))
-    return {
-        "seconds": last_s,
-        "pods_per_s": pods / last_s,
-        "pods_per_s_with_events": pods / with_events_s,
-        "events": len(bench.client.list("Event", fields="reason=Scheduled", metadata_only=True)),
-        "first_binding_s": first_s,
-        **cost,
-    }
+def _schedule(bench: Bench, pods: int) -> k.Json:
+    clock = _Clock(bench, pods)
+    scheduler = bench.start_scheduler()
+    scheduler.wait_until(clock.is_drained, "every pod is bound", _LIMIT_S)
+    cost = bench.cpu_s(scheduler) | clock.machine_s()
+    with_events_s = clock.await_events()
+    cost |= {"cpu_with_events_s": meter.cpu_s(scheduler.pid), **bench.memory_mib(scheduler)}
+    figures = clock.figures(with_events_s)
+    assert bench.contender != PGSCHED or figures["events"] == pods, "an event was dropped"
+    return figures | cost
+
+
+def _post_ready_made(bench: Bench, nodes: int, pods: int) -> k.Json:
+    plane = bench.sandbox.control_plane
+    bindings, events = ceiling.bindings(plane, nodes, pods), ceiling.events(plane, nodes, pods)
+    clock = _Clock(bench, pods)
+    ceiling.post(plane, bindings)
+    wait_until(clock.is_drained, "every binding is seen")
+    cost = clock.machine_s()
+    ceiling.post(plane, events)
+    return clock.figures(clock.await_events()) | cost
+
+
+class _Clock:
+    """All counts from when it is made."""
+
+    def __init__(self, bench: Bench, pods: int) -> None:
+        self._bench, self._pods = bench, pods
+        self._earlier_events, self._machine_before = bench.count_events(), meter.machine_s()
+        self._started = time.monotonic()
+
+    def is_drained(self) -> bool:
+        return len(self._bench.bound_at) == self._pods
+
+    def machine_s(self) -> k.Json:
+        return {name: used_s - self._machine_before[name] for name, used_s in meter.machine_s().items()}
+
+    def await_events(self) -> float:
+        return _last_event_at(self._bench, self._earlier_events + self._pods) - self._started
+
+    def figures(self, with_events_s: float) -> k.Json:
+        first_s, last_s = (pick(self._bench.bound_at.values()) - self._started for pick in (min, max))
+        return {
+            "seconds": last_s,
+            "pods_per_s": self._pods / last_s,
+            "pods_per_s_with_events": self._pods / with_events_s,
+            "events": len(self._bench.client.list("Event", fields="reason=Scheduled", metadata_only=True)),
+            "first_binding_s": first_s,
+        }
 
 
 def _last_event_at(bench: Bench, expected: int) -> float:
