@@ -4,6 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from engine.world import RULES, START, World, config, gang, group, members, node, pod, pods, queue
+from pgsched.integrations.installation import Installation
+from pgsched.integrations.registry import watched
 from pgsched.model.config import Rules
 from pgsched.model.groups import Group
 from pgsched.model.history import AppEnd, Release
@@ -191,15 +193,14 @@ def test_one_of_an_apps_jobs_can_fail_and_go_while_another_runs():
     assert outcomes(world) == ["failed"]
 
 
-@pytest.mark.parametrize(("phase", "outcome"), [("Succeeded", "unknown"), ("Failed", "cancelled")])
-def test_an_evicted_pod_that_stops_cleanly_may_have_completed_a_job_that_went_without_a_verdict(phase, outcome):
-    world = World(node("n", cpu=1), job(), jobs_pod("p")).settle()
-    world.graceful = True
-    world.put(pod("urgent", priority=10))
-    assert world.settle().evicted() == ["p"]
-    world.change(Pod, "p", phase=phase, deleted_at=world.now)
+@pytest.mark.parametrize("steps", ["stop p", "fail p", "succeed p"])
+def test_a_job_that_a_list_no_longer_has_may_have_ended_in_any_way(steps):
+    world = World(node("n"), job(), jobs_pod("p")).settle()
+    play(world, steps)
+    jobs = next(each for each in watched(Installation()) if each.kind is Owner and each.owns(JOB))
+    world.put(*Facts(listed={jobs: set()}).changes(world.model).puts)
     world.drop(Owner, JOB)
-    assert outcomes(world) == [outcome]
+    assert outcomes(world) == ["unknown"]
 
 
 @pytest.mark.parametrize("deletion", [{}, {"deleted_at": START + 1, "gone_by": START + 31}], ids=["failed", "stopped"])

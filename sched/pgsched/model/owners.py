@@ -116,7 +116,7 @@ class Owner(Record, frozen=True):
 
 
 class LateVerdict(Record, frozen=True):
-    """By the key of an owner that was deleted with its verdict. The cycle whose apps have read this deletes it."""
+    """By the key of an owner that went with its verdict, or unseen. The cycle whose apps have read this deletes it."""
 
     last: Owner
 

@@ -11,7 +11,7 @@ from pgsched.model.decisions import TaskRow
 from pgsched.model.extras import ExtraAllocatable
 from pgsched.model.history import Entry, NodeChange
 from pgsched.model.nodes import Node
-from pgsched.model.owners import LateVerdict, Owner
+from pgsched.model.owners import JOB, LateVerdict, Owner
 from pgsched.model.pods import LateNews, Pod
 from pgsched.model.records import Changes, Record, RecordId
 
@@ -78,9 +78,14 @@ class Facts:
 
     def _late_verdict(self, model: Model, key: str, record: Record | None) -> LateVerdict | None:
         last = self.deleted.get(key) or model.all(Owner).get(key)
-        if not (isinstance(last, Owner) and last.outcome) or (isinstance(record, Owner) and record.uid == last.uid):
+        if not isinstance(last, Owner) or (isinstance(record, Owner) and record.uid == last.uid):
             return None
-        return LateVerdict(key, last)
+        if last.outcome:
+            return LateVerdict(key, last)
+        # One that a list no longer has may have made any number of pods since, and have ended in any way.
+        went_unseen = key not in self.deleted and any(each.kind is Owner and each.owns(key) for each in self.listed)
+        gives_verdict = last.kind == JOB or last.completes
+        return LateVerdict(key, replace(last, outcome="unknown")) if went_unseen and gives_verdict else None
 
     def _late_news(self, model: Model, uid: str, record: Record | None) -> LateNews | None:
         """Only where the record would be wrong without it: of most pods, the row says all."""

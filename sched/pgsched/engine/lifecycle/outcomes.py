@@ -85,9 +85,6 @@ def _is_placeholder(task: Task) -> bool:
 
 
 def _pods_outcome(pod: Pod | None, release: Release | None) -> Outcome:
-    is_jobs = pod and pod.owners and pod.owners[0].kind == JOB
-    if pod and is_jobs and release and release.reason == "evicted" and (pod.phase == "Succeeded" or release.estimated):
-        return "unknown"  # By stopping cleanly it may have completed its Job, which can go while nobody watches.
     if pod and pod.deleted_before_end:
         return "cancelled"
     if pod and pod.ended:
@@ -129,7 +126,7 @@ def _worth_keeping(row: AppRow, jobs: dict[str, str]) -> dict[str, str]:
 
     def weight(job: tuple[str, str]) -> tuple[bool, bool]:
         outcome = row.job_verdicts.get(job[1], _NO_ENDS).last
-        return outcome == "failed", outcome is None
+        return outcome == "failed", outcome != "succeeded"
 
     return dict(sorted(jobs.items(), key=weight)[-_MOST_OWNERS:])
 
@@ -204,9 +201,8 @@ def _note_jobs_verdicts(session: Session, app: App) -> None:
     row = app.row
     verdicts = {uid: verdict for uid, verdict in row.job_verdicts.items() if uid in row.jobs.values()}
     verdicts |= {job.uid: _verdict(job) for job in _known(session, row, row.jobs) if job.outcome}
-    for name, uid in row.jobs.items():
-        if uid not in verdicts:
-            session.revisit_on((Owner, _key(row, OwnerRef(JOB, name))), app)
+    for name in row.jobs:
+        session.revisit_on((Owner, _key(row, OwnerRef(JOB, name))), app)
     if verdicts != row.job_verdicts:
         update_app(session, app, job_verdicts=verdicts)
 
@@ -252,8 +248,9 @@ def take_verdict(session: Session, app: App) -> None:
     if any(job.outcome is None for job in _known(session, row, row.jobs)):
         return
     verdicts = [row.job_verdicts[uid] for uid in row.jobs.values() if uid in row.job_verdicts]
-    if failed := next((each for each in verdicts if each.last == "failed"), None):
-        ends = replace(failed, at=ends.at)
+    worst = (each for outcome in ("failed", "unknown") for each in verdicts if each.last == outcome)
+    if verdict := next(worst, None):
+        ends = replace(verdict, at=ends.at)
     elif len(verdicts) == len(row.jobs):
         ends = Ends(ends.at, "succeeded")
     else:  # A Job that went without a verdict was not done if its last pod was stopped, whatever the others did.
