@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from psycopg.rows import namedtuple_row
 
-from chaos.ledger import POD_GROUP
+from chaos.ledger import POD_GROUP, SLACK_S
 
 _QUERIES = {
     "placements": """SELECT pod, pod_uid, node, chosen_by, bound_at, released_at, release_reason
@@ -64,7 +64,7 @@ def differences(ledger, kept, lost):
         if pod.node and not pod.job.is_foreign and (uid, pod.node) not in decided:
             yield f"pod {pod.name} was bound to {pod.node}, but no such decision was committed"
         if pod.evicted_at is not None:
-            objections = [_objection(pod, ledger.pods.get(row.preemptor_uid)) for row in preemptions[uid]]
+            objections = [_objection(ledger, pod, ledger.pods.get(row.preemptor_uid)) for row in preemptions[uid]]
             if all(objections):
                 yield f"the eviction of {pod.name} was needless: {'; '.join(objections) or 'history has no reason'}"
             elif all(row.reprieve for row in preemptions[uid]) and not pod.ended_before_eviction:
@@ -121,7 +121,7 @@ def _false_placements(ledger, placements, forgotten_victims):
             yield f"pod {row.pod} was evicted, but history says {row.release_reason}"
 
 
-def _objection(victim, gainer):
+def _objection(ledger, victim, gainer):
     """Why evicting for this pod was wrong, if it was."""
     if gainer is None:
         return "no pod gained"
@@ -133,9 +133,12 @@ def _objection(victim, gainer):
     # The rest of a gang may still be going when the gainer binds, and so may a job that its owner is removing.
     steps = ((pod.disrupted_at, pod.evicted_at, pod.over_at) for pod in victim.job.evicted_with(victim))
     began_at = min(step for its in steps for step in its if step)
-    if gainer.bound_at < began_at <= (victim.job.ended_at or began_at):
-        return f"{gainer.name} was already bound"
     job = gainer.job
+    if gainer.bound_at < began_at <= (victim.job.ended_at or began_at):
+        # A higher priority that took the room still needs the eviction. Otherwise it is called off, unless on its way.
+        began = ledger.moments[began_at]
+        was_on_its_way = min(began.earliest, ledger.fault_began(began)) <= gainer.began.latest + SLACK_S
+        return "" if job.outranked or (job.overtaken and was_on_its_way) else f"{gainer.name} was already bound"
     # The watch does not show which nodes the unbound members of a victim's gang had been given.
     if job.forgotten or job.outranked or job.overtaken or not job.is_whole or victim.job.bound < victim.job.size:
         return ""

@@ -147,6 +147,8 @@ class Ledger:
         self._present = {}
         self.claims = Claims(self)
         self.step = 0
+        self.moments = {}
+        """By step."""
         self.bindings = 0
         """pgsched's."""
         self.gaps = 0
@@ -234,6 +236,7 @@ class Ledger:
             del self._present[uid]
 
     def _judge(self):
+        self.moments[self.step] = self._moment()
         self.claims.judge()
         waiting = {pod.job for pod in self.present() if not pod.node}
         for job in waiting:

@@ -59,6 +59,7 @@ EVICTED = placed("low", "a", "evicted")
     [
         ("low@a high !low high@a", [EVICTED, placed("high", "a")], "high", None),
         ("low@a high top !low top@a high@b", [EVICTED, placed("top", "a"), placed("high", "b")], "high", None),
+        ("low@a high top high@b !low top@a", [EVICTED, placed("top", "a"), placed("high", "b")], "high", None),
         ("gang1 gang2 gang1@a gang2@b", [placed("gang1", "a"), placed("gang2", "b")], None, None),
         ("low@a high .low high@a !low", [EVICTED, placed("high", "a")], "high", None),
         ("low@a high@b .low !low", [EVICTED, placed("high", "b")], "high", "already bound"),
