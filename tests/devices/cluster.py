@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from devices.builders import device_class, gpu_slice, wanting
 from engine.world import World, node
-from pgsched.model.device_claims import DeviceClaim, ReleaseClaim, ReserveClaim
+from pgsched.model.device_claims import DeviceClaim, PruneClaim, ReleaseClaim, ReserveClaim
 from pgsched.model.device_requests import ClaimSpec
 from pgsched.model.devices import DeviceSlice
 from pgsched.model.pods import ClaimRef, Pod
@@ -39,7 +39,7 @@ def sharing(name, records, spec=None):
 class DeviceWorld(World):
     def __init__(self, *records, config=None):
         super().__init__(device_class(), *records, config=config)
-        self.handlers |= {ReserveClaim: self._reserve, ReleaseClaim: self._release}
+        self.handlers |= {ReserveClaim: self._reserve, ReleaseClaim: self._release, PruneClaim: self._prune}
         self.controller_runs = True
 
     def claims(self):
@@ -59,9 +59,16 @@ class DeviceWorld(World):
     def deliver(self):
         super().deliver()
         for claim in self.claims() if self.controller_runs else ():
-            for uid in claim.reserved_for:
-                if (user := self.get(Pod, uid)) is None or user.ended:
-                    self._remove(claim.key, uid)
+            self._free(claim)
+
+    def _prune(self, effect):
+        if claim := self.get(DeviceClaim, f"{effect.target.namespace}/{effect.target.name}"):
+            self._free(claim)
+
+    def _free(self, claim):
+        for uid in claim.reserved_for:
+            if (user := self.get(Pod, uid)) is None or user.ended:
+                self._remove(claim.key, uid)
 
     def _reserve(self, effect):
         key = f"{effect.target.namespace}/{effect.target.name}"

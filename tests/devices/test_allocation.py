@@ -23,6 +23,7 @@ from devices.builders import (
 )
 from devices.cluster import GPUS, DeviceWorld, claiming, gpu_node, sharing
 from engine.world import GPU, World, gang, node, pod, pods, queue
+from pgsched.engine.allocators.devices.abandoned import PATIENCE_S
 from pgsched.engine.allocators.devices.holdings import Holdings
 from pgsched.model.constraints import Requirement
 from pgsched.model.decisions import Allocation, AppRow, TaskRow
@@ -83,8 +84,8 @@ def test_an_ended_pods_device_is_promised_at_once_and_written_when_its_claim_let
     world.put(*claiming(pod("second")))
     world.settle().controller_runs = False
     world.remove("first")
-    world.wait_for(30).restart()
-    assert world.wait_for(30).wait("second").detail == "another claim has let go of its devices"
+    world.wait_for(20).restart()
+    assert world.wait_for(20).wait("second").detail == "another claim has let go of its devices"
     assert len(world.effects(ReserveClaim)) == 1
     world.controller_runs = True
     assert world.settle().devices() == {"second": ["n0/gpu-0"]}
@@ -318,3 +319,16 @@ def test_crashes_and_lost_answers_neither_double_nor_leak(seed):
     assert all(claim.reserved_for and running >= set(claim.reserved_for) for claim in world.claims() if claim.devices)
     used = world.model.root.allocated
     assert used.get(GPU, 0) + used.get(f"deviceclass/{MIG_CLASS}", 0) == world.allocated()
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("end", ["finish", "remove"])
+def test_a_claim_that_the_controller_overlooks_is_freed(end, restarts):
+    world = DeviceWorld(*gpu_node("n", 1), *claiming(pod("first"))).settle()
+    world.controller_runs = False
+    getattr(world, end)("first")
+    world.settle().put(*claiming(pod("next")))
+    if restarts:
+        world.settle().restart()
+    assert "next" not in world.wait_for(PATIENCE_S - 1).devices()
+    assert world.wait_for(2).devices() == {"next": ["n/gpu-0"]}

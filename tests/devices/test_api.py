@@ -16,7 +16,7 @@ from pgsched.kube import informer
 from pgsched.kube.mirror import Mirror
 from pgsched.model.api import DONE, Refused
 from pgsched.model.constraints import NODE_NAME, Requirement
-from pgsched.model.device_claims import AllocatedDevice, ReleaseClaim, ReserveClaim, claim_ref
+from pgsched.model.device_claims import AllocatedDevice, PruneClaim, ReleaseClaim, ReserveClaim, claim_ref
 from pgsched.model.device_requests import ExtendedNeed
 from pgsched.model.devices import DevicesUnknown
 from pgsched.sandbox import objects as k
@@ -194,6 +194,18 @@ def test_what_is_not_ours_to_change_is_left_alone(cluster, attempt):
         outcome = attempt(ReserveClaim(target, pod, devices, configured_classes=classes))
         assert isinstance(outcome, Refused) and answer in outcome.answer and "Not A Name" not in outcome.answer
         assert state(cluster, "refused") == (False, [], [])
+
+
+def test_pruning_takes_a_claim_only_from_the_pods_that_are_over(cluster, attempt):
+    consumers = created(cluster, k.pod("gone"), k.pod("waiting"), k.pod("running", nodeName="n"))
+    prune = PruneClaim(made(cluster, d.claim("c")))
+    allocate(cluster, "c", d.result("gpu-0"), consumers=consumers)
+    cluster.delete("Pod", "gone")
+    assert attempt(prune) == DONE and state(cluster, "c") == (True, ["gpu-0"], ["running", "waiting"])
+    cluster.delete("Pod", "waiting")
+    eventually(lambda: cluster.phase("running"), equals="Running")
+    cluster.finish("running")
+    assert attempt(prune) == attempt(prune) == DONE and state(cluster, "c") == (False, [], [])
 
 
 def test_configuration_that_json_would_spell_differently_stops_no_write(cluster, attempt):

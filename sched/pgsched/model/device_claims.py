@@ -105,3 +105,10 @@ class ReleaseClaim(ClaimEffect, frozen=True):
     """
 
     urgency = Urgency.BINDING
+
+
+class PruneClaim(Effect, frozen=True):
+    """Releases it for each of its pods that has ended or gone."""
+
+    shares_target = True
+    urgency = Urgency.STATUS

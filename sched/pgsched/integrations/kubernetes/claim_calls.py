@@ -20,7 +20,7 @@ from pgsched.integrations.kubernetes.device_claims import Consumer
 from pgsched.integrations.kubernetes.device_fields import API
 from pgsched.integrations.kubernetes.extended_claims import Layout, layout
 from pgsched.model.api import DONE, JSON_PATCH, Call, Done, Refused, Request, Retry
-from pgsched.model.device_claims import ReleaseClaim, ReserveClaim
+from pgsched.model.device_claims import PruneClaim, ReleaseClaim, ReserveClaim
 from pgsched.model.pods import ENDED_PHASES
 from pgsched.model.records import Ref
 
@@ -43,6 +43,11 @@ def _reserve_claim(effect: ReserveClaim, installation: Installation) -> Call:
 @call.register
 def _release_claim(effect: ReleaseClaim, installation: Installation) -> Call:
     return _rereading(lambda: _release(effect))
+
+
+@call.register
+def _prune_claim(effect: PruneClaim, installation: Installation) -> Call:
+    return _rereading(lambda: _prune(effect.target))
 
 
 def _rereading(steps: Callable[[], Step[None]]) -> Call:
@@ -155,6 +160,14 @@ def _release(effect: ReleaseClaim) -> Step[None]:
         yield from claim.set_consumers(others)
     else:
         yield from claim.outdate()
+
+
+def _prune(target: Ref) -> Step[None]:
+    for each in (yield from claim_writes.read(target)).status.reserved_for:
+        if (each.api_group, each.resource) == ("", "pods"):
+            pod = yield from _pod(consumer := Ref("Pod", target.namespace, each.name, each.uid))
+            if pod is None or pod.status.phase in ENDED_PHASES:
+                yield from _release(ReleaseClaim(target, consumer))
 
 
 def _pod(target: Ref) -> Step[wire.Pod | None]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from pgsched.engine.allocators.devices.abandoned import AbandonedClaims
 from pgsched.engine.allocators.devices.causes import CAUSES, TAKEN
 from pgsched.engine.allocators.devices.charges import Charges
 from pgsched.engine.allocators.devices.footprints import footprint
@@ -187,6 +188,7 @@ class Devices(Allocator):
         self._quota.uncounted.clear()
         if _is_in_use(self.model):
             self.model.index(ClaimWrites).free_strays(self.session)
+            self.model.index(AbandonedClaims).prune(self.session)
 
     def _open_specs(self, task: Task, needs: DeviceNeeds) -> Specs:
         """Those of the unsettled claims, as the limits allow them now."""
