@@ -1,6 +1,9 @@
+import time
+
 import psycopg
 import pytest
 
+from pgsched.model.plan import Plan
 from pgsched.model.records import Changes
 from pgsched.store import Deposed, leadership, schema, writer
 from store.rows import node
@@ -87,6 +90,15 @@ def test_a_failed_transaction_voids_the_model(replica):
     with pytest.raises(Deposed):
         leader.store(Changes())
     assert not leader.follow().nodes.row_of
+
+
+def test_a_failed_transaction_that_began_a_new_week_commits_nothing(replica, sql):
+    leader = replica().lead()
+    with pytest.raises(KeyError), leader.writer.transaction() as transaction:
+        transaction.store(Changes([node("n")]))
+        transaction.save(Plan(time.time() + 10**7))
+        raise KeyError
+    assert sql("SELECT 1 FROM sched.nodes") == []
 
 
 def test_only_checkpoints_that_a_recent_heartbeat_vouched_for_are_resumed(replica, sql):

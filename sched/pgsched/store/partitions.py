@@ -46,7 +46,12 @@ class Partitions:
         """See that history can be written at this time. Housekeeping does it a week ahead."""
         day = datetime.fromtimestamp(moment, UTC).date()
         monday = day - timedelta(day.weekday())
-        if monday not in self._covered and _missing(self._connection, monday):
+        if monday in self._covered:
+            return
+        # Only at a pipeline's end does psycopg learn that a transaction is open, which it would otherwise commit.
+        with self._connection.pipeline():
+            missing = _missing(self._connection, monday)
+        if missing:
             with self._connection.transaction():
                 self._connection.execute("SELECT pg_advisory_xact_lock(%s)", [PARTITION_LOCK])
                 for partition in _missing(self._connection, monday):

@@ -66,7 +66,7 @@ class Writer:
         Then the rows changed since the model's revision are just those that the transaction writes, and none has
         to be read back. Unless the commit surely succeeds, the model is void, and so is this writer until `reload`.
 
-        Later statements are not waited for, so that the server writes while the engine thinks. The error of one is
+        Statements are not waited for, so that the server writes while the engine thinks. The error of one is
         raised by another, or by the commit. With `skip_refused` each is waited for, and goes on without the rows that
         PostgreSQL refuses.
         """
@@ -75,35 +75,41 @@ class Writer:
             raise Deposed("an earlier transaction failed")
         try:
             # Not psycopg's own transaction, which in a pipeline takes twice as many round trips.
-            with nullcontext() if skip_refused else self._connection.pipeline() as pipeline:
+            with nullcontext() if skip_refused else self._connection.pipeline():
                 self._connection.execute("BEGIN")
                 if self._connection.info.server_version >= 170_000:
                     # In mid-pipeline a session does not count as idle, and a successor may lack the right to end it.
                     self._connection.execute("SET LOCAL transaction_timeout = '150s'")
-                fence = self._connection.execute(
-                    """UPDATE sched.leader SET revision = revision + 1
-                       WHERE holder = %s AND epoch = %s AND revision = %s
-                       RETURNING revision, (SELECT max(version_num) FROM sched.alembic_version)""",
-                    [self._holder, self._epoch, position.revision],
-                )
-                if pipeline:
-                    pipeline.sync()
-                else:
+                self._fence(position.revision)
+                if skip_refused:
                     self._connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
-                if (row := fence.fetchone()) is None:
-                    raise Deposed("another replica has taken over, or the database has lost what it committed")
-                schema.refuse_newer(row[1])
-                stamp, model = Stamp(row[0], self._epoch), self._follower.model
+                stamp, model = Stamp(position.revision + 1, self._epoch), self._follower.model
                 opened = Transaction(self._connection, model, self._partitions, stamp, self.unstored, skip_refused)
                 yield opened
                 self._log(opened)
                 self._connection.execute("COMMIT", prepare=False)  # `commit()` would add a round trip.
-        except BaseException:
+        except BaseException as error:
             with suppress(psycopg.Error):
                 self._connection.rollback()
+            if isinstance(error, psycopg.errors.DivisionByZero):
+                schema.version(self._connection)  # It raises if the cause is a newer schema.
+                raise Deposed("another replica has taken over, or the database has lost what it committed") from None
             raise
         self._follower.position = Position(self._holder, opened.stamp.cycle_id)
         self.unstored = opened.unstored
+
+    def _fence(self, revision: int) -> None:
+        """If it finds no row it divides by zero, so the server runs nothing that follows and nobody has to wait."""
+        self._connection.execute(
+            """WITH still_leading AS (
+                   UPDATE sched.leader SET revision = revision + 1
+                   WHERE holder = %s AND epoch = %s AND revision = %s
+                       AND NOT EXISTS (SELECT FROM sched.alembic_version WHERE version_num > %s)
+                   RETURNING 1
+               )
+               SELECT 1 / count(*) FROM still_leading""",
+            [self._holder, self._epoch, revision, schema.HEAD],
+        )
 
     def _log(self, transaction: "Transaction") -> None:
         revision, (marked_at, marked) = transaction.stamp.cycle_id, self._mark

@@ -28,7 +28,7 @@ def no_fence():
     )
     _rewrite(Candidate, "take_over", ("LEASE_S + 4", "0"))
     _rewrite(Candidate, "renew", ("holder = %s AND state = 'held'", "%s::text <> ''"))
-    _rewrite(Writer, "transaction", ("holder = %s AND epoch = %s AND revision = %s", "%s::text <> '' AND %s + %s > 0"))
+    _rewrite(Writer, "_fence", ("holder = %s AND epoch = %s AND revision = %s", "%s::text <> '' AND %s + %s > 0"))
     Candidate._end_backends = lambda self, pids: None
 
 
