@@ -20,7 +20,7 @@ from pgsched.model.records import Ref
 
 log = structlog.get_logger()
 
-_WIDEST = {Urgency.BINDING: 96, Urgency.ACTION: 96, Urgency.STATUS: 24, Urgency.EVENT: 24}
+_WIDEST = {Urgency.BINDING: 96, Urgency.ACTION: 96, Urgency.STATUS: 24, Urgency.EVENT: 96}
 """Calls in flight for one namespace. The more writes reach etcd together, the less each costs it."""
 _MAX_FOLLOW_UPS = 300_000
 """Twice the pods that a cluster can have, and half of it for one namespace. Events that lag further are dropped."""
