@@ -17,7 +17,9 @@ class BackPressure:
     def __init__(self, backlogs: Callable[[], dict[str, int]]) -> None:
         """`backlogs` gives the unsent bindings by namespace."""
         self._backlogs = backlogs
-        self._cycle_ended_at = 0.0
+        self._cycle_began_at = self._cycle_ended_at = 0.0
+        self.cycle_s = 0.0
+        """How long the last one took."""
         self._arrivals: set[str] = set()
         """The namespaces with news of a waiting pod."""
         self._may_have_room = False
@@ -40,7 +42,8 @@ class BackPressure:
         return self._cycle_ended_at + min(gap_s, _LONGEST_PAUSE_S) - time.monotonic()
 
     def cycle_began(self) -> None:
-        self._arrivals, self._may_have_room = set(), False
+        self._cycle_began_at, self._arrivals, self._may_have_room = time.monotonic(), set(), False
 
     def cycle_ended(self) -> None:
         self._cycle_ended_at = time.monotonic()
+        self.cycle_s = self._cycle_ended_at - self._cycle_began_at

@@ -36,7 +36,8 @@ from pgsched.store.records import to_json
 log = structlog.get_logger()
 
 _TICK_S = 1
-_UNHURRIED_S = 0.1
+_UNHURRIED_CYCLES, _LONGEST_UNHURRIED_S = 2, 0.1
+"""How long news that places nobody waits for more. A leader with little to do stores it before the next pod comes."""
 _INBOX_ROWS = 5000
 _LONGEST_WRITE_S, _LONGEST_DECISION_S = 30, 120
 _HOUSEKEEPING_S, _FIRST_HOUSEKEEPING_S = 600, 60
@@ -158,7 +159,7 @@ class Term:
             if is_full or any(map(is_urgent, batches)):
                 self._cycle.wake()
             elif self._inbox.facts.rows:
-                self._cycle.wake(_UNHURRIED_S)
+                self._cycle.wake(min(_UNHURRIED_CYCLES * self._back_pressure.cycle_s, _LONGEST_UNHURRIED_S))
             if is_full:
                 self._inbox_taken.clear()
                 await self._inbox_taken.wait()
