@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 
 from chaos.ledger import JOB_LABEL, Job
@@ -16,6 +16,8 @@ _LANES = [[GANG_JOB], [JOB, STATEFUL_SET, DEPLOYMENT], [OTHER_DEPLOYMENT, DAEMON
 """Each has one owner at work at a time, and takes its kinds in turn."""
 _BACKOFF_S = 10
 """After which a Job replaces the first failed pod of an index. It doubles each time."""
+_STALL_S = 45
+"""A controller whose watch has missed a pod's whole life makes no other for 5 minutes or more."""
 _RUN_S = 1, 3
 _SERVICE_S = 20, 40
 """Longer than any fault, so that no race can excuse a pod that pgsched puts in its room."""
@@ -88,6 +90,8 @@ class _Run:
     change: str | None
     """What is still to be done to a Deployment."""
     due_at: float | None = None
+    complete_at: float = field(default_factory=time.monotonic)
+    """When it last had all the pods that its controller is to make, bound or not."""
 
     @property
     def failed(self):
@@ -146,8 +150,11 @@ class Owners:
         with self._lock:
             is_hopeless, left, running = run.has_failed_twice, job.left, job.running
             is_up = job.lacking == job.waiting == 0 and not job.is_losing_pods
+            run.complete_at = now if job.lacking <= job.waiting else run.complete_at
         if is_hopeless:
             self._end(run, "Jobs deleted in their second backoff")
+        elif now > run.complete_at + _STALL_S:
+            self._end(run, "owners deleted because their controller made no pod")
         elif left <= 0:
             if any(each["type"] == "Complete" for each in self._status(run).get("conditions", [])):
                 job.is_complete = True
