@@ -95,3 +95,9 @@ def test_a_watch_on_a_silent_link_does_not_count_as_seeing_the_pods(cluster, con
             stalled_at = time.time()
             eventually(lambda: sql("SELECT renewed_at > to_timestamp(%s) FROM sched.lease", [stalled_at + 3])[0][0])
             assert sql(SEEN_AT)[0][0] <= stalled_at
+
+
+def test_a_leader_says_that_it_sees_the_pods_without_waiting_for_its_first_heartbeat(scheduler, sql, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("from pgsched.store import leadership\nleadership.HEARTBEAT_S = 3600")
+    scheduler(env={"PYTHONPATH": str(tmp_path)}).wait_ready()
+    eventually(lambda: sql(SEEN_AT)[0][0])

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 import psycopg
@@ -85,6 +86,7 @@ class Term:
         """The last moment at which the stored pods were known to be the cluster's."""
         self._watched_at: float | None = None
         """The last at which their watch was open and read. That alone proves nothing, since a link can go silent."""
+        self._has_watched, self._beat_at_once = False, asyncio.Event()
 
     async def run(self) -> None:
         """Until cancelled, or until it raises. The database session must hold the lock."""
@@ -124,7 +126,10 @@ class Term:
     async def _beat(self) -> None:
         database = self._database
         while True:
-            await asyncio.sleep(leadership.HEARTBEAT_S)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(leadership.HEARTBEAT_S):
+                    await self._beat_at_once.wait()
+            self._beat_at_once.clear()
             live, waiting_for = self._mirror.live(), "; ".join(self.missing())
             if await database.lock.call(
                 database.candidate.renew, live, waiting_for, self._revision, self._pods_seen_at
@@ -191,6 +196,9 @@ class Term:
             self._back_pressure.cycle_ended()
         if is_current and self.has_decided:
             self._watched_at, self._pods_seen_at = now, max(answered_at, self._pods_seen_at or 0)
+            if not self._has_watched:  # Or a short term would leave no word that it saw the pods.
+                self._has_watched = True
+                self._beat_at_once.set()
         self._wake_when_due()
 
     def _wake_when_due(self) -> None:
