@@ -26,7 +26,7 @@ def test_a_short_campaign_finds_no_violation(tmp_path):
 
 
 def test_a_removed_fence_is_caught(tmp_path):
-    with pytest.raises(Violation, match=r"a deposed leader committed|overfull|is partial|two claims"):
+    with pytest.raises(Violation, match=r"a deposed leader committed|overfull|is partial|two claims|started, though"):
         campaign.run(["freeze-leader"] * 8, 1, tmp_path, bug="no-fence")
 
 
