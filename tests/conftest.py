@@ -1,5 +1,6 @@
 """Fixtures on one real PostgreSQL and one real control plane, each started when a test first needs it."""
 
+import contextlib
 import gc
 import itertools
 import subprocess
@@ -11,13 +12,15 @@ from pgsched.sandbox import components, objects, volcano
 from pgsched.sandbox.control_plane import ControlPlane
 from pgsched.sandbox.postgres import Postgres
 from pgsched.sandbox.replica import PGSCHED, Replica, environment
-from pgsched.service import garbage
 from pgsched.store import schema
+from support import commands
 from support.cluster import Cluster
 from support.webhook import Webhook
 
 _REPLICAS = pytest.StashKey[list]()
 _LONG_FOLDERS = {"recovery", "chaos", "exhaustive", "e2e"}
+_QUICK_COMMANDS = {"why", "apps", "queues", "nodes", "history", "usage", "status", "dump", "drain"}
+"""Starting Python would take most of their time. The tutorial's test and the demo run commands as processes."""
 _database_numbers = itertools.count()
 
 
@@ -65,8 +68,8 @@ def migrated_template(postgres):
 
 @pytest.fixture
 def database_url(request, new_database):
-    """Migrated if the test runs a scheduler, to spare each one loading Alembic and migrating."""
-    if "scheduler" in request.fixturenames and not request.node.get_closest_marker("unmigrated"):
+    """Migrated if the test runs a scheduler or a store's replica, to spare each one the migrations."""
+    if {"scheduler", "replica"} & set(request.fixturenames) and not request.node.get_closest_marker("unmigrated"):
         return new_database(request.getfixturevalue("migrated_template"))
     return new_database()
 
@@ -74,13 +77,27 @@ def database_url(request, new_database):
 @pytest.fixture
 def sql(database_url):
     """A function that commits one statement and returns its rows, as named tuples."""
+    idle = []  # Tests poll, and a new backend costs PostgreSQL more than most statements do.
 
     def execute(statement, parameters=None):
-        with psycopg.connect(database_url, autocommit=True, row_factory=psycopg.rows.namedtuple_row) as connection:
-            cursor = connection.execute(statement, parameters)
+        connection = _working(idle) or psycopg.connect(database_url, autocommit=True, prepare_threshold=None)
+        try:
+            cursor = connection.cursor(row_factory=psycopg.rows.namedtuple_row).execute(statement, parameters)
             return cursor.fetchall() if cursor.description else []
+        finally:
+            idle.append(connection)
 
-    return execute
+    yield execute
+    for connection in idle:
+        connection.close()
+
+
+def _working(connections):
+    """Takes one that has outlived whatever the test has done to the server."""
+    while connections:
+        with contextlib.suppress(IndexError, psycopg.OperationalError):
+            return connections.pop().execute("").connection
+    return None
 
 
 @pytest.fixture
@@ -152,14 +169,13 @@ def pgsched(database_url):
     """A function that runs a command on the test's database and returns the CompletedProcess."""
 
     def run(*arguments, check=True, env=None, input="", timeout_s=60):
-        done = subprocess.run(
-            [*PGSCHED, *map(str, arguments)],
-            env=environment(database_url) | {"COLUMNS": "200"} | (env or {}),
-            input=input,
-            capture_output=True,
-            text=True,
-            timeout=timeout_s,
-        )
+        command, settings = [*PGSCHED, *map(str, arguments)], {"COLUMNS": "200"} | (env or {})
+        if not (env or input) and arguments[0] in _QUICK_COMMANDS:
+            answer = commands.pgsched(*arguments, PGSCHED_DATABASE_URL=database_url, **settings)
+            done = subprocess.CompletedProcess(command, *answer)
+        else:
+            settings = environment(database_url) | settings
+            done = subprocess.run(command, env=settings, input=input, capture_output=True, text=True, timeout=timeout_s)
         assert not check or done.returncode == 0, f"exit status {done.returncode}\n{done.stdout}{done.stderr}"
         return done
 
@@ -168,12 +184,7 @@ def pgsched(database_url):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "unmigrated: the test's scheduler starts on an empty database")
-    gc.disable()
-
-
-def pytest_collection_finish():
-    """Thousands of tests stay in memory, and the collector would go through them all again and again."""
-    garbage.collect_seldom()
+    gc.set_threshold(50_000, 20, 20)  # Thousands of tests stay in memory, for each full collection to go through.
 
 
 def pytest_collection_modifyitems(items):

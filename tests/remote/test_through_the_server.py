@@ -16,10 +16,10 @@ from pgsched.sandbox import objects as k
 from pgsched.sandbox import programs
 from pgsched.sandbox.certificates import self_signed
 from pgsched.web.calls import CALLS
-from remote.commands import kubectl_pgsched, pgsched
 from remote.forwarding_kubelet import forwarding_kubelet
 from support import eventually
 from support.accounts import account
+from support.commands import kubectl_pgsched, pgsched
 
 CHART = Path(__file__).parents[2] / "deploy/helm/pgsched"
 RBAC = "rbac.authorization.k8s.io"

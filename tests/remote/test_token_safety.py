@@ -15,7 +15,7 @@ from pgsched.api.call import Permission
 from pgsched.explain import times, words, zones
 from pgsched.sandbox.certificates import self_signed
 from pgsched.web.calls import CALLS
-from remote.commands import kubectl_pgsched, pgsched
+from support.commands import kubectl_pgsched, pgsched
 
 TOKEN = "s3cret-token"
 

@@ -87,7 +87,9 @@ def test_bad_input_gets_one_line_with_the_remedy(cluster, database_url, new_data
             "would vanish": lambda: run(PGSCHED_DATABASE_URL="", KUBERNETES_SERVICE_HOST="127.0.0.1"),
             "Give another --listen": lambda: run(f"--listen=127.0.0.1:{taken.getsockname()[1]}"),
             "not a label selector": lambda: run("--node-selector=a in b"),
-            "run `pgsched migrate`": lambda: pgsched("status", "--database-url", new_database(), check=False),
+            "run `pgsched migrate`": lambda: pgsched(
+                "status", env={"PGSCHED_DATABASE_URL": new_database()}, check=False
+            ),
             "no embedded database": lambda: pgsched(
                 "status",
                 env={"PGSCHED_DATABASE_URL": "", "XDG_DATA_HOME": str(tmp_path), "KUBECONFIG": str(tmp_path / "none")},

@@ -10,6 +10,7 @@ def eventually(check, what="", timeout_s=30, *, equals=_ANY_TRUE_VALUE):
     __tracebackhide__ = True
     started = time.monotonic()
     while True:
+        asked_at = time.monotonic()
         try:
             value = check()
             if value if equals is _ANY_TRUE_VALUE else value == equals:
@@ -20,7 +21,8 @@ def eventually(check, what="", timeout_s=30, *, equals=_ANY_TRUE_VALUE):
         waited_s = time.monotonic() - started
         if waited_s > timeout_s:
             raise AssertionError(f"not within {timeout_s:g} s: {what or check.__name__}: {last}")
-        time.sleep(min(0.02 + waited_s / 10, 0.25))
+        # A costly check would take the cores from what it is waiting for.
+        time.sleep(max(min(0.02 + waited_s / 10, 0.25), min(time.monotonic() - asked_at, 1)))
 
 
 def consistently(check, what="", for_s=1.5):
