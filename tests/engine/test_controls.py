@@ -147,6 +147,19 @@ def test_a_held_gang_has_no_placeholders_and_does_not_time_out():
     assert "p" in site.wait_for(15).placements()
 
 
+def test_a_hold_gives_back_the_room_that_was_promised_to_placeholders():
+    site = y.Site(node("n", 2), *pods("low", 2, priority=-1)).settle()
+    site.graceful = True
+    site.add(y.pod("p", gang=[y.task_group("g", 2)]))
+    assert len(site.wait_for(60).evicted()) == 2
+    ask(site, "hold", "p")
+    site.reap()
+    assert (site.wait_for(600).placements(), site.placeholders(), site.wait("p").code) == ({}, [], Code.ON_HOLD)
+    site.graceful = False
+    ask(site, "release", "p")
+    assert "p" in site.wait_for(15).placements()
+
+
 def test_top_goes_before_higher_priorities_and_shorter_jobs_which_do_not_then_evict_it():
     world = World(node("n", 1), pod("running", priority=50)).settle()
     world.put(pod("high", priority=10), pod("short", member={"run_time_s": 5}), *pods("last", 2, created_at=START + 1))

@@ -104,8 +104,9 @@ def is_held(app: App) -> bool:
 
 
 def _has_placeholders_to_hand_over(app: App) -> bool:
-    """Such a gang has started: its room is taken already."""
-    return bool(app.row.gang and app.row.deadline is not None and app.allocated)
+    """Such a gang has started: its room is taken already, and not only promised."""
+    has_room = app.allocated if app.row.state is AppState.RUNNING else app.counts[PLACED]
+    return bool(app.row.gang and app.row.deadline is not None and has_room)
 
 
 def _replacements(session: Session, app: App, waiting: list[Task]) -> set[Task]:

@@ -73,7 +73,7 @@ class PlaceholderGangs(Plugin):
         wanted = app.live > len(self.placeholders.live(app))
         if not (row.gang and wanted):
             self._release(app)
-        elif row.controls and row.controls.wait and not app.allocated and row.state is not AppState.RUNNING:
+        elif row.controls and row.controls.wait and not app.count(Status.PLACED) and row.state is not AppState.RUNNING:
             self._release(app)
             update_app(self.session, app, deadline=None)
         elif row.state is AppState.ACCEPTED:
