@@ -77,6 +77,8 @@ class Audit:
             self._trace.excuses["a bill ends early, and says that it is an estimate"] += 1
         elif lacks_time and 0 < excess_s <= life.end_shown_at - life.ended_at + _TOLERANCE_S:
             self._trace.excuses["a bill ends late, by no more than the watch lagged"] += 1
+        elif life.ended_at < held.decided_at and 0 < excess_s <= life.end_shown_at - life.ended_at + _TOLERANCE_S:
+            self._trace.excuses["a bill ends late, after a decision for a pod that had already ended"] += 1
         elif lacks_time and life.ended_at < ended_at <= self._observer.new_until + _TOLERANCE_S:
             self._trace.excuses["a bill ends late, as the pod ended before the database's first heartbeat"] += 1
         else:
