@@ -160,6 +160,21 @@ def test_a_hold_gives_back_the_room_that_was_promised_to_placeholders():
     assert "p" in site.wait_for(15).placements()
 
 
+@pytest.mark.parametrize("graceful", [False, True])
+def test_a_held_gang_starts_only_the_pods_that_take_its_placeholders(graceful):
+    site = y.Site(node("n", 8), y.pod("p", app="p", gang=[y.task_group("g", 3)])).wait_for(15)
+    ask(site, "hold", "p")
+    site.add(y.pod("loose", app="p"))
+    assert "loose" not in site.wait_for(15).placements() and len(site.placeholders()) == 2
+    site.graceful = graceful
+    site.add(*y.pods("e", 3, app="p", role="g")).wait_for(5).restart()
+    site.settle().reap()
+    assert set(site.wait_for(15).placements()) == {"p", "e0", "e1"}
+    assert site.wait("loose").code is site.wait("e2").code is Code.ON_HOLD
+    ask(site, "release", "p")
+    assert len(site.wait_for(15).placements()) == 5
+
+
 def test_top_goes_before_higher_priorities_and_shorter_jobs_which_do_not_then_evict_it():
     world = World(node("n", 1), pod("running", priority=50)).settle()
     world.put(pod("high", priority=10), pod("short", member={"run_time_s": 5}), *pods("last", 2, created_at=START + 1))

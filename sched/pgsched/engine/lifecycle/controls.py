@@ -19,6 +19,7 @@ from pgsched.engine.framework.transitions import move_task, update_app
 from pgsched.engine.framework.waits import tell
 from pgsched.model.apps import App
 from pgsched.model.controls import Controls, KilledOwner, owner_ids
+from pgsched.model.decisions import TAKEN_OVER
 from pgsched.model.owners import GangOwner
 from pgsched.model.states import APP_ENDING, AppState, TaskEvent, TaskState
 from pgsched.model.tasks import HELD, PLACED, Task
@@ -78,15 +79,18 @@ def is_namesake(session: Session, app: App, controls: Controls) -> bool:
 def follow_hold(session: Session, app: App, changed: Sequence[Task]) -> None:
     """For an app whose tasks have rows."""
     wait = app.row.controls and app.row.controls.wait
-    if not wait or app.row.state in APP_ENDING or _has_placeholders_to_hand_over(app):
+    if not wait or app.row.state in APP_ENDING or not is_held(app):
         return
+    hands_over = _has_placeholders_to_hand_over(app)
     started = bool(app.floor and app.counts[PLACED]) and not has_grown(app)
     tasks = list(staying(app)) if app.floor else [task for task in changed if task.pod.gone_by is None]
     for task in tasks:
-        if task.status is HELD and not (started and app.needs(task)):
+        if task.status is HELD and not ((started and app.needs(task)) or (hands_over and _has_taken_over(task))):
             release(session, task, "withdrawn")
     waiting = [task for task in tasks if task.row and task.row.state in (TaskState.PENDING, TaskState.SCHEDULING)]
-    spared = _replacements(session, app, waiting) if started else set()
+    spared = _heirs(session, app, waiting) if hands_over else set()
+    if started:
+        spared |= _replacements(session, app, [task for task in waiting if task not in spared])
     for task in waiting:
         assert task.row
         if task not in spared:
@@ -100,7 +104,8 @@ def follow_hold(session: Session, app: App, changed: Sequence[Task]) -> None:
 def is_held(app: App) -> bool:
     """Whether its pods are to wait for `follow_hold`."""
     controls = app.row.controls
-    return bool(controls and controls.wait) and not _has_placeholders_to_hand_over(app)
+    ends_reserving = app.row.state is not AppState.RUNNING and _has_placeholders_to_hand_over(app)
+    return bool(controls and controls.wait) and not ends_reserving
 
 
 def _has_placeholders_to_hand_over(app: App) -> bool:
@@ -109,10 +114,29 @@ def _has_placeholders_to_hand_over(app: App) -> bool:
     return bool(app.row.gang and app.row.deadline is not None and has_room)
 
 
+def _has_taken_over(task: Task) -> bool:
+    return task.allocation is not None and task.allocation.choice.by == TAKEN_OVER
+
+
+def _heirs(session: Session, app: App, waiting: list[Task]) -> set[Task]:
+    """One for each placeholder that still holds room."""
+    spare = Counter(task.member.role for task in app.tasks.values() if task.status is PLACED and task.member.synthetic)
+    chosen = set[Task]()
+    for task in _ranked(session, app, waiting):
+        if spare[task.member.role]:
+            spare[task.member.role] -= 1
+            chosen.add(task)
+    return chosen
+
+
+def _ranked(session: Session, app: App, waiting: list[Task]) -> list[Task]:
+    return sorted(waiting, key=lambda task: (task.uid not in app.pending, session.hooks.task_key(task)))
+
+
 def _replacements(session: Session, app: App, waiting: list[Task]) -> set[Task]:
     """As few as make a started gang whole again."""
     lacking, chosen = Counter(shortfall(app)), set[Task]()
-    ranked = sorted(waiting, key=lambda task: (task.uid not in app.pending, session.hooks.task_key(task)))
+    ranked = _ranked(session, app, waiting)
     for name in list(lacking):
         for task in ranked:
             sets = {"", task.member.role, *app.sets_of(task.member.role)}
