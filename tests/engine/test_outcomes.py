@@ -6,11 +6,13 @@ from msgspec.structs import replace
 from engine.world import RULES, START, World, config, gang, group, members, node, pod, pods, queue
 from pgsched.integrations.installation import Installation
 from pgsched.integrations.registry import watched
+from pgsched.model.api import Batch
 from pgsched.model.config import Rules
 from pgsched.model.groups import Group
 from pgsched.model.history import AppEnd, Release
 from pgsched.model.owners import GangOwner, LateVerdict, Owner, OwnerRef
 from pgsched.model.pods import LateNews, Pod
+from pgsched.model.records import Changes
 from pgsched.service.ingest import Facts
 from support.requests import request
 
@@ -201,6 +203,18 @@ def test_a_job_that_a_list_no_longer_has_may_have_ended_in_any_way(steps):
     world.put(*Facts(listed={jobs: set()}).changes(world.model).puts)
     world.drop(Owner, JOB)
     assert outcomes(world) == ["unknown"]
+
+
+@pytest.mark.parametrize(("steps", "outcome"), [("fail p", "failed"), ("succeed p", "succeeded")])
+def test_once_jobs_may_not_be_listed_the_pods_decide(steps, outcome):
+    world = World(node("n"), job(), jobs_pod("p")).settle()
+    jobs = next(each for each in watched(Installation()) if each.kind is Owner and each.owns(JOB))
+    facts = Facts()
+    facts.add(Batch(jobs, Changes(), "", listed=set(), stand_in=jobs.if_denied))
+    world.put(*facts.changes(world.model).puts)
+    world.drop(Owner, JOB)
+    play(world.settle(), steps)
+    assert outcomes(world) == [outcome]
 
 
 @pytest.mark.parametrize("deletion", [{}, {"deleted_at": START + 1, "gone_by": START + 31}], ids=["failed", "stopped"])

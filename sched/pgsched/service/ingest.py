@@ -1,6 +1,6 @@
 """Collects what the informers saw, and works out which rows that changes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from pgsched.model.decisions import TaskRow
 from pgsched.model.extras import ExtraAllocatable
 from pgsched.model.history import Entry, NodeChange
 from pgsched.model.nodes import Node
-from pgsched.model.owners import JOB, LateVerdict, Owner
+from pgsched.model.owners import JOB, LateVerdict, Owner, OwnersDenied
 from pgsched.model.pods import LateNews, Pod
 from pgsched.model.records import Changes, Record, RecordId
 
@@ -83,9 +83,15 @@ class Facts:
         if last.outcome:
             return LateVerdict(key, last)
         # One that a list no longer has may have made any number of pods since, and have ended in any way.
-        went_unseen = key not in self.deleted and any(each.kind is Owner and each.owns(key) for each in self.listed)
+        went_unseen = key not in self.deleted and any(each.owns(key) for each in self._owners_listed())
         gives_verdict = last.kind == JOB or last.completes
         return LateVerdict(key, replace(last, outcome="unknown")) if went_unseen and gives_verdict else None
+
+    def _owners_listed(self) -> Iterator[Watched]:
+        """Not a kind that may no longer be listed: it reads as empty, though its objects are still there."""
+        for each in self.listed:
+            if each.kind is Owner and not (each.if_denied and self.rows.get((OwnersDenied, each.if_denied.key))):
+                yield each
 
     def _late_news(self, model: Model, uid: str, record: Record | None) -> LateNews | None:
         """Only where the record would be wrong without it: of most pods, the row says all."""
