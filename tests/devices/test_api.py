@@ -208,6 +208,14 @@ def test_pruning_takes_a_claim_only_from_the_pods_that_are_over(cluster, attempt
     assert attempt(prune) == attempt(prune) == DONE and state(cluster, "c") == (False, [], [])
 
 
+def test_pruning_leaves_an_allocation_that_no_scheduler_made(cluster, attempt):
+    prune = PruneClaim(made(cluster, d.claim("c")))
+    allocate(cluster, "c", d.result("gpu-0"), consumers=created(cluster, k.pod("gone")))
+    cluster.patch("ResourceClaim", "c", {"metadata": {"finalizers": None}})
+    cluster.delete("Pod", "gone")
+    assert attempt(prune) == DONE and state(cluster, "c") == (False, ["gpu-0"], [])
+
+
 def test_configuration_that_json_would_spell_differently_stops_no_write(cluster, attempt):
     config = d.opaque(msgspec.Raw(b'{"z": "<", "a": "%b"}' % (b"x" * 9000)))
     target = made(cluster, d.claim("c", config=[config, config]))

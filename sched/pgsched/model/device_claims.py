@@ -101,7 +101,8 @@ class ReserveClaim(ClaimEffect, frozen=True):
 class ReleaseClaim(ClaimEffect, frozen=True):
     """Removes the pod's entry, unless the pod is bound and has not ended.
 
-    If that leaves no consumer, the allocation and then the finalizer go too. A claim for extended resources is deleted.
+    If that leaves no consumer in a claim with the finalizer, the allocation and then the finalizer go too. A claim for
+    extended resources is deleted.
     """
 
     urgency = Urgency.BINDING

@@ -150,7 +150,9 @@ def _release(effect: ReleaseClaim) -> Step[None]:
         return
     others = [each for each in claim.status.reserved_for if each.uid != effect.pod.uid]
     is_consumer = len(others) < len(claim.status.reserved_for)
-    if claim.status.allocation and not others and (is_consumer or is_extended):
+    # Without the finalizer no scheduler made the allocation, and Kubernetes' controller would leave it too.
+    is_schedulers = is_extended or (is_consumer and FINALIZER in claim.finalizers)
+    if claim.status.allocation and not others and is_schedulers:
         claim = yield from claim.deallocate()
     if not claim.status.allocation:
         yield from claim.unprotect()
