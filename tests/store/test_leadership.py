@@ -120,3 +120,14 @@ def test_a_newer_schema_stops_leader_and_standby(replica, sql):
     for act in (standby.candidate.try_lock, lambda: leader.candidate.renew([], "", 0), lambda: leader.store(Changes())):
         with pytest.raises(schema.SchemaTooNew):
             act()
+
+
+def test_a_row_that_divides_by_zero_is_refused_and_deposes_nobody(replica, sql):
+    leader = replica().lead()
+    sql("ALTER TABLE sched.nodes ADD CHECK (1 / (length(key) - 1) > 0)")
+    with pytest.raises(psycopg.errors.DivisionByZero):
+        leader.store(Changes([node("n")]))
+    leader.writer.reload()
+    sql("UPDATE sched.leader SET epoch = epoch + 1")
+    with pytest.raises(Deposed), leader.writer.transaction(skip_refused=True):
+        pass

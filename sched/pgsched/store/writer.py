@@ -73,6 +73,7 @@ class Writer:
         position, self._follower.position = self._follower.position, None
         if position is None:
             raise Deposed("an earlier transaction failed")
+        fence = None
         try:
             # Not psycopg's own transaction, which in a pipeline takes twice as many round trips.
             with nullcontext() if skip_refused else self._connection.pipeline():
@@ -80,7 +81,7 @@ class Writer:
                 if self._connection.info.server_version >= 170_000:
                     # In mid-pipeline a session does not count as idle, and a successor may lack the right to end it.
                     self._connection.execute("SET LOCAL transaction_timeout = '150s'")
-                self._fence(position.revision)
+                fence = self._fence(position.revision)
                 if skip_refused:
                     self._connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
                 stamp, model = Stamp(position.revision + 1, self._epoch), self._follower.model
@@ -91,16 +92,17 @@ class Writer:
         except BaseException as error:
             with suppress(psycopg.Error):
                 self._connection.rollback()
-            if isinstance(error, psycopg.errors.DivisionByZero):
+            # A constraint or a trigger can divide by zero too, but only after the fence has had its answer.
+            if isinstance(error, psycopg.errors.DivisionByZero) and (fence is None or fence.pgresult is None):
                 schema.version(self._connection)  # It raises if the cause is a newer schema.
                 raise Deposed("another replica has taken over, or the database has lost what it committed") from None
             raise
         self._follower.position = Position(self._holder, opened.stamp.cycle_id)
         self.unstored = opened.unstored
 
-    def _fence(self, revision: int) -> None:
+    def _fence(self, revision: int) -> psycopg.Cursor[object]:
         """If it finds no row it divides by zero, so the server runs nothing that follows and nobody has to wait."""
-        self._connection.execute(
+        return self._connection.execute(
             """WITH still_leading AS (
                    UPDATE sched.leader SET revision = revision + 1
                    WHERE holder = %s AND epoch = %s AND revision = %s
