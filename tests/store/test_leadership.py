@@ -131,3 +131,15 @@ def test_a_row_that_divides_by_zero_is_refused_and_deposes_nobody(replica, sql):
     sql("UPDATE sched.leader SET epoch = epoch + 1")
     with pytest.raises(Deposed), leader.writer.transaction(skip_refused=True):
         pass
+
+
+def test_lost_commits_are_noticed_though_another_error_hides_the_fences(replica, sql):
+    leader = replica().lead()
+    leader.store(Changes([node("n")]))
+    sql("UPDATE sched.leader SET revision = 0; DELETE FROM sched.changes; DELETE FROM sched.nodes")
+    with pytest.raises(KeyError), leader.writer.transaction():
+        raise KeyError
+    with pytest.raises(Deposed):
+        leader.writer.reload()
+        leader.store(Changes([node("m")]))
+    assert sql("SELECT 1 FROM sched.nodes") == []

@@ -25,6 +25,7 @@ from pgsched.store.refusals import Item, RefusedWrite, write_what_is_taken
 
 _LOG_LIFE_S = 120
 """How far a standby can fall behind, at least, without having to reload."""
+_FENCED_OFF = "another replica has taken over, or the database has lost what it committed"
 
 
 def prepare(connection: Connection) -> None:
@@ -48,6 +49,8 @@ class Writer:
         self._epoch = epoch
         self._partitions = Partitions(connection)
         self._mark = time.monotonic(), 0
+        self._began_at: Position | None = None
+        """Where the latest transaction began."""
         self.unstored: dict[RecordId, Record] = {}
         """The rows that PostgreSQL has refused, and that only the model has."""
 
@@ -55,6 +58,9 @@ class Writer:
         """After a transaction that was surely rolled back: a new model, as the last commit left the old one."""
         for _ in self._follower.catch_up(self._connection):
             pass
+        if self._follower.position != self._began_at:  # The engine's failure can hide that of the fence.
+            self._follower.position = None
+            raise Deposed(_FENCED_OFF)
         self._partitions = Partitions(self._connection)
         self._follower.model.apply(Changes.of(self.unstored.values()))
         return self._follower.model
@@ -73,7 +79,7 @@ class Writer:
         position, self._follower.position = self._follower.position, None
         if position is None:
             raise Deposed("an earlier transaction failed")
-        fence = None
+        self._began_at, fence = position, None
         try:
             # Not psycopg's own transaction, which in a pipeline takes twice as many round trips.
             with nullcontext() if skip_refused else self._connection.pipeline():
@@ -95,7 +101,7 @@ class Writer:
             # A constraint or a trigger can divide by zero too, but only after the fence has had its answer.
             if isinstance(error, psycopg.errors.DivisionByZero) and (fence is None or fence.pgresult is None):
                 schema.version(self._connection)  # It raises if the cause is a newer schema.
-                raise Deposed("another replica has taken over, or the database has lost what it committed") from None
+                raise Deposed(_FENCED_OFF) from None
             raise
         self._follower.position = Position(self._holder, opened.stamp.cycle_id)
         self.unstored = opened.unstored
