@@ -62,8 +62,11 @@ class Pod:
 
     @property
     def ended_before_eviction(self):
-        """It ended by itself while its eviction was on the way."""
-        return self.over_at is not None and self.over_at < self.evicted_at
+        """It ended by itself while its eviction was on the way.
+
+        The kubelet's stand-in may report that only after the deletion, but it fails every pod that a signal reaches.
+        """
+        return self.has_succeeded or (self.over_at is not None and self.over_at < self.evicted_at)
 
 
 @dataclass(eq=False)

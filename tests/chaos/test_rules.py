@@ -96,6 +96,19 @@ def test_an_eviction_begins_when_the_api_server_marks_the_pod():
     ]
 
 
+@pytest.mark.parametrize("succeeded", [True, False])
+def test_only_a_victim_that_ended_by_itself_may_be_called_reprieved(succeeded):
+    ledger = told("low@a high")
+    leaving = pod("low", "a", evicted=True)
+    leaving["metadata"]["deletionTimestamp"] = "2027-01-01T00:00:00Z"
+    ledger.see("MODIFIED", leaving)
+    ledger.see("DELETED", pod("low", "a", evicted=True, ended=succeeded))
+    ledger.see("MODIFIED", pod("high", "a"))
+    reprieved = Preemption("low", "low", "high", "it ended before the eviction reached it")
+    found = differences(ledger, History({placed("low", "a", "succeeded"), placed("high", "a")}, {reprieved}), History())
+    assert ("pod low was evicted, but history says that it was reprieved" in found) != succeeded
+
+
 def test_a_pod_that_goes_while_the_watch_is_broken_must_be_accounted_for():
     ledger = told("low@a")
     ledger.see_all([pod("peer", "a")], 2)
