@@ -6,7 +6,8 @@ from engine.volcano.builders import Cluster, podless
 from engine.world import START, World, gang, group, members, node, nodes, pod, pods, queue
 from pgsched.engine.framework.budget import ACTION_STEPS, SEARCH_STEPS
 from pgsched.engine.placement import progress
-from pgsched.integrations.volcano.status import ReportGroup
+from pgsched.integrations.volcano.plugins.groups import RESEND_S
+from pgsched.integrations.volcano.status import ReportGroup, with_group_status
 from pgsched.model.effects import Evict
 from pgsched.model.groups import Group
 from pgsched.model.history import WaitEnd
@@ -31,6 +32,16 @@ def test_one_finished_pod_costs_a_few_tries_however_many_equal_gangs_wait(monkey
     assert len(set(served)) <= 1
     world.finish("old1")
     assert sorted(world.settle().placements()) == ["g000-0", "g000-1"] and len(set(served)) <= 2
+
+
+@pytest.mark.parametrize("shows", [True, False], ids=["written", "still unsent"])
+def test_a_waiting_groups_status_costs_it_no_try(monkeypatch, shows):
+    world = World(queue("default"), node("n", 1), *gang("a", 2, 2)).wait_for(RESEND_S - 10)
+    served, sent = turns(world, monkeypatch), world.effects(ReportGroup)
+    if shows:
+        world.put(with_group_status(world.get(Group, "default/a"), sent[-1].status))
+    world.wait_for(RESEND_S)
+    assert not served and len(world.effects(ReportGroup)) == len(sent) + (not shows)
 
 
 def test_equal_gangs_each_name_a_member_of_their_own():

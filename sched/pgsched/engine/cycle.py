@@ -150,6 +150,9 @@ class Engine:
         self._conclude()
         reconcile.call_off_needless(session)
         session.component(Lookups).close()
+        for key in session.status_alarms.ringing(session.now, ()):
+            if app := self.model.apps.get(key):
+                session.changed_apps[key] = app
         for call in session.hooks.all["close"]:
             session.guard(call)
         session.attempts, session.holding, session.changed_apps = {}, {}, {}

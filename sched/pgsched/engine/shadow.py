@@ -31,6 +31,9 @@ class _Watching(Session):
     def wake(self, app: App) -> None:
         pass
 
+    def report_at(self, when: float, app_key: str) -> None:
+        pass
+
     def emit(self, effect: Effect) -> None:
         pass
 

@@ -51,6 +51,7 @@ class Session(Journal):
         """The apps to advance, each with its tasks that changed."""
         self.app_alarms = Alarms[str]()
         self.task_alarms = Alarms[str]()
+        self.status_alarms = Alarms[str]()
         self._retries: list[Retry] = []
         self._components: dict[object, Any] = {}
         self._cycle_alarm: float | None = None
@@ -81,7 +82,8 @@ class Session(Journal):
     def finish(self, due_at: float | None) -> Plan:
         if self.model.failure:
             raise self.model.failure
-        times = due_at, self._cycle_alarm, self.app_alarms.next_time(), self.task_alarms.next_time()
+        alarms = self.app_alarms, self.task_alarms, self.status_alarms
+        times = due_at, self._cycle_alarm, *(each.next_time() for each in alarms)
         self.take().add_to(self.plan, self.model)
         self.plan.due_at = self.now if self.dirty else min((at for at in times if at is not None), default=None)
         return self.plan
@@ -103,6 +105,10 @@ class Session(Journal):
             self.app_alarms.at(app.key, when)
         elif self._cycle_alarm is None or when < self._cycle_alarm:
             self._cycle_alarm = when
+
+    def report_at(self, when: float, app_key: str) -> None:
+        """Have an app among `changed_apps` when that cycle closes. Unlike an advance, this costs it no try."""
+        self.status_alarms.at(app_key, when)
 
     def every(self, job: str, seconds: float) -> bool:
         """Whether it is time for a periodic job. Ask in every cycle, which keeps the cycles coming."""

@@ -40,7 +40,9 @@ def take_in(session: Session) -> None:
             if task := model.tasks.get(key):
                 _touch(session, task)
             continue
-        if kind is AppRow or kind is Group:
+        if isinstance(old, Group) and isinstance(new, Group) and _only_reports(model, old, new):
+            session.report_at(session.now, key)
+        elif kind is AppRow or kind is Group:
             session.touch(key)
         elif kind is LateVerdict:
             model.signal((Owner, key))
@@ -63,6 +65,13 @@ def take_in(session: Session) -> None:
             session.drop(LateNews, news.key)
             session.guard(occupancy.record_missed, session, news)
     killed_owners.review(session)
+
+
+def _only_reports(model: Model, old: Group, new: Group) -> bool:
+    """Whether only its status has changed, as it does after each write of ours, and in nothing that decides."""
+    row = model.all(AppRow).get(old.key)
+    admitted = new.admitted if row and row.admitted_at is not None else old.admitted
+    return replace(old, status=new.status, version=new.version, admitted=admitted) == new
 
 
 def take_over(session: Session) -> None:

@@ -61,7 +61,7 @@ class GroupConditions(Plugin):
                     ReportGroupCondition(target, status.api_version, condition, since, status.generation, version)
                 )
             self._sent.setdefault(app.key, {})[group.version, condition] = sent_at
-            session.wake_at(sent_at + RESEND_S, app)
+            session.report_at(sent_at + RESEND_S, app.key)
 
 
 def _is_placed(app: App) -> bool:

@@ -112,7 +112,7 @@ class Groups(Plugin):
             session.emit(ReportGroup(target, status, started_at or session.now, wait, group.version))
             sent = target, status, session.now
         self._sent[key] = sent
-        session.wake_at(sent[2] + RESEND_S, app)
+        session.report_at(sent[2] + RESEND_S, key)
 
 
 def _status(app: App, running: int) -> tuple[GroupStatus, Wait | None]:
