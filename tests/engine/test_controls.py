@@ -175,6 +175,17 @@ def test_a_held_gang_starts_only_the_pods_that_take_its_placeholders(graceful):
     assert len(site.wait_for(15).placements()) == 5
 
 
+def test_a_held_pod_that_cannot_take_its_placeholder_evicts_nobody():
+    queues = "{name: a}, {name: b, resources: {guaranteed: {vcore: 8}}}"
+    on_m, on_n = ({"nodeSelector": {"kubernetes.io/hostname": name}} for name in "mn")
+    site = y.Site(node("m", 1), node("n", 2), y.pod("x", queue="a", **on_m), queues=queues).settle()
+    site.add(y.pod("p", app="p", queue="b", gang=[y.task_group("g", 2, **on_n)])).wait_for(15)
+    ask(site, "hold", "p")
+    assert site.add(y.pod("e", app="p", queue="b", role="g", **on_m)).wait_for(60).evicted() == []
+    ask(site, "release", "p")
+    assert site.wait_for(60).evicted() == ["x"] and site.placements()["e"] == "m"
+
+
 def test_top_goes_before_higher_priorities_and_shorter_jobs_which_do_not_then_evict_it():
     world = World(node("n", 1), pod("running", priority=50)).settle()
     world.put(pod("high", priority=10), pod("short", member={"run_time_s": 5}), *pods("last", 2, created_at=START + 1))

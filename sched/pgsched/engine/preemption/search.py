@@ -76,6 +76,8 @@ class _Search:
             return
         if is_unready(session, app):
             self._serve_minimum(attempt, kind)
+        elif app.row.controls and app.row.controls.wait:
+            return  # Under a hold, its pods may start only in the room of its placeholders.
         else:
             self._serve_subgroups(attempt, kind)
             self._serve_each(attempt, kind)
