@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from engine.world import RULES, START, World, config, gang, group, members, node, pod, pods, queue
 from pgsched.integrations.installation import Installation
 from pgsched.integrations.registry import watched
+from pgsched.kube.buffer import Buffer
 from pgsched.model.api import Batch
 from pgsched.model.config import Rules
 from pgsched.model.groups import Group
@@ -203,6 +204,21 @@ def test_a_job_that_a_list_no_longer_has_may_have_ended_in_any_way(steps):
     world.put(*Facts(listed={jobs: set()}).changes(world.model).puts)
     world.drop(Owner, JOB)
     assert outcomes(world) == ["unknown"]
+
+
+@pytest.mark.parametrize("in_one_batch", [False, True])
+def test_a_verdict_counts_though_a_namesake_comes_and_goes_behind_it(in_one_batch):
+    world = World(node("n"), job(), jobs_pod("p"), jobs_pod("q")).settle()
+    jobs = next(each for each in watched(Installation()) if each.kind is Owner and each.owns(JOB))
+    facts, buffer = Facts(), Buffer(jobs, lambda: None)
+    for last in (job(outcome="failed"), job("second")):
+        buffer.drop(JOB, last)
+        if not in_one_batch or last.uid == "second":
+            facts.add(buffer.take())
+    world.put(*facts.changes(world.model).puts)
+    world.drop(Owner, JOB)
+    play(world.settle(), VERDICTS["failed"])
+    assert outcomes(world) == ["failed"]
 
 
 @pytest.mark.parametrize(("steps", "outcome"), [("fail p", "failed"), ("succeed p", "succeeded")])

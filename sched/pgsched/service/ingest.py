@@ -25,7 +25,7 @@ class Facts:
     versions: dict[str, str] = field(default_factory=dict)
     caught_up: set[str] = field(default_factory=set)
     deleted: dict[str, Record] = field(default_factory=dict)
-    """By key: the pods and owners that have gone, as the watch last showed them."""
+    """By key: the pods and owners that have gone, as the watch last showed them. Of namesakes, the first counts."""
     terminating: dict[str, Pod] = field(default_factory=dict)
     """By UID: the pods that are being deleted, as the watch first showed them."""
     unwatched_since: float | None = None
@@ -42,7 +42,7 @@ class Facts:
             self.rows[watched.kind, record.key] = record
         self.rows.update(dict.fromkeys(batch.changes.drops))
         if watched.kind in (Pod, Owner):
-            self.deleted |= batch.deleted
+            self.deleted = batch.deleted | self.deleted
         for uid, pod in batch.terminating.items():
             self.terminating.setdefault(uid, pod)
         if batch.listed is not None:
