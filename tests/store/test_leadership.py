@@ -2,6 +2,7 @@ import time
 
 import psycopg
 import pytest
+from structlog.testing import capture_logs
 
 from pgsched.model.plan import Plan
 from pgsched.model.records import Changes
@@ -41,6 +42,18 @@ def test_a_leader_frozen_inside_a_transaction_is_ended_and_commits_nothing(repli
     assert standby.won.cause == "expired"
     assert not frozen.candidate.leads()
     assert sql("SELECT key FROM sched.nodes") == [("new",)]
+
+
+def test_a_standby_says_when_it_may_not_end_a_silent_leader(replica, sql, monkeypatch):
+    monkeypatch.setattr(leadership, "LEASE_S", 0)
+    elected(replica())
+    standby = replica()
+    role = f"standby_{standby.holder}"
+    sql(f"CREATE ROLE {role} IN ROLE pg_read_all_data, pg_write_all_data")
+    standby.lock.execute(f"SET ROLE {role}")
+    with capture_logs() as logs:
+        assert not standby.candidate.try_lock() and not standby.candidate.try_lock()
+    assert ["same database role" in each["event"] for each in logs] == [True]
 
 
 def test_a_leader_that_beats_is_not_deposed_however_long_its_cycle(replica, monkeypatch):

@@ -1,6 +1,5 @@
 """The election. Whoever holds the advisory lock may take over; the lease says when a silent holder may be ended."""
 
-import contextlib
 import select
 import threading
 import time
@@ -8,6 +7,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 import psycopg
+import structlog
 
 from pgsched.store import Deposed, schema
 from pgsched.store.connection import LEADER_LOCK, Connection, one
@@ -17,6 +17,8 @@ LEASE_S = 8.0
 TRUSTED_S = 6.0
 """How long after sending a heartbeat that succeeded the holder may act."""
 HEARTBEAT_S = 1.0
+
+log = structlog.get_logger()
 
 _SCHEMA = "(SELECT max(version_num) FROM sched.alembic_version)"
 _LOCK_HOLDER = f"""
@@ -170,5 +172,7 @@ class Candidate:
         self._connection.execute("UPDATE sched.lease SET state = 'released' WHERE holder = %s", [self._holder])
 
     def _end_backends(self, pids: str) -> None:
-        with contextlib.suppress(psycopg.errors.InsufficientPrivilege):
+        try:
             self._connection.execute(f"SELECT pg_terminate_backend(pid) FROM ({pids}) p")
+        except psycopg.errors.InsufficientPrivilege:
+            log.warning("cannot end the last leader's connections: give all replicas the same database role")
