@@ -117,7 +117,10 @@ class Plugin:
     # The cycle
 
     def advance(self, app: App) -> None:
-        """An app, its group or a pod of it changed, or a time set for it came. Its tasks' rows are up to date."""
+        """An app, its group or a pod of it changed, or a time set for it came. Its tasks' rows are up to date.
+
+        A change of only the group's status does not count.
+        """
 
     def refused(self, refusal: Refusal) -> None:
         """An effect other than a binding, an eviction or a pod's deletion failed for good."""
