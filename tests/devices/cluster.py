@@ -95,7 +95,7 @@ class DeviceWorld(World):
     def _remove(self, key, uid):
         claim = self.get(DeviceClaim, key)
         users = tuple(each for each in claim.reserved_for if each != uid)
-        cleared = {} if users else {"devices": None, "reach": None, "awaited": "", "failed": ""}
+        cleared = {} if users or claim.preallocated else {"devices": None, "reach": None, "awaited": "", "failed": ""}
         self.put(replace(claim, reserved_for=users, **cleared))
 
     def _bind(self, effect):

@@ -11,6 +11,7 @@ from kube.conftest import client, loop, outbox  # noqa: F401
 from kube.outbox import created
 from pgsched.integrations.installation import Installation
 from pgsched.integrations.kubernetes.answers import call
+from pgsched.integrations.kubernetes.device_claims import decode_claim
 from pgsched.integrations.registry import installed, watched
 from pgsched.kube import informer
 from pgsched.kube.mirror import Mirror
@@ -214,6 +215,20 @@ def test_pruning_leaves_an_allocation_that_no_scheduler_made(cluster, attempt):
     cluster.patch("ResourceClaim", "c", {"metadata": {"finalizers": None}})
     cluster.delete("Pod", "gone")
     assert attempt(prune) == DONE and state(cluster, "c") == (False, ["gpu-0"], [])
+
+
+def test_a_pod_that_uses_an_allocation_that_no_scheduler_made_does_not_end_it(cluster, attempt):
+    target, (pod,) = made(cluster, d.claim("c")), created(cluster, k.pod("p"))
+    allocate(cluster, "c", d.result("gpu-0"))
+    assert not decode_claim(json.dumps(cluster.get("ResourceClaim", "c")).encode())[1].preallocated
+    cluster.patch("ResourceClaim", "c", {"metadata": {"finalizers": None}})
+    assert decode_claim(json.dumps(cluster.get("ResourceClaim", "c")).encode())[1].preallocated
+    reserve = ReserveClaim(target, pod, gpus("gpu-0"), preallocated=True)
+    assert attempt(reserve) == DONE and state(cluster, "c") == (False, ["gpu-0"], ["p"])
+    assert attempt(ReleaseClaim(target, pod)) == DONE and state(cluster, "c") == (False, ["gpu-0"], [])
+
+    cluster.patch("ResourceClaim", "c", {"status": {"allocation": None}}, status=True)
+    assert attempt(reserve) == DONE and state(cluster, "c") == (True, ["gpu-0"], ["p"])
 
 
 def test_configuration_that_json_would_spell_differently_stops_no_write(cluster, attempt):

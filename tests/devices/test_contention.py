@@ -10,6 +10,7 @@ from devices.builders import (
     ATTRIBUTES,
     GI,
     MIG_CLASS,
+    allocated,
     device,
     device_class,
     device_slice,
@@ -23,7 +24,7 @@ from devices.cluster import GPUS, DeviceWorld, claiming, gpu_node, sharing
 from engine.volcano import test_vgpu as vgpu
 from engine.world import START, World, gang, node, pod, pods, queue
 from pgsched.model.constraints import Constraints, Requirement
-from pgsched.model.device_claims import DeviceClaim
+from pgsched.model.device_claims import DeviceClaim, ReserveClaim
 from pgsched.model.estimates import Outlook
 from pgsched.model.nodes import Node
 from pgsched.model.objects import PriorityClass
@@ -229,3 +230,14 @@ def test_no_pod_sleeps_through_a_device_that_is_freed_after_its_pod_has_gone():
     assert not world.settle().placements()
     world.drop(DeviceClaim, "default/first-gpu")
     assert world.settle().placements() == {"next": "n"}
+
+
+@pytest.mark.parametrize("preallocated", [False, True])
+def test_nobody_is_evicted_for_a_device_that_would_stay_allocated(preallocated):
+    claim, low = sharing("c", [pod("low")])
+    world = DeviceWorld(*gpu_node("n", 1), replace(claim, devices=allocated("n", "gpu-0"), preallocated=preallocated))
+    world.put(low)
+    assert world.settle().devices() == {"low": ["n/gpu-0"]}
+    assert [each.preallocated for each in world.effects(ReserveClaim)] == [preallocated]
+    world.put(*claiming(pod("high", priority=10)))
+    assert world.settle().evicted() == ([] if preallocated else ["low"])

@@ -48,6 +48,8 @@ class DeviceClaim(Record, frozen=True):
     """A binding failure condition that is true."""
     unsupported: str = ""
     """A form that pgsched does not know, or a limit that it is past. Its pods wait."""
+    preallocated: bool = False
+    """It is allocated without the schedulers' finalizer, as by an administrator, and stays so when its pods end."""
 
     @property
     def ref(self) -> Ref:
@@ -96,6 +98,8 @@ class ReserveClaim(ClaimEffect, frozen=True):
     """Those of the requests' classes whose configuration must be read and copied."""
     extended: tuple[ExtendedNeed, ...] = ()
     """If set, the claim is first made for these, and last named in the pod's status. `devices` are in this order."""
+    preallocated: bool = False
+    """If it still is, it gets no finalizer, with which its allocation would end with the pod."""
 
 
 class ReleaseClaim(ClaimEffect, frozen=True):

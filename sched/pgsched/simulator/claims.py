@@ -47,10 +47,11 @@ class ClaimController:
 
 
 def without_consumers(claim: DeviceClaim, uids: set[str]) -> DeviceClaim:
-    """Its devices are freed with its last consumer."""
+    """Its devices are freed with its last consumer, if a scheduler allocated them."""
     if uids.isdisjoint(claim.reserved_for):
         return claim
-    if rest := tuple(uid for uid in claim.reserved_for if uid not in uids):
+    rest = tuple(uid for uid in claim.reserved_for if uid not in uids)
+    if rest or claim.preallocated:
         return replace(claim, reserved_for=rest)
     return replace(claim, reserved_for=(), devices=None, reach=None)
 

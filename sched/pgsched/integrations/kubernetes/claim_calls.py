@@ -15,8 +15,8 @@ from pgsched.integrations.kubernetes import claim_writes, wire
 from pgsched.integrations.kubernetes.answers import call, judged, path
 from pgsched.integrations.kubernetes.calls import read_pod
 from pgsched.integrations.kubernetes.claim_allocation import Config, allocation
-from pgsched.integrations.kubernetes.claim_writes import FINALIZER, Ended, LiveClaim, Overtaken, Step
-from pgsched.integrations.kubernetes.device_claims import Consumer
+from pgsched.integrations.kubernetes.claim_writes import Ended, LiveClaim, Overtaken, Step
+from pgsched.integrations.kubernetes.device_claims import FINALIZER, Consumer
 from pgsched.integrations.kubernetes.device_fields import API
 from pgsched.integrations.kubernetes.extended_claims import Layout, layout
 from pgsched.model.api import DONE, JSON_PATCH, Call, Done, Refused, Request, Retry
@@ -63,11 +63,14 @@ def _rereading(steps: Callable[[], Step[None]]) -> Call:
 
 
 def _reserve_existing(effect: ReserveClaim) -> Step[None]:
-    yield from _reserve(effect, (yield from claim_writes.protect(effect.target)))
+    claim = (yield from claim_writes.read(effect.target)) if effect.preallocated else None
+    if not (claim and claim.status.allocation):
+        claim = yield from claim_writes.protect(effect.target)
+    yield from _reserve(effect, claim)
 
 
 def _reserve(effect: ReserveClaim, claim: LiveClaim) -> Step[None]:
-    """For a claim that has the finalizer or is terminating. It returns only if the pod then has its devices."""
+    """For a claim that is protected, allocated or terminating. It returns only if the pod then has its devices."""
     status, pod = claim.status, effect.pod
     if claim.meta.deletion_timestamp:
         yield from claim.unprotect()

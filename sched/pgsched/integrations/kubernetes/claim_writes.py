@@ -9,7 +9,7 @@ import msgspec
 from pgsched.integrations.kubernetes import protobuf, wire
 from pgsched.integrations.kubernetes.answers import judged, path
 from pgsched.integrations.kubernetes.claim_allocation import Devices
-from pgsched.integrations.kubernetes.device_claims import EXTENDED, Claim, Consumer
+from pgsched.integrations.kubernetes.device_claims import EXTENDED, FINALIZER, Claim, Consumer
 from pgsched.integrations.kubernetes.device_fields import API
 from pgsched.model.api import DONE, MERGE_PATCH, STRATEGIC_PATCH, Outcome, Request, Response
 from pgsched.model.lenient_json import decode_leniently
@@ -18,7 +18,6 @@ from pgsched.model.records import Ref
 T = TypeVar("T")
 Step = Generator[Request, Response, T]
 
-FINALIZER = "resource.kubernetes.io/delete-protection"
 _RELEASED_AT = "pgsched.io/released-at-version"
 _QUOTED_VALUE = re.compile(rb"((?:Invalid|Duplicate|Unsupported) value).*", re.DOTALL)
 _VERSION, _ANNOTATIONS, _FINALIZERS, _RESERVED_FOR = (1, 6), (1, 12), (1, 14), (3, 2)

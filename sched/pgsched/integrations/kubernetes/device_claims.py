@@ -18,6 +18,7 @@ from pgsched.model.resources import INT64_MAX
 from pgsched.model.taints import Toleration
 
 EXTENDED = "resource.kubernetes.io/extended-resource-claim"
+FINALIZER = "resource.kubernetes.io/delete-protection"
 _UID_LENGTH = 36
 
 
@@ -126,7 +127,12 @@ class _Status(wire.Wire):
     devices: tuple[_DeviceStatus, ...] = ()
 
 
+class _Meta(wire.ObjectMeta):
+    finalizers: tuple[str, ...] = ()
+
+
 class Claim(wire.Object):
+    metadata: _Meta
     spec: dict[str, msgspec.Raw] = {}
     """It is read apart, so that the allocation counts whatever this holds."""
     status: _Status = msgspec.field(default_factory=_Status)
@@ -153,6 +159,7 @@ def decode_claim(raw: bytes) -> Decoded:
         awaited=awaited,
         failed=failed,
         unsupported=unsupported,
+        preallocated=allocation is not None and FINALIZER not in meta.finalizers,
     )
 
 

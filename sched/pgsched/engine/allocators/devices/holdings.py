@@ -116,7 +116,8 @@ class Holdings(Index):
     def _recount(self, key: str) -> None:
         claim = self._claims.get(key)
         listed = [claim.devices] if claim and claim.devices is not None else []
-        is_given_up = claim and claim.reserved_for and all(self._has_left(uid) for uid in claim.reserved_for)
+        consumers = claim.reserved_for if claim and not claim.preallocated else ()
+        is_given_up = consumers and all(self._has_left(uid) for uid in consumers)
         decided = [*(() if is_given_up else listed), *(each.devices for each in self.promises[key].values())]
         written = [*listed, *(each.devices for each in self.unconfirmed[key].values())]
         _enter(self.matcher.decided, self._decided, key, decided)

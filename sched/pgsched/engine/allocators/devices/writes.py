@@ -137,12 +137,14 @@ class ClaimWrites(Index):
                 session.revisit_on(WRITTEN, task.app)
                 continue
             extended = () if promise.uid else extended_on(self.model, task, task.node_usage.row)
-            requests = self._claims[promise.claim].spec.requests if promise.uid else ()
+            claim = self._claims[promise.claim] if promise.uid else None
+            requests, preallocated = (claim.spec.requests, claim.preallocated) if claim else ((), False)
             names = {each.device_class for request in requests for each in request.alternatives}
             classes = map(self.model.all(DeviceClass).get, sorted(names.union(each.device_class for each in extended)))
             configured = tuple(each.key for each in classes if each and each.has_config)
             target = claim_ref(promise.claim, promise.uid)
-            effect = ReserveClaim(target, task.pod.ref, promise.devices, promise.reach, configured, extended)
+            pod = task.pod.ref
+            effect = ReserveClaim(target, pod, promise.devices, promise.reach, configured, extended, preallocated)
             session.emit(effect)
             self._asked[write] = effect.key
             self._holdings.expect(task.uid, promise)
