@@ -218,6 +218,7 @@ class Rig:
     def check_commands_and_budget(self):
         with self.connect() as connection:
             if wrong := [*self.administrator.differences(connection), *budget.differences(connection)]:
+                self._history()  # A deposed leader's commit would be the cause, so it is reported first.
                 raise Violation(wrong[0])
 
     def _history(self):
