@@ -34,7 +34,8 @@ def sandbox(
 @contextlib.contextmanager
 def running_sandbox() -> Iterator["Sandbox"]:
     """A sandbox with controllers, the kubelet stand-in and Volcano's CRDs, removed also when the terminal closes."""
-    for ending in (signal.SIGTERM, signal.SIGHUP):
+    # A shell script starts its background jobs with SIGINT ignored.
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
     try:
         from pgsched.sandbox import programs
