@@ -53,7 +53,7 @@ def test_a_standby_says_when_it_may_not_end_a_silent_leader(replica, sql, monkey
     standby.lock.execute(f"SET ROLE {role}")
     with capture_logs() as logs:
         assert not standby.candidate.try_lock() and not standby.candidate.try_lock()
-    assert ["same database role" in each["event"] for each in logs] == [True]
+    assert ["one database role" in each["event"] for each in logs] == [True]
 
 
 def test_a_leader_that_beats_is_not_deposed_however_long_its_cycle(replica, monkeypatch):

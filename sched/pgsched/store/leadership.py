@@ -7,7 +7,6 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 import psycopg
-import structlog
 
 from pgsched.store import Deposed, schema
 from pgsched.store.connection import LEADER_LOCK, Connection, one
@@ -17,8 +16,6 @@ LEASE_S = 8.0
 TRUSTED_S = 6.0
 """How long after sending a heartbeat that succeeded the holder may act."""
 HEARTBEAT_S = 1.0
-
-log = structlog.get_logger()
 
 _SCHEMA = "(SELECT max(version_num) FROM sched.alembic_version)"
 _LOCK_HOLDER = f"""
@@ -175,4 +172,6 @@ class Candidate:
         try:
             self._connection.execute(f"SELECT pg_terminate_backend(pid) FROM ({pids}) p")
         except psycopg.errors.InsufficientPrivilege:
-            log.warning("cannot end the last leader's connections: give all replicas the same database role")
+            import structlog  # It is slow to import, and commands such as `why` need this module.
+
+            structlog.get_logger().warning("cannot end the last leader's connections: give replicas one database role")
