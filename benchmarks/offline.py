@@ -57,9 +57,10 @@ class OfflineLeader:
     def settle(self, effects: Iterable[Effect]) -> None:
         self._inbox.outcomes += [(effect, DONE) for effect in effects]
 
-    def cycle(self) -> Plan | None:
+    def cycle(self, *behind: str) -> Plan | None:
+        """The collections that are `behind` are still being listed."""
         inbox, self._inbox = self._inbox, Inbox()
-        committed = self._cycles.run(inbox)
+        committed = self._cycles.run(inbox, [self._collections[name] for name in behind])
         self.inherited += committed.inherited
         if committed.plan is not None and committed.plan.failures:
             raise committed.plan.failures[0][1]

@@ -94,7 +94,7 @@ def _drain(leader: OfflineLeader, watch: _Stopwatch, nodes: int, pods: int) -> N
         for first in range(0, pods, _LISTED_AT_ONCE):
             names = (f"pod-{index}" for index in range(first, min(first + _LISTED_AT_ONCE, pods)))
             leader.see("pods", (_pod(name, str(uuid.uuid4())) for name in names))
-            watch.time(leader.cycle, False)
+            watch.time(leader.cycle, "pods")
     binds: list[Bind] = []
     with watch.phase("placement"):
         while len(binds) < pods:
