@@ -206,15 +206,23 @@ def test_a_job_that_a_list_no_longer_has_may_have_ended_in_any_way(steps):
     assert outcomes(world) == ["unknown"]
 
 
-@pytest.mark.parametrize("in_one_batch", [False, True])
-def test_a_verdict_counts_though_a_namesake_comes_and_goes_behind_it(in_one_batch):
-    world = World(node("n"), job(), jobs_pod("p"), jobs_pod("q")).settle()
+@pytest.mark.parametrize("together", ["in a batch", "in a transaction", "before a cycle"])
+@pytest.mark.parametrize(
+    ("first", "second", "with_pods"),
+    [("failed", "", "first"), ("failed", "succeeded", "first"), ("", "failed", "second")],
+)
+def test_a_verdict_counts_though_a_namesake_is_deleted_with_it(first, second, with_pods, together):
+    world = World(node("n"), job("first"), jobs_pod("p", with_pods), jobs_pod("q", with_pods)).settle()
     jobs = next(each for each in watched(Installation()) if each.kind is Owner and each.owns(JOB))
     facts, buffer = Facts(), Buffer(jobs, lambda: None)
-    for last in (job(outcome="failed"), job("second")):
-        buffer.drop(JOB, last)
-        if not in_one_batch or last.uid == "second":
-            facts.add(buffer.take())
+    buffer.drop(JOB, job("first", outcome=first))
+    if together != "in a batch":
+        facts.add(buffer.take())
+    if together == "before a cycle":
+        world.put(*facts.changes(world.model).puts)
+        facts = Facts()
+    buffer.drop(JOB, job("second", outcome=second))
+    facts.add(buffer.take())
     world.put(*facts.changes(world.model).puts)
     world.drop(Owner, JOB)
     play(world.settle(), VERDICTS["failed"])

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from pgsched.model.api import Batch, Watched
+from pgsched.model.api import Batch, Watched, note_deleted
 from pgsched.model.pods import Pod
 from pgsched.model.records import Changes, Record
 
@@ -44,7 +44,7 @@ class Buffer:
         if self._digests.pop(key, None) is not None or not self._knows_all:
             self._records[key] = None
             if last is not None:
-                self._open().deleted.setdefault(key, last)
+                note_deleted(self._open().deleted, key, last)
 
     def keep_only(self, keys: set[str], stand_in: Record | None = None) -> None:
         """End a relist."""

@@ -8,6 +8,7 @@ import msgspec
 
 from pgsched.model.cluster import Model
 from pgsched.model.effects import Effect
+from pgsched.model.owners import Owner
 from pgsched.model.pods import Pod
 from pgsched.model.records import Changes, Record
 
@@ -61,6 +62,12 @@ class Batch:
     """By key: what the watch showed of the dropped objects as they went."""
     terminating: dict[str, Pod] = field(default_factory=dict)
     """By UID: pods as they were first shown terminating. The kubelet's final deletion overwrites their times."""
+
+
+def note_deleted(deleted: dict[str, Record], key: str, last: Record) -> None:
+    """An owner that went with its verdict is not replaced by a namesake that came and went behind it."""
+    if not (isinstance(earlier := deleted.get(key), Owner) and earlier.outcome):
+        deleted[key] = last
 
 
 JSON = "application/json"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from pgsched.model.api import Batch, Watched
+from pgsched.model.api import Batch, Watched, note_deleted
 from pgsched.model.cluster import Model
 from pgsched.model.decisions import TaskRow
 from pgsched.model.extras import ExtraAllocatable
@@ -25,7 +25,7 @@ class Facts:
     versions: dict[str, str] = field(default_factory=dict)
     caught_up: set[str] = field(default_factory=set)
     deleted: dict[str, Record] = field(default_factory=dict)
-    """By key: the pods and owners that have gone, as the watch last showed them. Of namesakes, the first counts."""
+    """By key: the pods and owners that have gone, as the watch last showed them."""
     terminating: dict[str, Pod] = field(default_factory=dict)
     """By UID: the pods that are being deleted, as the watch first showed them."""
     unwatched_since: float | None = None
@@ -42,7 +42,8 @@ class Facts:
             self.rows[watched.kind, record.key] = record
         self.rows.update(dict.fromkeys(batch.changes.drops))
         if watched.kind in (Pod, Owner):
-            self.deleted = batch.deleted | self.deleted
+            for key, last in batch.deleted.items():
+                note_deleted(self.deleted, key, last)
         for uid, pod in batch.terminating.items():
             self.terminating.setdefault(uid, pod)
         if batch.listed is not None:
@@ -77,6 +78,8 @@ class Facts:
         return changes
 
     def _late_verdict(self, model: Model, key: str, record: Record | None) -> LateVerdict | None:
+        if (unread := model.all(LateVerdict).get(key)) and unread.last.outcome != "unknown":
+            return None
         last = self.deleted.get(key) or model.all(Owner).get(key)
         if not isinstance(last, Owner) or (isinstance(record, Owner) and record.uid == last.uid):
             return None
