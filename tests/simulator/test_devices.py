@@ -11,6 +11,7 @@ from pgsched.model.vgpu import Card, CardNeeds, CardRequest
 from pgsched.simulator import scenarios
 from pgsched.simulator.comparison import compare
 from pgsched.simulator.dumped import read_dump
+from pgsched.simulator.slices import vacated
 from pgsched.simulator.table import GPU, read_table
 from pgsched.simulator.workload import Submission, Workload
 
@@ -73,6 +74,14 @@ def test_nodes_are_copied_and_taken_away_with_their_devices():
     workload = dump_of(*holder(), *others, *claiming(pod("next"), count=2))
     lengths = [run(scenarios.with_nodes(workload, size)).length_s for size in (1, 2, 3)]
     assert lengths == [3 * RUN_S, 2 * RUN_S, RUN_S]
+
+
+def test_an_administrators_allocation_ends_with_its_node():
+    other, claim = holder("other", "m")
+    others = node("m", 16), gpu_slice("m", 2), other, msgspec.structs.replace(claim, preallocated=True)
+    workload = dump_of(*others)
+    kept = msgspec.structs.replace(claim, devices=None, reserved_for=())
+    assert kept in vacated(workload, {"m"})
 
 
 def test_a_class_is_a_column_of_a_table():

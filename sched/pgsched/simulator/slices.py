@@ -42,6 +42,7 @@ def vacated(workload: Workload, gone: set[str]) -> Iterator[Record]:
             yield each
         elif not (each.extended and each.owner_uid in moved):
             is_lost = any((held.driver, held.pool, held.device) in lost for held in each.devices or ())
-            yield (
-                replace(each, devices=None, reach=None, reserved_for=()) if is_lost else without_consumers(each, moved)
-            )
+            if is_lost:
+                yield replace(each, devices=None, reach=None, reserved_for=(), preallocated=False)
+            else:
+                yield without_consumers(each, moved)
