@@ -77,7 +77,7 @@ class _Search:
         if is_unready(session, app):
             self._serve_minimum(attempt, kind)
         elif app.row.controls and app.row.controls.wait:
-            return  # Under a hold, its pods may start only in the room of its placeholders.
+            return  # Under a hold, a pod that cannot take its placeholder's room evicts nobody.
         else:
             self._serve_subgroups(attempt, kind)
             self._serve_each(attempt, kind)
