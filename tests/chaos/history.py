@@ -15,9 +15,13 @@ _QUERIES = {
                     sum((requests -> 'cpu')::float8 / 1000 * date_part('epoch', ended_at - started_at)) AS core_seconds
                 FROM audit.sizes WHERE namespace = 'default' GROUP BY 1""",
     "preemptions": "SELECT victim_pod, victim_uid, preemptor_uid, reprieve FROM audit.preemptions",
+    # A new leader may commit nothing for a while, so cycles are also held against the time of its takeover.
     "late_cycles": """SELECT cycle_id, epoch, newest
                       FROM (SELECT *, max(epoch) OVER (ORDER BY cycle_id) AS newest FROM audit.cycles) c
-                      WHERE epoch < newest""",
+                      WHERE epoch < newest
+                      UNION SELECT cycle_id, c.epoch, l.epoch
+                      FROM audit.cycles c JOIN audit.leaders l ON l.epoch = c.epoch + 1
+                      WHERE c.at > l.started_at + interval '1 s'""",
     "unsuccessful": "SELECT app, outcome FROM audit.apps WHERE outcome IN ('failed', 'cancelled')",
     "repairs": "SELECT kind, name, difference FROM audit.repairs",
 }
